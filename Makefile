@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint check stress bench lock
+
+run: .venv/runtime  ## Serve on 127.0.0.1:8000
+	$(BIN)/logitd serve
+
+test: .venv/dev  ## Run the tests
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/dev  ## Check style, types and the import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+check: lint test  ## Everything
+
+stress: .venv/dev  ## The fault tests at full size
+	STRESS=1 $(BIN)/pytest tests/faults
+
+bench: .venv/dev  ## The benchmarks; ONLY="serving fit" picks some
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
+
+lock: .venv/dev  ## Write the locked requirements from pyproject.toml
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --custom-compile-command "make lock" \
+		pyproject.toml -o requirements.txt
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --custom-compile-command "make lock" \
+		--no-annotate pyproject.toml --extra dev -c requirements.txt -o requirements-dev.txt
+
+.venv/runtime: requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements.txt -e .
+	touch $@
+
+.venv/dev: requirements-dev.txt .venv/runtime
+	$(BIN)/pip install -q -r requirements-dev.txt
+	touch $@

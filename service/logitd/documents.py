@@ -1,0 +1,28 @@
+"""JSON documents: reading those that callers send, and writing our own."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from logitd.errors import Invalid, Unreadable
+
+
+def parse_json(text: bytes, place: str = "The body") -> Any:
+    """NaN and infinity are let through, so that whoever meets one can name its column."""
+    try:
+        return from_json(text)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            detail = f"{place} nests more than 200 levels deep. Send flat rows."
+            raise Invalid("json_too_deep", detail) from None
+        raise Unreadable("invalid_json", f"{place} is not valid JSON: {error}.") from None
+
+
+def dump_json(document: object, indent: int | None = None) -> bytes:
+    return to_json(document, indent=indent, inf_nan_mode="null")
+
+
+def now() -> str:
+    """The time as documents give it."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,117 @@
+"""The one family of errors: each carries a stable code, and a detail with the way out."""
+
+import difflib
+import errno
+from collections.abc import Iterable, Sequence
+from typing import Any, NotRequired, TypedDict
+
+
+class Fault(TypedDict):
+    """One bad cell or option. Rows count from 0, as they index a JSON array."""
+
+    row: NotRequired[int]
+    column: str | None
+    message: str
+
+
+class Problem(Exception):
+    """Something that went wrong and can be told to the caller."""
+
+    def __init__(self, code: str, detail: str, errors: Sequence[Fault] = ()) -> None:
+        super().__init__(code, detail, errors)
+        self.code = code
+        self.detail = detail
+        self.errors = list(errors)
+
+    def __str__(self) -> str:
+        return self.detail
+
+    def to_record(self) -> dict[str, Any]:
+        """The problem as JSON values, to cross from one process to another."""
+        kind = type(self).__name__
+        return {"kind": kind, "code": self.code, "detail": self.detail, "errors": self.errors}
+
+    @staticmethod
+    def from_record(record: dict[str, Any]) -> "Problem":
+        kinds = {kind.__name__: kind for kind in Problem.__subclasses__()}
+        kind = kinds.get(record["kind"], Problem)
+        return kind(record["code"], record["detail"], record["errors"])
+
+
+class Unreadable(Problem):
+    """The body is not the JSON or the table that it has to be."""
+
+
+class Unauthenticated(Problem):
+    """The token is absent or wrong."""
+
+
+class Forbidden(Problem):
+    """The caller may not do this here."""
+
+
+class NotFound(Problem):
+    """No such model, version, alias or job."""
+
+
+class Conflict(Problem):
+    """The request is sound, but the present state rules it out."""
+
+
+class TooLarge(Problem):
+    """The input is past a stated limit."""
+
+
+class Invalid(Problem):
+    """The input was read, and its content is wrong."""
+
+
+class Busy(Problem):
+    """Too much is waiting already: the same request can succeed later."""
+
+
+class Unavailable(Problem):
+    """Something that the request needs is damaged, stopped or out of reach."""
+
+
+class DiskFull(Problem):
+    """There is no room to write."""
+
+
+def as_problem(error: BaseException) -> Problem:
+    """What to tell the caller of any exception. An unforeseen one shows nothing of itself."""
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, MemoryError):
+        return TooLarge("out_of_memory", "The server ran out of memory. Send a smaller table.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return DiskFull(
+            "disk_full", "The server's disk is full, so nothing was stored. Free space and retry."
+        )
+    if isinstance(error, OSError) and error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+        return Forbidden(
+            "read_only",
+            "The registry or the state directory is read-only for this server, so nothing was "
+            "stored. Send changes to a server that can write to both.",
+        )
+    return Problem("internal_error", "The server failed. Its log has the cause.")
+
+
+def quote(value: object) -> str:
+    """A caller's value as it appears in a message: quoted, on one line, and short."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:76]}...{text[-1]}"
+
+
+def listing(values: Iterable[object], most: int = 20) -> str:
+    """The first few values, quoted, and how many more there are."""
+    everything = list(values)
+    shown = ", ".join(map(quote, everything[:most]))
+    return shown if len(everything) <= most else f"{shown} and {len(everything) - most:,} more"
+
+
+def nearest(name: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that `name` is most likely a slip for."""
+    by_case = {candidate.casefold()[:100]: candidate for candidate in candidates}
+    matches = difflib.get_close_matches(name.casefold()[:100], by_case, n=1)
+    return by_case[matches[0]] if matches else None

@@ -1,0 +1,190 @@
+"""The training queue, shared by all workers through the state directory.
+
+A job is alive while its worker holds its scratch directory. Job ids sort by time, so the queue is
+the list of held directories, and a job runs once it is among the first few.
+"""
+
+import logging
+import re
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from logitd.disk import locked, replace_file
+from logitd.documents import dump_json, now
+from logitd.errors import Busy, Conflict, NotFound, Problem, as_problem, quote
+from logitd.jobs.processes import Runners, stopping
+from logitd.jobs.scratch import Scratch, sweep
+from logitd.options import TrainOptions
+from logitd.registry.releases import publish
+from logitd.registry.store import Store
+from logitd.scoring.model import Data
+from logitd.scoring.version import Draft, Summary, Version
+from logitd.settings import Settings
+
+log = logging.getLogger(__name__)
+_PREFIX = "job-"
+_POLL_SECONDS = 0.02
+_MOST_RECORDS = 1000
+
+
+class Job(Data):
+    id: str
+    model: str
+    state: Literal["queued", "running", "succeeded", "failed", "cancelled"] = "queued"
+    stage: str = "queued"
+    """queued, reading, fitting, evaluating, storing or done."""
+    progress: float = 0
+    """From 0 to 1."""
+    created_at: str
+    finished_at: str | None = None
+    result: Summary | None = None
+    error: dict[str, Any] | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
+
+
+class Jobs:
+    def __init__(
+        self, settings: Settings, store: Store, runners: Runners, on_end: Callable[[str], None]
+    ) -> None:
+        """`on_end` is told the state in which each job ends."""
+        self._settings = settings
+        self._store = store
+        self._runners = runners
+        self._on_end = on_end
+        self._directory = settings.state_dir / "jobs"
+
+    def submit(self, name: str, upload: Path, options: TrainOptions) -> tuple[Job, Future[Version]]:
+        """Take the upload over, and train on it in its turn."""
+        self._directory.mkdir(parents=True, exist_ok=True)
+        with locked(self._directory / ".lock"):
+            if len(self.active()) >= (most := self._settings.max_jobs):
+                raise Busy("queue_full", f"{most} trainings are queued or running. Try again soon.")
+            job_id = f"{_PREFIX}{time.time_ns():016x}{secrets.token_hex(2)}"
+            scratch = Scratch(self._settings.state_dir, job_id)
+        job, future = Job(id=job_id, model=name, created_at=now()), Future[Version]()
+        try:
+            upload.rename(scratch.path / "upload")
+            self._write(job)
+            threading.Thread(target=self._run, args=(job, scratch, options, future)).start()
+        except BaseException:
+            scratch.close()
+            raise
+        return job, future
+
+    def active(self) -> list[str]:
+        return sweep(self._settings.state_dir, _PREFIX)
+
+    def get(self, job_id: str) -> Job:
+        job = self._read(job_id)
+        if job.is_active and job_id not in self.active() and (job := self._read(job_id)).is_active:
+            job = _ended(job, stopping())
+            with suppress(OSError), locked(self._directory / ".lock"):
+                self._write(job)
+        return job
+
+    def ids(self) -> list[str]:
+        """The newest first."""
+        return sorted(
+            (path.stem for path in self._directory.glob(f"{_PREFIX}*.json")), reverse=True
+        )
+
+    def cancel(self, job_id: str) -> Job:
+        """Ask the job's worker to stop it, and wait a moment for that."""
+        if (job := self.get(job_id)).is_active:
+            self._cancel_flag(job_id).touch()
+        deadline = time.monotonic() + 5
+        while job.is_active and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+            job = self.get(job_id)
+        if job.state in ("succeeded", "failed"):
+            raise Conflict("job_finished", f"The job has {job.state} already.")
+        return job
+
+    def tidy(self) -> None:
+        """Remove what crashed workers left, and the records of old jobs."""
+        alive = sweep(self._settings.state_dir)
+        oldest = time.time() - self._settings.job_retention_seconds
+        for place, job_id in enumerate(self.ids()):
+            with suppress(FileNotFoundError):
+                record = self._directory / f"{job_id}.json"
+                if job_id not in alive and (
+                    place >= _MOST_RECORDS or record.stat().st_mtime < oldest
+                ):
+                    self._cancel_flag(job_id).unlink(missing_ok=True)
+                    record.unlink()
+
+    def _run(
+        self, job: Job, scratch: Scratch, options: TrainOptions, future: Future[Version]
+    ) -> None:
+        def watch(progress: dict[str, Any] | None) -> None:
+            nonlocal job
+            if self._runners.closed:
+                raise stopping()
+            if self._cancel_flag(job.id).exists():
+                raise Conflict("cancelled", "The training was cancelled, and nothing was stored.")
+            if progress:
+                job = job.model_copy(update={"state": "running", **progress})
+                with suppress(OSError):
+                    self._write(job)
+
+        outcome: Version | Problem
+        try:
+            while job.id in self.active()[self._settings.max_running_jobs :]:
+                watch(None)
+                time.sleep(_POLL_SECONDS)
+            watch({"stage": "reading"})
+            query, upload = options.model_dump(exclude_unset=True), scratch.path / "upload"
+            task = {"upload": upload, "name": job.model, "query": query}
+            draft = Draft.model_validate(self._runners.run("train", task, watch))
+            watch({"stage": "storing", "progress": 0.95})
+            outcome = publish(self._store, job.model, draft, "train")
+        except Exception as error:
+            if (outcome := as_problem(error)) is not error:
+                log.exception("job failed", extra={"fields": {"job": job.id}})
+        job = _ended(job, outcome)
+        with scratch, suppress(OSError):
+            scratch.empty()
+            self._write(job)
+        self._on_end(job.state)
+        code = outcome.code if isinstance(outcome, Problem) else None
+        fields = {"job": job.id, "model": job.model, "state": job.state, "code": code}
+        log.info("job ended", extra={"fields": fields})
+        if isinstance(outcome, Problem):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)
+
+    def _cancel_flag(self, job_id: str) -> Path:
+        return self._directory / f"{job_id}.cancel"
+
+    def _write(self, job: Job) -> None:
+        replace_file(self._directory / f"{job.id}.json", dump_json(job))
+
+    def _read(self, job_id: str) -> Job:
+        if re.fullmatch(f"{_PREFIX}[0-9a-f]{{20}}", job_id):
+            with suppress(FileNotFoundError, ValueError):
+                return Job.model_validate_json((self._directory / f"{job_id}.json").read_bytes())
+        raise NotFound("unknown_job", f"There is no job {quote(job_id)}. GET /jobs lists them.")
+
+
+def _ended(job: Job, outcome: Version | Problem) -> Job:
+    if isinstance(outcome, Problem):
+        state = "cancelled" if outcome.code == "cancelled" else "failed"
+        update: dict[str, Any] = {"state": state, "error": outcome.to_record()}
+    else:
+        update = {
+            "state": "succeeded",
+            "stage": "done",
+            "progress": 1.0,
+            "result": Summary.of(outcome),
+        }
+    return job.model_copy(update=update | {"finished_at": now()})

@@ -1,0 +1,131 @@
+"""What a runner process can be asked to do. Each task reads an upload from a scratch directory."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from logitd.documents import dump_json
+from logitd.errors import Invalid, NotFound, Unavailable
+from logitd.monitoring.drift import Drift
+from logitd.options import EvaluateOptions, PredictOptions, ReadOptions, TrainOptions, merge, parse
+from logitd.registry.store import Store
+from logitd.scoring.answers import answer_request, open_request
+from logitd.scoring.names import find_columns
+from logitd.scoring.scorer import Scorer
+from logitd.scoring.version import Draft, Evaluation
+from logitd.settings import Settings
+from logitd.tables.formats import Content, identify, open_table
+from logitd.tables.predictions import Scored, TableScorer, write_csv, write_json
+from logitd.tables.sources import find_sources, open_sources
+from logitd.tables.table import Expectation, Table
+from logitd.training import cluster
+from logitd.training.evaluate import evaluate
+from logitd.training.recipe import Recipe, make_recipe
+from logitd.training.shards import LocalShards, in_parallel
+from logitd.training.train import train
+
+
+class Tasks:
+    def __init__(self, settings: Settings, report: Callable[[str, float], None]) -> None:
+        self._settings = settings
+        self._report = report
+        self._store = Store(settings.registry, cached_versions=8)
+        self._drift = Drift(settings.state_dir)
+
+    def train(self, upload: str, name: str, query: dict[str, Any]) -> Draft:
+        settings, scratch = self._settings, Path(upload).parent
+        content = self._identify(upload)
+        recipe = self._recipe(name, merge(parse(TrainOptions, query), content.options))
+        expected = self._expect(recipe.options, [recipe.target])
+        fit = partial(train, recipe=recipe, max_terms=settings.max_terms, report=self._report)
+        here = partial(LocalShards, scratch=scratch, budget=settings.training_memory_bytes)
+        if not recipe.options.source:
+            with ThreadPoolExecutor(1) as hasher:
+                digest = hasher.submit(_sha256, upload)
+                draft = fit(open_table(content, expected), scatter=here)
+            return draft.model_copy(update={"data_sha256": digest.result()})
+
+        if not content.is_empty:
+            raise Invalid("invalid_option", "The request has both a table and source=. Send one.")
+        locations = find_sources(recipe.options.source, settings.data_root)
+        if not settings.dask_address:
+            return fit(open_sources(locations, expected, settings, scratch), scatter=here)
+        with cluster.connect(settings.dask_address) as client:
+            opening = client.submit(
+                open_sources, locations, expected, settings.without_tokens(), None, pure=False
+            )
+            return fit(opening.result(), scatter=partial(cluster.ClusterShards.of, client))
+
+    def evaluate(self, upload: str, name: str, version: int, query: dict[str, Any]) -> Evaluation:
+        scorer, content = self._store.scorer(name, version), self._identify(upload)
+        options = merge(parse(EvaluateOptions, query), content.options)
+        expected = self._expect(options, [scorer.version.target, *scorer.names])
+        return evaluate(scorer, open_table(content, expected), options)
+
+    def predict(
+        self,
+        upload: str,
+        name: str,
+        version: int,
+        query: dict[str, Any],
+        as_json: bool,
+        is_file: bool,
+    ) -> dict[str, Any]:
+        """Write the answer beside the upload. `is_file` reads a lone JSON object as a row."""
+        scorer, content = self._store.scorer(name, version), self._identify(upload)
+        options, answer = parse(PredictOptions, query), Path(upload).with_name("answer")
+        document, scored = content.document, 0
+        if is_file and isinstance(document, dict) and not document.keys() & {"features", "rows"}:
+            content = replace(content, document=[document])
+
+        def watched(parts: Iterable[Scored]) -> Iterator[Scored]:
+            nonlocal scored
+            for part in parts:
+                self._drift.observe_batch(part.batch)
+                scored += part.batch.succeeded
+                yield part
+
+        if isinstance(content.document, dict):
+            rows, options = open_request(document, options, scorer)
+            reply, scored = answer_request(scorer, rows, options, self._drift)
+            answer.write_bytes(dump_json(reply))
+            as_json = True
+        else:
+            table = self._table_to_score(content, scorer, options)
+            keep = find_columns(options.keep, table.names, "The column to keep")
+            parts = in_parallel(TableScorer(scorer, table, options.on_unknown, keep), table.parts)
+            with answer.open("wb") as file:
+                (write_json if as_json else write_csv)(watched(parts), options, file)
+        self._drift.flush()
+        return {"path": str(answer), "is_json": as_json, "scored": scored}
+
+    def _table_to_score(self, content: Content, scorer: Scorer, options: PredictOptions) -> Table:
+        on_unknown = options.on_unknown or scorer.version.on_unknown
+        scores_empty_rows = not any(r.read(None, on_unknown).error for r in scorer.readers)
+        expected = replace(self._expect(options, scorer.names), keep_empty_rows=scores_empty_rows)
+        return open_table(content, expected)
+
+    def _identify(self, upload: str) -> Content:
+        return identify(
+            upload, Path(upload).parent, self._settings, self._settings.max_upload_bytes
+        )
+
+    def _expect(self, options: ReadOptions, names: list[str]) -> Expectation:
+        return Expectation(options, self._settings.max_columns, names)
+
+    def _recipe(self, name: str, options: TrainOptions) -> Recipe:
+        like = self._store.scorer(name, options.like).version if options.like else None
+        previous = None
+        with suppress(NotFound, Unavailable):
+            previous = self._store.scorer(name, "latest").version
+        return make_recipe(options, like, previous)
+
+
+def _sha256(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Logs, metrics and drift. Failing to record something never fails a prediction."""

@@ -1,0 +1,201 @@
+"""The options that callers pass, in a query string or beside the rows of a JSON body."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from logitd.errors import Fault, Invalid, listing, nearest, quote
+
+NA_VALUES = ["", "NA", "N/A", "#N/A", "NaN", "null", "?", "."]
+
+
+def _split(value: object) -> object:
+    """A comma-separated list, in which an item with a comma stands in double quotes."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return next(csv.reader([value]))
+    except csv.Error:
+        raise ValueError("a list is comma-separated, on one line") from None
+
+
+def _pairs(value: object) -> object:
+    """`column:level,column:level`, or the same as a JSON object."""
+    if isinstance(value, str) and value.startswith("{"):
+        return json.loads(value)
+    items = _split(value)
+    if not isinstance(items, list):
+        return value
+    pairs = [re.split("[:=]", str(item), maxsplit=1) for item in items]
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError("write it as column:level")
+    return dict(pairs)
+
+
+Value = str | bool | int | float
+Names = Annotated[list[str], BeforeValidator(_split)]
+Share = Annotated[float, Field(ge=0, le=1)]
+OnUnknown = Literal["reject", "average"]
+
+
+class Options(BaseModel):
+    """A set of options. An unknown one is refused."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+class ReadOptions(Options):
+    """How to read a table."""
+
+    columns: Names = []
+    """Column names, for a file that has no header."""
+    decimal: Literal[".", ",", "point", "comma"] | None = None
+    """The decimal mark, for a file in which `1,234` could be read either way."""
+    sheet: str | None = None
+    """The sheet of a workbook. The default is the first that has data."""
+
+
+class PredictOptions(ReadOptions):
+    threshold: Share | None = None
+    """The probability from which the label is 1. The default is the version's."""
+    on_unknown: OnUnknown | None = None
+    """What to do with a null or a level that training never saw. The default is the version's."""
+    keep: Names = []
+    """Columns to copy into the answer."""
+    explain: bool = False
+    """Add each input's share of the log-odds."""
+
+
+class EvaluateOptions(ReadOptions):
+    threshold: Share | None = None
+    """The probability from which the label is 1. The default is the version's."""
+    on_unknown: OnUnknown | None = None
+    """What to do with a null or a level that training never saw. The default is the version's."""
+    weights: str | None = None
+    """A column of weights: weight k counts as k copies of the row."""
+
+
+class TrainOptions(ReadOptions):
+    target: str | None = None
+    """The column to predict. Required, unless `like` gives it."""
+    positive: Value | None = None
+    """The target's value that the probability is of."""
+    negative: Value | None = None
+    """The target's other value, or `*` for all others."""
+    features: Names = []
+    """The columns to use. The default is every usable one."""
+    exclude: Names = []
+    """Columns to leave out."""
+    categorical: Names = []
+    """Columns to treat as categories, even if they hold numbers."""
+    reference: Annotated[dict[str, Value], BeforeValidator(_pairs)] = {}
+    """The level that a column's others are compared with, as `column:level`."""
+    missing: Literal["learn", "drop"] = "learn"
+    """Score a missing value at the average and learn from its absence, or drop its row."""
+    min_level_rows: int = Field(default=10, ge=0)
+    """In a column of over 50 levels, rarer ones are pooled as `(other)`."""
+    on_unknown: OnUnknown = "reject"
+    """What predictions do with a null or a level that training never saw."""
+    penalty: Literal["auto", "none", "l2", "l1", "elasticnet", "firth"] = "auto"
+    """`auto` is the plain fit where the data supports it, and ridge elsewhere."""
+    strength: float | None = Field(default=None, gt=0, le=1e12)
+    """The penalty's weight against the mean log-loss. The default is chosen out of sample."""
+    l1_ratio: Share | None = None
+    """The lasso's share of an elastic net. The default is 0.5."""
+    weights: str | None = None
+    """A column of weights: weight k counts as k copies of the row."""
+    solver: Literal["newton", "gradient_descent"] = "newton"
+    """Both reach the same minimum."""
+    threshold: Share = 0.5
+    """The probability from which the label is 1."""
+    description: str = Field(default="", max_length=10_000)
+    """Free text, stored with the version."""
+    baselines: bool = False
+    """Also score four simpler methods on the same held-out rows."""
+    na_values: Names = NA_VALUES
+    """The spellings of a missing value. A blank is always one."""
+    like: str | None = None
+    """A version whose options and column types to reuse."""
+    source: Names = []
+    """Files or globs under the server's data root, to train on in place of a body."""
+
+    @model_validator(mode="after")
+    def _penalty_takes_its_settings(self) -> Self:
+        if self.like and "penalty" not in self.model_fields_set:
+            return self  # checked again once the recipe has supplied the penalty
+        if self.strength is not None and self.penalty not in ("l2", "l1", "elasticnet"):
+            raise ValueError("strength needs penalty=l2, l1 or elasticnet")
+        if self.l1_ratio is not None and self.penalty != "elasticnet":
+            raise ValueError("l1_ratio needs penalty=elasticnet")
+        return self
+
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+def parse(kind: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        faults = [_fault(kind, entry) for entry in error.errors()[:20]]
+        unknown = any(entry["type"] == "extra_forbidden" for entry in error.errors())
+        detail = " ".join(dict.fromkeys(fault["message"] for fault in faults))
+        if unknown:
+            detail += f" The options here are: {listing(kind.model_fields, 40) or 'none'}."
+        raise Invalid("unknown_option" if unknown else "invalid_option", detail, faults) from None
+
+
+def from_query(kind: type[OptionsT], pairs: Iterable[tuple[str, str]]) -> OptionsT:
+    """Options from a query string, in which a list may also be given by repeating its name."""
+    given: dict[str, str] = {}
+    for name, value in pairs:
+        field = kind.model_fields.get(name)
+        if name in given and field and get_origin(field.annotation) in (list, dict):
+            given[name] += f",{value}"
+        elif given.setdefault(name, value) != value:
+            raise Invalid("invalid_option", f"Option {quote(name)} is given twice. Give it once.")
+    return parse(kind, given)
+
+
+def merge(query: OptionsT, body: Mapping[str, Any]) -> OptionsT:
+    """Add the options that stood in a JSON body to those of the query."""
+    if not body:
+        return query
+    given = query.model_dump(exclude_unset=True)
+    merged = parse(type(query), given | dict(body))
+    for name in given.keys() & body.keys():
+        if str(getattr(merged, name)) != str(given[name]):
+            detail = f"Option {quote(name)} differs between the query and the body. Give it once."
+            raise Invalid("invalid_option", detail)
+    return merged
+
+
+def _fault(kind: type[Options], entry: Mapping[str, Any]) -> Fault:
+    message = entry["msg"].removeprefix("Value error, ")
+    if not entry["loc"]:
+        return {"column": None, "message": f"The options do not go together: {message}."}
+    name = str(entry["loc"][0])
+    if entry["type"] == "missing":
+        return {"column": name, "message": f"{quote(name)} is required."}
+    if entry["type"] == "extra_forbidden":
+        meant = nearest(name, kind.model_fields)
+        hint = f" Did you mean {quote(meant)}?" if meant else ""
+        return {"column": name, "message": f"{quote(name)} is not an option.{hint}"}
+    return {"column": name, "message": f"Option {name} is {quote(entry['input'])}: {message}."}

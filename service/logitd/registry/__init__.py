@@ -1,0 +1,1 @@
+"""The directory on disk: versions, aliases, history, and the cache of loaded models."""

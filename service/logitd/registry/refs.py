@@ -1,0 +1,100 @@
+"""Which versions of a model exist and where its aliases point: the file that commits a change."""
+
+import re
+import secrets
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from pydantic import Field
+
+from logitd.errors import Invalid, NotFound, listing, quote
+from logitd.scoring.model import Data
+
+LIVE = "live"
+_MODEL_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+_ALIAS_NAME = re.compile(r"(?!latest$)[a-z][a-z0-9_-]{0,63}")
+_ALLOWED = "Use up to 64 lower-case letters, digits, - and _"
+
+
+def is_model_name(name: str) -> bool:
+    return bool(_MODEL_NAME.fullmatch(name))
+
+
+def check_model_name(name: str) -> None:
+    if not is_model_name(name):
+        detail = f"{quote(name)} cannot name a model. {_ALLOWED}, starting with a letter or digit."
+        raise Invalid("invalid_name", detail)
+
+
+def check_alias_name(alias: str) -> None:
+    if not _ALIAS_NAME.fullmatch(alias):
+        detail = f"{quote(alias)} cannot name an alias. {_ALLOWED}, starting with a letter"
+        raise Invalid("invalid_name", f"{detail}; latest is taken.")
+
+
+class Event(Data):
+    """One change to a model."""
+
+    at: str
+    action: Literal["train", "import", "promote", "rollback", "unset", "delete"]
+    version: int | None = None
+    alias: str | None = None
+    previous: int | None = None
+    """Where the alias pointed before."""
+
+
+class Refs(Data):
+    model: str
+    identity: str = Field(default_factory=lambda: secrets.token_hex(8))
+    """Tells this model from one of the same name whose directory was removed by hand."""
+    highest: int = 0
+    """The highest number ever given."""
+    ranges: list[tuple[int, int]] = []
+    """The versions that exist, as (first, last), so that the file stays small."""
+    aliases: dict[str, int] = {}
+    history_bytes: int = 0
+    """How much of the history file is committed."""
+
+    @property
+    def latest(self) -> int:
+        return self.ranges[-1][1]
+
+    @property
+    def served(self) -> int:
+        return self.aliases.get(LIVE) or self.latest
+
+    def numbers(self) -> Iterator[int]:
+        return (number for first, last in self.ranges for number in range(first, last + 1))
+
+    def has(self, number: int) -> bool:
+        place = bisect_right(self.ranges, number, key=lambda span: span[0])
+        return place > 0 and number <= self.ranges[place - 1][1]
+
+    def resolve(self, ref: str | int | None) -> int:
+        if ref is None:
+            return self.served
+        if ref == "latest":
+            return self.latest
+        if ref in self.aliases:
+            return self.aliases[str(ref)]
+        if not re.fullmatch("-?[0-9]+", str(ref)):
+            known = listing(["latest", *self.aliases])
+            detail = f"Model {quote(self.model)} has no alias {quote(ref)}. It has {known}."
+            raise NotFound("unknown_alias", detail)
+        if len(str(ref)) > 18 or not self.has(int(ref)):
+            detail = f"Model {quote(self.model)} has no version {str(ref)[:20]}."
+            raise NotFound("unknown_version", f"{detail} Its newest is {self.latest}.")
+        return int(ref)
+
+    def with_versions(self, numbers: Iterable[int]) -> "Refs":
+        ranges: list[tuple[int, int]] = []
+        for number in numbers:
+            first = ranges.pop()[0] if ranges and ranges[-1][1] == number - 1 else number
+            ranges.append((first, number))
+        highest = max(self.highest, ranges[-1][1] if ranges else 0)
+        return self.model_copy(update={"ranges": ranges, "highest": highest})
+
+    def with_alias(self, alias: str, number: int | None) -> "Refs":
+        aliases = {name: at for name, at in (self.aliases | {alias: number}).items() if at}
+        return self.model_copy(update={"aliases": aliases})

@@ -1,0 +1,156 @@
+"""The registry's files.
+
+    <model>/<number>/version.json    written once
+    <model>/history.jsonl            appended to
+    <model>/refs.json                replaced, last of all: this is what commits a change
+
+Readers take no lock. They read refs.json on every request, so every worker sees a change at once.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+from logitd.disk import locked, replace_file, sync_directory
+from logitd.documents import dump_json
+from logitd.errors import NotFound, Unavailable, quote
+from logitd.registry.refs import Event, Refs, check_model_name, is_model_name
+from logitd.registry.sealing import BrokenSeal, NewerFormat, seal, unseal
+from logitd.scoring.model import Data
+from logitd.scoring.scorer import Scorer
+from logitd.scoring.version import Version
+
+D = TypeVar("D", bound=Data)
+
+
+class Store:
+    def __init__(self, root: Path, cached_versions: int) -> None:
+        self.root = root.absolute()
+        self._root = str(self.root)
+        self._parse_refs = lru_cache(4 * cached_versions)(_parse_refs)
+        self._scorer = lru_cache(cached_versions)(self._load_scorer)
+
+    def names(self) -> list[str]:
+        """Every model's directory, deleted models' too."""
+        return sorted(filter(is_model_name, os.listdir(self.root))) if self.root.exists() else []
+
+    def find_refs(self, name: str) -> Refs | None:
+        check_model_name(name)
+        try:  # os.read, because this is on the path of every prediction
+            descriptor = os.open(f"{self._root}/{name}/refs.json", os.O_RDONLY)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        try:
+            content = os.read(descriptor, 4096)
+            while len(content) % 4096 == 0 and (more := os.read(descriptor, 4096)):
+                content += more
+        finally:
+            os.close(descriptor)
+        return self._parse_refs(name, content)
+
+    def refs(self, name: str) -> Refs:
+        refs = self.find_refs(name)
+        if refs is None or not refs.ranges:
+            advice = f"GET /models lists them, and POST /models/{name}/train makes one."
+            raise NotFound("unknown_model", f"There is no model {quote(name)}. {advice}")
+        return refs
+
+    def scorer(self, name: str, ref: str | int | None = None) -> Scorer:
+        """The version that a ref means at this moment, ready to score."""
+        refs = self.refs(name)
+        try:
+            return self._scorer(name, refs.resolve(ref), refs.identity)
+        except Unavailable:
+            if self.refs(name) == refs:
+                raise
+            return self.scorer(name, ref)  # it was deleted between the two reads
+
+    def read_version(self, name: str, number: int) -> Version:
+        """From the disk, past the cache."""
+        place = f"{name}/{number}/version.json"
+        try:
+            version = _open(Version, (self.root / place).read_bytes(), place)
+        except OSError as error:
+            raise _refusal(place, BrokenSeal(f"cannot be read ({error.strerror})")) from None
+        if version.version != number:
+            raise _refusal(place, BrokenSeal(f"holds version {version.version}"))
+        return version.model_copy(update={"model": name})
+
+    def _load_scorer(self, name: str, number: int, identity: str) -> Scorer:
+        return Scorer(self.read_version(name, number))
+
+    def history(self, refs: Refs) -> list[Event]:
+        place = f"{refs.model}/history.jsonl"
+        try:
+            lines = (self.root / place).read_bytes()[: refs.history_bytes].splitlines()
+            return [Event.model_validate_json(line) for line in lines]
+        except (ValueError, FileNotFoundError) as error:
+            raise _refusal(place, error) from None
+
+    @contextmanager
+    def changing(self, name: str, create: bool = False) -> Iterator[Refs]:
+        """Hold the model's lock, and give its refs as they are under it."""
+        if create:
+            check_model_name(name)
+            (self.root / name).mkdir(parents=True, exist_ok=True)
+            sync_directory(self.root)
+        else:
+            self.refs(name)
+        with locked(self.root / name / ".lock"):
+            yield (self.find_refs(name) or Refs(model=name)) if create else self.refs(name)
+
+    def next_number(self, refs: Refs) -> int:
+        """A directory that a crash left uncommitted is passed over, never overwritten."""
+        number = refs.highest + 1
+        while (self.root / refs.model / str(number)).exists():
+            number += 1
+        return number
+
+    def write_version(self, version: Version) -> None:
+        directory = self.root / version.model
+        staged = directory / ".staged"
+        try:
+            staged.mkdir(exist_ok=True)
+            replace_file(staged / "version.json", seal(version), durable=True)
+            staged.rename(directory / str(version.version))
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
+        sync_directory(directory)
+
+    def remove_version(self, name: str, number: int) -> None:
+        shutil.rmtree(self.root / name / str(number), ignore_errors=True)
+
+    def commit(self, refs: Refs, events: list[Event]) -> None:
+        directory = self.root / refs.model
+        with (directory / "history.jsonl").open("ab") as file:
+            file.truncate(min(refs.history_bytes, file.tell()))  # what a crash left uncommitted
+            file.write(b"".join(dump_json(event) + b"\n" for event in events))
+            file.flush()
+            os.fsync(file.fileno())
+            refs = refs.model_copy(update={"history_bytes": file.seek(0, os.SEEK_END)})
+        replace_file(directory / "refs.json", seal(refs), durable=True)
+
+
+def _parse_refs(name: str, content: bytes) -> Refs:
+    """The directory gives the name, so that a model can be copied or renamed as a whole."""
+    return _open(Refs, content, f"{name}/refs.json").model_copy(update={"model": name})
+
+
+def _open(kind: type[D], content: bytes, place: str) -> D:
+    try:
+        return kind.model_validate(unseal(json.loads(content)))
+    except (ValueError, RecursionError) as error:
+        raise _refusal(place, error) from None
+
+
+def _refusal(place: str, error: Exception) -> Unavailable:
+    if isinstance(error, NewerFormat):
+        return Unavailable("newer_format", f"The registry file {place} {error}. Upgrade logitd.")
+    fault = error if isinstance(error, BrokenSeal) else "is damaged"
+    detail = f"The registry file {place} {fault}, so it is not used. Restore it from a backup."
+    return Unavailable("corrupt_file", detail)

@@ -1,0 +1,1 @@
+"""A fitted model as a value: its inputs, validation, probability and explanation."""

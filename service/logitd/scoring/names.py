@@ -1,0 +1,37 @@
+"""Finding a column by its name, however the name is spelled."""
+
+from collections.abc import Iterable, Sequence
+
+from logitd.errors import Fault, Invalid, listing, nearest, quote
+from logitd.scoring.spelling import fold
+
+
+def find_columns(wanted: Sequence[str], present: Iterable[str], role: str) -> list[str]:
+    """The spelling that each wanted name has among those present.
+
+    `role` says in a message what the name was wanted as, such as "The target".
+    """
+    spellings: dict[str, list[str]] = {}
+    for name in present:
+        spellings.setdefault(fold(name), []).append(name)
+    found = [spellings.get(fold(name), []) for name in wanted]
+    for name, matches in zip(wanted, found, strict=True):
+        if len(matches) > 1 and name not in matches:
+            detail = f"{role} {quote(name)} could be any of {listing(matches)}. Send it once."
+            raise Invalid("duplicate_column", detail, [{"column": name, "message": detail}])
+    if all(found):
+        return [n if n in matches else matches[0] for n, matches in zip(wanted, found, strict=True)]
+
+    sent = [matches[0] for matches in spellings.values()]
+    used = {matches[0] for matches in found if matches}
+    spare = [name for name in sent if name not in used][:200]
+    absent = [name for name, matches in zip(wanted, found, strict=True) if not matches]
+    faults = [_absent(name, spare, role) for name in absent[:20]]
+    detail = " ".join(fault["message"] for fault in faults)
+    raise Invalid("missing_column", f"{detail} Received: {listing(sent) or 'nothing'}.", faults)
+
+
+def _absent(name: str, spare: list[str], role: str) -> Fault:
+    slip = nearest(name, spare)
+    hint = f" Is {quote(slip)} meant for it?" if slip else ""
+    return {"column": name, "message": f"{role} {quote(name)} is missing.{hint}"}

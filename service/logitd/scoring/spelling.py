@@ -1,0 +1,122 @@
+"""When two spellings are the same name, the same level or the same number."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+# The patterns are shared with the table reader, so they keep to what both `re` and polars know.
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|BRL)"
+_DIGITS = r"[0-9.,](?:[0-9.,'’\s]*[0-9.])?(?:[eE][-+]?[0-9]+)?"
+DRESSED_NUMBER = (
+    rf"^(?P<open>\(?)(?P<sign>[-+−]?)\s*{_CURRENCY}?\s*(?P<inner_sign>[-−]?)"
+    rf"(?P<digits>{_DIGITS})\s*(?:%|{_CURRENCY})?(?P<close>\)?)$"
+)
+"""Digits with a sign, a currency, a percent sign or an accountant's brackets around them."""
+_WHOLE = r"[0-9]+|[1-9][0-9]{0,2}(?:[%s'’\s][0-9]{3})+"
+_LAKHS = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
+WITH_POINT = rf"^(?:{_WHOLE % ','}|{_LAKHS})?(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?$"
+WITH_COMMA = rf"^(?:{_WHOLE % '.'})?(?:,[0-9]+)?(?:[eE][-+]?[0-9]+)?$"
+EITHER_WAY = r"^[^0-9.,]*[1-9][0-9]{0,2},[0-9]{3}[^0-9.,]*$"
+"""`1,234`: a thousand and more, or one and a bit."""
+GROUPING = {".": r"[,'’\s]", ",": r"[.'’\s]"}
+"""What may stand between groups of digits, by decimal mark."""
+
+_TRUTHS = {"true": True, "1": True, "y": True, "t": True}
+_TRUTHS |= {"false": False, "0": False, "n": False, "f": False}
+_SYNONYMS = {"yes": "true", "no": "false"}
+_WHOLE_WITH_ZEROS = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0{1,2}|(-?(?:0|[1-9][0-9]*))\.0+")
+
+
+def fold(text: str) -> str:
+    """The text without regard to spacing, letter case or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def spell(value: object) -> str:
+    """A JSON value as a table would hold it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    return json.dumps(value, ensure_ascii=False)
+
+
+def tidy_level(text: str) -> str:
+    """A level as it is shown: trimmed, composed, and `1` for `1.0`."""
+    text = unicodedata.normalize("NFC", text.strip())
+    whole = _WHOLE_WITH_ZEROS.fullmatch(text)
+    return whole[1] or whole[2] if whole else text
+
+
+def level_key(value: object) -> str:
+    """What all spellings of one level have in common."""
+    key = fold(tidy_level(spell(value)))
+    return _SYNONYMS.get(key, key)
+
+
+def truth(value: object) -> bool | None:
+    """What a spelling of yes or no says. None for any other value."""
+    return _TRUTHS.get(level_key(value))
+
+
+def level_order(level: str) -> tuple[bool, float, str]:
+    """Numbers sort by value, and before words."""
+    number = read_number(level)
+    return number is None, number or 0.0, fold(level)
+
+
+def read_number(text: str) -> float | None:
+    """The finite number that a text spells. None if it spells none, or could be either of two."""
+    parts = re.match(DRESSED_NUMBER, text.strip()) if len(text) < 400 else None
+    if not parts or len(parts["open"]) != len(parts["close"]) or re.match(EITHER_WAY, text):
+        return None
+    for mark, pattern in ((".", WITH_POINT), (",", WITH_COMMA)):
+        if re.match(pattern, parts["digits"]):
+            try:
+                number = float(re.sub(GROUPING[mark], "", parts["digits"]).replace(",", "."))
+            except ValueError:
+                return None
+            negative = parts["open"] or parts["inner_sign"] or parts["sign"] in ("-", "−")
+            return (-number if negative else number) if math.isfinite(number) else None
+    return None
+
+
+class Levels:
+    """Finds which of some known values a cell means, however it is spelled."""
+
+    def __init__(self, levels: Iterable[object]) -> None:
+        keys = [level_key(level) for level in levels]
+        self._by_key = {key: index for index, key in enumerate(keys)}
+        if all(key in _TRUTHS for key in keys) and len({_TRUTHS[key] for key in keys}) == len(keys):
+            by_truth = {_TRUTHS[key]: index for index, key in enumerate(keys)}
+            self._by_key = {k: by_truth[said] for k, said in _TRUTHS.items() if said in by_truth}
+        # A spreadsheet turns 02134 into 2134. That is safe to undo while it points at one level.
+        self._by_number: dict[float, int | None] = {}
+        for index, key in enumerate(keys):
+            if (number := read_number(key)) is not None and abs(number) < 1e15:
+                self._by_number[number] = None if number in self._by_number else index
+
+    def find(self, value: object) -> int | None:
+        key = level_key(value)
+        if key in self._by_key:
+            return self._by_key[key]
+        number = read_number(key) if self._by_number else None
+        return None if number is None else self._by_number.get(number)
+
+
+class Missing:
+    """Knows the spellings of a missing value."""
+
+    def __init__(self, na_values: Iterable[str]) -> None:
+        self.texts = {text.strip().lower() for text in na_values} | {""}
+        self.numbers = {n for text in self.texts if (n := read_number(text)) is not None}
+
+    def __contains__(self, value: object) -> bool:
+        if isinstance(value, str):
+            text = value.strip()
+            if text.lower() in self.texts:
+                return True
+            return bool(self.numbers) and read_number(text) in self.numbers
+        return value is None or (type(value) in (int, float) and value in self.numbers)

@@ -1,0 +1,1 @@
+"""Bytes to a typed table, and back. One reader serves training, evaluation and prediction."""

@@ -1,0 +1,77 @@
+"""One column of one part, as numbers and codes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from logitd.scoring.batch import Codes, Column, Floats
+from logitd.scoring.spelling import Missing
+from logitd.tables.numbers import read_numbers, read_plain_numbers
+
+_NO_TEXTS = pl.Series(dtype=pl.String)
+_PERHAPS_A_NUMBER = r"^[^a-z0-9]*[0-9][^a-df-z]*$"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A `Column` whose texts stay in polars, where a million distinct ones take little room."""
+
+    numbers: Floats | None
+    texts: pl.Series
+    codes: Codes
+
+    def column(self) -> Column:
+        return Column(self.numbers, self.texts.to_list(), self.codes)
+
+
+def as_text(series: pl.Series) -> pl.Series:
+    """Any column as it would be written in a CSV."""
+    if series.dtype == pl.String:
+        return series
+    if series.dtype.is_nested():
+        return series.alias("").to_frame().select(pl.struct(v=pl.nth(0)).struct.json_encode())[:, 0]
+    if series.dtype == pl.Binary:
+        return series.bin.encode("hex")
+    if series.dtype == pl.Duration:
+        return series.dt.total_seconds(fractional=True).cast(pl.String)
+    return series.cast(pl.String)
+
+
+def read_texts(series: pl.Series) -> Cells:
+    """Every cell as text. A null is a blank."""
+    texts = as_text(series)
+    if texts.has_nulls():
+        texts = texts.alias("").fill_null("")
+    categories = pl.Categories.random()
+    coded = texts.cast(pl.Categorical(categories))
+    distinct = categories.to_series()
+    codes = coded.to_physical().to_numpy().astype(np.min_scalar_type(-len(distinct) - 2))
+    return Cells(None, distinct, codes)
+
+
+def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
+    """Each cell that spells a finite number as that number, and the others as text."""
+    series = series.alias("")
+    if series.dtype.is_numeric() or series.dtype == pl.Duration:
+        numbers = (series if series.dtype.is_numeric() else as_text(series)).cast(pl.Float64)
+    else:
+        series = as_text(series)
+        numbers = read_plain_numbers(series, mark)
+    values = numbers.to_numpy()
+    plain = np.isfinite(values)
+    if missing.numbers:
+        plain &= ~np.isin(values, list(missing.numbers))
+    if plain.all():
+        return Cells(values, _NO_TEXTS, np.zeros(0, np.int8))
+
+    others = read_texts(series.filter(pl.Series(~plain)) if plain.any() else series)
+    values = np.where(plain, values, np.nan)
+    texts, codes = others.texts, others.codes
+    if texts.str.contains(_PERHAPS_A_NUMBER).any():
+        dressed = read_numbers(texts, mark).to_numpy()
+        worded = np.isnan(dressed) | np.isin(dressed, list(missing.numbers))
+        values[~plain] = np.where(worded, np.nan, dressed)[codes]
+        texts = texts.filter(pl.Series(worded))
+        codes = (np.cumsum(worded) - 1).astype(codes.dtype)[codes[worded[codes]]]
+    return Cells(values if len(codes) < len(values) else None, texts, codes)

@@ -1,0 +1,80 @@
+"""Parquet files, read a slice of rows at a time."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import polars as pl
+
+from logitd.errors import Unavailable, Unreadable
+from logitd.tables.files import is_remote, open_file, too_large
+from logitd.tables.table import PART_BYTES, Part, Table, checked_names
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError):
+        detail = "The Parquet file is cut off or damaged. Write it again, and send all of it."
+        raise Unreadable("unreadable_table", detail) from None
+    except ImportError:
+        detail = "Reading Parquet from a URL needs pyarrow. Install the extra logitd[remote]."
+        raise Unavailable("missing_extra", detail) from None
+
+
+def _scan(location: str) -> pl.LazyFrame:
+    return pl.scan_parquet(location, glob=False, hive_partitioning=False)
+
+
+@dataclass(frozen=True)
+class Slice:
+    location: str
+    names: list[str]
+    first_row: int
+    rows: int
+
+    def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
+        places = {name: place for place, name in enumerate(self.names)}
+        with _reading():
+            rows = _scan(self.location).slice(self.first_row, self.rows)
+            frame = rows.select(pl.nth([places[name] for name in names])).collect()
+        frame.columns = list(names)
+        return frame
+
+
+@dataclass(frozen=True)
+class RemoteRowGroup:
+    """polars would fetch the whole of a file that fsspec opens, so pyarrow fetches one group."""
+
+    location: str
+    names: list[str]
+    group: int
+
+    def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
+        with _reading(), open_file(self.location) as file:
+            from pyarrow.parquet import ParquetFile
+
+            frame = pl.DataFrame(ParquetFile(file).read_row_group(self.group))
+        frame.columns = self.names
+        return pl.DataFrame([frame.get_column(name) for name in names])
+
+
+def open_parquet(location: str, max_columns: int, max_bytes: int | None) -> Table:
+    parts: list[Part]
+    with _reading():
+        if is_remote(location):
+            from pyarrow.parquet import ParquetFile
+
+            with open_file(location) as file:
+                remote = ParquetFile(file)
+            names = checked_names(remote.schema_arrow.names, max_columns)
+            parts = [RemoteRowGroup(location, names, at) for at in range(remote.num_row_groups)]
+            return Table(names, parts)
+        names = checked_names(_scan(location).collect_schema().names(), max_columns)
+        rows = _scan(location).select(pl.len()).collect().item()
+    if max_bytes is not None and rows * len(names) * 8 > max_bytes:
+        raise too_large(max_bytes, f"The table, at 8 bytes for each of its {rows:,} rows' cells,")
+    step = max(4 * PART_BYTES // (8 * max(len(names), 1)), 1)
+    parts = [Slice(location, names, first, step) for first in range(0, rows, step)]
+    return Table(names, parts)

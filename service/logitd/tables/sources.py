@@ -1,0 +1,128 @@
+"""The files that `source=` names, none of which lies outside the operator's data root."""
+
+import glob
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import polars as pl
+
+from logitd.errors import Forbidden, Invalid, Problem, listing, quote
+from logitd.scoring.spelling import fold
+from logitd.settings import Settings
+from logitd.tables.files import is_remote
+from logitd.tables.formats import identify, open_table
+from logitd.tables.table import Expectation, Part, Table, no_rows
+
+
+def find_sources(patterns: Sequence[str], root: str | None) -> list[str]:
+    if root is None:
+        raise Forbidden(
+            "no_data_root",
+            "source= is off on this server. Post the table itself, or have the operator set "
+            "LOGITD_DATA_ROOT.",
+        )
+    root = root.removeprefix("file://")
+    found: dict[str, None] = {}
+    for pattern in patterns:
+        path = PurePosixPath(pattern)
+        if (
+            path.is_absolute()
+            or ".." in path.parts
+            or any(s in pattern for s in ("://", "::", "\0"))
+        ):
+            raise _outside(pattern)
+        matches = _remote(root, pattern) if is_remote(root) else _local(Path(root), pattern)
+        if not matches:
+            detail = f"No file under the data root matches {quote(pattern)}."
+            raise Invalid(
+                "source_not_found", f"{detail} Give a file or a glob such as sales/*.csv."
+            )
+        found |= dict.fromkeys(matches)
+    return list(found)
+
+
+def open_sources(
+    locations: Sequence[str], expected: Expectation, settings: Settings, scratch: Path | None
+) -> Table:
+    """The files as one table. They need the same columns, in any order and spelling."""
+    names: dict[str, str] = {}
+    parts: list[Part] = []
+    marks: dict[str, str] = {}
+    for location in locations:
+        with _naming(location):
+            try:
+                table = open_table(identify(location, scratch, settings, max_bytes=None), expected)
+            except Invalid as problem:
+                if problem.code == "empty_table" and len(locations) > 1:
+                    continue  # writers of partitioned data leave empty files
+                raise
+            own = {fold(name): name for name in table.names}
+            names = names or own
+            if odd := names.keys() ^ own.keys():
+                detail = f"Its columns differ from the first file's in {listing(sorted(odd))}."
+                raise Invalid("columns_differ", f"{detail} Name files of one layout.")
+            spellings = {name: own[key] for key, name in names.items()}
+            for name, spelling in spellings.items():
+                if (mark := table.marks.get(spelling)) and marks.setdefault(name, mark) != mark:
+                    detail = f"Column {quote(name)} has another decimal mark in an earlier file."
+                    raise Invalid("ambiguous_number", f"{detail} Write them alike.")
+            parts += [_FilePart(location, part, spellings) for part in table.parts]
+    if not parts:
+        raise no_rows()
+    return Table(list(names.values()), parts, marks)
+
+
+@dataclass(frozen=True)
+class _FilePart:
+    location: str
+    part: Part
+    spellings: dict[str, str]
+
+    def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
+        own = self.spellings
+        with _naming(self.location):
+            return self.part.read([own[name] for name in names], {own[name] for name in as_text})
+
+
+@contextmanager
+def _naming(location: str) -> Iterator[None]:
+    """Say which file a problem is in."""
+    name = quote(PurePosixPath(location).name)
+    try:
+        yield
+    except Problem as problem:
+        raise type(problem)(problem.code, f"In {name}: {problem}", problem.errors) from None
+    except (FileNotFoundError, PermissionError):
+        detail = f"{name} cannot be read. Every process that trains needs it at the same path."
+        raise Invalid("source_not_found", detail) from None
+
+
+def _local(root: Path, pattern: str) -> list[str]:
+    root = root.resolve()
+    exact = os.path.isfile(root / pattern)
+    names = [pattern] if exact else sorted(glob.glob(pattern, root_dir=root, recursive=True))
+    paths = [Path(os.path.realpath(root / name)) for name in names]
+    if not all(path.is_relative_to(root) for path in paths):
+        raise _outside(pattern)
+    return [str(path) for path in paths if path.is_file()]
+
+
+def _remote(root: str, pattern: str) -> list[str]:
+    import fsspec
+
+    if any(mark in pattern for mark in "%\\#"):  # a store reached over HTTP would decode these
+        raise _outside(pattern)
+    system, base = fsspec.url_to_fs(root)
+    base = base.rstrip("/") + "/"
+    names = sorted(name for name in system.glob(base + pattern) if system.isfile(name))
+    if not all(name.startswith(base) and not system.info(name).get("islink") for name in names):
+        raise _outside(pattern)
+    return [system.unstrip_protocol(name) for name in names]
+
+
+def _outside(pattern: str) -> Forbidden:
+    detail = f"{quote(pattern)} leads outside the data root. Give a path that stays under it."
+    return Forbidden("outside_data_root", detail)

@@ -1,0 +1,67 @@
+"""A table as the rest of the service sees it: names, and parts that can be read one at a time."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import polars as pl
+
+from logitd.errors import Invalid, TooLarge, quote
+from logitd.options import ReadOptions
+from logitd.scoring.spelling import fold
+
+PART_BYTES = 4 * 2**20
+
+
+class Part(Protocol):
+    """Some consecutive rows. A part is small to pickle, so any process can be asked to read it."""
+
+    def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
+        """The named columns. Those in `as_text` keep the spelling that the file has."""
+
+
+@dataclass(frozen=True)
+class Table:
+    names: list[str]
+    parts: list[Part]
+    marks: dict[str, str] = field(default_factory=dict)
+    """The decimal mark of each column for which it is known."""
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What the caller knows of a table before it is opened."""
+
+    options: ReadOptions
+    max_columns: int
+    names: Sequence[str] = ()
+    """Columns that should be there. They tell the header from a title above it."""
+    keep_empty_rows: bool = False
+    """Whether a line of nothing but separators is a row of missing values, not a blank."""
+
+
+def unnamed(place: int) -> str:
+    return f"(column {place + 1})"
+
+
+def checked_names(header: Sequence[str], max_columns: int) -> list[str]:
+    """The header's names, trimmed. A blank one is named for its place."""
+    if len(header) > max_columns:
+        raise TooLarge(
+            "too_many_columns",
+            f"The table has {len(header):,} columns, over the limit of {max_columns:,}. "
+            "Send fewer, or raise LOGITD_MAX_COLUMNS.",
+        )
+    names = [name.strip() or unnamed(place) for place, name in enumerate(header)]
+    places: dict[str, int] = {}
+    for place, name in enumerate(names):
+        if (first := places.setdefault(fold(name), place)) != place:
+            detail = (
+                f"Columns {first + 1} and {place + 1} are both named {quote(name)}. Rename one."
+            )
+            raise Invalid("duplicate_column", detail, [{"column": name, "message": detail}])
+    return names
+
+
+def no_rows(reason: str = "") -> Invalid:
+    return Invalid("empty_table", f"The table has no rows. {reason}".strip())

@@ -1,0 +1,52 @@
+"""A sheet of a workbook, written out as CSV so that titles and blank rows follow the same rules."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from logitd.errors import Invalid, Unreadable, listing, quote
+from logitd.scoring.spelling import fold, spell
+from logitd.tables.files import open_file, too_large, write_scratch
+from logitd.tables.table import no_rows
+
+
+def sheet_as_csv(location: str, sheet: str | None, scratch: Path | None, max_bytes: int) -> str:
+    try:
+        with open_file(location) as file:
+            entries = zipfile.ZipFile(file).infolist() if file.read(2) == b"PK" else []
+            if sum(entry.file_size for entry in entries) > max_bytes:
+                raise too_large(max_bytes, "The workbook, unpacked,", "MAX_DOCUMENT_BYTES")
+            file.seek(0)
+            chosen = _choose(CalamineWorkbook.from_filelike(file), sheet)
+    except (CalamineError, zipfile.BadZipFile):
+        raise Unreadable(
+            "unreadable_table",
+            "The body is an archive, but no whole workbook: it is cut off, locked with a password, "
+            "or a zip of other files. Send the table itself, plain or gzipped.",
+        ) from None
+    return write_scratch(_lines(chosen), scratch, max_bytes)
+
+
+def _choose(workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
+    if wanted is None:
+        names = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    elif not (names := [name for name in workbook.sheet_names if fold(name) == fold(wanted)]):
+        detail = f"The workbook has no sheet {quote(wanted)}, only {listing(workbook.sheet_names)}."
+        raise Invalid("invalid_option", detail)
+    for name in names:
+        if (sheet := workbook.get_sheet_by_name(name)).height:
+            return sheet
+    raise no_rows("The sheet is empty.")
+
+
+def _lines(sheet: CalamineSheet) -> Iterator[bytes]:
+    yield b"sep=,\n"
+    for row in sheet.iter_rows():
+        line = io.StringIO()
+        cells = [spell(cell) if isinstance(cell, float | bool) else str(cell) for cell in row]
+        csv.writer(line).writerow(cells[-sheet.width :])
+        yield line.getvalue().encode()

@@ -1,0 +1,85 @@
+"""A table in pieces, on a Dask cluster. Rows stay on the workers, and summaries come back."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import Any
+
+from logitd.errors import Unavailable
+from logitd.training.shards import S, Shards, T, U
+
+_FAN_IN = 16
+_TASKS_PER_THREAD = 4
+_PARTS_PER_TASK = 16
+_PATIENCE_SECONDS = 10
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """A Dask client. A cluster that is out of reach, or lost midway, is `Unavailable`."""
+    try:
+        import distributed
+    except ImportError:
+        detail = "LOGITD_DASK_ADDRESS is set, and Dask is not installed. Install logitd[dask]."
+        raise Unavailable("missing_extra", detail) from None
+    from concurrent.futures import CancelledError
+
+    def unreachable(what: str) -> Unavailable:
+        advice = "Check `dask scheduler`, `dask worker` and LOGITD_DASK_ADDRESS, then train again."
+        return Unavailable("cluster_unavailable", f"The Dask {what}. {advice}")
+
+    try:
+        client = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise unreachable("scheduler does not answer") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+            yield client
+        except TimeoutError:
+            raise unreachable("cluster has no worker") from None
+        except (CancelledError, distributed.comm.CommClosedError):
+            raise unreachable("scheduler was lost during the fit") from None
+        except distributed.KilledWorker:
+            raise unreachable("workers died on this table, perhaps for lack of memory") from None
+
+
+class ClusterShards(Shards[T]):
+    """Each future holds a few shards. Dask remakes those of a lost worker from the files."""
+
+    def __init__(self, client: Any, bundles: list[Any]) -> None:
+        self._client = client
+        self._bundles = bundles
+
+    @staticmethod
+    def of(client: Any, shards: Sequence[T]) -> "ClusterShards[T]":
+        tasks = _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
+        size = min(-(-len(shards) // tasks), _PARTS_PER_TASK)
+        bundles: list[Any] = [
+            partial(list, shards[at : at + size]) for at in range(0, len(shards), size)
+        ]
+        return ClusterShards(client, client.map(operator.call, bundles, pure=False))
+
+    def map(self, function: Callable[[T], U]) -> Shards[U]:
+        bundles = self._client.map(partial(_map, function), self._bundles, pure=False)
+        self._bundles = []
+        return ClusterShards(self._client, bundles)
+
+    def sum(self, function: Callable[[T], S]) -> S:
+        sums = self._client.map(partial(_sum, function), self._bundles, pure=False)
+        while len(sums) > _FAN_IN:
+            sums = [
+                self._client.submit(reduce, operator.add, sums[at : at + _FAN_IN], pure=False)
+                for at in range(0, len(sums), _FAN_IN)
+            ]
+        total: S = reduce(operator.add, self._client.gather(sums))
+        return total
+
+
+def _map(function: Callable[[T], U], bundle: list[T]) -> list[U]:
+    return [function(shard) for shard in bundle]
+
+
+def _sum(function: Callable[[T], S], bundle: list[T]) -> S:
+    return reduce(operator.add, map(function, bundle))

@@ -1,0 +1,28 @@
+"""How the training rows were spread, for drift to be measured against."""
+
+import numpy as np
+
+from logitd.scoring.batch import Floats
+from logitd.scoring.model import Histogram
+
+_BINS = 10
+_ROWS_PER_BIN = 20
+
+
+def histogram(values: Floats, weights: Floats, centre: float = 0, scale: float = 1) -> Histogram:
+    """Bins of about equal weight over `centre + scale * values`.
+
+    An edge lies midway between two values, so that rounding moves no value across it. A value
+    that fills a bin alone has an edge on each side, so that movement away from it shows.
+    """
+    distinct, places = np.unique(values, return_inverse=True)
+    below = np.cumsum(np.bincount(places, weights)) / weights.sum()
+    bins = int(np.clip(len(values) // _ROWS_PER_BIN, 2, _BINS))
+    ends = np.searchsorted(below, np.arange(1, bins) / bins)
+    heavy = np.flatnonzero(np.diff(below, prepend=0) > 1 / bins)
+    ends = np.unique(np.concatenate([ends, heavy, heavy - 1]))
+    ends = ends[(ends >= 0) & (ends < len(distinct) - 1)]
+    return Histogram(
+        edges=(centre + scale * (distinct[ends] + distinct[ends + 1]) / 2).tolist(),
+        shares=np.diff(below[ends], prepend=0, append=1).clip(0, 1).round(6).tolist(),
+    )

@@ -1,0 +1,1 @@
+"""HTTP: the Flask app, and the fast lane in front of it."""

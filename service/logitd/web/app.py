@@ -1,0 +1,100 @@
+"""The Flask app. It is complete under any WSGI server."""
+
+import re
+import time
+from contextlib import ExitStack
+from functools import cache
+
+from flask import Flask, Response, g, request
+from werkzeug.exceptions import (
+    ClientDisconnected,
+    HTTPException,
+    MethodNotAllowed,
+    RequestEntityTooLarge,
+)
+from werkzeug.routing import Rule
+
+from logitd.errors import Problem, Unreadable, quote
+from logitd.settings import Settings
+from logitd.tables.files import too_large
+from logitd.web import pages, protocols, reference
+from logitd.web.calls import Call, Reply
+from logitd.web.context import service
+from logitd.web.policy import Policy, policy_of
+from logitd.web.routes import exchange, models, operations, predictions, releases, training
+from logitd.web.service import Service
+
+_API = (predictions, training, models, releases, exchange, operations)
+
+
+class App(Flask):
+    def policy(self, rule: Rule | None) -> Policy:
+        return policy_of(rule and self.view_functions[rule.endpoint])
+
+
+def create_app(settings: Settings | None = None) -> App:
+    settings = settings or Settings()
+    app = App(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = int(settings.max_upload_bytes)
+    app.url_map.merge_slashes = False
+    app.extensions["logitd"] = Service(settings)
+    for module in (*_API, protocols, reference, pages):
+        app.register_blueprint(module.blueprint)
+
+    @app.before_request
+    def admit() -> None:
+        g.started, g.cleanup, g.policy = (
+            time.perf_counter(),
+            ExitStack(),
+            app.policy(request.url_rule),
+        )
+        headers = {k.lower().encode("latin-1"): v.encode("latin-1") for k, v in request.headers}
+        g.call = Call(request.method, headers, request.query_string, request.remote_addr)
+        g.request_id = service().request_id(g.call)
+        service().guard.check(g.call, g.policy.access)
+
+    app.register_error_handler(Exception, _refuse)
+    app.after_request(_finish)
+    app.teardown_request(lambda _: g.pop("cleanup", ExitStack()).close())
+    return app
+
+
+def route_label(rule: Rule | None) -> str:
+    return _braced(rule.rule) if rule else "unmatched"
+
+
+@cache
+def _braced(pattern: str) -> str:
+    return re.sub(r"<(?:[^>]*:)?(\w+)>", r"{\1}", pattern)
+
+
+def cut_off() -> Unreadable:
+    return Unreadable(
+        "incomplete_upload", "The body was cut off, so nothing was stored. Send it again."
+    )
+
+
+def _refuse(error: Exception) -> Reply:
+    if isinstance(error, RequestEntityTooLarge):
+        error = too_large(service().settings.max_upload_bytes)
+    elif isinstance(error, ClientDisconnected):
+        error = cut_off()
+    if not isinstance(error, HTTPException):
+        return service().refusal(error, g.policy, g.request_id)
+    status, detail, headers = error.code or 500, error.description or "", []
+    if isinstance(error, MethodNotAllowed):
+        allowed = ", ".join(sorted(error.valid_methods or ()))
+        detail, headers = f"This path takes {allowed}.", [(b"allow", allowed.encode())]
+    elif status == 404:
+        detail = f"There is no route {quote(request.path)}. /docs lists them."
+    reply: Reply = g.policy.on_error(Problem(error.name.lower().replace(" ", "_"), detail), status)
+    reply.headers += headers
+    return reply
+
+
+def _finish(response: Response) -> Response:
+    response.headers["X-Request-Id"] = g.request_id.decode()
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    route, routine = route_label(request.url_rule), g.policy.quick is not None
+    service().record(g.call, route, response.status_code, g.started, g.request_id, routine)
+    return response

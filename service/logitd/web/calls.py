@@ -1,0 +1,104 @@
+"""A request and its answer, in the form that Flask and the fast lane both can make and send."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from http import HTTPStatus
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from logitd import errors
+from logitd.documents import dump_json
+from logitd.errors import Problem
+from logitd.options import OptionsT, from_query
+
+Headers = list[tuple[bytes, bytes]]
+
+_STATUSES = {
+    errors.Unreadable: 400,
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.Invalid: 422,
+    errors.Busy: 429,
+    errors.Unavailable: 503,
+    errors.DiskFull: 507,
+}
+
+
+class Call(NamedTuple):
+    method: str
+    headers: dict[bytes, bytes]
+    """By lower-case name."""
+    query: bytes
+    client: str | None
+
+    def options(self, kind: type[OptionsT]) -> OptionsT:
+        """The query, which may hold no other names than those of `kind`."""
+        options: OptionsT = _options(kind, self.query)
+        return options
+
+
+@lru_cache(64)
+def _options(kind: type[OptionsT], query: bytes) -> Any:
+    return from_query(kind, parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
+
+
+@dataclass(slots=True)
+class Reply:
+    status: int
+    body: bytes
+    headers: Headers
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        """A reply is a WSGI app, so a Flask view can return one."""
+        length = [("Content-Length", str(len(self.body)))] if self.body else []
+        status = f"{self.status} {HTTPStatus(self.status).phrase}"
+        start_response(status, as_text(self.headers) + length)
+        return [self.body]
+
+
+def as_text(headers: Headers) -> list[tuple[str, str]]:
+    return [(name.decode().title(), value.decode()) for name, value in headers]
+
+
+def json_reply(document: object, status: int = 200, headers: Headers | None = None) -> Reply:
+    return Reply(
+        status,
+        dump_json(document) + b"\n",
+        [(b"content-type", b"application/json"), *(headers or ())],
+    )
+
+
+def no_content() -> Reply:
+    return Reply(204, b"", [])
+
+
+def status_of(problem: Problem) -> int:
+    return _STATUSES.get(type(problem), 500)
+
+
+def problem_document(problem: Problem, status: int) -> dict[str, Any]:
+    """RFC 9457. With no `type`, the title is the status's own name."""
+    document = {"status": status, "title": HTTPStatus(status).phrase, "code": problem.code}
+    return (
+        document
+        | {"detail": problem.detail}
+        | ({"errors": problem.errors} if problem.errors else {})
+    )
+
+
+def problem_headers(status: int) -> Headers:
+    if status == 401:
+        return [(b"www-authenticate", b'Bearer realm="logitd"')]
+    return [(b"retry-after", b"1")] if status in (429, 503) else []
+
+
+def problem_reply(problem: Problem, status: int) -> Reply:
+    body = dump_json(problem_document(problem, status)) + b"\n"
+    return Reply(
+        status, body, [(b"content-type", b"application/problem+json"), *problem_headers(status)]
+    )

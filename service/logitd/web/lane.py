@@ -1,0 +1,100 @@
+"""The ASGI app. It answers small predictions and probes on the event loop, and bridges the rest.
+
+The lane is transport only. Routes, access, scoring, errors and metrics are the Flask app's own.
+"""
+
+import asyncio
+import time
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from werkzeug.exceptions import HTTPException
+
+from logitd.errors import Problem
+from logitd.web.access import Access
+from logitd.web.app import App, route_label
+from logitd.web.bridge import SMALL_BODY_BYTES, Bridge, Receive, Scope, Send, next_piece
+from logitd.web.calls import Call, Reply
+from logitd.web.policy import Policy
+from logitd.web.service import Service
+
+
+class _Route(NamedTuple):
+    label: str
+    policy: Policy
+    values: dict[str, Any]
+
+
+class Lane:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._service: Service = app.extensions["logitd"]
+        self._bridge = Bridge(app, self._service.settings)
+        self._urls = app.url_map.bind("")
+        self._route = lru_cache(1024)(self._match)
+        self._quick_bytes = min(SMALL_BODY_BYTES, self._service.settings.max_upload_bytes)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._live(receive, send)
+        started, service, client = time.perf_counter(), self._service, scope.get("client")
+        call = Call(
+            scope["method"], dict(scope["headers"]), scope["query_string"], client and client[0]
+        )
+        label, policy, values = self._route(call.method, scope["path"])
+        request_id = service.request_id(call)
+        try:
+            reply, body = None, None
+            if policy.quick and self._is_small(call):
+                service.guard.check(call, policy.access)
+                body, more = await next_piece(receive, None)
+                while more:
+                    piece, more = await next_piece(receive, service.settings.stall_seconds)
+                    body += piece
+                reply = policy.quick(service, call, body, **values)
+            elif not self._admits(call, policy):
+                body = b""  # Flask refuses it in the route's own way, and nothing is spooled
+            if reply is None:
+                return await self._bridge(scope, receive, send, body, policy.access is Access.OPEN)
+        except Exception as error:
+            reply = service.refusal(error, policy, request_id)
+        service.record(call, label, reply.status, started, request_id, routine=True)
+        await _send(reply, request_id, send)
+        return None
+
+    def _match(self, method: str, path: str) -> _Route:
+        try:
+            rule, values = self._urls.match(path, method, return_rule=True)
+        except HTTPException:
+            rule, values = None, {}
+        policy = self._app.policy(rule) if method != "OPTIONS" else Policy()
+        return _Route(route_label(rule), policy, dict(values))
+
+    def _is_small(self, call: Call) -> bool:
+        headers = call.headers
+        plain = b"content-encoding" not in headers and b"transfer-encoding" not in headers
+        return plain and int(headers.get(b"content-length", 0)) <= self._quick_bytes
+
+    def _admits(self, call: Call, policy: Policy) -> bool:
+        try:
+            self._service.guard.check(call, policy.access)
+        except Problem:
+            return False
+        return True
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        await receive()
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+        await asyncio.to_thread(self._service.close)
+        await send({"type": "lifespan.shutdown.complete"})
+
+
+async def _send(reply: Reply, request_id: bytes, send: Send) -> None:
+    headers = [
+        *reply.headers,
+        (b"content-length", b"%d" % len(reply.body)),
+        (b"x-request-id", request_id),
+    ]
+    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+    await send({"type": "http.response.body", "body": reply.body})

@@ -1,0 +1,5 @@
+"""The API reference."""
+
+from flask import Blueprint
+
+blueprint = Blueprint("reference", __name__)

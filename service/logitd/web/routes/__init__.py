@@ -1,0 +1,1 @@
+"""Each route parses, makes one call and serialises."""

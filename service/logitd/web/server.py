@@ -1,0 +1,84 @@
+"""Running the service under gunicorn."""
+
+import contextlib
+import gc
+import logging
+import resource
+import sys
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
+from pydantic import SecretStr
+from uvicorn_worker import UvicornWorker
+
+from logitd.monitoring.logs import JsonFormatter, log_as_json
+from logitd.monitoring.metrics import reset_metrics
+from logitd.settings import Settings
+from logitd.web.access import is_loopback, stored_token
+from logitd.web.app import create_app
+from logitd.web.lane import Lane
+
+_GRACE_SECONDS = 30
+
+
+class Worker(UvicornWorker):  # type: ignore[misc]
+    CONFIG_KWARGS = {
+        "loop": "uvloop",
+        "http": "httptools",
+        "ws": "none",
+        "lifespan": "on",
+        "access_log": False,
+        "server_header": False,
+        "proxy_headers": False,  # the guard must see the true peer
+        "timeout_graceful_shutdown": _GRACE_SECONDS - 5,
+    }
+
+
+class JsonLogger(Logger):  # type: ignore[misc]
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        for handler in self.error_log.handlers:
+            handler.setFormatter(JsonFormatter())
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        super().__init__()
+
+    def load_config(self) -> None:
+        host = self._settings.host
+        config = {
+            "bind": f"[{host}]:{self._settings.port}"
+            if ":" in host
+            else f"{host}:{self._settings.port}",
+            "workers": self._settings.workers,
+            "worker_class": Worker,
+            "logger_class": JsonLogger,
+            "graceful_timeout": _GRACE_SECONDS,
+            "keepalive": 75,  # longer than a load balancer's, so that it is the one to hang up
+            "control_socket_disable": True,
+            "proc_name": "logitd",
+            "when_ready": lambda _: reset_metrics(self._settings),
+        }
+        for name, value in config.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Lane:
+        lane = Lane(create_app(self._settings))
+        gc.freeze()  # a large batch sets off collections, which need not walk the libraries
+        sys.setswitchinterval(0.001)  # so that the event loop never waits long behind a thread
+        return lane
+
+
+def serve(settings: Settings) -> None:
+    log_as_json()
+    if settings.token is None and (settings.predict_token or not is_loopback(settings.host)):
+        path = settings.state_dir / "token"
+        settings = settings.model_copy(update={"token": SecretStr(stored_token(path))})
+        logging.getLogger(__name__).info("LOGITD_TOKEN is not set, so the token is in %s", path)
+    with contextlib.suppress(ValueError, OSError):  # each idle connection holds a descriptor
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    Server(settings).run()

@@ -1,0 +1,115 @@
+"""The parts of one serving process, and what it does around every request."""
+
+import itertools
+import logging
+import re
+import secrets
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from logitd.errors import Problem, as_problem
+from logitd.jobs.processes import Runners
+from logitd.jobs.queue import Jobs
+from logitd.monitoring.drift import Drift
+from logitd.monitoring.metrics import Metrics
+from logitd.options import Options
+from logitd.registry.store import Store
+from logitd.scoring.version import Version
+from logitd.settings import Settings
+from logitd.web.access import Guard
+from logitd.web.calls import Call, Reply, status_of
+from logitd.web.policy import Policy
+
+log = logging.getLogger("logitd")
+_REQUEST_ID = re.compile(rb"[A-Za-z0-9_.:=/+-]{1,128}")
+_METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
+_FILES_AT_ONCE = 2
+_TIDY_SECONDS = 30
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.guard = Guard(settings)
+        with suppress(OSError):
+            settings.registry.mkdir(parents=True, exist_ok=True)
+        self.store = Store(settings.registry, settings.cached_versions)
+        self.metrics = Metrics(settings)
+        self.drift = Drift(settings.state_dir)
+        self._runners = Runners(settings)
+        self.jobs = Jobs(settings, self.store, self._runners, self.metrics.count_training)
+        self._file_turns = threading.Semaphore(_FILES_AT_ONCE)
+        self._id_format = secrets.token_hex(6).encode() + b"-%x"
+        self._ids = itertools.count(1)
+        self._closing = threading.Event()
+        self._upkeep = threading.Thread(target=self._keep_up, daemon=True)
+        self._upkeep.start()
+
+    def run_on_file(
+        self, task: str, upload: Path, version: Version, options: Options, **more: Any
+    ) -> Any:
+        """Have a runner process read a table, so that this one stays free for single rows."""
+        query = options.model_dump(exclude_unset=True)
+        arguments = {
+            "upload": upload,
+            "name": version.model,
+            "version": version.version,
+            "query": query,
+        }
+        with self._file_turns:
+            return self._runners.run(task, arguments | more)
+
+    def request_id(self, call: Call) -> bytes:
+        """The caller's own, if it is plain enough to repeat."""
+        given = call.headers.get(b"x-request-id")
+        return (
+            given if given and _REQUEST_ID.fullmatch(given) else self._id_format % next(self._ids)
+        )
+
+    def refusal(self, error: Exception, policy: Policy, request_id: bytes) -> Reply:
+        problem = as_problem(error)
+        if not isinstance(error, Problem):
+            fields = {"request_id": request_id.decode()}
+            log.error("request failed", exc_info=error, extra={"fields": fields})
+        return policy.on_error(problem, status_of(problem))
+
+    def record(
+        self, call: Call, route: str, status: int, started: float, request_id: bytes, routine: bool
+    ) -> None:
+        """Count and log a request. `route` is its pattern: the path and query may hold values."""
+        seconds = time.perf_counter() - started
+        method = call.method if call.method in _METHODS else "other"
+        self.metrics.count_request(route, method, status, seconds)
+        if not routine or status >= 400 or self.settings.log_predictions:
+            fields = {"request_id": request_id.decode(), "method": method, "route": route}
+            log.info(
+                "request",
+                extra={"fields": fields | {"status": status, "seconds": round(seconds, 6)}},
+            )
+
+    def close(self) -> None:
+        """Stop the runners. Their jobs fail as interrupted, and say so."""
+        self._runners.close()
+        self._closing.set()
+        self._upkeep.join()
+        self.drift.flush()
+
+    def _keep_up(self) -> None:
+        for second in itertools.count():
+            try:
+                self.drift.flush()
+                if (
+                    second % min(_TIDY_SECONDS, max(self.settings.job_retention_seconds // 1, 1))
+                    == 0
+                ):
+                    with suppress(OSError):
+                        self.jobs.tidy()
+                if second % 3600 == 60:
+                    self.drift.tidy()
+            except Exception:
+                log.exception("upkeep failed")
+            if self._closing.wait(1):
+                return

@@ -1,0 +1,116 @@
+"""A request's body, out of its multipart wrapping and its compression."""
+
+import io
+import tempfile
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from flask import g, request
+from werkzeug.formparser import FormDataParser
+
+from logitd.documents import parse_json
+from logitd.errors import Invalid, Unreadable, listing, quote
+from logitd.jobs.scratch import Scratch
+from logitd.options import OptionsT, from_query
+from logitd.settings import Settings
+from logitd.tables import files
+
+IN_MEMORY_BYTES = 4 * 2**20
+SPOOLED = "logitd.spooled"
+"""The key, in the WSGI environ, of a body that the server has put on disk already."""
+
+
+class Upload:
+    """In memory if it is small, else in a scratch directory that lasts as long as the request."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.content: bytes | None = None
+        """The body, if it is small."""
+        self._fields: list[tuple[str, str]] = []
+        self._path: Path | None = None
+
+        encoding = (request.content_encoding or "identity").lower()
+        if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
+            detail = f"Content-Encoding {quote(encoding)} is not known here. Use gzip, or none."
+            raise Unreadable("invalid_compression", detail)
+        multipart = request.mimetype == "multipart/form-data"
+        if encoding == "identity" and not multipart and SPOOLED in request.environ:
+            self._path = request.environ[SPOOLED]
+        elif multipart:  # the reader unpacks a file that is gzipped inside the form
+            with self._file_field() as file:
+                self._keep(files.chunks(file))
+        else:
+            unpack = {"identity": files.chunks, "deflate": files.inflate}.get(
+                encoding, files.gunzip
+            )
+            self._keep(unpack(request.stream))
+
+    @property
+    def path(self) -> Path:
+        if self._path is None:
+            self._path = Path(files.write_scratch([self.content or b""], self._scratch))
+        return self._path
+
+    def options(self, kind: type[OptionsT]) -> OptionsT:
+        """Those of the query, and of a multipart body's other fields."""
+        return from_query(kind, [*request.args.items(multi=True), *self._fields])
+
+    def read(self) -> bytes:
+        """The whole body, for a format that cannot be streamed."""
+        limit = self._settings.max_document_bytes
+        if self.content is None and self.path.stat().st_size > limit:
+            raise files.too_large(limit, setting="MAX_DOCUMENT_BYTES")
+        return self.path.read_bytes() if self.content is None else self.content
+
+    def json_object(self) -> dict[str, Any]:
+        """An empty body is an empty object."""
+        document = parse_json(self.read().removeprefix(b"\xef\xbb\xbf").strip() or b"{}")
+        if not isinstance(document, dict):
+            raise Invalid(
+                "invalid_request", f"The body must be a JSON object, not {quote(document)}."
+            )
+        return document
+
+    @cached_property
+    def _scratch(self) -> Path:
+        scratch: Scratch = g.cleanup.enter_context(Scratch(self._settings.state_dir))
+        return scratch.path
+
+    def _keep(self, pieces: Iterable[bytes]) -> None:
+        head, rest, limit = io.BytesIO(), iter(pieces), self._settings.max_upload_bytes
+        for piece in rest:
+            head.write(piece)
+            if head.tell() > min(IN_MEMORY_BYTES, limit):
+                whole = chain([head.getvalue()], rest)
+                self._path = Path(files.write_scratch(whole, self._scratch, limit))
+                return
+        self.content = head.getvalue()
+
+    def _file_field(self) -> IO[bytes]:
+        def spool(*_: Any, **__: Any) -> IO[bytes]:
+            file: IO[bytes] = g.cleanup.enter_context(tempfile.TemporaryFile(dir=self._scratch))  # noqa: SIM115
+            return file
+
+        parser = FormDataParser(
+            spool, max_form_memory_size=IN_MEMORY_BYTES, max_form_parts=100, silent=False
+        )
+        try:
+            _, form, uploads = parser.parse(
+                request.stream, request.mimetype, None, request.mimetype_params
+            )
+        except ValueError:
+            raise Unreadable(
+                "invalid_multipart", "The multipart body is cut off or malformed."
+            ) from None
+        if list(uploads) != ["file"] or len(uploads.getlist("file")) > 1:
+            raise Unreadable(
+                "invalid_multipart",
+                "Send one table, in the field named file, as curl -F file=@table.csv does. "
+                f"The body has {listing([*uploads, *form]) or 'no field'}.",
+            )
+        self._fields = list(form.items(multi=True))
+        return uploads["file"].stream

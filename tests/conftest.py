@@ -1,0 +1,17 @@
+import pytest
+from hypothesis import settings
+
+from tests.servers import Server
+from tests.tables import PEOPLE, as_csv, customers
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A server with two workers and no token, which holds the models `people` and `customers`."""
+    with Server(tmp_path_factory.mktemp("server")) as running:
+        running.train(PEOPLE, "people", target="sex")
+        running.train(as_csv(customers()), "customers", target="left")
+        yield running

@@ -1,0 +1,147 @@
+"""A real `logitd serve`, and short ways to call it."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+import requests
+
+_names = itertools.count(1)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(check, seconds=20):
+    """The first true result of `check`."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(requests.ConnectionError):
+            if result := check():
+                return result
+        time.sleep(0.02)
+    raise AssertionError(f"still not true after {seconds} seconds")
+
+
+def new_name():
+    return f"m{next(_names)}"
+
+
+def ok(response, status=200):
+    assert response.status_code == status, response.text
+    return response.json()
+
+
+def refused(response, status, code=None):
+    """The detail of an error, which must have the one shape that all errors have."""
+    problem = ok(response, status)
+    assert response.headers["Content-Type"] == "application/problem+json"
+    assert problem["status"] == status
+    assert problem["title"]
+    assert problem["code"] == (code or problem["code"])
+    return problem["detail"]
+
+
+class Server:
+    def __init__(self, home, workers=2, prefix=(), **settings):
+        """`settings` become LOGITD_* variables. `prefix` is a command to run the server under."""
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.registry = settings.pop("registry", home / "models")
+        self.state_dir = settings.pop("state_dir", home / "state")
+        self.log = home / f"server-{self.port}.log"
+        self.token = settings.get("token")
+        self.workers = workers
+        self._prefix = prefix
+        settings |= {"port": self.port, "workers": workers}
+        settings |= {"registry": self.registry, "state_dir": self.state_dir}
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("LOGITD_")}
+        self.environment |= {f"LOGITD_{name.upper()}": str(x) for name, x in settings.items()}
+
+    def start(self):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*self._prefix, sys.executable, "-m", "logitd", "serve"],
+                env=self.environment,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        eventually(lambda: self.process.poll() is not None or self.get("/healthz").ok, 60)
+        assert self.process.poll() is None, self.log.read_text()
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        try:
+            self.process.wait(40)
+        finally:
+            self.kill()
+
+    def kill(self):
+        """kill -9 the master and its workers. Runners are left to notice by themselves."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def runners(self):
+        workers = psutil.Process(self.process.pid).children()
+        return [runner for worker in workers for runner in worker.children()]
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def request(self, method, path, headers=None, **arguments):
+        """Each request has a new connection, so that any worker may get it."""
+        own = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        headers = own | (headers or {})
+        return requests.request(method, self.url + path, headers=headers, timeout=120, **arguments)
+
+    def get(self, path, **arguments):
+        return self.request("GET", path, **arguments)
+
+    def post(self, path, data=None, **arguments):
+        data = data.encode() if isinstance(data, str) else data
+        return self.request("POST", path, data=data, **arguments)
+
+    def put(self, path, **arguments):
+        return self.request("PUT", path, **arguments)
+
+    def delete(self, path, **arguments):
+        return self.request("DELETE", path, **arguments)
+
+    def try_train(self, table, name=None, headers=None, **options):
+        path = f"/models/{name or new_name()}/train"
+        return self.post(path, table, params=options, headers=headers)
+
+    def train(self, table, name=None, **options):
+        """The version document."""
+        return ok(self.try_train(table, name, **options), 201)
+
+    def try_predict(self, name, features, **options):
+        return self.post(f"/models/{name}/predict", json={"features": features}, params=options)
+
+    def predict(self, name, features, **options):
+        return ok(self.try_predict(name, features, **options))
+
+
+def program(name, *places):
+    """The path of a program that a test drives. Without it the test skips, but in CI it fails."""
+    path = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, places)]))
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return path

@@ -1,0 +1,54 @@
+"""Tables to test with."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PEOPLE = (ROOT / "examples/people.csv").read_bytes()
+PERSON = {"age": 34, "weight": 81, "height": 183}
+REAL_DATA = ROOT.parent / "shared/data"
+
+
+def real(name):
+    """A public table. Their licences vary, so they are kept outside the project."""
+    if not REAL_DATA.is_dir():
+        pytest.skip("the folder of real tables is absent")
+    return (REAL_DATA / name).read_bytes()
+
+
+def customers(rows=600, seed=0, gaps=True):
+    """Two numbers and two categories, with missing values in one of each, and the target `left`."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "months": random.integers(1, 72, rows),
+            "spend": random.gamma(4, 400, rows).round(2),
+            "plan": random.choice(["basic", "plus", "Für Profis"], rows),
+            "paper": random.choice(["yes", "no"], rows),
+        }
+    )
+    log_odds = 0.3 - 0.04 * frame.months + 0.0006 * frame.spend - (frame.plan == "plus")
+    log_odds += 0.5 * (frame.paper == "yes")
+    frame["left"] = np.where(random.random(rows) < 1 / (1 + np.exp(-log_odds)), "yes", "no")
+    if gaps:
+        frame.loc[random.random(rows) < 0.08, "spend"] = None
+        frame.loc[random.random(rows) < 0.08, "plan"] = None
+    return frame
+
+
+CUSTOMER = {"months": 12, "spend": 900.5, "plan": "plus", "paper": "no"}
+
+
+def as_csv(frame, **arguments):
+    return frame.to_csv(index=False, **arguments).encode()
+
+
+def as_rows(frame):
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def estimates(document):
+    return {entry["term"]: entry["estimate"] for entry in document["coefficients"]}
