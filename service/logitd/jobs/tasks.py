@@ -17,10 +17,12 @@ from logitd.registry.store import Store
 from logitd.scoring.answers import answer_request, open_request
 from logitd.scoring.names import find_columns
 from logitd.scoring.scorer import Scorer
+from logitd.scoring.spelling import Missing
 from logitd.scoring.version import Draft, Evaluation
 from logitd.settings import Settings
 from logitd.tables.formats import Content, identify, open_table
 from logitd.tables.predictions import Scored, TableScorer, write_csv, write_json
+from logitd.tables.preview import ColumnPreview, preview
 from logitd.tables.sources import find_sources, open_sources
 from logitd.tables.table import Expectation, Table
 from logitd.training import cluster
@@ -103,6 +105,11 @@ class Tasks:
                 (write_json if as_json else write_csv)(watched(parts), options, file)
         self._drift.flush()
         return {"path": str(answer), "is_json": as_json, "scored": scored}
+
+    def preview(self, upload: str, query: dict[str, Any]) -> list[ColumnPreview]:
+        options = parse(TrainOptions, query)
+        table = open_table(self._identify(upload), self._expect(options, []))
+        return preview(table, Missing(options.na_values))
 
     def _table_to_score(self, content: Content, scorer: Scorer, options: PredictOptions) -> Table:
         on_unknown = options.on_unknown or scorer.version.on_unknown

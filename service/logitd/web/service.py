@@ -49,16 +49,12 @@ class Service:
         self._upkeep.start()
 
     def run_on_file(
-        self, task: str, upload: Path, version: Version, options: Options, **more: Any
+        self, task: str, upload: Path, version: Version | None, options: Options, **more: Any
     ) -> Any:
         """Have a runner process read a table, so that this one stays free for single rows."""
-        query = options.model_dump(exclude_unset=True)
-        arguments = {
-            "upload": upload,
-            "name": version.model,
-            "version": version.version,
-            "query": query,
-        }
+        arguments = {"upload": upload, "query": options.model_dump(exclude_unset=True)}
+        if version:
+            more |= {"name": version.model, "version": version.version}
         with self._file_turns:
             return self._runners.run(task, arguments | more)
 
