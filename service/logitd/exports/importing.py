@@ -1,0 +1,110 @@
+"""Reading a JSON export or a description, and refusing what cannot be trusted to score."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from logitd.errors import Fault, Invalid, TooLarge, listing, quote
+from logitd.exports.description import Check, Description
+from logitd.exports.translation import translate
+from logitd.registry.sealing import BrokenSeal, NewerFormat, unseal
+from logitd.scoring.scorer import Scorer
+from logitd.scoring.version import Draft, Version
+
+TOLERANCE = 1e-9
+WHAT_TO_SEND = (
+    "Send the file from GET /models/{name}/export, or a description with target, positive, "
+    "negative, features, intercept and coefficients."
+)
+
+
+def read_model(document: dict[str, Any], max_terms: int) -> Draft:
+    try:
+        if document.keys() & {"checksum", "document"}:
+            draft, checks = _exported(document), []
+        else:
+            description = _description(document)
+            draft, checks = translate(description), description.checks
+    except ValidationError as error:
+        faults = list({f["column"]: f for f in map(_fault, error.errors()[:20])}.values())
+        raise Invalid("invalid_model", " ".join(f["message"] for f in faults), faults) from None
+    _check_size(draft, max_terms)
+    _reproduce(draft, checks)
+    return draft
+
+
+def _exported(sealed: dict[str, Any]) -> Draft:
+    try:
+        content = unseal(sealed)
+    except NewerFormat as error:
+        raise Invalid("newer_format", f"The export {error}. Upgrade logitd.") from None
+    except BrokenSeal as error:
+        detail = f"The export {error}, so it was edited or damaged. Export it again."
+        raise Invalid("corrupt_export", detail) from None
+    return Draft.model_validate(content)
+
+
+def _description(document: dict[str, Any]) -> Description:
+    if "baseline" in document and "terms" in document:
+        raise Invalid("invalid_model", f"This is a version document, not an export. {WHAT_TO_SEND}")
+    if not document.keys() & Description.model_fields.keys():
+        sent = listing(document) or "no field"
+        raise Invalid("invalid_model", f"The body has {sent}. {WHAT_TO_SEND}")
+    return Description.model_validate(document)
+
+
+def _fault(entry: Mapping[str, Any]) -> Fault:
+    steps, message = list(entry["loc"]), entry["msg"].removeprefix("Value error, ")
+    if steps and steps[-1] in ("str", "bool", "int", "float"):  # one try of each kind of value
+        steps, message = steps[:-1], "must be text, a finite number, true or false"
+    field = "".join(map(_step, steps)).removeprefix(".")
+    message = {"missing": "is required", "extra_forbidden": "is not a known field"}.get(
+        entry["type"], message
+    )
+    return {"column": field or None, "message": f"{field or 'The model'}: {message}."}
+
+
+def _step(key: str | int) -> str:
+    plain = isinstance(key, str) and key.isidentifier() and len(key) < 80
+    return f".{key}" if plain else f"[{quote(key)}]"
+
+
+def _check_size(draft: Draft, max_terms: int) -> None:
+    """An input or a level takes room even if it has no term."""
+    room = sum(1 if f.type == "number" else max(len(f.levels) - 1, 1) for f in draft.features)
+    if (terms := max(room, len(draft.terms))) > max_terms:
+        raise TooLarge(
+            "too_many_terms",
+            f"The model has {terms:,} terms, and the limit is {max_terms:,}. "
+            "Import a smaller one, or raise LOGITD_MAX_TERMS.",
+        )
+
+
+def _reproduce(draft: Draft, checks: list[Check]) -> None:
+    scorer = Scorer(Version.model_construct(**dict(draft)))
+    faults: list[Fault] = [
+        {"row": row, "column": None, "message": f"checks[{row}]: {message}"}
+        for row, check in enumerate(checks)
+        if (message := _discrepancy(scorer, check))
+    ]
+    if faults:
+        raise Invalid(
+            "check_failed",
+            f"{len(faults):,} of {len(checks):,} check rows are not reproduced, so nothing was "
+            f"stored. {faults[0]['message']}",
+            faults[:20],
+        )
+
+
+def _discrepancy(scorer: Scorer, check: Check) -> str | None:
+    try:
+        probability = scorer.score(check.features, scorer.version.on_unknown).probability
+    except Invalid as problem:
+        return problem.detail
+    if abs(probability - check.probability) <= TOLERANCE:
+        return None
+    return (
+        f"the description gives {probability!r}, not {check.probability!r}. See that the "
+        "coefficients are unscaled and unrounded, and that the probability is of `positive`."
+    )

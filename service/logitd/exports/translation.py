@@ -1,0 +1,154 @@
+"""From a description's intercept and fill values to a model's baseline and averages."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from logitd.errors import Invalid, listing, nearest, quote
+from logitd.exports.description import DescribedFeature, Description
+from logitd.scoring.model import OTHER, CategoryInput, Feature, NumberInput, Term
+from logitd.scoring.spelling import Levels, Missing, fold, level_key, spell, tidy_level
+from logitd.scoring.version import Coefficient, Draft, Note
+
+
+class _Input(NamedTuple):
+    feature: Feature
+    terms: list[Term]
+    average: float
+    """Its share of an average row's log-odds."""
+    filled: float
+    """Its share for the fill value."""
+
+
+def translate(description: Description) -> Draft:
+    _check_spellings(description)
+    given = _given_terms(description)
+    by_input: dict[str, list[Term]] = {feature.name: [] for feature in description.features}
+    for term in given:
+        by_input[term.input].append(term)
+    inputs = [
+        (_category if feature.levels else _number)(feature, by_input[feature.name])
+        for feature in description.features
+    ]
+    levels = Missing(level for feature in description.features for level in _levels(feature))
+    return Draft(
+        **description.model_dump(
+            include={"target", "positive", "negative", "threshold", "on_unknown", "description"}
+        ),
+        na_values=[text for text in description.na_values if not text or text not in levels],
+        features=[source.feature for source in inputs],
+        baseline=math.fsum([description.intercept, *(source.average for source in inputs)]),
+        terms=[term for source in inputs for term in _centred_terms(source)],
+        coefficients=[
+            Coefficient.of("(Intercept)", description.intercept),
+            *(Coefficient.of(term.label, term.weight) for term in given),
+        ],
+        notes=list(_notes(description)),
+    )
+
+
+def _fault(field: str, message: str) -> Invalid:
+    detail = f"{field}: {message}"
+    return Invalid("invalid_model", detail, [{"column": field, "message": detail}])
+
+
+def _levels(feature: DescribedFeature) -> list[str]:
+    return [spell(level) for level in feature.levels]
+
+
+def _check_spellings(description: Description) -> None:
+    """Names and levels match whatever their case and spacing, so no two may differ only there."""
+    names: set[str] = set()
+    for place, feature in enumerate(description.features):
+        if fold(feature.name) in names:
+            raise _fault(f"features[{place}].name", f"{quote(feature.name)} is listed twice.")
+        names.add(fold(feature.name))
+        seen: dict[str, str] = {}
+        for level in _levels(feature):
+            field = f"features[{place}].levels"
+            if not tidy_level(level):
+                term = quote(f"{feature.name}=(missing)")
+                raise _fault(field, f"a blank is a missing value. Give it the term {term}.")
+            if level_key(level) in seen:
+                pair = listing([seen[level_key(level)], level])
+                raise _fault(field, f"{pair} are one level of {quote(feature.name)}. Merge them.")
+            seen[level_key(level)] = level
+
+
+def _given_terms(description: Description) -> list[Term]:
+    """The term that each coefficient names, with its weight."""
+    possible: dict[str, list[Term]] = {}
+    for feature in description.features:
+        terms = [Term(input=feature.name, kind="level", level=x) for x in _levels(feature)]
+        terms = terms or [Term(input=feature.name, kind="value")]
+        for term in [*terms, Term(input=feature.name, kind="missing")]:
+            possible.setdefault(fold(term.label), []).append(term)
+    given = []
+    for label, weight in description.coefficients.items():
+        matches = possible.get(fold(label), [])
+        if not matches:
+            labels = [terms[0].label for terms in possible.values()]
+            meant = nearest(label, labels)
+            hint = f"Did you mean {quote(meant)}?" if meant else f"They are {listing(labels)}."
+            raise _fault("coefficients", f"{quote(label)} is no term of the features. {hint}")
+        if len(matches) > 1:
+            raise _fault("coefficients", f"{quote(label)} could be two terms. Rename one.")
+        given.append(matches[0].model_copy(update={"weight": weight}))
+    return given
+
+
+def _nullable(described: DescribedFeature, terms: list[Term]) -> bool:
+    return described.fill is not None or any(term.kind == "missing" for term in terms)
+
+
+def _number(described: DescribedFeature, terms: list[Term]) -> _Input:
+    weight = next((term.weight for term in terms if term.kind == "value"), None)
+    if weight is None:
+        raise _fault("coefficients", f"{quote(described.name)} has none. Give it one, even 0.")
+    fill = float(described.fill or 0)
+    mean = fill if described.mean is None else described.mean
+    feature = NumberInput(name=described.name, nullable=_nullable(described, terms), mean=mean)
+    return _Input(feature, terms, weight * mean, weight * fill)
+
+
+def _category(described: DescribedFeature, terms: list[Term]) -> _Input:
+    """How common the levels are is not known, so the average is over them all alike."""
+    levels = _levels(described)
+    by_level = {term.level: term.weight for term in terms if term.kind == "level"}
+    weights = [by_level.get(level, 0.0) for level in levels]
+    unweighted = [level for level in levels if level not in by_level]
+    feature = CategoryInput(
+        name=described.name,
+        nullable=_nullable(described, terms),
+        levels=levels,
+        shares=[1 / len(levels)] * len(levels),
+        reference=unweighted[0] if len(unweighted) == 1 else None,
+        pooled=OTHER in levels,
+    )
+    fill = None if described.fill is None else Levels(levels).find(described.fill)
+    average = math.fsum(weights) / len(levels)
+    return _Input(feature, terms, average, 0.0 if fill is None else weights[fill])
+
+
+def _centred_terms(source: _Input) -> Iterator[Term]:
+    """A model scores a missing value at the average, so its term makes up the way to the fill."""
+    yield from (term for term in source.terms if term.kind != "missing")
+    own = sum(term.weight for term in source.terms if term.kind == "missing")
+    if source.feature.nullable and (weight := own + source.filled - source.average):
+        yield Term(input=source.feature.name, kind="missing", weight=weight)
+
+
+def _notes(description: Description) -> Iterator[Note]:
+    checked = f"Check rows reproduced: {len(description.checks):,}."
+    yield Note(code="imported", message=f"Fitted elsewhere, so it has no metrics. {checked}")
+    for feature in description.features:
+        if feature.fill is not None:
+            message = f"A missing {quote(feature.name)} is filled in with {quote(feature.fill)}."
+            yield Note(code="filled", column=feature.name, message=message)
+    if bare := [
+        feature.name
+        for feature in description.features
+        if not feature.levels and feature.mean is None and feature.fill is None
+    ]:
+        message = f"Explanations and on_unknown=average take the mean of {listing(bare)} to be 0."
+        yield Note(code="no_mean", message=message)
