@@ -5,7 +5,9 @@ import enum
 import hmac
 import ipaddress
 import os
+import re
 import secrets
+import time
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -19,11 +21,39 @@ _FORWARDING = frozenset(
     b"x-real-ip cf-connecting-ip true-client-ip".split()
 )
 
+SESSION_SECONDS = 14 * 24 * 3600
+
 
 class Access(enum.Enum):
     OPEN = enum.auto()
     PREDICT = enum.auto()
     ADMIN = enum.auto()
+
+
+class Sessions:
+    """The cookie of a browser that has shown the token: an expiry time, signed with that token.
+
+    Nothing is stored, so every worker and replica accepts it, and a new token ends all sessions.
+    """
+
+    def __init__(self, token: bytes) -> None:
+        self._token = token
+        self.cookie = f"logitd-{self._sign(b'name')[:6].decode()}"
+        """Its name differs by token, because servers on two ports of a host share cookies."""
+        self._pattern = re.compile(rb"(?:^|;) *%b=([0-9]{1,12})\.(\w+)" % self.cookie.encode())
+
+    def issue(self) -> str:
+        expiry = b"%d" % (time.time() + SESSION_SECONDS)
+        return (expiry + b"." + self._sign(expiry)).decode()
+
+    def has(self, call: Call) -> bool:
+        return any(
+            hmac.compare_digest(signature, self._sign(expiry)) and int(expiry) > time.time()
+            for expiry, signature in self._pattern.findall(call.headers.get(b"cookie", b""))
+        )
+
+    def _sign(self, text: bytes) -> bytes:
+        return hmac.new(self._token, b"logitd session " + text, "sha256").hexdigest().encode()
 
 
 class Guard:
@@ -32,11 +62,13 @@ class Guard:
             token.get_secret_value().strip().encode() if token else None
             for token in (settings.token, settings.predict_token)
         )
+        self.needs_token = self._admin is not None or self._predict is not None
+        self.sessions = Sessions(self._admin) if self._admin else None
 
     def check(self, call: Call, needed: Access) -> None:
         if needed is Access.OPEN:
             return
-        if self._admin is None and self._predict is None:
+        if not self.needs_token:
             _require_local(call)
             return
         scheme, _, token = call.headers.get(b"authorization", b"").partition(b" ")
@@ -45,9 +77,22 @@ class Guard:
             if needed is Access.PREDICT or self._predict == self._admin:
                 return
             raise Forbidden("predict_only", "This token may only predict. Use LOGITD_TOKEN here.")
-        if not (self._admin and hmac.compare_digest(token, self._admin)):
-            fault = "The token is wrong" if token else "This server needs a token"
-            raise Unauthenticated("unauthorized", f"{fault}. Send Authorization: Bearer <token>.")
+        if self._admin and hmac.compare_digest(token, self._admin):
+            return
+        if not token and self.sessions and self.sessions.has(call):
+            require_same_site(call)
+            return
+        fault = "The token is wrong" if token else "This server needs a token"
+        raise Unauthenticated("unauthorized", f"{fault}. Send Authorization: Bearer <token>.")
+
+
+def require_same_site(call: Call) -> None:
+    if is_cross_site(call):
+        raise Forbidden(
+            "cross_site",
+            "This request was made by another site's page. Use this server's own pages, or send "
+            "a bearer token. A proxy in front of the server must pass the Host header on.",
+        )
 
 
 def _require_local(call: Call) -> None:

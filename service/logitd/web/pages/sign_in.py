@@ -1,0 +1,66 @@
+"""Trading the token for a cookie, and giving the cookie up."""
+
+import re
+
+from flask import Blueprint, redirect, request
+from werkzeug import Response
+
+from logitd.errors import Forbidden, Unauthenticated
+from logitd.web.access import SESSION_SECONDS, Access, require_same_site
+from logitd.web.calls import Reply
+from logitd.web.context import call, service
+from logitd.web.pages.rendering import is_https, page_error, render
+from logitd.web.policy import Policy
+
+blueprint = Blueprint("sign_in", __name__)
+_open = Policy(Access.OPEN, on_error=page_error)
+_OWN_PATH = re.compile(r"/(?!/)[^\\\x00-\x20\x7f]*")
+
+
+@blueprint.get("/ui/sign-in")
+@_open
+def form() -> Reply | Response:
+    if not service().guard.needs_token:
+        return redirect(_destination(), 303)
+    return render("sign_in", destination=_destination())
+
+
+@blueprint.post("/ui/sign-in")
+@_open
+def sign_in() -> Reply | Response:
+    require_same_site(call())
+    guard, token = service().guard, request.form.get("token", "")
+    try:
+        bearer = {b"authorization": b"Bearer " + token.encode()}
+        guard.check(call()._replace(headers=bearer), Access.ADMIN)
+    except Unauthenticated:
+        return render("sign_in", 401, destination=_destination(), fault="That is not the token.")
+    except Forbidden as problem:
+        return render("sign_in", 403, destination=_destination(), fault=problem.detail)
+    response = redirect(_destination(), 303)
+    if guard.sessions:
+        response.set_cookie(
+            guard.sessions.cookie,
+            guard.sessions.issue(),
+            max_age=SESSION_SECONDS,
+            secure=is_https(),
+            httponly=True,
+            samesite="Lax",
+        )
+    return response
+
+
+@blueprint.post("/ui/sign-out")
+@_open
+def sign_out() -> Response:
+    require_same_site(call())
+    response = redirect("/ui/sign-in", 303)
+    if sessions := service().guard.sessions:
+        response.delete_cookie(sessions.cookie, secure=is_https())
+    return response
+
+
+def _destination() -> str:
+    """Where the person was going, if that is on this server."""
+    wanted = request.values.get("next", "")
+    return wanted if _OWN_PATH.fullmatch(wanted) else "/"

@@ -1,0 +1,84 @@
+import time
+
+import pytest
+import requests
+
+from logitd.web.access import SESSION_SECONDS, Sessions
+from logitd.web.calls import Call
+from tests.servers import Server, refused
+from tests.tables import PEOPLE, PERSON
+
+TOKEN = "the full token"
+
+
+@pytest.fixture(scope="module")
+def locked(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("locked"), token=TOKEN, predict_token="lesser") as running:
+        running.train(PEOPLE, "people", target="sex")
+        yield running
+
+
+def sign_in(server, headers=None, **form):
+    url, form = f"{server.url}/ui/sign-in", {"token": TOKEN} | form
+    return requests.post(url, form, headers=headers, allow_redirects=False)
+
+
+def with_cookie(cookie):
+    return Call("GET", {b"cookie": cookie.encode()}, b"", None)
+
+
+def test_the_cookie_is_hidden_from_scripts_and_does_not_hold_the_token(locked):
+    cookie = sign_in(locked).headers["Set-Cookie"]
+    assert "HttpOnly" in cookie
+    assert "SameSite=Lax" in cookie
+    assert "Secure" not in cookie
+    assert "full" not in cookie
+
+
+def test_the_cookie_is_secure_behind_https(locked):
+    assert "Secure" in sign_in(locked, {"X-Forwarded-Proto": "https"}).headers["Set-Cookie"]
+
+
+def test_every_worker_accepts_the_cookie(locked):
+    cookies, url = sign_in(locked).cookies, f"{locked.url}/models/people/predict"
+    for _ in range(10):
+        assert requests.post(url, json={"features": PERSON}, cookies=cookies).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-site"}, {"Origin": "null"}],
+)
+def test_another_site_can_neither_use_the_cookie_nor_sign_in(locked, headers):
+    cookies = sign_in(locked).cookies
+    answer = requests.delete(f"{locked.url}/models/people", headers=headers, cookies=cookies)
+    refused(answer, 403, "cross_site")
+    assert sign_in(locked, headers).status_code == 403
+
+
+@pytest.mark.parametrize(("token", "status"), [("wrong", 401), ("", 401), ("lesser", 403)])
+def test_only_the_full_token_signs_in(locked, token, status):
+    answer = sign_in(locked, token=token)
+    assert answer.status_code == status
+    assert 'role="alert"' in answer.text
+    assert not answer.cookies
+
+
+@pytest.mark.parametrize("place", ["//x.invalid", "/\\x.invalid", "/\t/x.invalid", "http:x", "/\n"])
+def test_signing_in_never_leads_off_the_server(locked, place):
+    assert sign_in(locked, next=place).headers["Location"] == "/"
+
+
+def test_the_sign_in_form_takes_no_large_body(locked):
+    refused(sign_in(locked, token="x" * 40_000), 413)
+
+
+def test_a_session_holds_only_for_its_token_and_its_time(monkeypatch):
+    sessions = Sessions(b"one")
+    cookie = f"a=b; {sessions.cookie}={sessions.issue()}; c=d"
+    assert Sessions(b"one").has(with_cookie(cookie))
+    assert not sessions.has(with_cookie(f"{sessions.cookie}={Sessions(b'two').issue()}"))
+    assert not sessions.has(with_cookie(f"{sessions.cookie}=9{sessions.issue()}"))
+    later = time.time() + SESSION_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert not sessions.has(with_cookie(cookie))
