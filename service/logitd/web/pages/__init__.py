@@ -1,20 +1,30 @@
 """The web pages."""
 
-from flask import Blueprint, Response, send_from_directory
+from flask import Blueprint, Response, request, send_from_directory
 
+from logitd.errors import NotFound, quote
 from logitd.web.access import Access
-from logitd.web.pages import sign_in
-from logitd.web.pages.rendering import page_error
+from logitd.web.calls import Reply
+from logitd.web.pages import home, report, sign_in, trial, versions, wording
+from logitd.web.pages.rendering import page, page_error
 from logitd.web.policy import Policy
 
 __all__ = ["blueprint", "page_error"]
 
 blueprint = Blueprint("pages", __name__, template_folder="templates")
-for module in (sign_in,):
+for module in (home, report, trial, versions, sign_in):
     blueprint.register_blueprint(module.blueprint)
+for phrase in wording.FILTERS:
+    blueprint.add_app_template_filter(phrase)
 
 
 @blueprint.get("/ui/static/<path:filename>")
 @Policy(Access.OPEN)
 def static_file(filename: str) -> Response:
     return send_from_directory(f"{blueprint.root_path}/static", filename)
+
+
+@blueprint.get("/ui/<path:rest>")
+@page
+def unknown(rest: str) -> Reply:
+    raise NotFound("not_found", f"There is no page {quote(request.path)}.")
