@@ -1,0 +1,143 @@
+"""What each route takes and gives, by endpoint. Its paths and its token come from the route."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from logitd.exports.description import Description
+from logitd.jobs.queue import Job
+from logitd.monitoring.stability import DriftReport, Window
+from logitd.options import EvaluateOptions, Options, PredictOptions, TrainOptions
+from logitd.registry.listings import History, ModelDetail, ModelList, Page
+from logitd.registry.releases import Alias
+from logitd.scoring.version import Evaluation, Version
+from logitd.web.protocols import inference, mlflow, v2
+from logitd.web.reference import examples, shapes
+from logitd.web.routes.exchange import ExportOptions
+from logitd.web.routes.releases import Move, Rollback, Unset
+from logitd.web.routes.training import JobList
+
+Content = dict[str, Any]
+"""By media type, a Python type or a JSON Schema."""
+
+JSON, PROBLEM, BYTES = "application/json", "application/problem+json", "application/octet-stream"
+_TEXT, _FILE = {"type": "string"}, {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
+_TABLE: Content = {"multipart/form-data": _FORM, "text/csv": _TEXT, BYTES: _FILE}
+_FORMATS = "A file is CSV, TSV, JSON Lines, Parquet or xlsx, plain or gzipped."
+
+
+@dataclass(frozen=True)
+class Operation:
+    tag: str
+    summary: str
+    answers: dict[int, Content]
+    query: type[Options] = Options
+    body: Content = field(default_factory=dict)
+    example: object = None
+    """Of a JSON body. A body that has none is optional."""
+    headers: dict[str, str] = field(default_factory=dict)
+    errors: Content = field(default_factory=dict)
+    """Its own shape of error, beside the one that all routes have."""
+    notes: str = ""
+
+
+def _gives(answer: object) -> dict[int, Content]:
+    return {200: {JSON: answer}}
+
+
+_predicting, _training, _models, _aliases, _exchange, _server = (
+    partial(Operation, tag)
+    for tag in ("Predicting", "Training", "Models", "Aliases", "Export and import", "Server")
+)
+_v2 = partial(Operation, "Open Inference Protocol", errors={JSON: v2.InferError})
+_mlflow = partial(Operation, "MLflow", errors={JSON: mlflow.InvocationError})
+
+OPERATIONS = {
+    "predictions.predict": _predicting(
+        "Score one row, many rows or a file",
+        {200: {JSON: shapes.OneAnswer | shapes.ManyAnswers, "text/csv": _TEXT}},
+        PredictOptions,
+        {JSON: shapes.OneRow | shapes.ManyRows | list[shapes.Row]} | _TABLE,
+        {"features": examples.PERSON},
+        notes=f"{_FORMATS} Its answer is CSV, unless `Accept` asks for JSON.",
+    ),
+    "reference.read_schema": _predicting(
+        "The JSON Schema of a row, with an example", _gives(shapes.JsonObject)
+    ),
+    "training.train": _training(
+        "Fit and store the next version",
+        {201: {JSON: Version}, 202: {JSON: Job}},
+        TrainOptions,
+        {JSON: shapes.TrainingRows | list[shapes.Row]} | _TABLE,
+        {"target": "sex", "rows": examples.PEOPLE},
+        headers={"Prefer": "`respond-async` gives 202 and a job, without waiting for the fit."},
+        notes=_FORMATS,
+    ),
+    "predictions.evaluate": _training(
+        "Measure a version on a labelled table",
+        _gives(Evaluation),
+        EvaluateOptions,
+        {JSON: shapes.LabelledRows | list[shapes.Row]} | _TABLE,
+        {"rows": examples.PEOPLE},
+        notes=_FORMATS,
+    ),
+    "training.list_jobs": _training("List trainings", _gives(JobList), Page),
+    "training.read_job": _training("A training's state, progress and result", _gives(Job)),
+    "training.cancel_job": _training("Cancel a training", _gives(Job)),
+    "models.list_models": _models("List models", _gives(ModelList), Page),
+    "models.read_model": _models("A model's versions and aliases", _gives(ModelDetail), Page),
+    "models.read_version": _models("Inputs, coefficients, metrics and notes", _gives(Version)),
+    "models.drift": _models("Recent inputs against training", _gives(DriftReport), Window),
+    "models.delete": _models(
+        "Delete the model, or one version", {204: {}}, notes="409 while an alias points at it."
+    ),
+    "releases.promote": _aliases(
+        "Point an alias at a version", _gives(Alias), Move, {JSON: Move}, {"version": 1}
+    ),
+    "releases.roll_back": _aliases("Move an alias back", _gives(Alias), Rollback, {JSON: Rollback}),
+    "releases.unset": _aliases("Unset an alias", {204: {}}, Unset),
+    "releases.history": _aliases("What changed, and when", _gives(History), Page),
+    "exchange.export": _exchange(
+        "Take a version out",
+        {200: {JSON: shapes.Export, "application/sql": _TEXT, BYTES: _FILE}},
+        ExportOptions,
+    ),
+    "exchange.import_model": _exchange(
+        "Bring in an export, or a model fitted elsewhere",
+        {201: {JSON: Version}},
+        body={JSON: Description | shapes.Export},
+        example=examples.DESCRIPTION,
+    ),
+    "protocols.v2.infer": _v2(
+        "Score tensors",
+        {200: {JSON: inference.InferResponse, BYTES: _FILE}},
+        inference.InferParameters,
+        {JSON: inference.InferRequest, BYTES: _FILE},
+        examples.TENSORS,
+        headers={"Inference-Header-Content-Length": "The length of the JSON before binary data."},
+    ),
+    "protocols.v2.model_metadata": _v2("A version's tensors", _gives(v2.ModelMetadata)),
+    "protocols.v2.model_ready": _v2("Whether a version can be served", _gives(v2.ModelReady)),
+    "protocols.v2.server_metadata": _v2("The server's name and version", _gives(v2.ServerMetadata)),
+    "protocols.v2.server_live": _v2("Whether the server runs", _gives(v2.Health)),
+    "protocols.v2.server_ready": _v2("Whether it can read the registry", _gives(v2.Health)),
+    "protocols.mlflow.invoke": _mlflow(
+        "Score a data frame",
+        _gives(mlflow.InvocationAnswer),
+        mlflow.InvocationParams,
+        {JSON: mlflow.Invocation, "text/csv": _TEXT},
+        {"dataframe_records": [examples.PERSON]},
+    ),
+    "protocols.mlflow.ping": _mlflow("Whether a version can be served", _gives(shapes.Status)),
+    "operations.alive": _server("Whether the server runs", _gives(shapes.Status)),
+    "operations.ready": _server("Whether it can read the registry", _gives(shapes.Status)),
+    "operations.metrics": _server("Prometheus metrics", {200: {"text/plain": _TEXT}}),
+    "reference.openapi": _server("This document", _gives(shapes.JsonObject)),
+    "reference.docs": _server(
+        "A viewer for this document", {200: {"text/html": _TEXT}}, errors={"text/html": _TEXT}
+    ),
+    "reference.docs_file": _server(
+        "A file of the viewer", {200: {"text/javascript": _TEXT, "text/css": _TEXT}}
+    ),
+}

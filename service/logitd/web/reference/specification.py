@@ -1,0 +1,171 @@
+"""The OpenAPI 3.1 document, from the route table and the models that validate and serialise."""
+
+from collections.abc import Iterable
+from http import HTTPStatus
+from typing import Any
+
+from flask import Flask
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
+from werkzeug.routing import Rule
+
+from logitd import __version__
+from logitd.documents import dump_json
+from logitd.options import Options
+from logitd.web.access import Access
+from logitd.web.app import route_label
+from logitd.web.policy import policy_of
+from logitd.web.reference.operations import JSON, OPERATIONS, PROBLEM, Content, Operation
+from logitd.web.reference.shapes import Problem
+
+Json = dict[str, Any]
+
+_INTRODUCTION = """\
+Send it a table, get a versioned logistic-regression model, and call that model from any service.
+
+A path without `/versions/{ref}` means the version that the alias `live` points at, or with no
+such alias the newest. An option may stand in the query or at the top of a JSON body.
+The examples fit `examples/people.csv`, trained as `people`.
+"""
+_PATH_VALUES = {
+    "name": ("The model: up to 64 lower-case letters, digits, `-` and `_`.", "people"),
+    "ref": ("A version number, an alias or `latest`.", "latest"),
+    "alias": ("`live` is the one that is served by default.", "live"),
+    "id": ("The job, from the `Location` of a 202.", "job-18d0c2f1a4b3e5d07c1e"),
+    "file": ("A script or a style sheet.", "start.js"),
+}
+_WHO = {
+    Access.OPEN: "Needs no token.",
+    Access.PREDICT: "Takes either token.",
+    Access.ADMIN: "Needs `LOGITD_TOKEN`.",
+}
+_ERRORS = {
+    "4XX": "The request is at fault, or (429) the server is busy.",
+    "5XX": "The server is at fault, stopping (503) or out of disk (507).",
+}
+_TOKEN = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "`LOGITD_TOKEN` or `LOGITD_PREDICT_TOKEN`. A server with neither needs none, "
+    "and serves only callers on its own machine.",
+}
+
+
+def specify(app: Flask) -> Json:
+    schemas = _Schemas(OPERATIONS.values())
+    paths: dict[str, Json] = {}
+    for endpoint, operation in OPERATIONS.items():
+        rules = sorted(app.url_map.iter_rules(endpoint), key=lambda rule: len(rule.rule))
+        access = policy_of(app.view_functions[endpoint]).access
+        for rule, suffix in zip(rules, ("", "_version"), strict=False):
+            (method,) = set(rule.methods or ()) - {"HEAD", "OPTIONS"}
+            described = {"operationId": endpoint.rpartition(".")[2] + suffix}
+            described |= _operation(operation, rule, access, schemas)
+            paths.setdefault(route_label(rule), {})[method.lower()] = described
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "logitd", "version": __version__, "description": _INTRODUCTION},
+        "tags": [{"name": tag} for tag in dict.fromkeys(op.tag for op in OPERATIONS.values())],
+        "paths": paths,
+        "components": {"schemas": schemas.components, "securitySchemes": {"token": _TOKEN}},
+    }
+
+
+class _Generator(GenerateJsonSchema):
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        """An answer has each field of its model, also those with a default."""
+        always = self.mode == "serialization" and field["type"] == "model-field"
+        return always or super().field_is_required(field, total)
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class _Schemas:
+    """The schemas of all bodies, made in one go so that they share their components."""
+
+    def __init__(self, operations: Iterable[Operation]) -> None:
+        contents: list[tuple[Content, JsonSchemaMode]] = []
+        for operation in operations:
+            answers = [*operation.answers.values(), _errors(operation)]
+            contents += [(operation.body, "validation"), *((a, "serialization") for a in answers)]
+        kinds = {
+            (kind, mode): None
+            for content, mode in contents
+            for kind in content.values()
+            if not isinstance(kind, dict)
+        }
+        self._schemas, shared = TypeAdapter.json_schemas(
+            [(kind, mode, TypeAdapter(kind)) for kind, mode in kinds],
+            ref_template="#/components/schemas/{model}",
+            schema_generator=_Generator,
+        )
+        self.components = shared["$defs"]
+
+    def of(self, content: Content, mode: JsonSchemaMode = "serialization") -> Json:
+        return {
+            media_type: {"schema": kind if isinstance(kind, dict) else self._schemas[kind, mode]}
+            for media_type, kind in content.items()
+        }
+
+
+def _errors(operation: Operation) -> Content:
+    """A path that fits no route gets the usual error, whichever route was meant."""
+    return operation.errors | {PROBLEM: Problem}
+
+
+def _operation(operation: Operation, rule: Rule, access: Access, schemas: _Schemas) -> Json:
+    responses = {
+        str(status): {"description": HTTPStatus(status).phrase, "content": schemas.of(content)}
+        for status, content in operation.answers.items()
+    }
+    for statuses, meaning in _ERRORS.items():
+        responses[statuses] = {"description": meaning, "content": schemas.of(_errors(operation))}
+    described = {
+        "tags": [operation.tag],
+        "summary": operation.summary,
+        "description": f"{operation.notes} {_WHO[access]}".strip(),
+        "security": [] if access is Access.OPEN else [{"token": []}],
+        "parameters": [
+            *_path_parameters(rule),
+            *_query_parameters(operation.query),
+            *(_parameter(name, "header", text) for name, text in operation.headers.items()),
+        ],
+        "responses": responses,
+    }
+    if content := schemas.of(operation.body, "validation"):
+        content[JSON]["example"] = operation.example or {}
+        described["requestBody"] = {"required": bool(operation.example), "content": content}
+    return described
+
+
+def _parameter(name: str, place: str, description: str, schema: Json | None = None) -> Json:
+    schema = schema or {"type": "string"}
+    return {"name": name, "in": place, "description": description, "schema": schema}
+
+
+def _path_parameters(rule: Rule) -> list[Json]:
+    return [
+        _parameter(name, "path", description) | {"required": True, "example": example}
+        for name, (description, example) in _PATH_VALUES.items()
+        if name in rule.arguments
+    ]
+
+
+def _query_parameters(options: type[Options]) -> list[Json]:
+    fields = options.model_json_schema(schema_generator=_Generator)["properties"]
+    return [_query_parameter(name, schema) for name, schema in fields.items()]
+
+
+def _query_parameter(name: str, schema: Json) -> Json:
+    """A query holds no null and no object, and tells no text from a number.
+
+    Defaults are given in words. Viewers and generated clients would send a `default`, and that
+    would override the body, or the version that `like` names.
+    """
+    description = schema.pop("description", "")
+    if (default := schema.pop("default", None)) not in (None, "", [], {}):
+        description += f" Default: `{dump_json(default).decode()}`."
+    kinds = [kind for kind in schema.get("anyOf", [schema]) if kind.get("type") != "null"]
+    plain = len(kinds) == 1 and kinds[0].get("type") != "object"
+    return _parameter(name, "query", description, kinds[0] if plain else None)
