@@ -34,6 +34,12 @@ def eventually(check, seconds=20):
     raise AssertionError(f"still not true after {seconds} seconds")
 
 
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def new_name():
     return f"m{next(_names)}"
 

@@ -52,3 +52,12 @@ def as_rows(frame):
 
 def estimates(document):
     return {entry["term"]: entry["estimate"] for entry in document["coefficients"]}
+
+
+def measurements(rows, columns, seed=0, intercept=-0.3):
+    """Correlated numbers in unlike units, of which the first few bear on the target `y`."""
+    random = np.random.default_rng(seed)
+    numbers = random.normal(size=(rows, columns)) + 0.7 * random.normal(size=(rows, 1))
+    log_odds = intercept + numbers[:, :4] @ [1.0, -0.8, 0.5, 0.3][:columns]
+    frame = pd.DataFrame(numbers * 10.0 ** (np.arange(columns) % 4) + 5).add_prefix("x").round(6)
+    return frame.assign(y=(random.random(rows) < 1 / (1 + np.exp(-log_odds))).astype(int))

@@ -51,6 +51,11 @@ class _File:
             self._values[key] = total = self._values[key] + amount
             self._file.write_value(key, total, 0)  # type: ignore[no-untyped-call]
 
+    def close(self) -> None:
+        if self._file:
+            self._file.close()  # type: ignore[no-untyped-call]
+        self._file = None
+
 
 def _counter(name: str, meaning: str, **labels: str) -> str:
     return mmap_key(name, f"{name}_total", list(labels), list(labels.values()), meaning)
@@ -111,6 +116,11 @@ class Metrics:
             self._counters.add(
                 _counter("logitd_trainings", "Trainings that ended.", state=state), 1
             )
+
+    def close(self) -> None:
+        with self._lock:
+            self._counters.close()
+            self._histograms.close()
 
     def exposition(self, active_jobs: int) -> bytes:
         registry = CollectorRegistry()

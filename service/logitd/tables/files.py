@@ -90,7 +90,15 @@ def as_utf8(location: str, scratch: Path | None) -> str:
         sample = next((chunk for chunk in chunks(file) if not chunk.isascii()), b"")
         rest = file.readline(CHUNK)
         sample += rest[:-1] if len(rest) % 2 and rest.endswith(b"\n") else rest
-        text = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+        text = from_bytes(
+            sample,
+            cp_isolation=["utf_8", "utf_16", "cp1252"],
+            # The first that decodes is right. Judged as prose, prices in UTF-8 lose to cp1252.
+            steps=1,
+            chunk_size=1,
+            threshold=100,
+            preemptive_behaviour=False,
+        ).best()
         if text is None:
             raise not_text()
         if text.encoding == "utf_8":

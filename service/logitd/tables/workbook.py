@@ -38,7 +38,7 @@ def _choose(workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
         detail = f"The workbook has no sheet {quote(wanted)}, only {listing(workbook.sheet_names)}."
         raise Invalid("invalid_option", detail)
     for name in names:
-        if (sheet := workbook.get_sheet_by_name(name)).height:
+        if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=False)).height:
             return sheet
     raise no_rows("The sheet is empty.")
 

@@ -52,7 +52,7 @@ def _naive_bayes(design: Design, data: Likelihood) -> Rule:
     linear, quadratic = np.zeros(data.width), np.zeros(data.width)
     for sign, gram in zip((-1, 1), _grams(data), strict=True):
         count = max(gram[0, 0], 1e-9)
-        mean, chance = gram[0] / count, (gram[0] + 1) / (count + 2)
+        mean, chance = gram[0] / count, (gram[0].clip(0, count) + 1) / (count + 2)
         variance = np.maximum(gram.diagonal() / count - mean**2, 1e-6)
         normal, coin = -(np.log(variance) + mean**2 / variance) / 2, np.log1p(-chance)
         slopes = np.where(is_number, mean / variance, np.log(chance) - coin)

@@ -69,6 +69,14 @@ def newton(
     raise not_converged()
 
 
+def polish(
+    objective: Objective, solution: Solution, tolerance: float = TOLERANCE / 1e4
+) -> Solution:
+    """Go on to a finer tolerance, which settles the standard errors' last digits."""
+    closer = newton(objective, solution.theta, tolerance=tolerance)
+    return closer._replace(trace=solution.trace + closer.trace)
+
+
 def gradient_descent(objective: Objective) -> Solution:
     """Steepest descent from zeros, on terms that are first made uncorrelated.
 

@@ -92,6 +92,7 @@ class Service:
         self._closing.set()
         self._upkeep.join()
         self.drift.flush()
+        self.metrics.close()
 
     def _keep_up(self) -> None:
         for second in itertools.count():

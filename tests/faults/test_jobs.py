@@ -1,0 +1,105 @@
+"""However a training ends, it says so and leaves nothing behind."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from tests.servers import Server, eventually, is_alive, ok, refused
+from tests.tables import PEOPLE, PERSON, as_csv, measurements
+
+ASYNC = {"Prefer": "respond-async"}
+WIDE = as_csv(measurements(4000, 150))  # Firth's intervals for all of these take minutes
+
+
+def start_slow(server, name="slow"):
+    answer = server.try_train(WIDE, name, ASYNC, target="y", penalty="firth")
+    assert ok(answer, 202)["state"] == "queued"
+    return answer.headers["Location"]
+
+
+def job_when(server, path, **wanted):
+    return eventually(lambda: (job := ok(server.get(path))).items() >= wanted.items() and job, 60)
+
+
+def assert_nothing_is_left(server, runners=()):
+    refused(server.get("/models/slow"), 404)
+    eventually(lambda: not list((server.state_dir / "uploads").iterdir()), 5)
+    eventually(lambda: not any(map(is_alive, runners)), 5)
+
+
+def test_a_job_is_seen_from_any_worker_and_ends_with_its_version(server):
+    path = server.try_train(PEOPLE, "async", ASYNC, target="sex").headers["Location"]
+    job = job_when(server, path, state="succeeded")
+    assert (job["progress"], job["result"]["version"]) == (1, 1)
+    assert all(ok(server.get(path)) == job for _ in range(10))
+    assert ok(server.get("/jobs"))["jobs"][0] == job
+    refused(server.delete(path), 409, "job_finished")
+    failing = server.try_train(PEOPLE, "async", ASYNC, target="age").headers["Location"]
+    error = job_when(server, failing, state="failed")["error"]
+    assert (error["status"], error["code"]) == (422, "not_binary")
+    refused(server.get("/jobs/..%2Ftoken"), 404)
+
+
+def test_the_queue_is_bounded_and_any_job_in_it_can_be_cancelled(tmp_path):
+    with Server(tmp_path, max_jobs=2, max_running_jobs=1) as server:
+        server.train(PEOPLE, "people", target="sex")
+        running, queued = start_slow(server), start_slow(server)
+        assert 0 < job_when(server, running, stage="fitting")["progress"] < 1
+        assert ok(server.get(queued))["state"] == "queued"
+        refused(server.try_train(PEOPLE, target="sex"), 429, "queue_full")
+        assert server.predict("people", PERSON)["label"] == 1
+        assert [ok(server.delete(path))["state"] for path in (queued, running)] == ["cancelled"] * 2
+        assert_nothing_is_left(server)
+        assert server.train(PEOPLE, "people", target="sex")["version"] == 2
+
+
+def test_a_job_is_stopped_at_the_time_limit_and_its_record_is_cleared_later(tmp_path):
+    with Server(tmp_path, workers=1, job_seconds=1, job_retention_seconds=2) as server:
+        assert job_when(server, start_slow(server), state="failed")["error"]["code"] == "time_limit"
+        assert server.runners() == []
+        assert_nothing_is_left(server)
+        eventually(lambda: ok(server.get("/jobs"))["jobs"] == [])
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"),
+    [
+        ("runner", "process_died"),
+        ("worker", "interrupted"),
+        ("kill", "interrupted"),
+        ("stop", "interrupted"),
+    ],
+)
+def test_a_job_whose_process_ends_fails_and_says_so(tmp_path, fault, code):
+    with Server(tmp_path) as server:
+        path = start_slow(server)
+        job_when(server, path, stage="fitting")
+        (runner,) = server.runners()
+        if fault in ("runner", "worker"):
+            (runner if fault == "runner" else runner.parent()).kill()
+        else:
+            getattr(server, fault)()
+            server.start()
+        assert job_when(server, path, state="failed")["error"]["code"] == code
+        assert_nothing_is_left(server, [runner])
+
+
+def test_a_job_that_runs_out_of_memory_fails_and_the_next_one_runs(tmp_path):
+    with Server(tmp_path, workers=1) as server:
+        server.train(PEOPLE, target="sex")
+        (runner,) = server.runners()
+        runner.rlimit(psutil.RLIMIT_AS, (runner.memory_info().vms + 2**26,) * 2)
+        answer = server.try_train(as_csv(measurements(20, 4000)), "slow", target="y")
+        assert "memory" in answer.json()["detail"]
+        assert_nothing_is_left(server)
+        server.train(PEOPLE, target="sex")
+
+
+def test_a_graceful_stop_lets_a_waiting_caller_have_its_version(tmp_path):
+    with Server(tmp_path, workers=1) as server, ThreadPoolExecutor(1) as pool:
+        training = pool.submit(server.train, PEOPLE, "m", target="sex")
+        runners = eventually(server.runners)
+        server.stop()
+        assert (training.result()["version"], server.process.returncode) == (1, 0)
+        assert not any(map(is_alive, runners))

@@ -1,0 +1,54 @@
+"""Training and scoring as a runner does them, with no server in between."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from logitd.jobs.tasks import Tasks
+from logitd.registry.releases import publish
+from logitd.registry.store import Store
+from logitd.scoring.batch import Batch
+from logitd.scoring.scorer import Scorer
+from logitd.scoring.version import Version
+from logitd.settings import Settings
+from tests.tables import as_csv, as_rows
+
+
+def _tasks(home, table, **settings):
+    (home / "upload").write_bytes(table if isinstance(table, bytes) else as_csv(table))
+    settings = Settings(registry=home / "models", state_dir=home / "state", **settings)
+    return Tasks(settings, lambda stage, done: None)
+
+
+def train(table, settings=None, **options):
+    """The version that a frame, or a file's bytes, gives."""
+    table = table.encode() if isinstance(table, str) else table
+    with tempfile.TemporaryDirectory() as home:
+        draft = _tasks(Path(home), table, **(settings or {})).train(f"{home}/upload", "m", options)
+    return Version(**dict(draft), model="m", version=1, created_at="2027")
+
+
+def score_file(version, table, as_json=True, **options):
+    """The predictions for a file, or the CSV."""
+    with tempfile.TemporaryDirectory() as home:
+        publish(Store(Path(home, "models"), 1), "m", version, "import")
+        answer = _tasks(Path(home), table).predict(f"{home}/upload", "m", 1, options, as_json, True)
+        text = Path(answer["path"]).read_text()
+    return json.loads(text)["predictions"] if as_json else text
+
+
+def probabilities(version, frame):
+    batch = Batch.of_rows(Scorer(version), as_rows(frame), "average")
+    batch.require()
+    return batch.probabilities
+
+
+def weights_of(version):
+    return np.array([coefficient.estimate for coefficient in version.coefficients])
+
+
+def notes_of(version, code):
+    """The columns that have a note with this code."""
+    return [note.column for note in version.notes if note.code == code]

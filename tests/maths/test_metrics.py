@@ -1,0 +1,77 @@
+"""Reported metrics, against fresh data and against other libraries."""
+
+import numpy as np
+import pytest
+from sklearn import metrics as oracle
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import cross_val_predict
+from sklearn.naive_bayes import GaussianNB
+
+from logitd.training.metrics import Tally, report
+from tests.in_process import probabilities, train
+from tests.tables import measurements
+
+
+@pytest.mark.parametrize("penalty", ["auto", "l1"])
+def test_pure_noise_averages_an_auc_of_a_half(penalty):
+    aucs = []
+    for seed in range(30):
+        frame = measurements(100, 8, seed)
+        frame["y"] = np.random.default_rng(seed + 1000).permutation(frame.y)
+        aucs.append(train(frame, target="y", penalty=penalty).metrics.auc)
+    assert np.mean(aucs) == pytest.approx(0.5, abs=0.035)
+
+
+def test_metrics_match_fresh_data_where_the_training_rows_would_flatter():
+    fresh, reported, met, flattering = measurements(4000, 25, seed=999), [], [], []
+
+    def scores(version, frame):
+        chances = probabilities(version, frame)
+        return oracle.roc_auc_score(frame.y, chances), oracle.log_loss(frame.y, chances)
+
+    for seed in range(20):
+        frame = measurements(200, 25, seed)
+        version = train(frame, target="y")
+        reported.append((version.metrics.auc, version.metrics.log_loss))
+        met.append(scores(version, fresh))
+        flattering.append(scores(version, frame))
+    assert np.mean(reported, axis=0) == pytest.approx(np.mean(met, axis=0), abs=0.025)
+    assert np.abs(np.mean(flattering, axis=0) - np.mean(met, axis=0)).min() > 0.06
+
+
+def test_a_report_is_scikit_learns_with_ties_and_weights():
+    random = np.random.default_rng(0)
+    log_odds, weights = random.normal(size=500).round(1), random.integers(1, 4, 500).astype(float)
+    chances = 1 / (1 + np.exp(-log_odds))
+    labels = random.random(500) < chances
+    halves = [Tally.of(log_odds[at::2], labels[at::2], weights[at::2], 0.4) for at in (0, 1)]
+    ours = report("", [halves[0] + halves[1]])
+    for figure, function, guesses in [
+        (ours.auc, oracle.roc_auc_score, chances),
+        (ours.log_loss, oracle.log_loss, chances),
+        (ours.brier, oracle.brier_score_loss, chances),
+        (ours.accuracy, oracle.accuracy_score, chances >= 0.4),
+        (ours.precision, oracle.precision_score, chances >= 0.4),
+        (ours.recall, oracle.recall_score, chances >= 0.4),
+    ]:
+        assert figure == pytest.approx(function(labels, guesses, sample_weight=weights))
+    assert (ours.cuts.tp[40], ours.cuts.fp[40]) == (ours.confusion.tp, ours.confusion.fp)
+    assert sum(point.rows for point in ours.calibration) == weights.sum()
+    fpr, tpr = np.array([[point.fpr, point.tpr] for point in ours.roc]).T
+    assert np.trapezoid(tpr, fpr) == pytest.approx(ours.auc, abs=0.005)
+
+
+def test_baselines_score_as_the_same_methods_do_elsewhere():
+    frame = measurements(4000, 6)
+    numbers = frame.drop(columns="y")
+    version = train(frame, target="y", baselines=True)
+    aucs = {baseline.name: baseline.auc for baseline in version.baselines}
+    bayes = cross_val_predict(GaussianNB(), numbers, frame.y, method="predict_proba")[:, 1]
+    line = cross_val_predict(LinearRegression(), numbers, frame.y)
+    assert aucs == {
+        "base_rate": 0.5,
+        "naive_bayes": pytest.approx(oracle.roc_auc_score(frame.y, bayes), abs=0.005),
+        "perceptron": pytest.approx(version.metrics.auc, abs=0.03),
+        "linear_regression": pytest.approx(oracle.roc_auc_score(frame.y, line), abs=0.005),
+    }
+    assert version.baselines[0].accuracy == pytest.approx(version.metrics.majority_accuracy)

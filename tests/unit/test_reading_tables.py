@@ -1,0 +1,203 @@
+"""A file as people save it gives the clean file's model, or an error that names the cause."""
+
+import gzip
+import io
+import json
+
+import pandas as pd
+import pytest
+
+from logitd.errors import Problem
+from logitd.tables import delimited, parquet
+from tests.in_process import probabilities, score_file, train
+from tests.tables import as_csv, as_rows, customers
+
+CLEAN = customers(120)
+TEXT = as_csv(CLEAN).decode()
+HEADER, *LINES = TEXT.splitlines()
+
+
+def restyled(column, style, **arguments):
+    return as_csv(
+        CLEAN.assign(**{column: CLEAN[column].map(style, na_action="ignore")}), **arguments
+    )
+
+
+def workbook(**arguments):
+    file = io.BytesIO()
+    with pd.ExcelWriter(file, engine="xlsxwriter") as writer:
+        CLEAN.to_excel(writer, index=False, **arguments)
+        if arguments:
+            writer.sheets["Sheet1"].write(0, 0, "Customers who left")
+    return file.getvalue()
+
+
+def european(number):
+    return f"{number:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+SPELLINGS = {
+    "semicolons": as_csv(CLEAN, sep=";"),
+    "tabs": as_csv(CLEAN, sep="\t"),
+    "pipes": as_csv(CLEAN, sep="|"),
+    "spaces": as_csv(CLEAN, sep=" ", na_rep="NA"),
+    "aligned columns": as_csv(CLEAN, sep="|", na_rep="NA", quoting=2).replace(b"|", b"   "),
+    "decimal commas": as_csv(CLEAN, sep=";", decimal=","),
+    "quoted decimal commas": as_csv(CLEAN, decimal=","),
+    "thousands marks": restyled("spend", "{:,.2f}".format),
+    "european thousands": restyled("spend", european, sep=";"),
+    "dollars": restyled("spend", "${:,.2f}".format),
+    "euros": restyled("spend", lambda number: european(number) + "\xa0€", sep=";"),
+    "percent": restyled("months", "{}%".format),
+    "true and false": restyled("paper", {"yes": "TRUE", "no": "FALSE"}.get),
+    "ones and zeros": restyled("paper", {"yes": 1, "no": 0}.get),
+    "upper case": TEXT.upper().encode(),
+    "padding": TEXT.replace(",", " , ").encode(),
+    "padded quotes": as_csv(CLEAN, quoting=1).replace(b",", b" , "),
+    "all quoted": as_csv(CLEAN, quoting=1),
+    "byte-order mark": TEXT.encode("utf-8-sig"),
+    "utf-16": TEXT.replace(",", "\t").encode("utf-16"),
+    "utf-16, big-endian": ("\ufeff" + TEXT).encode("utf-16-be"),
+    "windows-1252": TEXT.encode("cp1252"),
+    "decomposed accents": TEXT.replace("ü", "u\u0308").encode(),
+    "crlf": TEXT.replace("\n", "\r\n").encode(),
+    "cr": TEXT.replace("\n", "\r").encode(),
+    "doubled cr": TEXT.replace("\n", "\r\r\n").encode(),
+    "no last line end": TEXT.strip().encode(),
+    "blank rows": "\n".join(
+        ["", HEADER, "", *LINES[:9], "  ", ",,,,", *LINES[9:], ",,,,", ""]
+    ).encode(),
+    "title": f"Customers, by plan\nWho left\n\n{TEXT}".encode(),
+    "padded title": f"left,,,,\n,,,,\n{TEXT}".encode(),
+    "sep line": b"sep=;\r\n" + as_csv(CLEAN, sep=";"),
+    "trailing separators": TEXT.replace("\n", ",\n").encode(),
+    "trailing separator in the header": "\n".join([HEADER + ",", *LINES]).encode(),
+    "trailing separators in the rows": "\n".join([HEADER, *(x + "," for x in LINES)]).encode(),
+    "row names": CLEAN.to_csv(index_label=False).encode(),
+    "unnamed index": CLEAN.to_csv().encode(),
+    **{
+        f"missing as {na}": as_csv(CLEAN, na_rep=na)
+        for na in ["NA", "n/a", "#N/A", "nan", "NULL", "?", ".", " "]
+    },
+    "gzip": gzip.compress(TEXT.encode()),
+    "json array": json.dumps(as_rows(CLEAN), indent=2).encode(),
+    "json in utf-16": json.dumps(as_rows(CLEAN)).encode("utf-16"),
+    "json lines": "\n".join(map(json.dumps, as_rows(CLEAN))).encode(),
+    "json lines without nulls": "\r\n\r\n".join(
+        row.dropna().to_json() for _, row in CLEAN.iterrows()
+    ).encode(),
+    "parquet": CLEAN.to_parquet(),
+    "parquet with types": CLEAN.astype({"plan": "category"})
+    .assign(paper=CLEAN.paper == "yes")
+    .to_parquet(),
+    "xlsx": workbook(),
+    "xlsx with a title": workbook(startrow=3, startcol=2),
+}
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return train(CLEAN, target="left")
+
+
+@pytest.fixture(params=["one part", "many parts"])
+def parts(request, monkeypatch):
+    if request.param == "many parts":
+        monkeypatch.setattr(delimited, "PART_BYTES", 1500)
+        monkeypatch.setattr(parquet, "PART_BYTES", 500)
+
+
+@pytest.mark.usefixtures("parts")
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_any_spelling_trains_and_scores_as_the_clean_file(clean, spelling):
+    expected = probabilities(clean, CLEAN)
+    version = train(SPELLINGS[spelling], target="left")
+    assert (version.rows, version.dropped_rows) == (len(CLEAN), 0)
+    assert probabilities(version, CLEAN) == pytest.approx(expected, abs=1e-7)
+    scored = [row["probability"] for row in score_file(clean, SPELLINGS[spelling])]
+    assert scored == pytest.approx(expected, abs=1e-12)
+
+
+def with_line(number, line):
+    lines = TEXT.splitlines()
+    lines[number - 1] = line
+    return "\n".join(lines).encode()
+
+
+BROKEN = {
+    "a short row": (with_line(90, "3,5.5,plus,yes"), "ragged_row", "line 90 has 4 fields"),
+    "a long row": (with_line(91, "3,5,5,plus,yes,no"), "ragged_row", "line 91 has 6 fields"),
+    "a cut-off file": (TEXT.encode()[:-9], "ragged_row", "line 121"),
+    "an open quote": (with_line(119, '3,5.5,plus,yes,"no'), "ragged_row", "line 119 has a quote"),
+    "a stray text": (
+        with_line(100, "twelve,5.5,plus,yes,no"),
+        "not_a_number",
+        "'twelve' in row 99",
+    ),
+    "infinity": (with_line(100, "3,inf,plus,yes,no"), "not_a_number", "'spend'"),
+    "no header": ("\n".join(LINES).encode(), "no_header", "columns="),
+    "a header short of a name": (with_line(1, "spend,plan,paper,left"), "ragged_row", "line 2"),
+    "two of one name": (
+        with_line(1, "months,Months ,plan,paper,left"),
+        "duplicate_column",
+        "1 and 2",
+    ),
+    "no line ends": (TEXT.replace("\n", "").encode(), "empty_table", "--data-binary"),
+    "only a header": (HEADER.encode() + b"\n\n", "empty_table", "no rows"),
+    "nothing": (b"", "empty_table", "no rows"),
+    "an empty array": (b"[]", "empty_table", "no rows"),
+    "either mark": (b'x,left\n"1,234",yes\n"2,500",no\n950,no\n', "ambiguous_number", "decimal="),
+    "either point": (b"x;left\n1.234;yes\n2.500;no\n950;no\n", "ambiguous_number", "'1.234'"),
+    "cut-off gzip": (SPELLINGS["gzip"][:-20], "invalid_compression", "cut off"),
+    "cut-off parquet": (SPELLINGS["parquet"][:-20], "unreadable_table", "Parquet"),
+    "cut-off xlsx": (SPELLINGS["xlsx"][:-200], "unreadable_table", "workbook"),
+    "cut-off json": (SPELLINGS["json array"][:-20], "invalid_json", "line"),
+    "cut-off json lines": (SPELLINGS["json lines"][:-20], "invalid_json", "Line 120"),
+    "rows that are lists": (b"[[1, 2], [3, 4]]", "invalid_row", "Row 1"),
+    "deep json": (b"[" * 5000, "json_too_deep", "200"),
+    "a picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "unreadable_table", "UTF-8"),
+}
+
+
+@pytest.mark.usefixtures("parts")
+@pytest.mark.parametrize("fault", BROKEN)
+def test_a_broken_file_is_refused_with_its_cause(fault):
+    content, code, cause = BROKEN[fault]
+    with pytest.raises(Problem) as refusal:
+        train(content, target="left")
+    assert (refusal.value.code, cause in refusal.value.detail) == (code, True), refusal.value
+
+
+@pytest.mark.parametrize(("decimal", "highest"), [("point", 2500), ("comma", 950)])
+def test_the_decimal_option_settles_an_ambiguous_file(decimal, highest):
+    version = train(BROKEN["either mark"][0], target="left", decimal=decimal)
+    assert version.features[0].max == highest
+
+
+def test_columns_names_a_file_with_no_header_and_is_harmless_with_one(clean):
+    for content in (BROKEN["no header"][0], TEXT):
+        assert train(content, target="left", columns=HEADER).coefficients == clean.coefficients
+
+
+@pytest.mark.usefixtures("parts")
+@pytest.mark.parametrize("remark", ['said "no",\nthen left', "5'11\""])
+def test_quotes_and_line_ends_inside_cells_shift_nothing(clean, remark):
+    content = as_csv(CLEAN.assign(remark=remark)).replace(b'"5\'11"""', b"5'11\"")
+    scored = score_file(clean, content, keep="remark")
+    assert [row["remark"] for row in scored] == [remark] * len(CLEAN)
+
+
+def test_a_file_of_one_column_may_have_decimal_commas():
+    version = train(CLEAN, target="left", features="spend")
+    scored = score_file(version, b'spend\n1,5\n\n2,25\n""\n')
+    expected = probabilities(version, pd.DataFrame({"spend": [1.5, 2.25, None]}))
+    assert [row["probability"] for row in scored] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("write", [as_csv, pd.DataFrame.to_parquet])
+def test_names_that_look_like_patterns_are_only_names(write):
+    frame = CLEAN.rename(columns={"months": "^m.*$", "plan": "*", "spend": "0"})
+    version = train(write(frame), target="left")
+    assert [feature.name for feature in version.features] == ["^m.*$", "0", "*", "paper"]
+    assert score_file(version, write(frame), keep="*")[0]["*"] == frame["*"][0]
+    assert score_file(version, write(frame), False, keep="^m.*$").startswith("^m.*$,probability")
