@@ -27,6 +27,8 @@ class DescribedFeature(Data):
     """The number or the level that stands in for a missing value."""
     mean: Number | None = None
     """A number's average, for explanations and `on_unknown=average`. The default is `fill` or 0."""
+    flag: bool = False
+    """Whether a number is 0 or 1, so that true, false, yes and no may stand for it."""
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
@@ -34,8 +36,8 @@ class DescribedFeature(Data):
             raise ValueError("a category needs levels")
         if self.type == "number" and self.levels:
             raise ValueError("a number has no levels")
-        if self.levels and self.mean is not None:
-            raise ValueError("a category has no mean")
+        if self.levels and (self.mean is not None or self.flag):
+            raise ValueError("mean and flag are for numbers, not categories")
         if self.fill is None:
             return self
         if self.levels and Levels(self.levels).find(self.fill) is None:

@@ -107,7 +107,9 @@ def _number(described: DescribedFeature, terms: list[Term]) -> _Input:
         raise _fault("coefficients", f"{quote(described.name)} has none. Give it one, even 0.")
     fill = float(described.fill or 0)
     mean = fill if described.mean is None else described.mean
-    feature = NumberInput(name=described.name, nullable=_nullable(described, terms), mean=mean)
+    feature = NumberInput(
+        name=described.name, nullable=_nullable(described, terms), mean=mean, flag=described.flag
+    )
     return _Input(feature, terms, weight * mean, weight * fill)
 
 

@@ -1,0 +1,160 @@
+"""What each kind of scikit-learn step does to the columns that it is given."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from logitd.from_sklearn.columns import OTHER, Column, Untranslatable, is_null
+
+Columns = list[Column]
+
+
+def kind_of(step: Any) -> str | None:
+    """The name of scikit-learn's own class. A subclass from elsewhere could do anything."""
+    return type(step).__name__ if type(step).__module__.startswith("sklearn.") else None
+
+
+def follow(steps: Iterable[Any], columns: Columns) -> Columns:
+    """The columns that come out of these steps."""
+    for step in steps:
+        if step in (None, "passthrough"):
+            continue
+        kind = kind_of(step)
+        rule = _select if kind and hasattr(step, "get_support") else _RULES.get(kind or "")
+        if rule is None:
+            raise _refusal(step, f"is none of {', '.join(_RULES)} or a feature selector")
+        if getattr(step, "clip", False):
+            raise _refusal(step, "has clip=True, which is not linear")
+        columns = list(rule(step, columns))
+    return columns
+
+
+def _refusal(step: Any, reason: str) -> Untranslatable:
+    return Untranslatable(
+        f"The step {type(step).__name__} cannot be translated: it {reason}. "
+        "Do its work before the pipeline, and fit on the columns that result."
+    )
+
+
+def _pipeline(step: Any, columns: Columns) -> Columns:
+    return follow((part for _, part in step.steps), columns)
+
+
+def _column_transformer(step: Any, columns: Columns) -> Iterator[Column]:
+    names = list(getattr(step, "feature_names_in_", ()))
+    for name, part, selection in step.transformers_:
+        chosen = [columns[place] for place in _places(selection, names, len(columns))]
+        if chosen and part != "drop":
+            weight = (step.transformer_weights or {}).get(name, 1)
+            yield from (column.scaled(weight) for column in follow([part], chosen))
+
+
+def _places(selection: Any, names: list[str], count: int) -> list[int]:
+    """A selection is names, positions, a mask, or a slice of names or positions."""
+    import numpy as np
+
+    if isinstance(selection, slice):
+        start, stop = selection.start, selection.stop
+        start = names.index(start) if isinstance(start, str) else start
+        stop = names.index(stop) + 1 if isinstance(stop, str) else stop
+        return list(range(count)[start : stop : selection.step])
+    keys = np.atleast_1d(selection).tolist()
+    if all(isinstance(key, bool) for key in keys):
+        return [place for place, chosen in enumerate(keys) if chosen]
+    return [names.index(key) if isinstance(key, str) else key for key in keys]
+
+
+def _function(step: Any, columns: Columns) -> Columns:
+    if step.func is not None:  # without one it is how "passthrough" is stored
+        raise _refusal(step, "runs a function")
+    return columns
+
+
+def _select(step: Any, columns: Columns) -> Columns:
+    return [column for column, kept in zip(columns, step.get_support(), strict=True) if kept]
+
+
+def _standard_scaler(step: Any, columns: Columns) -> Iterator[Column]:
+    for place, column in enumerate(columns):
+        if step.mean_ is not None and column.kind == "value" and not is_null(step.mean_[place]):
+            column.input.mean = column.unscaled(step.mean_[place])
+    return _rescale(columns, step.mean_ if step.with_mean else None, step.scale_)
+
+
+def _rescale(columns: Columns, centres: Any, scales: Any) -> Iterator[Column]:
+    for place, column in enumerate(columns):
+        centred = column if centres is None else column.scaled(1, -centres[place])
+        yield centred if scales is None else centred.scaled(1 / float(scales[place]))
+
+
+def _imputer(step: Any, columns: Columns) -> Iterator[Column]:
+    gap = step.missing_values
+    open_columns = [column.kind == "value" and not column.takes_null for column in columns]
+    if not is_null(gap) and not all(column.is_raw and not column.takes_null for column in columns):
+        raise _refusal(step, f"looks for {gap!r} in values that an earlier step has changed")
+    for column, is_open, fill in zip(columns, open_columns, _fills(step), strict=True):
+        if is_open:
+            column.input.gap = gap
+            if is_null(fill) and not isinstance(fill, str):
+                continue  # training saw no value, so the imputer drops the column
+            fill = fill if column.is_raw else column.unscaled(fill)
+            column = replace(column, takes_null=True, fill=fill)
+        yield column
+    for place in step.indicator_.features_ if step.add_indicator else ():
+        yield Column(columns[place].input, "missing", float(open_columns[place]), takes_null=True)
+
+
+def _fills(imputer: Any) -> Any:
+    """An imputer that was fitted on float32 rounds its statistics to that before it uses them."""
+    dtype = getattr(imputer, "_fill_dtype", None)
+    return imputer.statistics_.astype(dtype) if dtype == "float32" else imputer.statistics_
+
+
+def _one_hot_encoder(step: Any, columns: Columns) -> Iterator[Column]:
+    for place, column in enumerate(columns):
+        source, seen = column.input, list(step.categories_[place])
+        if not column.is_raw or source.levels:
+            raise _refusal(step, f"encodes {source.name!r} after it was scaled or encoded")
+        if OTHER in seen:
+            raise _refusal(step, f"has a level of {source.name!r} with the reserved name {OTHER}")
+        nulls = [level for level in seen if is_null(level)]
+        if len(nulls) > 1 or (nulls and column.takes_null and not is_null(column.fill)):
+            raise _refusal(step, f"tells two kinds of missing {source.name!r} apart")
+        if nulls and not column.takes_null:
+            source.gap = nulls[0]
+        lenient = step.handle_unknown != "error"
+        source.levels = [level for level in seen if not is_null(level)] + [OTHER] * lenient
+        fill = None if nulls else column.fill if column.fill in source.levels else OTHER
+        takes_null = fill != OTHER or lenient
+        for group in _groups(step, place):
+            yield Column(source, "level", hot=group, takes_null=takes_null, fill=fill)
+
+
+def _groups(encoder: Any, place: int) -> list[frozenset[Any]]:
+    """The levels that each of one input's columns stands for. Infrequent ones share the last."""
+    seen = _nulls_as_none(encoder.categories_[place])
+    infrequent = getattr(encoder, "infrequent_categories_", None)
+    rare = set(_nulls_as_none(infrequent[place] if infrequent else None))
+    groups = [frozenset([level]) for level in seen if level not in rare]
+    if rare:
+        takes_unseen = encoder.handle_unknown in ("infrequent_if_exist", "warn")
+        groups.append(frozenset(rare | {OTHER} if takes_unseen else rare))
+    dropped = None if encoder.drop_idx_ is None else encoder.drop_idx_[place]
+    return [group for group in groups if dropped is None or seen[dropped] not in group]
+
+
+def _nulls_as_none(levels: Any) -> list[Any]:
+    return [] if levels is None else [None if is_null(level) else level for level in levels]
+
+
+_RULES: dict[str, Callable[[Any, Columns], Iterable[Column]]] = {
+    "Pipeline": _pipeline,
+    "ColumnTransformer": _column_transformer,
+    "FunctionTransformer": _function,
+    "StandardScaler": _standard_scaler,
+    "RobustScaler": lambda step, columns: _rescale(columns, step.center_, step.scale_),
+    "MaxAbsScaler": lambda step, columns: _rescale(columns, None, step.scale_),
+    "MinMaxScaler": lambda step, columns: map(Column.scaled, columns, step.scale_, step.min_),
+    "SimpleImputer": _imputer,
+    "OneHotEncoder": _one_hot_encoder,
+}
