@@ -6,7 +6,7 @@ This runs beside the estimator, on the caller's machine, so that no pickle has t
 from collections.abc import Sequence
 from typing import Any
 
-from logitd.from_sklearn.checks import score_rows, made_rows, read_rows
+from logitd.from_sklearn.checks import made_rows, read_rows, score_rows
 from logitd.from_sklearn.columns import Column, Input, Untranslatable, plain
 from logitd.from_sklearn.steps import follow, kind_of
 from logitd.from_sklearn.terms import collect, missing_spellings

@@ -1,15 +1,18 @@
 """Taking a model out, and bringing one in."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from flask import Blueprint
+from pydantic import model_validator
 
-from logitd.errors import Unreadable
+from logitd.errors import Invalid, Unreadable
 from logitd.exports.importing import WHAT_TO_SEND, read_model
-from logitd.options import Options
+from logitd.exports.sql import to_sql
+from logitd.options import Names, Options
 from logitd.registry.refs import check_model_name
 from logitd.registry.releases import publish
 from logitd.registry.sealing import seal
+from logitd.scoring.version import Version
 from logitd.web.calls import Reply
 from logitd.web.context import call, service, version_route
 from logitd.web.routes.predictions import version_headers
@@ -20,16 +23,39 @@ blueprint = Blueprint("exchange", __name__)
 
 
 class ExportOptions(Options):
-    format: Literal["json"] = "json"
+    format: Literal["json", "onnx", "sql"] = "json"
     """`json` can be imported again. `onnx` and `sql` score without this service."""
     table: str | None = None
     """The table that the SQL reads, as `name` or `schema.name`. The default is the model's name."""
+    keep: Names = []
+    """Columns of that table, such as its key, that the SQL puts before the scores."""
+
+    @model_validator(mode="after")
+    def _only_sql_reads_a_table(self) -> Self:
+        if self.format != "sql" and (self.table is not None or self.keep):
+            raise ValueError("table and keep need format=sql")
+        return self
+
+
+def _render(version: Version, options: ExportOptions) -> tuple[bytes, bytes]:
+    """The content and its media type."""
+    if options.format == "json":
+        return seal(version), b"application/json"
+    if options.format == "sql":
+        table = version.model if options.table is None else options.table
+        return to_sql(version, table, options.keep).encode(), b"text/plain; charset=utf-8"
+    try:
+        from logitd.exports.onnx import to_onnx
+    except ModuleNotFoundError:
+        detail = "This server lacks the onnx package. Install logitd[onnx], or use format=sql."
+        raise Invalid("missing_extra", detail) from None
+    return to_onnx(version), b"application/octet-stream"
 
 
 @version_route(blueprint, "GET", "/export")
 def export(name: str, ref: str | None = None) -> Reply:
     options, version = call().options(ExportOptions), service().store.scorer(name, ref).version
-    content, media_type = seal(version), b"application/json"
+    content, media_type = _render(version, options)
     disposition = f'attachment; filename="{name}-{version.version}.{options.format}"'
     headers = [(b"content-type", media_type), (b"content-disposition", disposition.encode())]
     return Reply(200, content, headers + version_headers(version))

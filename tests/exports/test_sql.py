@@ -1,0 +1,94 @@
+import math
+import sqlite3
+
+import pytest
+
+from tests.exports.engines import UNSCORED, export, imported, served
+from tests.servers import refused
+
+only_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def version(server):
+    return imported(server, [{"name": "x", "fill": 2}], {"x": 0.1})
+
+
+@pytest.mark.parametrize("kind", ["SMALLINT", "BIGINT", "REAL", "NUMERIC(6, 2)"])
+def test_a_number_may_have_any_numeric_type(server, database, version, kind):
+    rows = [{"x": 3}, {"x": -7}, {"x": None}]
+    assert database.score(version, rows, x=kind) == served(server, version, rows)
+
+
+@pytest.mark.parametrize(
+    ("levels", "kind", "cells"),
+    [
+        ([1, 2], "INTEGER", [1, 2, 3]),
+        ([-1, 2.5], "DOUBLE PRECISION", [-1.0, 2.5, 3.0]),
+        (["No", "Yes"], "BOOLEAN", [True, False, None]),
+    ],
+)
+def test_a_category_may_have_its_natural_type(server, database, levels, kind, cells):
+    version = imported(server, [{"name": "c", "levels": levels}], {f"c={levels[1]}": 1})
+    rows = [{"c": cell} for cell in cells]
+    assert database.score(version, rows, c=kind) == served(server, version, rows)
+
+
+@only_sqlite
+@pytest.mark.parametrize("kind", ["REAL", "TEXT", ""])
+def test_sqlite_never_reads_text_as_0(server, database, version, kind):
+    cells = ["12.50", " 3", "", " ", "NA", "abc", "12abc", "2020-01-01", "0x10", "1,234", 2**60 + 1]
+    rows = [{"x": cell} for cell in cells]
+    assert database.score(version, rows, x=kind) == served(server, version, rows)
+
+
+@only_sqlite
+def test_sqlite_never_reads_an_absent_column_as_its_name(server, database, version):
+    database.load(version["model"], {"other": "REAL"}, [{"other": 1}])
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        database.execute(export(server, version, format="sql").text)
+
+
+@pytest.mark.parametrize("database", ["duckdb", "postgres"], indirect=True)
+def test_nan_is_refused(database, version):
+    assert database.score(version, [{"x": math.nan}]) == [UNSCORED]
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_backslash_stays_text_where_it_escapes(server, database):
+    levels = ["a\\", "\\' --", "\\\\n"]
+    version = imported(server, [{"name": "c", "levels": levels}], {"c=a\\": 1})
+    database.execute("SET standard_conforming_strings = off")
+    rows = [{"c": level} for level in levels]
+    assert database.score(version, rows) == served(server, version, rows)
+
+
+@pytest.mark.parametrize(
+    ("option", "table"),
+    [("s.Rows", 's."Rows"'), ('s."a.b"', 's."a.b"'), ('x"; DROP y --', '"x""; DROP y --"')],
+)
+def test_a_table_may_be_qualified_or_oddly_named(server, database, version, option, table):
+    database.execute("ATTACH ':memory:' AS s" if database.name == "sqlite" else "CREATE SCHEMA s")
+    database.load(table, {"x": "REAL"}, [{"x": 1}])
+    query = export(server, version, format="sql", table=option).text
+    assert database.execute(query).fetchall() == served(server, version, [{"x": 1}])
+
+
+def test_kept_columns_come_first_and_the_query_makes_a_view(server, database, version):
+    row = {"id": 7, "label": 8, "log_odds": 9, "x": 1}
+    database.load("source", dict.fromkeys(row, "INTEGER"), [row])
+    query = export(server, version, format="sql", table="source", keep="id,label,log_odds").text
+    database.execute(f"CREATE VIEW scores AS {query}")
+    cursor = database.execute("SELECT * FROM scores")
+    names = [column[0] for column in cursor.description]
+    assert names == ["id", "input_label", "log_odds", "probability", "label"]
+    assert cursor.fetchall() == [(7, 8, 9, *served(server, version, [row])[0])]
+
+
+@pytest.mark.parametrize("table", ["", "a.", ".a", "a.b.c.d", '"a', "a\nb", "a\0"])
+def test_a_malformed_table_name_is_refused(server, table):
+    refused(server.get("/models/people/export", params={"format": "sql", "table": table}), 422)
+
+
+def test_a_table_needs_the_sql_format(server):
+    assert "format=sql" in refused(server.get("/models/people/export?table=x"), 422)
