@@ -1,0 +1,89 @@
+"""pandas and polars frames. Each travels as its CSV, so the two give the same model."""
+
+import csv
+from importlib.util import find_spec
+from typing import IO, Any
+
+from logitd.client.shapes import Document, Names
+
+_CELLS_WORTH_POLARS = 200_000
+_LINE_END = "\r\n"  # with any other, pandas may leave a cell that holds a lone \r unquoted
+_FILLER = "(logitd row)"
+
+
+def is_frame(value: object) -> bool:
+    return _is_pandas(value) or hasattr(value, "write_csv")
+
+
+def _is_pandas(value: object) -> bool:
+    return hasattr(value, "to_csv") and hasattr(value, "columns")
+
+
+def write_csv(frame: Any, file: IO[bytes]) -> None:
+    if not _is_pandas(frame):
+        _writable(frame).write_csv(file)
+    elif frame.size < _CELLS_WORTH_POLARS or not find_spec("polars"):
+        frame.to_csv(file, index=False, lineterminator=_LINE_END)
+    else:  # polars writes numbers many times faster
+        frame.head(0).to_csv(file, index=False, lineterminator=_LINE_END)
+        file.flush()
+        _as_polars(frame).write_csv(file, include_header=False, line_terminator=_LINE_END)
+
+
+def _writable(frame: Any) -> Any:
+    """With NaN as null, and as text the types that polars will not put in a CSV."""
+    import polars as pl
+
+    def column(series: pl.Series) -> pl.Series:
+        if series.dtype.is_nested() or series.dtype in (pl.Duration, pl.Binary, pl.Object):
+            texts = [cell if cell is None else str(cell) for cell in series.to_list()]
+            return pl.Series(series.name, texts, pl.String)
+        return series.fill_nan(None) if series.dtype.is_float() else series
+
+    return pl.DataFrame([column(series) for series in frame])
+
+
+def _as_polars(frame: Any) -> Any:
+    import polars as pl
+
+    def column(name: str, series: Any) -> pl.Series:
+        if str(series.dtype) in ("float64", "float32", "int64", "int32"):
+            return pl.Series(name, series.to_numpy(), nan_to_null=True)
+        if series.dtype != "category":
+            series = series.astype("string").astype("category")
+        texts = [*series.cat.categories.astype(str).tolist(), None]  # a missing cell's code is -1
+        return pl.Series(name, texts, pl.String).gather(series.cat.codes.to_numpy("int64"))
+
+    return pl.DataFrame([column(str(at), series) for at, (_, series) in enumerate(frame.items())])
+
+
+def without_blank_rows(frame: Any) -> Any:
+    """A blank line in a CSV is skipped, which would shift every answer after it."""
+    return frame.assign(**{_FILLER: 1}) if _is_pandas(frame) else frame.with_row_index(_FILLER)
+
+
+def kept_columns(frame: Any, keep: Names) -> dict[str, Any]:
+    """Taken from the frame itself, so that they keep their types."""
+    names = next(csv.reader([keep])) if isinstance(keep, str) else keep
+    return {name: frame[name] for name in names}
+
+
+def scores_like(frame: Any, kept: dict[str, Any], answers: list[Document], explain: bool) -> Any:
+    """The predictions, as a frame of the same kind, order and index."""
+    scores = {
+        **{
+            name: [row.get(name) for row in answers] for name in ("probability", "label", "outcome")
+        },
+        "warnings": [_warnings(row) if "warnings" in row else None for row in answers],
+        "error": [row["error"]["detail"] if "error" in row else None for row in answers],
+    }
+    if explain:
+        scores["explanation"] = [row.get("explanation", {}).get("sentence") for row in answers]
+    columns = {f"input_{name}" if name in scores else name: kept[name] for name in kept} | scores
+    if _is_pandas(frame):
+        return type(frame)(columns, index=frame.index)
+    return type(frame)(columns, strict=False)
+
+
+def _warnings(answer: Document) -> str:
+    return "; ".join(f"{entry['feature']}: {entry['code']}" for entry in answer["warnings"])

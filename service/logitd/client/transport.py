@@ -1,0 +1,158 @@
+"""Sending a request: pooled connections, timeouts, safe retries, and errors."""
+
+import random
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import ConnectTimeoutError, ReadTimeoutError
+
+from logitd import __version__
+from logitd.client.encoding import as_query
+from logitd.client.errors import LogitdError, Unreachable
+from logitd.client.shapes import Document
+from logitd.client.uploads import CHUNK, Upload
+
+_CONNECTIONS = 32
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 30
+
+
+class Transport:
+    def __init__(
+        self, url: str, token: str | None, timeout: float, retries: int, verify: bool | str
+    ) -> None:
+        self.url = _checked_url(url)
+        self._timeout, self._retries = timeout, retries
+        self._headers = {"User-Agent": f"logitd/{__version__}", "Accept": "application/json"}
+        if token := (token or "").strip():
+            if not token.isprintable():
+                raise LogitdError("invalid_token", "The token must be one line of text.")
+            self._headers["Authorization"] = f"Bearer {token}".encode().decode("latin-1")
+        # A Session would look up proxies, certificates and .netrc again for every request.
+        with requests.Session() as session:
+            found = session.merge_environment_settings(self.url, {}, True, verify, None)
+        self._settings: dict[str, Any] = dict(found)
+        self._adapter = HTTPAdapter(pool_maxsize=_CONNECTIONS)
+
+    def close(self) -> None:
+        self._adapter.close()
+
+    def call(self, method: str, path: str, **arguments: Any) -> Document:
+        """The JSON answer, which is empty if there is no content."""
+        response = self.send(method, path, **arguments)
+        try:
+            return {} if response.status_code == 204 else response.json()
+        except requests.JSONDecodeError:
+            raise self._foreign(response) from None
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, object] = {},
+        body: bytes | Upload | None = None,
+        headers: Mapping[str, str] = {},
+        changes_nothing: bool = False,
+        patience: float | None = None,
+        stream: bool = False,
+    ) -> requests.Response:
+        """A request that changes something is sent again only if it surely was not accepted."""
+        request = requests.PreparedRequest()
+        request.method, request.body = method, body  # type: ignore[assignment]
+        request.url = self.url + path + (f"?{text}" if query and (text := as_query(query)) else "")
+        request.prepare_headers({**self._headers, **_describe(body), **headers})
+        harmless, timeout = changes_nothing or method == "GET", patience or self._timeout
+        attempt = 0
+        while True:
+            try:
+                with self._failures(harmless):
+                    response = self._adapter.send(
+                        request, timeout=(self._timeout, timeout), **self._settings
+                    )
+                    if not (stream and response.status_code < 300):
+                        _ = response.content  # read here, so that a cut-off answer is retried
+            except Unreachable as error:
+                if attempt == self._retries or not _may_repeat(error.code, harmless):
+                    raise
+                asked = ""
+            else:
+                if (status := response.status_code) < 300:
+                    return response
+                if attempt == self._retries or not _may_repeat(status, harmless):
+                    raise self._refusal(response)
+                asked = response.headers.get("Retry-After", "")
+            time.sleep(_pause(attempt, asked))
+            attempt += 1
+
+    def chunks(self, response: requests.Response) -> Iterator[bytes]:
+        with self._failures(harmless=True):
+            yield from response.iter_content(CHUNK)
+
+    @contextmanager
+    def _failures(self, harmless: bool) -> Iterator[None]:
+        try:
+            yield
+        except requests.RequestException as error:
+            cause = error.args[0] if error.args else error
+            cause = getattr(cause, "reason", cause)
+            doubt = "" if harmless else " It may have done what was asked: check before you repeat."
+            if isinstance(cause, ConnectTimeoutError):  # also: refused, or no such host
+                code = "no_server"
+                detail = (
+                    f"No server answers at {self.url}. Start one with `logitd serve`, or set "
+                    "LOGITD_URL to where one runs."
+                )
+            elif isinstance(cause, ReadTimeoutError):
+                code, detail = "timeout", f"The server at {self.url} took too long.{doubt}"
+            else:
+                code = "connection_lost"
+                detail = f"The connection to {self.url} failed: {cause}.{doubt}"
+            raise Unreachable(code, detail) from error
+
+    def _refusal(self, response: requests.Response) -> LogitdError:
+        with suppress(ValueError, KeyError, TypeError):
+            return LogitdError.of(response.json())
+        return self._foreign(response)
+
+    def _foreign(self, response: requests.Response) -> LogitdError:
+        moved = f", and points to {response.headers['Location']}" if response.is_redirect else ""
+        detail = (
+            f"{self.url} answered {response.status_code} {response.reason}, not as logitd "
+            f"does{moved}. Check the URL, and any proxy in front of the server."
+        )
+        return LogitdError("unexpected_answer", detail, response.status_code)
+
+
+def _checked_url(url: str) -> str:
+    url = (url if "://" in url else f"http://{url}").rstrip("/")
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        plain = not (parts.username or parts.query or parts.fragment)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and plain:
+            return url
+    detail = "Give the server's URL as in http://localhost:8000, with no user name or query."
+    raise LogitdError("invalid_url", detail)
+
+
+def _describe(body: bytes | Upload | None) -> dict[str, str]:
+    if body is None:
+        return {"Content-Length": "0"}
+    kind = "application/json" if isinstance(body, bytes) else body.content_type
+    return {"Content-Length": str(len(body)), "Content-Type": kind}
+
+
+def _may_repeat(outcome: str | int, harmless: bool) -> bool:
+    never_accepted = outcome in ("no_server", 429)
+    return never_accepted or (harmless and outcome in ("connection_lost", 502, 503, 504))
+
+
+def _pause(attempt: int, retry_after: str) -> float:
+    asked = float(retry_after) if retry_after.isdecimal() else 0
+    spread = 1 + random.random() / 4  # noqa: S311 (so that many callers do not return together)
+    return min(max(asked, _FIRST_PAUSE_SECONDS * 2.0**attempt) * spread, _LONGEST_PAUSE_SECONDS)
