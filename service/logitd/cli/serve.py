@@ -1,20 +1,12 @@
-"""The `logitd` command."""
+"""The command that runs the service."""
 
 import os
 from pathlib import Path
 
 import click
 
-from logitd import __version__
 
-
-@click.group()
-@click.version_option(__version__, prog_name="logitd")
-def main() -> None:
-    """Train logistic-regression models, and serve them."""
-
-
-@main.command()
+@click.command()
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=int, help="The port to listen on.  [default: 8000]")
 @click.option("--workers", type=int, help="Serving processes.  [default: one per core, up to 4]")

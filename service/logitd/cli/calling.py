@@ -1,0 +1,94 @@
+"""What the commands that call a server share: the client, the answer, and the exit code."""
+
+import enum
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from logitd.cli import terminal
+from logitd.cli.flags import in_flags
+
+if TYPE_CHECKING:
+    from logitd.client import Client
+
+T = TypeVar("T")
+
+
+class Exit(enum.IntEnum):
+    """click gives 2 for a wrong command line."""
+
+    FAILED = 1
+    SOME_ROWS_FAILED = 3
+    UNREACHABLE = 4
+    INTERRUPTED = 130
+    PIPE_CLOSED = 141
+
+
+@dataclass(frozen=True)
+class Run:
+    client: "Client"
+    as_json: bool
+
+    def answer(self, document: T, show: Callable[[T], object]) -> None:
+        if self.as_json:
+            click.echo(json.dumps(document, indent=2))
+        else:
+            show(document)
+
+
+def command(name: str | None = None) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command of a function whose first argument is a `Run`."""
+
+    def decorate(function: Callable[..., None]) -> click.Command:
+        @wraps(function)
+        def call(url: str | None, token: str | None, as_json: bool, **arguments: Any) -> None:
+            from logitd.client import Client
+
+            with _exit_codes(as_json), Client(url, token) as client:
+                function(Run(client, as_json), **arguments)
+
+        made = click.command(name)(call)
+        made.params += [
+            click.Option(["--json", "as_json"], is_flag=True, help="Print the answer as JSON."),
+            click.Option(["--url"], help="The server.  [default: LOGITD_URL, or 127.0.0.1:8000]"),
+            click.Option(["--token"], help="[default: LOGITD_TOKEN, or LOGITD_PREDICT_TOKEN]"),
+        ]
+        return made
+
+    return decorate
+
+
+def fail(message: str, code: Exit) -> NoReturn:
+    terminal.tell(message)
+    sys.exit(code)
+
+
+@contextmanager
+def _exit_codes(as_json: bool) -> Iterator[None]:
+    from logitd.client import LogitdError, Unreachable
+
+    try:
+        yield
+        sys.stdout.flush()
+    except LogitdError as error:
+        code = Exit.UNREACHABLE if isinstance(error, Unreachable) else Exit.FAILED
+        if as_json:
+            click.echo(json.dumps(vars(error)), err=True)
+            sys.exit(code)
+        hint = " Here, set LOGITD_TOKEN or pass --token." if error.status == 401 else ""
+        fail(f"Error: {in_flags(error.detail)}{hint}", code)
+    except KeyboardInterrupt as interrupt:
+        fail(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]), Exit.INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits
+        sys.exit(Exit.PIPE_CLOSED)
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        fail(f"Error: {cause}.", Exit.FAILED)

@@ -1,0 +1,112 @@
+"""The commands that read, export and delete versions."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from logitd.cli import figures, flags
+from logitd.cli.calling import Run, command
+from logitd.cli.flags import Model
+from logitd.cli.reports import Document, show_version
+from logitd.cli.terminal import open_answer, say, table
+
+_FORMATS = ("json", "onnx", "sql")
+
+
+@command("list")
+@click.argument("name", required=False)
+def list_models(run: Run, name: str | None) -> None:
+    """List the models, or one model's versions."""
+    if name is None:
+        run.answer(run.client.models(), _show_models)
+    else:
+        run.answer(run.client.model(name), _show_versions)
+
+
+def _show_models(models: list[Document]) -> None:
+    if not models:
+        say("There are no models. `logitd train` makes one.")
+        return
+    table(
+        ["Model", ">Serving", ">Latest", "Aliases", "Error"],
+        (
+            [
+                model["name"],
+                model["serving"],
+                model["latest"],
+                ", ".join(f"{alias}={number}" for alias, number in model["aliases"].items()),
+                model["error"],
+            ]
+            for model in models
+        ),
+    )
+
+
+def _show_versions(model: Document) -> None:
+    def row(version: Document) -> list[object]:
+        number = version["version"]
+        return [
+            f"* {number}" if number == model["serving"] else number,
+            figures.moment(version.get("created_at")),
+            figures.count(version.get("rows")),
+            figures.fixed(version.get("auc")),
+            figures.fixed(version.get("log_loss")),
+            ", ".join(alias for alias, at in model["aliases"].items() if at == number),
+            version.get("error") or version["description"],
+        ]
+
+    titles = [">Version", ">Stored (UTC)", ">Rows", ">AUC", ">Log-loss", "Aliases", "Description"]
+    table(titles, map(row, model["versions"]))
+    say("* is being served", "dim")
+
+
+@command()
+@flags.model_argument
+def show(run: Run, model: Model) -> None:
+    """Print a version's coefficients, metrics and notes."""
+    run.answer(run.client.show(*model), show_version)
+
+
+@command()
+@flags.model_argument
+@flags.output_option
+@click.option(
+    "--format",
+    type=click.Choice(_FORMATS),
+    help="[default: the output's extension, or json]",
+)
+@click.option("--table", help="The table that the SQL reads.  [default: the model's name]")
+def export(run: Run, model: Model, output: str, format: Any, table: str | None) -> None:
+    """Write a version as JSON, ONNX or SQL."""
+    extension = Path(output).suffix[1:].lower()
+    format = format or (extension if extension in _FORMATS else "json")
+    if format == "onnx" and output == "-" and sys.stdout.isatty():
+        raise click.UsageError("ONNX is binary. Name a file with --output.")
+    with open_answer(output) as file:
+        file.write(run.client.export(*model, format=format, table=table))
+
+
+@command()
+@flags.model_argument
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+def delete(run: Run, model: Model, yes: bool) -> None:
+    """Delete one version (NAME@REF) or all of them (NAME)."""
+    name, ref = model
+    # The question names a number, so that a ref which moves meanwhile deletes no other version.
+    number = ref if ref is None or ref.isdecimal() else run.client.show(name, ref)["version"]
+    doomed = f"every version of {name!r}" if number is None else f"version {number} of {name!r}"
+    if not yes:
+        if not sys.stdin.isatty():
+            raise click.UsageError(f"Pass --yes to delete {doomed}.")
+        click.confirm(f"Delete {doomed}?", abort=True, err=True)
+    if number is None:
+        run.client.delete_model(name)
+    else:
+        run.client.delete_version(name, number)
+    deleted = {"model": name, "version": None if number is None else int(number)}
+    run.answer(deleted, lambda _: say(f"Deleted {doomed}."))
+
+
+COMMANDS = [list_models, show, export, delete]

@@ -1,0 +1,144 @@
+"""The commands that use a version."""
+
+import json
+import os
+import sys
+from typing import IO, Any
+
+import click
+
+from logitd.cli import figures, flags
+from logitd.cli.calling import Exit, Run, command, fail
+from logitd.cli.flags import Model
+from logitd.cli.reports import Document, show_evaluation
+from logitd.cli.terminal import open_answer, progress_bar, say, table, tell
+
+_WARNINGS = {
+    "imputed": "was filled in with its training average",
+    "out_of_range": "is far outside its training range",
+}
+
+
+@command()
+@flags.model_argument
+@click.argument("inputs", nargs=-1, metavar="[FILE | COLUMN=VALUE...]")
+@flags.output_option
+@flags.flags(flags.PREDICT)
+def predict(run: Run, model: Model, inputs: tuple[str, ...], output: str, **options: Any) -> None:
+    """Score a file, standard input or one row.
+
+    A file gives CSV, in the same order. If some rows fail, the others are still written, and the
+    exit code is 3.
+    """
+    if not inputs and sys.stdin.isatty():
+        raise click.UsageError("Give a FILE, or one row as in age=34 weight=81.")
+    first, *others = inputs or ("-",)
+    if not others and ("=" not in first or os.path.exists(first)):
+        _predict_table(run, model, flags.table_at(first), output, options)
+    elif output != "-":
+        raise click.UsageError("--output is for a FILE. One row's answer is printed.")
+    else:
+        answer = run.client.predict(model.name, _row(inputs), ref=model.ref, **options)
+        run.answer(answer, _show_row)
+
+
+def _row(pairs: tuple[str, ...]) -> dict[str, str]:
+    """The server reads a text as its input's type, and a blank as missing."""
+    row: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or name in row:
+            raise click.UsageError(f"Give one FILE, or each COLUMN=VALUE once, not {pair!r}.")
+        row[name] = value
+    return row
+
+
+def _show_row(answer: Document) -> None:
+    say(
+        f"{figures.value(answer['outcome'])}: the probability of "
+        f"{figures.value(answer['positive'])} is {answer['probability']:.4g} "
+        f"(version {answer['version']}, threshold {answer['threshold']:g})"
+    )
+    for warning in answer.get("warnings", ()):
+        tell(f"Warning: {warning['feature']} {_WARNINGS.get(warning['code'], warning['code'])}.")
+    if explanation := answer.get("explanation"):
+        say(explanation["sentence"])
+        say("")
+        shares = [
+            [share["feature"], figures.value(share["value"]), f"{share['log_odds']:+.3f}"]
+            for share in explanation["contributions"]
+        ]
+        baseline = ["(average row)", "", f"{explanation['baseline']:+.3f}"]
+        table(["Input", "Value", ">Log-odds"], [baseline, *shares])
+
+
+def _predict_table(
+    run: Run, model: Model, source: str | IO[bytes], output: str, options: Document
+) -> None:
+    with open_answer(output) as file, progress_bar("scoring") as progress:
+        scored = run.client.predict_file(
+            model.name,
+            source,
+            file,
+            ref=model.ref,
+            format="json" if run.as_json else "csv",
+            progress=progress,
+            **options,
+        )
+    rows, failed = scored["rows"], scored["failed"]
+    if output != "-":
+        tell(f"Wrote {rows:,} rows to {output}, from version {scored['version']}.")
+    if failed:
+        fail(
+            f"{failed:,} of {rows:,} rows failed. Each one's error says why.", Exit.SOME_ROWS_FAILED
+        )
+
+
+@command()
+@flags.model_argument
+@click.argument("file", type=flags.FILE)
+@flags.flags(flags.EVALUATE)
+def evaluate(run: Run, model: Model, file: str, **options: Any) -> None:
+    """Measure a version on a labelled table."""
+    with progress_bar("evaluating") as progress:
+        evaluation = run.client.evaluate(
+            model.name, flags.table_at(file), ref=model.ref, progress=progress, **options
+        )
+    run.answer(evaluation, show_evaluation)
+
+
+@command()
+@flags.model_argument
+def schema(run: Run, model: Model) -> None:
+    """Print the JSON Schema of one row."""
+    click.echo(json.dumps(run.client.schema(*model), indent=2))
+
+
+@command()
+@flags.model_argument
+@click.option("--hours", type=int, help="How far to look back.  [default: 24]")
+def drift(run: Run, model: Model, hours: int | None) -> None:
+    """Compare recent inputs and scores with training."""
+    run.answer(run.client.drift(*model, hours=hours), _show_drift)
+
+
+def _show_drift(report: Document) -> None:
+    say(
+        f"{report['model']}, version {report['version']}: "
+        f"{report['rows']:,} rows in the last {report['hours']} hours",
+        "bold",
+    )
+    if not report["rows"]:
+        return
+    rates = ("missing_rate", "training_missing_rate", "unknown_rate")
+    table(
+        ["Input", "Status", ">PSI", ">Missing", ">In training", ">Unknown"],
+        (
+            [row["name"], row["status"].replace("_", " "), figures.fixed(row["psi"], 3)]
+            + [figures.percent(row.get(rate)) for rate in rates]
+            for row in [{"name": "(score)"} | report["score"], *report["features"]]
+        ),
+    )
+
+
+COMMANDS = [predict, evaluate, schema, drift]

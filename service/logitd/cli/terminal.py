@@ -1,0 +1,124 @@
+"""Writing for a person. Every text passes through `_inert`, and none is read as markup."""
+
+import io
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNLIMITED = 10_000
+
+
+def _inert(text: str) -> str:
+    """With each character that would steer a terminal spelled out, as in `\\x1b`."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _console(stream: IO[str]) -> "Console":
+    """Lines are wrapped only on a terminal, so that each stays whole for grep."""
+    from rich.console import Console
+
+    class Plain(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError
+
+    width = None if stream.isatty() else _UNLIMITED
+    return Plain(file=stream, width=width, markup=False, emoji=False, highlight=False)
+
+
+def say(text: str, style: str | None = None) -> None:
+    _console(sys.stdout).print(_inert(text), style=style)
+
+
+def tell(text: str) -> None:
+    """On standard error, beside the answer."""
+    _console(sys.stderr).print(_inert(text))
+
+
+def heading(text: str) -> None:
+    say("")
+    say(text, "bold")
+
+
+def bullets(texts: Iterable[str], style: str | None = None) -> None:
+    from rich.table import Table
+
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column()
+    grid.add_column(overflow="fold", style=style)
+    for text in texts:
+        grid.add_row("-", _inert(text))
+    _console(sys.stdout).print(grid)
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A title that starts with > is of figures: they stand right, and text wraps before they do.
+
+    A column with nothing in it is left out.
+    """
+    from rich.table import Table
+
+    cells = [["" if cell is None else _inert(str(cell)) for cell in row] for row in rows]
+    used = [at for at in range(len(titles)) if any(row[at] for row in cells)]
+    grid = Table(box=None, pad_edge=False, header_style="dim")
+    for title in (titles[at] for at in used):
+        figures = title.startswith(">")
+        grid.add_column(
+            _inert(title.removeprefix(">")),
+            justify="right" if figures else "left",
+            no_wrap=figures,
+            overflow="fold",
+        )
+    for row in cells:
+        grid.add_row(*(row[at] for at in used))
+    _console(sys.stdout).print(grid)
+
+
+@contextmanager
+def open_answer(path: str) -> Iterator[IO[bytes]]:
+    """A pipe or a file gets the bytes as they are, and a terminal gets them made harmless."""
+    from logitd.client.downloads import open_output
+
+    if path != "-" or not sys.stdout.isatty():
+        with open_output(sys.stdout.buffer if path == "-" else path) as file:
+            yield file
+            file.flush()
+        return
+    yield (held := io.BytesIO())
+    for line in held.getvalue().splitlines():
+        click.echo(_inert(line.decode(errors="replace")))
+
+
+@contextmanager
+def progress_bar(waiting: str) -> Iterator[Callable[[str, float], None]]:
+    """Drawn only on a terminal. `waiting` is what the server does once the upload is whole."""
+    if not sys.stderr.isatty():
+        yield lambda stage, share: None
+        return
+    from rich import progress
+
+    with progress.Progress(
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description:<11}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=_console(sys.stderr),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task("uploading", total=1)
+
+        def show(stage: str, share: float) -> None:
+            if (stage, share) == ("uploading", 1):
+                stage, share = waiting, 0
+            bar.update(task, description=_inert(stage), completed=share)
+
+        yield show
