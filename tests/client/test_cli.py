@@ -57,7 +57,7 @@ def test_a_retrain_is_compared_promoted_and_rolled_back(logitd):
         assert text in second
     assert second.startswith(logitd("show", f"{name}@2").stdout)
     assert "--force" in logitd("promote", name, 2, code=1).stderr
-    logitd("promote", name, 2, "--force")
+    logitd("promote", f"{name}@2", "--force")
     assert logitd("rollback", name).stdout == f"{name}@live is version 1 (was 2).\n"
     assert logitd("list", name).stdout.splitlines()[1].split()[:2] == ["*", "1"]
     assert logitd("history", name).stdout.split()[-4:] == ["rollback", "live", "1", "2"]
@@ -125,6 +125,14 @@ def test_an_export_comes_back_in(logitd, tmp_path):
     assert answers[0] == answers[1]
 
 
+def test_an_exports_format_follows_its_extension(logitd, client, tmp_path):
+    logitd("export", "people", "--table", "staff", "-o", path := tmp_path / "people.sql")
+    assert path.read_bytes() == client.export("people", format="sql", table="staff")
+    assert "staff" in path.read_text()
+    onnx = logitd("export", "people", "--format", "onnx").stdout_bytes
+    assert onnx == client.export("people", format="onnx")
+
+
 def test_evaluate_drift_and_schema_print_the_servers_figures(logitd, client):
     auc = client.evaluate("people", PEOPLE)["metrics"]["auc"]
     assert f"{auc:.4f}" in logitd("evaluate", "people", PEOPLE_FILE).stdout
@@ -142,6 +150,8 @@ def test_evaluate_drift_and_schema_print_the_servers_figures(logitd, client):
         (("promote", "people", "1", "--expected", "soon"), 2, "none"),
         (("predict", "people", "absent.csv"), 1, "absent.csv: No such file"),
         (("export", "people", "-o", "absent/out"), 1, "absent/out: No such file"),
+        (("promote", "people"), 2, "version"),
+        (("train", PEOPLE_FILE, "--name", "a", "--target", "s\udcffx"), 1, "Is 'sex' meant"),
         (("cancel", "absent"), 1, "`logitd jobs`"),
         (("show", "absent", "--json"), 1, '"code": "unknown_model"'),
     ],

@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -39,6 +40,11 @@ def test_a_row_scores_the_same_alone_and_among_others(client, server):
     batch = client.predict("customers", [CUSTOMER, CUSTOMER | {"plan": "gold"}])
     assert batch["predictions"][0]["probability"] == pytest.approx(alone["probability"])
     assert batch["failed"] == 1
+
+
+def test_a_series_is_one_row_whatever_its_labels(client):
+    series = pd.Series(PERSON | {"columns": 1, "read": 2})
+    assert client.predict("people", series) == client.predict("people", PERSON)
 
 
 def test_threads_share_a_client(client):

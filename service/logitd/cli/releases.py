@@ -6,6 +6,7 @@ import click
 
 from logitd.cli import figures
 from logitd.cli.calling import Run, command
+from logitd.cli.flags import Model
 from logitd.cli.reports import Document
 from logitd.cli.terminal import say, table
 
@@ -33,18 +34,27 @@ _expected = click.option(
 
 @command()
 @_name
-@click.argument("ref")
+@click.argument("ref", required=False)
 @_alias
 @_expected
 @_force
 def promote(
-    run: Run, name: str, ref: str, alias: str, expected: int | EllipsisType | None, force: bool
+    run: Run,
+    name: str,
+    ref: str | None,
+    alias: str,
+    expected: int | EllipsisType | None,
+    force: bool,
 ) -> None:
     """Point an alias at a version.
 
     REF is a version number, another alias or `latest`. Once the alias `live` is set, a new version
     is served only when it is promoted.
     """
+    if ref is None:
+        name, ref = Model.parse(name)
+    if ref is None:
+        raise click.UsageError("Name the version too: a number, an alias or latest.")
     move = run.client.promote(name, ref, alias=alias, expected=expected, force=force)
     run.answer(move, _show_move)
 

@@ -75,7 +75,8 @@ def _show_row(answer: Document) -> None:
 def _predict_table(
     run: Run, model: Model, source: str | IO[bytes], output: str, options: Document
 ) -> None:
-    with open_answer(output) as file, progress_bar("scoring") as progress:
+    until = "downloading" if output == "-" else None
+    with open_answer(output) as file, progress_bar("scoring", until) as progress:
         scored = run.client.predict_file(
             model.name,
             source,

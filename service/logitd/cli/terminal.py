@@ -97,8 +97,11 @@ def open_answer(path: str) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def progress_bar(waiting: str) -> Iterator[Callable[[str, float], None]]:
-    """Drawn only on a terminal. `waiting` is what the server does once the upload is whole."""
+def progress_bar(waiting: str, until: str | None = None) -> Iterator[Callable[[str, float], None]]:
+    """Drawn only on a terminal. `waiting` is what the server does once the upload is whole.
+
+    The bar is taken down at the stage `until`, to make way for other output.
+    """
     if not sys.stderr.isatty():
         yield lambda stage, share: None
         return
@@ -117,8 +120,11 @@ def progress_bar(waiting: str) -> Iterator[Callable[[str, float], None]]:
         task = bar.add_task("uploading", total=1)
 
         def show(stage: str, share: float) -> None:
+            if stage == until:
+                bar.live.stop()
             if (stage, share) == ("uploading", 1):
                 stage, share = waiting, 0
+            bar.tasks[0].total = 1 if share else None  # with no total it pulses
             bar.update(task, description=_inert(stage), completed=share)
 
         yield show

@@ -56,10 +56,10 @@ def save_scores(
     def copied() -> Iterator[bytes]:
         done, size = 0, int(headers.get("Content-Length", 0))
         for chunk in chunks:
-            file.write(chunk)
             done += len(chunk)
             if progress and size:
                 progress("downloading", min(done / size, 1))
+            file.write(chunk)
             yield chunk
 
     count = count_json if "json" in headers["Content-Type"] else count_csv

@@ -24,7 +24,8 @@ def as_json(document: object) -> bytes:
 
 def is_row(value: object) -> bool:
     """A mapping, or what acts as one: a pandas Series, a database row."""
-    return hasattr(value, "keys") and not hasattr(value, "columns")
+    kind = type(value)  # a Series has an attribute for each of its labels
+    return hasattr(kind, "keys") and not hasattr(kind, "columns")
 
 
 def _plain(value: Any) -> Any:
@@ -57,7 +58,8 @@ def _plain_scalar(value: Any) -> Any:
 
 def as_query(options: Mapping[str, object]) -> str:
     """An option that is None is left out."""
-    return urlencode({name: _spell(value) for name, value in options.items() if value is not None})
+    given = {name: _spell(value) for name, value in options.items() if value is not None}
+    return urlencode(given, errors="replace")
 
 
 def _spell(value: object) -> str:
