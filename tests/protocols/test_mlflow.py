@@ -117,6 +117,9 @@ def test_a_bad_request_is_told_its_fault(server, body, said):
     assert said in message(invoke(server, "customers", body))
 
 
-def test_ping_says_whether_the_model_is_there(server):
-    assert server.get("/models/people/ping").status_code == 200
-    assert "nobody" in message(server.get("/models/nobody/ping"), 404, "RESOURCE_DOES_NOT_EXIST")
+@pytest.mark.parametrize("probe", ["ping", "health"])
+def test_a_probe_says_whether_the_model_is_there(server, probe):
+    assert server.get(f"/models/people/{probe}").status_code == 200
+    assert "nobody" in message(
+        server.get(f"/models/nobody/{probe}"), 404, "RESOURCE_DOES_NOT_EXIST"
+    )

@@ -57,8 +57,7 @@ def test_the_document_is_valid_openapi_3_1(document):
 
 
 def test_every_api_route_is_documented(document, tmp_path):
-    (tmp_path / "nowhere").touch()  # an app that can keep no state opens no file
-    app = create_app(Settings(registry=tmp_path / "models", state_dir=tmp_path / "nowhere"))
+    app = create_app(Settings(registry=tmp_path / "models", state_dir=tmp_path / "state"))
     app.extensions["logitd"].close()
     routes = {
         (method, route_label(rule))

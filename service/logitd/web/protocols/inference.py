@@ -51,10 +51,10 @@ class InferResponse(TypedDict):
 
 def output_types(model: Model) -> dict[str, Datatype]:
     """`outcome` keeps the type of the target's values."""
-    outcomes = (model.negative, model.positive)
+    outcomes: tuple[Any, Any] = (model.negative, model.positive)
     kinds = set(map(type, outcomes))
     outcome: Datatype = "BOOL" if kinds == {bool} else "BYTES"
-    if kinds <= {int, float} and all(abs(float(value)) < 2**53 for value in outcomes):
+    if all(type(value) in (int, float) and abs(value) < 2**53 for value in outcomes):
         outcome = "INT64" if kinds == {int} else "FP64"
     return {"probability": "FP64", "label": "INT64", "outcome": outcome}
 

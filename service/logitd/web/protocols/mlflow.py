@@ -109,6 +109,12 @@ def ping(name: str, ref: str | None = None) -> Reply:
     )
 
 
+@version_route(blueprint, "GET", "/health")
+@Policy(Access.PREDICT, on_error=_refusal)
+def health(name: str, ref: str | None = None) -> Reply:
+    return ping(name, ref)
+
+
 def _score(scoring: Scoring, request: Invocation) -> Scores:
     """MLflow lets most forms hold rows or columns, with names or without, so the shape decides."""
     scorer = scoring.scorer

@@ -58,7 +58,8 @@ def read_tensors(tensors: Sequence[Tensor], binary: memoryview) -> list[Values]:
             cells: Cells = _flattened(tensor)
         else:
             cells = _unpacked(tensor, binary[start : (start := start + size)], size)
-        if parameters.get("content_type") == "pd_json":  # MLServer's form for text with gaps
+        # MLServer writes each cell of a column of mixed types as JSON.
+        if parameters.get("content_type") == "pd_json" and isinstance(cells, list):
             place = f"A cell of {quote(tensor['name'])}"
             cells = [parse_json(c.encode(), place) if isinstance(c, str) else c for c in cells]
         read.append(Values(cells, _width(tensor, len(cells))))

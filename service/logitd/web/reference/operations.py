@@ -35,7 +35,7 @@ class Operation:
     query: type[Options] = Options
     body: Content = field(default_factory=dict)
     example: object = None
-    """Of a JSON body. A body that has none is optional."""
+    """Of a JSON body. Without one, the body is optional."""
     headers: dict[str, str] = field(default_factory=dict)
     errors: Content = field(default_factory=dict)
     """Its own shape of error, beside the one that all routes have."""
@@ -100,7 +100,7 @@ OPERATIONS = {
     "releases.history": _aliases("What changed, and when", _gives(History), Page),
     "exchange.export": _exchange(
         "Take a version out",
-        {200: {JSON: shapes.Export, "application/sql": _TEXT, BYTES: _FILE}},
+        {200: {JSON: shapes.Export, "text/plain": _TEXT, BYTES: _FILE}},
         ExportOptions,
     ),
     "exchange.import_model": _exchange(
@@ -130,6 +130,7 @@ OPERATIONS = {
         {"dataframe_records": [examples.PERSON]},
     ),
     "protocols.mlflow.ping": _mlflow("Whether a version can be served", _gives(shapes.Status)),
+    "protocols.mlflow.health": _mlflow("The same as ping", _gives(shapes.Status)),
     "operations.alive": _server("Whether the server runs", _gives(shapes.Status)),
     "operations.ready": _server("Whether it can read the registry", _gives(shapes.Status)),
     "operations.metrics": _server("Prometheus metrics", {200: {"text/plain": _TEXT}}),

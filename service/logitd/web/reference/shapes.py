@@ -6,8 +6,8 @@ from typing_extensions import TypedDict
 
 from logitd.options import EvaluateOptions, PredictOptions, TrainOptions, Value
 from logitd.scoring.answers import Heading, Prediction
-from logitd.scoring.version import Version
 
+JsonObject = dict[str, Any]
 Row = dict[str, Value | None]
 
 
@@ -72,11 +72,9 @@ class Export(TypedDict):
 
     format: int
     checksum: str
-    document: Version
+    document: JsonObject
+    """The version document."""
 
 
 class Status(TypedDict):
     status: str
-
-
-JsonObject = dict[str, Any]
