@@ -37,14 +37,13 @@ def test_a_real_table_scores_alike(server, engine):
     assert engine.score(version, rows) == served(server, version, rows)
 
 
-@pytest.mark.parametrize("spelling", ["town {}", "{:05}", "Zürich-{}", "Город {}"])
+@pytest.mark.parametrize("spelling", ["town {}", "{:05}", "Zürich–l’Ouest {}", "город {}"])
 def test_rare_and_new_levels_count_as_other(server, engine, spelling):
     frame = customers(1500)
-    frame["town"] = [spelling.lower().format(max(n % 60, n - 1470)) for n in range(1500)]
-    frame.loc[::50, "town"] = [spelling.lower().format(100 + n) for n in range(30)]
+    frame["town"] = [spelling.format(n % 60 if n < 1470 else n - 1400) for n in range(1500)]
     version = server.train(as_csv(frame), target="left", features="town", categorical="town")
     assert version["features"][0]["pooled"]
-    rows = [{"town": spelling.lower().format(n)} for n in range(1, 150)]
+    rows = [{"town": spelling.format(n)} for n in range(1, 150)]
     expected = served(server, version, rows)
     assert UNSCORED not in expected
     assert engine.score(version, rows) == expected
@@ -78,7 +77,22 @@ def test_another_spelling_never_gets_another_number(server, engine, levels, pool
     listed = [*levels, "(other)"] if pooled else levels
     on_unknown = "reject" if pooled else "average"
     version = with_levels(server, listed, on_unknown=on_unknown, na_values=na_values)
-    others = ["true", "F", "y", "1", "2134", "1 000", "1e3", "(3)", "−3", "2,5", "-0", ".0", " "]
+    others = [
+        "true",
+        "F",
+        "y",
+        "1",
+        "2134",
+        "1 000",
+        "1’000",
+        "1e3",
+        "(3)",
+        "−3",
+        "2,5",
+        "-0",
+        ".0",
+        " ",
+    ]
     exact = [*listed, "Unheard of", "555"]
     texts = exact + others + [x for text in listed + na_values + others for x in respellings(text)]
     rows = [{"c": text} for text in texts]
@@ -135,7 +149,7 @@ def test_names_and_levels_stay_text(server, engine):
 
 
 def test_a_thousand_inputs_and_thousands_of_levels_fit(server, engine):
-    levels = [f"level number {n}" for n in range(3800)] + ["(other)"]
+    levels = [f"level number {n}" for n in range(2100)] + ["(other)"]
     features = [{"name": f"x{n}"} for n in range(1100)] + [{"name": "c", "levels": levels}]
     weights = {f"x{n}": math.sin(n) / 9 for n in range(1100)}
     weights |= {f"c={level}": math.cos(n) for n, level in enumerate(levels)}

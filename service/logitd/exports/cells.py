@@ -17,9 +17,10 @@ from logitd.scoring.spelling import fold, level_key, read_number
 DIGITS = "0123456789"
 _TRUTHS = ("true", "false", "1", "0")
 _TRUTH_WORDS = ("yes", "no", "y", "n", "t", "f")
-_NUMBER_MARKS = "+-.,'()%$e"
+_NUMBER_MARKS = "+-.,'’()%$e"
 _CURRENCY_LETTERS = "abcdfghijklmnopqrstuvwxyz"
 _BLOCK, _IDEOGRAPHS = 128, 0x3100
+_USUAL_BLOCKS = {code // _BLOCK for code in map(ord, "éł—")}  # Latin letters, and punctuation
 
 
 class Unseen(NamedTuple):
@@ -86,7 +87,7 @@ def _alphabet(keys: Iterable[str]) -> Iterator[str]:
     yield from (chr(code) for code in range(33, 127) if not chr(code).isupper())
     text = "\n".join(keys)
     own = {ord(letter) for letter in text if not letter.isascii()}
-    blocks = {1, 2, *(code // _BLOCK for code in own if code < _IDEOGRAPHS)}
+    blocks = _USUAL_BLOCKS | {code // _BLOCK for code in own if code < _IDEOGRAPHS}
     codes = own.union(*(range(block * _BLOCK, (block + 1) * _BLOCK) for block in blocks))
     for letter in map(chr, sorted(codes)):
         settled = fold(letter) == letter.lower() == letter
@@ -97,7 +98,7 @@ def _alphabet(keys: Iterable[str]) -> Iterator[str]:
 def _stands_alone(letter: str) -> bool:
     """Hangul jamo join into syllables, and a Turkish locale lowers I to the dotless i."""
     return (
-        letter.isalpha()
+        unicodedata.category(letter)[0] in "LP"
         and unicodedata.is_normalized("NFKC", letter)
         and not "\u1100" <= letter <= "\u11ff"
         and letter != "\N{LATIN SMALL LETTER DOTLESS I}"

@@ -17,6 +17,12 @@ WHAT_TO_SEND = (
     "Send the file from GET /models/{name}/export, or a description with target, positive, "
     "negative, features, intercept and coefficients."
 )
+_WORDING = {
+    "missing": "is required",
+    "extra_forbidden": "is not a known field",
+    "string_pattern_mismatch": "must not be blank",
+    "model_type": "must be an object",
+}
 
 
 def read_model(document: dict[str, Any], max_terms: int) -> Draft:
@@ -59,9 +65,7 @@ def _fault(entry: Mapping[str, Any]) -> Fault:
     if steps and steps[-1] in ("str", "bool", "int", "float"):  # one try of each kind of value
         steps, message = steps[:-1], "must be text, a finite number, true or false"
     field = "".join(map(_step, steps)).removeprefix(".")
-    message = {"missing": "is required", "extra_forbidden": "is not a known field"}.get(
-        entry["type"], message
-    )
+    message = _WORDING.get(entry["type"], message)
     return {"column": field or None, "message": f"{field or 'The model'}: {message}."}
 
 

@@ -54,22 +54,22 @@ def to_sql(version: Version, table: str, keep: Sequence[str] = ()) -> str:
 
 
 def _number(reader: NumberReader, version: Version) -> Iterator[tuple[str, str]]:
-    """Comparing with a CAST makes SQLite read a numeral in a text, and rank other text above it."""
     column, missing = _column(reader.name), log_odds_of(reader, None, version.on_unknown)
-    low, high = map(_double, scorable_range(reader))
     distance = f"CAST({column} AS DOUBLE PRECISION) - {_literal(reader.mean)}"
     for marker in sorted(reader.missing.numbers):
         yield f"{column} = {_double(marker)}", _literal(missing)
     if 0 < abs(reader.weight) < _UNDERFLOW / math.ulp(reader.mean):  # an error in PostgreSQL
         near = _UNDERFLOW / abs(reader.weight)
-        yield (
-            f"{column} BETWEEN {_double(reader.mean - near)} AND {_double(reader.mean + near)}",
-            "0",
-        )
-    yield f"{column} BETWEEN {low} AND {high}", f"{_literal(reader.weight)} * ({distance})"
+        yield _between(column, reader.mean - near, reader.mean + near), "0"
+    yield _between(column, *scorable_range(reader)), f"{_literal(reader.weight)} * ({distance})"
     if missing is not None:
         blanks = {"", *version.na_values} - {"NaN"}  # which is also how a float NaN prints
         yield f"trim({_as_text(column)}) IN ({_texts(sorted(blanks))})", _literal(missing)
+
+
+def _between(column: str, low: float, high: float) -> str:
+    """Comparing with a CAST makes SQLite read a numeral in a text, and rank other text above it."""
+    return f"{column} BETWEEN {_double(low)} AND {_double(high)}"
 
 
 def _category(reader: CategoryReader, version: Version) -> str:

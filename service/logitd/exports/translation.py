@@ -58,6 +58,8 @@ def _levels(feature: DescribedFeature) -> list[str]:
 
 def _check_spellings(description: Description) -> None:
     """Names and levels match whatever their case and spacing, so no two may differ only there."""
+    if level_key(description.positive) == level_key(description.negative):
+        raise _fault("negative", "is the same as positive. Give the other outcome.")
     names: set[str] = set()
     for place, feature in enumerate(description.features):
         if fold(feature.name) in names:
@@ -83,18 +85,26 @@ def _given_terms(description: Description) -> list[Term]:
         terms = terms or [Term(input=feature.name, kind="value")]
         for term in [*terms, Term(input=feature.name, kind="missing")]:
             possible.setdefault(fold(term.label), []).append(term)
-    given = []
+    given: dict[str, Term] = {}
     for label, weight in description.coefficients.items():
         matches = possible.get(fold(label), [])
         if not matches:
-            labels = [terms[0].label for terms in possible.values()]
-            meant = nearest(label, labels)
-            hint = f"Did you mean {quote(meant)}?" if meant else f"They are {listing(labels)}."
-            raise _fault("coefficients", f"{quote(label)} is no term of the features. {hint}")
+            raise _unknown_term(label, [terms[0].label for terms in possible.values()])
         if len(matches) > 1:
             raise _fault("coefficients", f"{quote(label)} could be two terms. Rename one.")
-        given.append(matches[0].model_copy(update={"weight": weight}))
-    return given
+        if fold(label) in given:
+            raise _fault("coefficients", f"{quote(label)} is given twice.")
+        given[fold(label)] = matches[0].model_copy(update={"weight": weight})
+    return list(given.values())
+
+
+def _unknown_term(label: str, labels: list[str]) -> Invalid:
+    hint = f"The terms are {listing(labels)}."
+    if fold(label).strip("()") in ("intercept", "const"):
+        hint = "It belongs in the field intercept."
+    elif meant := nearest(label, labels):
+        hint = f"Did you mean {quote(meant)}?"
+    return _fault("coefficients", f"{quote(label)} is no term of the features. {hint}")
 
 
 def _nullable(described: DescribedFeature, terms: list[Term]) -> bool:
