@@ -24,11 +24,17 @@ class Effect(NamedTuple):
 class SteppedTerm(NamedTuple):
     """A coefficient and its interval, in log-odds over a step that is worth talking about."""
 
+    input: str
     coefficient: Coefficient
     comparison: str
     estimate: float
     low: float | None
     high: float | None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the interval leaves it open which way the term moves the odds."""
+        return self.low is not None and self.high is not None and self.low <= 0 <= self.high
 
 
 def can_rank(version: Version) -> bool:
@@ -57,7 +63,7 @@ def stepped_terms(scorer: Scorer) -> list[SteppedTerm]:
         size = step(feature) if feature.type == "number" and term.kind == "value" else 1
         low, high = (None if end is None else end * size for end in (own.ci_low, own.ci_high))
         comparison = "against a known value" if term.kind == "missing" else _comparison(feature)
-        stepped.append(SteppedTerm(own, comparison, own.estimate * size, low, high))
+        stepped.append(SteppedTerm(term.input, own, comparison, own.estimate * size, low, high))
     return stepped
 
 
@@ -78,8 +84,8 @@ def holds_whole_numbers(feature: NumberInput) -> bool:
     """A histogram's edges lie midway between two values, so between whole ones on a half."""
     if feature.min is None or feature.max is None or feature.histogram is None:
         return feature.flag
-    doubled = [2 * feature.min, 2 * feature.max, *(2 * edge for edge in feature.histogram.edges)]
-    halves = all(abs(math.remainder(number, 1)) < 1e-4 for number in doubled)
+    edges = [feature.min, *feature.histogram.edges, feature.max]
+    halves = all(abs(math.remainder(edge, 0.5)) < 1e-4 for edge in edges)
     return feature.flag or (halves and feature.min.is_integer() and feature.max >= feature.min + 2)
 
 

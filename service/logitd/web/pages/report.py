@@ -5,6 +5,7 @@ import math
 from flask import Blueprint
 
 from logitd.monitoring.stability import Window, drift_report
+from logitd.scoring.version import Version
 from logitd.web.calls import Reply
 from logitd.web.context import service
 from logitd.web.pages.effects import SteppedTerm, can_rank, effects, stepped_terms
@@ -28,11 +29,19 @@ def report(name: str, ref: str | None = None) -> Reply:
         effects=effects(scorer),
         ranked=can_rank(version),
         terms=terms,
+        doubtful={term.input for term in terms} - {t.input for t in terms if not t.is_open},
         reach=reach,
         place=lambda log_odds: f"{50 + 48 * max(-1, min(log_odds / math.log(reach), 1)):.1f}%",
         drift=drift_report(version, service().drift.recent(version, hours), hours),
-        plotted=version.model_dump(include={"metrics": True, "fit": {"loss_trace"}}),
+        plotted=_plotted(version),
     )
+
+
+def _plotted(version: Version) -> dict[str, object]:
+    """What the charts draw. `guessing` is the loss of giving every row the base rate."""
+    rate = version.metrics and version.metrics.base_rate
+    guessing = -sum(p * math.log(p) for p in (rate, 1 - rate) if p > 0) if rate else None
+    return version.model_dump(include={"metrics", "fit"}) | {"guessing": guessing}
 
 
 def _reach(terms: list[SteppedTerm]) -> int:

@@ -3,6 +3,7 @@
 A trial is scored as the API scores it, but is not counted: moving a slider is not drift.
 """
 
+import math
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -20,12 +21,13 @@ from logitd.scoring.spelling import spell
 from logitd.web.calls import Reply, status_of
 from logitd.web.context import service
 from logitd.web.pages.commands import curl, printable_json
-from logitd.web.pages.effects import effects, holds_whole_numbers, round_below
+from logitd.web.pages.effects import effects, holds_whole_numbers, round_below, step
 from logitd.web.pages.rendering import page, render
 from logitd.web.pages.wording import figure
 
 blueprint = Blueprint("trial", __name__)
-_MOST_BARS = 7
+_MOST_BARS = 6
+_LEADING = 3
 
 
 class Field(NamedTuple):
@@ -66,16 +68,29 @@ def _fields(scorer: Scorer) -> list[Field]:
     readers = {reader.name: reader for reader in scorer.readers}
     fields = []
     for place, effect in enumerate(effects(scorer)):
-        key, reader = f"input-{place}", readers[effect.name]
-        text = request.form.get(key, spell(example[effect.name]))
-        fields.append(Field(key, reader, text, _notch(reader.feature)))
+        key, reader, value = f"input-{place}", readers[effect.name], example[effect.name]
+        notch = _notch(reader.feature)
+        if notch and isinstance(reader, NumberReader) and not reader.feature.flag:
+            # At its average an input has no bar to show, so the first few start a step away.
+            steps = (-1) ** place if place < _LEADING else 0
+            value = _on_a_notch(reader, reader.mean + steps * step(reader.feature), notch, value)
+        fields.append(Field(key, reader, request.form.get(key, spell(value)), notch))
     return fields
+
+
+def _on_a_notch(
+    reader: NumberReader, wanted: float, notch: float, otherwise: float | str
+) -> float | str:
+    """The slider's nearest stop, if that is a value like those that training saw."""
+    low, high = reader.feature.min or 0, reader.feature.max or 0
+    near = float(f"{wanted - math.remainder(wanted, notch):.15g}")
+    return near if low <= near <= high and near not in reader.missing else otherwise
 
 
 def _notch(feature: Feature) -> float | None:
     if feature.type != "number" or feature.min is None or feature.max is None:
         return None
-    notch = round_below((feature.max - feature.min) / 100 or 1)
+    notch = round_below(abs(feature.max / 100 - feature.min / 100) or 1)
     return max(notch, 1) if holds_whole_numbers(feature) else notch
 
 
@@ -100,7 +115,7 @@ def _addends(fields: list[Field], explanation: Explanation) -> list[Addend]:
     addends = []
     for reader in (field.reader for field in fields):
         value, log_odds = shares[reader.name]["value"], shares[reader.name]["log_odds"]
-        working = "this value's weight, against the average"
+        working = "the weight of this value"
         if isinstance(reader, NumberReader) and isinstance(value, float):
             gap, side = abs(value - reader.mean), "below" if value < reader.mean else "above"
             working = f"{figure(gap)} {side} average × weight {figure(reader.weight)}"
@@ -111,10 +126,10 @@ def _addends(fields: list[Field], explanation: Explanation) -> list[Addend]:
 
 
 def _largest(addends: list[Addend]) -> list[Addend]:
-    """Those that count most in this prediction, and then the others as one."""
+    """The leading inputs, those that count most in this prediction, and the others as one."""
     if len(addends) <= _MOST_BARS + 1:
         return addends
-    ranked = sorted(addends, key=lambda addend: -abs(addend.log_odds))
+    ranked = addends[:_LEADING] + sorted(addends[_LEADING:], key=lambda x: -abs(round(x.log_odds, 1)))
     kept, others = ranked[:_MOST_BARS], ranked[_MOST_BARS:]
     total = sum(addend.log_odds for addend in others)
     rest = Addend(f"{len(others):,} other inputs", None, "added together", total)

@@ -102,5 +102,7 @@ def _side_by_side(name: str, *refs: str | int) -> dict[str, Any] | None:
 def _paired(
     sides: list[Version], entries: Callable[[Version], Iterable[tuple[str, object]]]
 ) -> list[tuple[str, object, object]]:
+    """What only one side has comes first."""
     before, after = (dict(entries(side)) for side in sides)
-    return [(key, before.get(key), after.get(key)) for key in before | after]
+    keys = sorted(before | after, key=lambda key: key in before and key in after)
+    return [(key, before.get(key), after.get(key)) for key in keys]

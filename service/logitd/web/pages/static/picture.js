@@ -26,11 +26,14 @@ function shadeAnswers({ ctx, chartArea: { left, top, bottom, width }, scales: { 
 // The curve leaves the top left and the bottom right free, so the answers are named there.
 function label({ ctx, chartArea: area, scales: { x, y } }) {
   const { sum, probability, chance, threshold, positive, negative } = result();
-  const write = (text, name, align, left, top) => {
-    Object.assign(ctx, { fillStyle: colour(name), textAlign: align });
-    ctx.fillText(text, left, Math.min(Math.max(top, area.top + 10), area.bottom - 10), area.width / 2 - 16);
-  };
   const cut = y.getPixelForValue(Number(threshold));
+  const write = (text, name, align, left, top) => {
+    const height = Math.min(Math.max(top, area.top + 10), area.bottom - 10);
+    const halo = colour(height < cut ? "up-soft" : "down-soft");
+    Object.assign(ctx, { fillStyle: colour(name), strokeStyle: halo, lineWidth: 5, lineJoin: "round", textAlign: align });
+    ctx.strokeText(text, left, height, area.width / 2);
+    ctx.fillText(text, left, height, area.width / 2);
+  };
   const side = sum < 0 ? -1 : 1;
   const outward = Math.abs(sum) < 0.55 * x.max ? side : -side;
   ctx.save();
@@ -49,7 +52,7 @@ const chart = new Chart("curve", {
     events: [],
     layout: { autoPadding: false, padding: { top: 8, right: 8 } },
     scales: {
-      x: axis("Sum", { ticks: { count: 7, maxRotation: 0, format: { notation: "compact" } } }),
+      x: axis("Sum", { ticks: { count: 5, maxRotation: 0, format: { notation: "compact" } } }),
       y: axis("Chance", { min: 0, max: 1, ticks: { stepSize: 0.25, callback: percent } }),
     },
   },
@@ -59,8 +62,9 @@ const chart = new Chart("curve", {
 export function draw() {
   const [sum, probability, threshold] = ["sum", "probability", "threshold"].map((key) => Number(result()[key]));
   const furthest = Math.max(...tracks().map((track) => Math.abs(track.dataset.end)));
-  const reach = 3 * Math.max(2, Math.ceil(furthest / 2.9));
-  const sums = Array.from({ length: 241 }, (_, place) => reach * (place / 120 - 1) ** 3);
+  const reach = 2 * Math.max(2, Math.ceil(furthest / 1.9));
+  const bend = Array.from({ length: 81 }, (_, place) => Math.min(reach, 10) * (place / 40 - 1));
+  const sums = [-reach, ...bend, reach];
   const point = { x: sum, y: probability };
   Object.assign(chart.options.scales.x, { min: -reach, max: reach });
   chart.data.datasets = [

@@ -2,12 +2,12 @@
 
 import { axis, dashed, line, percent, shareAxis } from "./charts.js";
 
-const { metrics, fit } = JSON.parse(document.getElementById("plotted").textContent);
+const { metrics, fit, guessing } = JSON.parse(document.getElementById("plotted").textContent);
 const diagonal = () => dashed([{ x: 0, y: 0 }, { x: 1, y: 1 }], "edge");
 
 function plot(id, x, y, datasets) {
   const canvas = document.getElementById(id);
-  const options = { scales: { x, y }, layout: { padding: 6 } };
+  const options = { scales: { x, y }, layout: { autoPadding: false, padding: 8 } };
   return canvas && new Chart(canvas, { type: "scatter", data: { datasets: datasets() }, options });
 }
 
@@ -24,6 +24,7 @@ plot("calibration", shareAxis("Chance given"), shareAxis("Share observed"), () =
 
 plot("loss", axis("Step", { bounds: "data", ticks: { precision: 0 } }), axis("Loss"), () => [
   line(fit.loss_trace.map((y, x) => ({ x, y })), "up", { pointRadius: fit.loss_trace.length > 40 ? 0 : 4 }),
+  dashed([0, fit.loss_trace.length - 1].map((x) => ({ x, y: guessing })), "edge"),
 ]);
 
 function cutAt(place) {
