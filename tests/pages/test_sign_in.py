@@ -5,21 +5,12 @@ import requests
 
 from logitd.web.access import SESSION_SECONDS, Sessions
 from logitd.web.calls import Call
-from tests.servers import Server, refused
-from tests.tables import PEOPLE, PERSON
-
-TOKEN = "the full token"
-
-
-@pytest.fixture(scope="module")
-def locked(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("locked"), token=TOKEN, predict_token="lesser") as running:
-        running.train(PEOPLE, "people", target="sex")
-        yield running
+from tests.servers import refused
+from tests.tables import PERSON
 
 
 def sign_in(server, headers=None, **form):
-    url, form = f"{server.url}/ui/sign-in", {"token": TOKEN} | form
+    url, form = f"{server.url}/ui/sign-in", {"token": server.token} | form
     return requests.post(url, form, headers=headers, allow_redirects=False)
 
 
@@ -82,3 +73,17 @@ def test_a_session_holds_only_for_its_token_and_its_time(monkeypatch):
     later = time.time() + SESSION_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
     assert not sessions.has(with_cookie(cookie))
+
+
+def test_every_page_but_the_sign_in_form_needs_the_full_token(locked):
+    paths = ["/", "/ui/nowhere", "/ui/models/people", "/ui/models/people/versions/1/try"]
+    paths += ["/ui/models/people/versions", "/ui/models/people/versions/1/promote"]
+    for path in paths:
+        answer = requests.get(locked.url + path)
+        assert answer.status_code == 401
+        assert f'name="next" value="{path}"' in answer.text
+        assert locked.get(path, headers={"Authorization": "Bearer lesser"}).status_code == 403
+    for path in ["/ui/columns", "/ui/models/people/aliases/live/rollback"]:
+        assert requests.post(locked.url + path).status_code == 401
+    for path in ["/ui/sign-in", "/ui/static/base.css"]:
+        assert requests.get(locked.url + path).status_code == 200

@@ -52,13 +52,14 @@ def effects(scorer: Scorer) -> list[Effect]:
 
 
 def stepped_terms(scorer: Scorer) -> list[SteppedTerm]:
-    """Every term but the intercept, in the order of `effects`."""
+    """Every term that has a coefficient, in the order of `effects`."""
     version = scorer.version
     places = {effect.name: place for place, effect in enumerate(effects(scorer))}
     features = {feature.name: feature for feature in version.features}
     coefficients = {coefficient.term: coefficient for coefficient in version.coefficients}
     stepped = []
-    for term in sorted(version.terms, key=lambda term: places[term.input]):
+    listed = [term for term in version.terms if term.label in coefficients]
+    for term in sorted(listed, key=lambda term: places[term.input]):
         feature, own = features[term.input], coefficients[term.label]
         size = step(feature) if feature.type == "number" and term.kind == "value" else 1
         low, high = (None if end is None else end * size for end in (own.ci_low, own.ci_high))

@@ -115,21 +115,26 @@ def _addends(fields: list[Field], explanation: Explanation) -> list[Addend]:
     addends = []
     for reader in (field.reader for field in fields):
         value, log_odds = shares[reader.name]["value"], shares[reader.name]["log_odds"]
-        working = "the weight of this value"
-        if isinstance(reader, NumberReader) and isinstance(value, float):
-            gap, side = abs(value - reader.mean), "below" if value < reader.mean else "above"
-            working = f"{figure(gap)} {side} average × weight {figure(reader.weight)}"
-        addends.append(
-            Addend(reader.name, "missing" if value is None else value, working, log_odds)
-        )
+        shown = "missing" if value is None else value
+        addends.append(Addend(reader.name, shown, _working(reader, value), log_odds))
     return addends
+
+
+def _working(reader: NumberReader | CategoryReader, value: float | str | None) -> str:
+    if not (isinstance(reader, NumberReader) and isinstance(value, float)):
+        return "the weight of this value"
+    gap, side = abs(value - reader.mean), "below" if value < reader.mean else "above"
+    amount = f"{figure(gap)} {side} average" if reader.mean else figure(value)
+    return f"{amount} × weight {figure(reader.weight)}"
 
 
 def _largest(addends: list[Addend]) -> list[Addend]:
     """The leading inputs, those that count most in this prediction, and the others as one."""
     if len(addends) <= _MOST_BARS + 1:
         return addends
-    ranked = addends[:_LEADING] + sorted(addends[_LEADING:], key=lambda x: -abs(round(x.log_odds, 1)))
+    ranked = addends[:_LEADING] + sorted(
+        addends[_LEADING:], key=lambda x: -abs(round(x.log_odds, 1))
+    )
     kept, others = ranked[:_MOST_BARS], ranked[_MOST_BARS:]
     total = sum(addend.log_odds for addend in others)
     rest = Addend(f"{len(others):,} other inputs", None, "added together", total)

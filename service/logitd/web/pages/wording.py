@@ -23,8 +23,8 @@ def fixed(number: float | None, places: int = 3, sign: str = "") -> str:
     return f"{number:{sign}{form}}".replace("-", "−")
 
 
-def signed(number: float | None, places: int = 2) -> str:
-    return fixed(number, places, "+")
+def signed(number: float, places: int = 2) -> str:
+    return fixed(number, places, "+" if round(number, places) else "")
 
 
 def percent(share: float | None) -> str:

@@ -1,0 +1,120 @@
+"""Every kind of version has its pages."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from tests.servers import Server, eventually, new_name, ok
+from tests.tables import PEOPLE, PERSON, as_csv, customers, real
+
+DESCRIBED = {
+    "target": "left",
+    "positive": True,
+    "negative": False,
+    "features": [{"name": "months"}, {"name": "plan", "levels": ["a", "b"], "fill": "a"}],
+    "intercept": 1.0,
+    "coefficients": {"months": -900.0, "plan=b": 0.5},
+}
+
+
+def wide():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(900, 300)).round(2)).add_prefix("a_long_name_" * 4)
+    return as_csv(frame.assign(y=frame.iloc[:, 0] + random.logistic(size=900) > 0))
+
+
+KINDS = {
+    "gaps": lambda: (as_csv(customers()), {"target": "left", "baselines": "true"}),
+    "lasso": lambda: (PEOPLE, {"target": "sex", "penalty": "l1", "strength": 10}),
+    "tiny": lambda: (b"hours,y\n1,0\n2,0\n3,1\n", {"target": "y"}),
+    "300 terms": lambda: (wide(), {"target": "y", "penalty": "l2", "strength": 0.1}),
+    "telco": lambda: (real("telco_churn.csv"), {"target": "Churn"}),
+}
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "imported"])
+def test_every_page_fits_a_phone_and_draws_its_charts(page, server, kind):
+    name = new_name()
+    server.train(PEOPLE, name, target="sex")
+    if kind == "imported":
+        ok(server.post(f"/models/{name}/import", json=DESCRIBED), 201)
+    else:
+        table, options = KINDS[kind]()
+        server.train(table, name, **options)
+    page.set_viewport_size({"width": 360, "height": 740})
+    for path in ("", "/try", "/versions", "/versions/1/promote"):
+        assert page.goto(f"{server.url}/ui/models/{name}{path}").status == 200
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        expect(page.locator("main")).not_to_contain_text("NaN")
+        for canvas in page.locator("canvas").all():
+            assert canvas.get_attribute("aria-label")
+            assert canvas.evaluate("canvas => Chart.getChart(canvas).data.datasets.length")
+    assert page.goto(server.url).status == 200
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("/", 200),
+        ("/ui/nowhere", 404),
+        ("/ui/models/absent", 404),
+        ("/ui/models/<b>", 422),
+        ("/ui/models/people/versions/9/try", 404),
+        ("/ui/models/people/versions?a=x", 404),
+        ("/ui/models/people/versions?page=x&history=-4", 200),
+        ("/ui/models/people/aliases/absent/rollback", 404),
+    ],
+)
+def test_every_answer_is_a_page_under_the_strict_policy(server, path, status):
+    answer = server.get(path)
+    assert (answer.status_code, answer.headers["Content-Type"][:9]) == (status, "text/html")
+    policy = answer.headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy
+    assert "frame-ancestors 'none'" in policy
+    assert "unsafe" not in policy
+
+
+def test_a_bad_value_in_a_trial_is_told_beside_the_form(server):
+    answer = server.post("/ui/models/people/try", {"input-0": "tall"})
+    assert answer.status_code == 422
+    assert "must be a finite number" in answer.text
+    assert 'value="tall"' in answer.text
+
+
+def test_a_confirmation_is_void_once_the_alias_has_moved(server):
+    name = new_name()
+    for number in (1, 2):
+        ok(server.post(f"/models/{name}/import", json=DESCRIBED), 201)
+        ok(server.put(f"/models/{name}/aliases/live", json={"version": number}))
+    for path in ("versions/1/promote", "aliases/live/rollback"):
+        assert server.post(f"/ui/models/{name}/{path}", {"expected": 1}).status_code == 409
+    assert server.post(f"/ui/models/{name}/versions/1/promote").status_code == 409
+
+
+def test_drift_is_announced_at_the_top_of_the_report(server):
+    name = server.train(PEOPLE, target="sex")["model"]
+    assert "Recent rows differ" not in server.get(f"/ui/models/{name}").text
+    ok(server.post(f"/models/{name}/predict", json={"rows": [PERSON] * 200}))
+    eventually(lambda: "differ from training in 3 inputs" in server.get(f"/ui/models/{name}").text)
+
+
+def test_a_long_list_of_versions_is_paged_from_the_newest(server):
+    name = new_name()
+    for _ in range(52):
+        ok(server.post(f"/models/{name}/import", json=DESCRIBED), 201)
+    for number, shown in ((1, range(3, 53)), (2, range(1, 3))):
+        text = server.get(f"/ui/models/{name}/versions?page={number}").text
+        assert [n for n in range(1, 53) if f'"Promote version {n}"' in text] == list(shown)
+
+
+def test_a_damaged_version_hides_nothing_and_can_be_replaced(tmp_path):
+    with Server(tmp_path, workers=1) as server:
+        for _ in range(2):
+            ok(server.post("/models/m/import", json=DESCRIBED), 201)
+        (server.registry / "m/2/version.json").write_text("{")
+        assert "damaged" in server.get("/").text
+        assert "damaged" in server.get("/ui/models/m/versions").text
+        assert server.get("/ui/models/m/versions/1/promote").status_code == 200
+        assert "Version 1 is serving" in server.post("/ui/models/m/versions/1/promote").text
