@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint check stress bench lock
+.PHONY: run test lint check wheel stress bench lock
 
 run: .venv/runtime  ## Serve on 127.0.0.1:8000
 	$(BIN)/logitd serve
@@ -15,7 +15,12 @@ lint: .venv/dev  ## Check style, types and the import rules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-check: lint test  ## Everything
+wheel: .venv/dev  ## Build the wheel into dist/, and try it outside the checkout
+	rm -rf dist
+	$(BIN)/python -m build --wheel
+	.ci/check-install dist/*.whl
+
+check: lint test wheel  ## All that CI checks
 
 stress: .venv/dev  ## The fault tests at full size
 	STRESS=1 $(BIN)/pytest tests/faults
