@@ -1,0 +1,15 @@
+"""Runs the named benchmarks, or all, and prints their results as Markdown."""
+
+import importlib
+import sys
+import tempfile
+from pathlib import Path
+
+BENCHMARKS = ["serving", "batches", "fit", "training", "accuracy", "scale", "routes"]
+
+for name in sys.argv[1:] or BENCHMARKS:
+    if name not in BENCHMARKS:
+        sys.exit(f"There is no benchmark {name!r}. Choose from: {' '.join(BENCHMARKS)}")
+    print(f"\n## {name}\n", flush=True)
+    with tempfile.TemporaryDirectory() as home:
+        importlib.import_module(f"benchmarks.{name}").run(Path(home))

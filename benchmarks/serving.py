@@ -1,0 +1,63 @@
+"""One-row predictions, start-up and memory: each server on one core, and wrk on the other."""
+
+import statistics
+import time
+from contextlib import ExitStack
+
+from benchmarks import data, servers
+from benchmarks.measuring import heading, load, megabytes, row
+from benchmarks.servers import TOKEN
+
+ROUNDS = 5
+
+
+def run(home):
+    frame = data.table(5000, 10)
+    frame.write_csv(training := home / "training.csv")
+    with servers.logitd(home) as server:
+        server.wait_for("/readyz")
+        server.post_file("/models/m/train?target=y", training)
+    features = frame.drop("y").row(0, named=True)
+    tensor = {"name": "x", "shape": [1, 10], "datatype": "FP64", "data": list(features.values())}
+    ours, mlserver = servers.logitd(home, True), servers.mlserver(home, training, True)
+    fastapi = servers.fastapi(home, True)
+    calls = {
+        "logitd": (ours, "/models/m/predict", {"features": features}),
+        "logitd, V2 protocol": (ours, "/v2/models/m/infer", {"inputs": [tensor]}),
+        "FastAPI": (fastapi, "/predict", {"features": features}),
+        "MLServer": (mlserver, "/v2/models/m/infer", {"inputs": [tensor]}),
+    }
+
+    starts = {
+        name: _median(_start(*calls[name]) for _ in range(ROUNDS))
+        for name in ("logitd", "MLServer")
+    }
+    heading("Server", "Start to first prediction, s", "Memory, MB", "Time ratio", "Memory ratio")
+    for name, (time_, memory) in starts.items():
+        row(name, time_, memory, time_ / starts["MLServer"][0], memory / starts["MLServer"][1])
+    print()
+
+    with ExitStack() as stack:
+        for server in (ours, mlserver, fastapi):
+            stack.enter_context(server)
+        for server, path, body in calls.values():
+            server.wait_for(path, body)
+        rounds = [
+            {name: load(home, s.url + path, body, TOKEN) for name, (s, path, body) in calls.items()}
+            for _ in range(ROUNDS)
+        ]
+    results = {name: _median(each[name] for each in rounds) for name in calls}
+    heading("Server", "Requests/s", "p99, ms", "Times FastAPI", "Times MLServer")
+    for name, (rate, p99) in results.items():
+        row(name, rate, p99, rate / results["FastAPI"][0], rate / results["MLServer"][0])
+
+
+def _start(server, path, body):
+    started = time.perf_counter()
+    with server:
+        server.wait_for(path, body)
+        return time.perf_counter() - started, megabytes(server.pid)
+
+
+def _median(pairs):
+    return [statistics.median(values) for values in zip(*pairs, strict=True)]
