@@ -3,7 +3,9 @@
 import difflib
 import errno
 from collections.abc import Iterable, Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict
 
 
 class Fault(TypedDict):
@@ -72,6 +74,10 @@ class Busy(Problem):
 
 class Unavailable(Problem):
     """Something that the request needs is damaged, stopped or out of reach."""
+
+
+class NotInstalled(Problem):
+    """The request needs an optional extra that this server lacks."""
 
 
 class DiskFull(Problem):

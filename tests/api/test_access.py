@@ -8,8 +8,10 @@ from logitd.web.app import create_app
 from tests.servers import Server, ok, refused
 from tests.tables import PEOPLE, PERSON
 
-OPEN = re.compile(r"/healthz|/readyz|/v2/health/.*|.*/ping|.*/sign-in|.*/static/.*")
-PREDICT = re.compile(r"/metrics|/v2.*|.*/(predict|schema|invocations)")
+OPEN = re.compile(r"/healthz|/readyz|/v2/health/.*|.*/sign-in|.*/static/.*|/docs/.*")
+PREDICT = re.compile(
+    r"/metrics|/openapi.json|/docs|/v2.*|.*/(predict|schema|invocations|ping|health)"
+)
 
 
 @pytest.fixture(scope="module")

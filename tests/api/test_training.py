@@ -86,7 +86,8 @@ def test_a_bad_name_is_refused(server, name):
 @pytest.mark.parametrize("chunked", [False, True])
 def test_an_upload_that_is_cut_off_stores_nothing(server, chunked, copies):
     name, table = new_name(), PEOPLE + PEOPLE.partition(b"\n")[2] * copies
-    head = f"POST /models/{name}/train?target=sex HTTP/1.1\r\nHost: localhost\r\nX-Request-Id: {name}\r\n"
+    head = f"POST /models/{name}/train?target=sex HTTP/1.1\r\nHost: localhost\r\n"
+    head += f"X-Request-Id: {name}\r\n"
     head += "Transfer-Encoding: chunked" if chunked else f"Content-Length: {len(table) + 1}"
     body = b"%x\r\n%s\r\n" % (len(table), table) if chunked else table
     with socket.create_connection(("127.0.0.1", server.port)) as connection:

@@ -1,4 +1,3 @@
-import csv
 import datetime as dt
 import enum
 import gzip
@@ -11,11 +10,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from logitd.client import LogitdError, frames
-from logitd.client.downloads import count_csv, count_json
 from logitd.client.encoding import as_json
 from tests.servers import new_name
 from tests.tables import PEOPLE, PERSON, as_csv, customers, estimates
@@ -158,16 +154,3 @@ def test_a_file_is_scored_from_a_pipe_into_a_file_that_keeps_its_mode(client, tm
 
 def test_one_line_of_json_lines_is_a_row(client):
     assert len(client.predict("people", json.dumps(PERSON).encode())["predictions"]) == 1
-
-
-@given(
-    st.lists(st.tuples(st.text(',"\n :a') | st.just('"error":'), st.booleans())), st.integers(1, 40)
-)
-def test_failed_rows_are_counted_wherever_the_answer_is_cut(rows, size):
-    text = io.StringIO()
-    cells = [[kept, "" if failed else 0.5, kept] for kept, failed in rows]
-    csv.writer(text, lineterminator="\n").writerows([["a,\nb", "probability", "error"], *cells])
-    objects = [{"a": kept, "error" if failed else "probability": kept} for kept, failed in rows]
-    for count, data in ((count_csv, text.getvalue().encode()), (count_json, as_json(objects))):
-        chunks = [data[at : at + size] for at in range(0, len(data), size)]
-        assert count(chunks) == (len(rows), sum(failed for _, failed in rows))

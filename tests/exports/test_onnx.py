@@ -28,6 +28,6 @@ def test_without_the_package_the_error_names_the_extra(server, monkeypatch, tmp_
     monkeypatch.delitem(sys.modules, "logitd.exports.onnx", raising=False)
     client = create_app(Settings(registry=server.registry, state_dir=tmp_path)).test_client()
     response = client.get("/models/people/export?format=onnx")
-    assert response.status_code == 503
+    assert response.status_code == 501
     assert "logitd[onnx]" in response.json["detail"]
     assert client.get("/models/people/export?format=sql").status_code == 200

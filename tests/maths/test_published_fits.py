@@ -12,10 +12,20 @@ from logitd.errors import Invalid
 from tests.in_process import notes_of, train, weights_of
 from tests.tables import real
 
-FITS = (
-    "ucla lbw default default_statsmodels titanic_r titanic_statsmodels pima penguins wdbc_means "
-    "telco telco_charges endometrial_firth"
-).split()
+FITS = [
+    "ucla",
+    "lbw",
+    "default",
+    "default_statsmodels",
+    "titanic_r",
+    "titanic_statsmodels",
+    "pima",
+    "penguins",
+    "wdbc_means",
+    "telco",
+    "telco_charges",
+    "endometrial_firth",
+]
 
 
 def published(name):

@@ -21,7 +21,7 @@ def root(tmp_path_factory):
     (root / "parts").mkdir(parents=True)
     for number in range(6):
         piece = FRAME[number * 15_000 :][:15_000]
-        piece.to_parquet(root / f"parts/{number}.parquet")
+        piece.to_parquet(root / f"parts/{number}.parquet", index=False)
         (root / f"parts/{number}.csv").write_bytes(as_csv(piece[piece.columns[:: (-1) ** number]]))
     (root / "other.csv").write_text("a,left\n1,yes\n")
     (root.parent / "secret.csv").write_bytes(as_csv(FRAME[::100]))
@@ -39,11 +39,8 @@ def expected():
     "source", ["parts/*.parquet", "parts/*.csv", "**/[0-2].csv,parts/[3-5].parquet"]
 )
 def test_files_streamed_from_disk_give_the_model_of_the_whole_table(root, expected, source):
-    settings = {
-        "data_root": str(root / "parts" if "**" in source else root),
-        "training_memory_bytes": 1,
-    }
-    version = train(b"", settings, target="left", source=source.replace(",parts/", ","))
+    settings = {"data_root": str(root), "training_memory_bytes": 1}
+    version = train(b"", settings, target="left", source=source)
     assert weights_of(version) == pytest.approx(weights_of(expected), rel=1e-8)
 
 

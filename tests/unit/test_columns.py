@@ -56,6 +56,12 @@ def test_a_column_gets_the_type_that_its_cells_mean(name, values, kind):
     assert kind == "number" or feature.levels == sorted(set(map(str, values)))
 
 
+@pytest.mark.parametrize(("distinct", "kept"), [(30, True), (2500, False)])
+def test_an_id_that_repeats_is_a_category_only_while_its_values_are_few(distinct, kept):
+    frame = measurements(10_000, 1).assign(store_id=[f"s{n % distinct}" for n in range(10_000)])
+    assert notes_of(train(frame, target="y"), "identifier") == ([] if kept else ["store_id"])
+
+
 def test_naming_a_column_overrides_the_guess():
     assert with_column("row_id", np.arange(ROWS), features="x0,row_id")[1].type == "number"
 

@@ -143,7 +143,7 @@ BROKEN = {
         "1 and 2",
     ),
     "no line ends": (TEXT.replace("\n", "").encode(), "empty_table", "--data-binary"),
-    "only a header": (HEADER.encode() + b"\n\n", "empty_table", "no rows"),
+    "only a header": (HEADER.encode() + b"\n\n", "empty_table", "only a header"),
     "nothing": (b"", "empty_table", "no rows"),
     "an empty array": (b"[]", "empty_table", "no rows"),
     "either mark": (b'x,left\n"1,234",yes\n"2,500",no\n950,no\n', "ambiguous_number", "decimal="),

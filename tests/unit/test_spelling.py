@@ -24,7 +24,20 @@ from logitd.tables.numbers import read_numbers
         ("1.234", 1.234),
         *[
             (text, None)
-            for text in "1,234 1,2,3 1.2.3 nan inf 1e999 . - 1_0 (5 5kg 2020-01-02".split()
+            for text in [
+                "1,234",
+                "1,2,3",
+                "1.2.3",
+                "nan",
+                "inf",
+                "1e999",
+                ".",
+                "-",
+                "1_0",
+                "(5",
+                "5kg",
+                "2020-01-02",
+            ]
         ],
     ],
 )

@@ -73,7 +73,6 @@ _COMMANDS = {
     "GET /models lists": "`logitd list` lists",
     "GET /jobs lists": "`logitd jobs` lists",
     r"POST /models/\S+/train": "`logitd train`",
-    "with PUT": "with `logitd promote`",
 }
 _QUOTED_OR_OPTION = re.compile(
     rf"""(?<!\w)('[^']*'|"[^"]*")|\??\b({"|".join([*_FLAGS, "force"])})=(true\b|[\w*])?"""

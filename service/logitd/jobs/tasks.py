@@ -37,7 +37,7 @@ class Tasks:
         self._settings = settings
         self._report = report
         self._store = Store(settings.registry, cached_versions=8)
-        self._drift = Drift(settings.state_dir)
+        self._drift = Drift(settings)
 
     def train(self, upload: str, name: str, query: dict[str, Any]) -> Draft:
         settings, scratch = self._settings, Path(upload).parent
@@ -81,20 +81,21 @@ class Tasks:
         """Write the answer beside the upload. `is_file` reads a lone JSON object as a row."""
         scorer, content = self._store.scorer(name, version), self._identify(upload)
         options, answer = parse(PredictOptions, query), Path(upload).with_name("answer")
-        document, scored = content.document, 0
+        document, rows, scored = content.document, 0, 0
         if is_file and isinstance(document, dict) and not document.keys() & {"features", "rows"}:
             content = replace(content, document=[document])
 
         def watched(parts: Iterable[Scored]) -> Iterator[Scored]:
-            nonlocal scored
+            nonlocal rows, scored
             for part in parts:
                 self._drift.observe_batch(part.batch)
-                scored += part.batch.succeeded
+                rows, scored = rows + len(part.batch), scored + part.batch.succeeded
                 yield part
 
         if isinstance(content.document, dict):
-            rows, options = open_request(document, options, scorer)
-            reply, scored = answer_request(scorer, rows, options, self._drift)
+            sent, options = open_request(document, options, scorer)
+            reply, scored = answer_request(scorer, sent, options, self._drift)
+            rows = scored + reply.get("failed", 0)
             answer.write_bytes(dump_json(reply))
             as_json = True
         else:
@@ -104,7 +105,7 @@ class Tasks:
             with answer.open("wb") as file:
                 (write_json if as_json else write_csv)(watched(parts), options, file)
         self._drift.flush()
-        return {"path": str(answer), "is_json": as_json, "scored": scored}
+        return {"path": str(answer), "is_json": as_json, "rows": rows, "scored": scored}
 
     def preview(self, upload: str, query: dict[str, Any]) -> list[ColumnPreview]:
         options = parse(TrainOptions, query)

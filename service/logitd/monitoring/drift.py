@@ -17,6 +17,7 @@ from logitd.scoring.batch import Batch, Floats, Mask, ScoredColumn
 from logitd.scoring.model import Feature, Histogram
 from logitd.scoring.scorer import Row, Scorer
 from logitd.scoring.version import Version
+from logitd.settings import Settings
 
 KEPT_HOURS = 7 * 24
 _CELLS_TO_HOLD = 4096
@@ -26,8 +27,9 @@ Counts = list[list[int]]
 
 
 class Drift:
-    def __init__(self, state_dir: Path) -> None:
-        self._root = state_dir / "drift"
+    def __init__(self, settings: Settings) -> None:
+        self._root = settings.state_dir / "drift"
+        self._most_versions = settings.cached_versions  # a held row keeps its version in memory
         self._lock = threading.Lock()
         self._rows: dict[Scorer, list[Row]] = {}
         self._counts: dict[Path, Counts] = {}
@@ -37,9 +39,11 @@ class Drift:
         with self._lock:
             rows = self._rows.setdefault(scorer, [])
             rows.append(row)
-            if len(rows) < 32 or len(rows) * len(row) < _CELLS_TO_HOLD:
+            if len(self._rows) > self._most_versions:
+                scorer = next(iter(self._rows))
+            elif len(rows) < 32 or len(rows) * len(row) < _CELLS_TO_HOLD:
                 return
-            del self._rows[scorer]
+            rows = self._rows.pop(scorer)
         self._observe_rows(scorer, rows)
 
     def observe_batch(self, batch: Batch) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import threading
 from bisect import bisect_left
 from collections import defaultdict
@@ -21,7 +22,8 @@ _FILE_BYTES = 2**20
 
 
 def _directory(settings: Settings) -> Path:
-    return settings.state_dir / "metrics" / str(settings.port)
+    """Each server has its own, also where replicas share the state directory."""
+    return settings.state_dir / "metrics" / f"{socket.gethostname()}-{settings.port}"
 
 
 def reset_metrics(settings: Settings) -> None:

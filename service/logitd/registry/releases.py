@@ -72,18 +72,23 @@ def roll_back(
     with store.changing(name) as refs:
         current = _pointed_at(refs, alias)
         _check_expected(alias, current, expected)
-        trail = _trail(store.history(refs), alias)
-        number = next((n for n in reversed(trail) if n != current and refs.has(n)), None)
-        if number is None:
-            raise Conflict(
-                "nothing_to_roll_back",
-                f"Alias {quote(alias)} pointed at no earlier version that still exists. "
-                "Name the version that you want with PUT.",
-            )
+        number = rollback_target(store, refs, alias)
         _loadable(store, name, number)
         event = Event(at=now(), action="rollback", alias=alias, version=number, previous=current)
         store.commit(refs.with_alias(alias, number), [event])
     return Alias(model=name, alias=alias, version=number, previous=current)
+
+
+def rollback_target(store: Store, refs: Refs, alias: str) -> int:
+    current = _pointed_at(refs, alias)
+    for number in reversed(_trail(store.history(refs), alias)):
+        if number != current and refs.has(number):
+            return number
+    raise Conflict(
+        "nothing_to_roll_back",
+        f"Alias {quote(alias)} pointed at no earlier version that still exists. "
+        "Promote the version that you want.",
+    )
 
 
 def unset(store: Store, name: str, alias: str, force: bool = False) -> None:

@@ -81,6 +81,8 @@ def find_layout(head: bytes, expected: Expectation) -> Layout:
             first_line = sample[place].first_line
         header = given
     elif not rows:
+        if len(header) > 1 and lines[first_line - 1].endswith(("\n", "\r")):
+            raise no_rows("It has only a header.")
         raise _only_a_header(header, separator)
     else:
         _require_header(header, expected.names)

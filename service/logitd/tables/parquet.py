@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from logitd.errors import Unavailable, Unreadable
+from logitd.errors import NotInstalled, Unreadable
 from logitd.tables.files import is_remote, open_file, too_large
 from logitd.tables.table import PART_BYTES, Part, Table, checked_names
 
@@ -20,7 +20,7 @@ def _reading() -> Iterator[None]:
         raise Unreadable("unreadable_table", detail) from None
     except ImportError:
         detail = "Reading Parquet from a URL needs pyarrow. Install the extra logitd[remote]."
-        raise Unavailable("missing_extra", detail) from None
+        raise NotInstalled("missing_extra", detail) from None
 
 
 def _scan(location: str) -> pl.LazyFrame:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
 
-from logitd.errors import Unavailable
+from logitd.errors import NotInstalled, Unavailable
 from logitd.training.shards import S, Shards, T, U
 
 _FAN_IN = 16
@@ -22,7 +22,7 @@ def connect(address: str) -> Iterator[Any]:
         import distributed
     except ImportError:
         detail = "LOGITD_DASK_ADDRESS is set, and Dask is not installed. Install logitd[dask]."
-        raise Unavailable("missing_extra", detail) from None
+        raise NotInstalled("missing_extra", detail) from None
     from concurrent.futures import CancelledError
 
     def unreachable(what: str) -> Unavailable:

@@ -13,6 +13,7 @@ from logitd.training.levels import Vocabulary
 from logitd.training.survey import FEW_VALUES, MOST_TEXTS, ColumnSurvey, Survey
 
 ROWS_FOR_A_GUESS = 20
+_MOST_LABELS = 2000  # a store_id may be a category; a customer_id that repeats is not
 _LARGEST_NUMBER = 1e100  # its square, summed over any table, stays finite
 
 # Names are matched as lower-case words: "PassengerId" is "passenger id".
@@ -187,6 +188,8 @@ def _by_kind(name: str, column: ColumnSurvey) -> Note | None:
     labelled = unnamed or _ID_NAME.fullmatch(words) or _PERSON_NAME.fullmatch(words)
     if labelled and len(column.texts) == column.words:
         return left_out(name, "identifier", "it names each row")
+    if labelled and len(column.texts) > _MOST_LABELS:
+        return left_out(name, "identifier", "it is named like an identifier, and has many values")
     return None
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import fcntl
 import hmac
 import ipaddress
 import os
@@ -143,6 +144,7 @@ def stored_token(path: Path) -> str:
     """The token in this file, which is made on first use, for its owner's eyes only."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)  # replicas that start together must agree
         os.fchmod(file.fileno(), 0o600)
         file.seek(0)
         if not (token := file.read().strip()):

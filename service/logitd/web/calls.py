@@ -24,6 +24,7 @@ _STATUSES = {
     errors.TooLarge: 413,
     errors.Invalid: 422,
     errors.Busy: 429,
+    errors.NotInstalled: 501,
     errors.Unavailable: 503,
     errors.DiskFull: 507,
 }

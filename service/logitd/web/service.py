@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import re
 import secrets
 import threading
@@ -38,7 +39,7 @@ class Service:
             settings.registry.mkdir(parents=True, exist_ok=True)
         self.store = Store(settings.registry, settings.cached_versions)
         self.metrics = Metrics(settings)
-        self.drift = Drift(settings.state_dir)
+        self.drift = Drift(settings)
         self._runners = Runners(settings)
         self.jobs = Jobs(settings, self.store, self._runners, self.metrics.count_training)
         self._file_turns = threading.Semaphore(_FILES_AT_ONCE)
@@ -95,13 +96,11 @@ class Service:
         self.metrics.close()
 
     def _keep_up(self) -> None:
+        tidy_seconds = min(_TIDY_SECONDS, math.ceil(self.settings.job_retention_seconds))
         for second in itertools.count():
             try:
                 self.drift.flush()
-                if (
-                    second % min(_TIDY_SECONDS, max(self.settings.job_retention_seconds // 1, 1))
-                    == 0
-                ):
+                if second % tidy_seconds == 0:
                     with suppress(OSError):
                         self.jobs.tidy()
                 if second % 3600 == 60:

@@ -68,7 +68,8 @@ def confirm_rollback(name: str, alias: str) -> Reply:
     store = service().store
     refs = store.refs(name)
     moves = [event for event in store.history(refs) if event.alias == alias]
-    return render("rollback", refs=refs, alias=alias, number=refs.resolve(alias), moves=moves[::-1])
+    earlier = releases.rollback_target(store, refs, alias)
+    return render("rollback", refs=refs, alias=alias, earlier=earlier, moves=moves[::-1])
 
 
 @blueprint.post("/ui/models/<name>/aliases/<alias>/rollback")

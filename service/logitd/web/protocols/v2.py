@@ -12,7 +12,7 @@ from logitd.web.policy import Policy
 from logitd.web.protocols import inference
 from logitd.web.protocols.messages import error_reply
 from logitd.web.protocols.tensors import TensorMetadata
-from logitd.web.routes.operations import _ready as check_ready
+from logitd.web.routes.operations import check_ready
 from logitd.web.service import Service
 from logitd.web.uploads import Upload
 

@@ -4,19 +4,12 @@ from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
+from logitd.errors import Fault
 from logitd.options import EvaluateOptions, PredictOptions, TrainOptions, Value
 from logitd.scoring.answers import Heading, Prediction
 
 JsonObject = dict[str, Any]
 Row = dict[str, Value | None]
-
-
-class Fault(TypedDict):
-    """One bad cell or option. Rows count from 0."""
-
-    row: NotRequired[int]
-    column: str | None
-    message: str
 
 
 class Failure(TypedDict):

@@ -41,7 +41,7 @@ _WHO = {
 }
 _ERRORS = {
     "4XX": "The request is at fault, or (429) the server is busy.",
-    "5XX": "The server is at fault, stopping (503) or out of disk (507).",
+    "5XX": "The server failed, lacks an extra (501), is unavailable (503) or is full (507).",
 }
 _TOKEN = {
     "type": "http",

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from flask import Blueprint
 from pydantic import model_validator
 
-from logitd.errors import Unavailable, Unreadable
+from logitd.errors import NotInstalled, Unreadable
 from logitd.exports.importing import WHAT_TO_SEND, read_model
 from logitd.exports.sql import to_sql
 from logitd.options import Names, Options
@@ -48,7 +48,7 @@ def _render(version: Version, options: ExportOptions) -> tuple[bytes, bytes]:
         from logitd.exports.onnx import to_onnx
     except ModuleNotFoundError:
         detail = "This server lacks the onnx package. Install logitd[onnx], or use format=sql."
-        raise Unavailable("missing_extra", detail) from None
+        raise NotInstalled("missing_extra", detail) from None
     return to_onnx(version), b"application/octet-stream"
 
 

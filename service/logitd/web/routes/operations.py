@@ -19,7 +19,7 @@ def _alive(service: Service, call: Call, body: bytes) -> Reply:
     return json_reply({"status": "ok"})
 
 
-def _ready(service: Service, call: Call, body: bytes) -> Reply:
+def check_ready(service: Service, call: Call, body: bytes) -> Reply:
     if not os.access(service.store.root, os.R_OK | os.X_OK):
         raise Unavailable("not_ready", "The registry directory cannot be read.")
     return json_reply({"status": "ok"})
@@ -32,9 +32,9 @@ def alive() -> Reply:
 
 
 @blueprint.get("/readyz")
-@Policy(Access.OPEN, quick=_ready)
+@Policy(Access.OPEN, quick=check_ready)
 def ready() -> Reply:
-    return _ready(service(), call(), b"")
+    return check_ready(service(), call(), b"")
 
 
 @blueprint.get("/metrics")

@@ -67,7 +67,11 @@ def predict(name: str, ref: str | None = None) -> Reply | Response:
     )
     service().metrics.count_predictions(name, version.version, answer["scored"])
     kind = "application/json" if answer["is_json"] else "text/csv"
-    return _send(Path(answer["path"]), kind, version_headers(version))
+    counts = [
+        (b"x-rows", b"%d" % answer["rows"]),
+        (b"x-failed-rows", b"%d" % (answer["rows"] - answer["scored"])),
+    ]
+    return _send(Path(answer["path"]), kind, version_headers(version) + counts)
 
 
 def _send(path: Path, mimetype: str, headers: Headers) -> Response:
