@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint check wheel stress bench lock
+.PHONY: run test lint check wheel stress bench lock bytecode
 
-run: .venv/runtime  ## Serve on 127.0.0.1:8000
+run: .venv/runtime bytecode  ## Serve on 127.0.0.1:8000
 	$(BIN)/logitd serve
 
-test: .venv/dev  ## Run the tests
+test: .venv/dev bytecode  ## Run the tests
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/dev  ## Check style, types and the import rules
@@ -25,7 +25,7 @@ check: lint test wheel  ## All that CI checks
 stress: .venv/dev  ## The fault tests at full size
 	STRESS=1 $(BIN)/pytest tests/faults
 
-bench: .venv/dev  ## The benchmarks; ONLY="serving fit" picks some
+bench: .venv/dev bytecode  ## The benchmarks; ONLY="serving fit" picks some
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
 
 lock: .venv/dev  ## Write the locked requirements from pyproject.toml
@@ -33,6 +33,10 @@ lock: .venv/dev  ## Write the locked requirements from pyproject.toml
 		pyproject.toml -o requirements.txt
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --custom-compile-command "make lock" \
 		--no-annotate pyproject.toml --extra dev -c requirements.txt -o requirements-dev.txt
+
+# As installing a wheel would, so that no start is slow where Python may not write its cache.
+bytecode: .venv/runtime
+	@$(BIN)/python -m compileall -q service
 
 .venv/runtime: requirements.txt
 	$(PYTHON) -m venv .venv

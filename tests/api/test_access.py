@@ -8,7 +8,7 @@ from logitd.web.app import create_app
 from tests.servers import Server, ok, refused
 from tests.tables import PEOPLE, PERSON
 
-OPEN = re.compile(r"/healthz|/readyz|/v2/health/.*|.*/sign-in|.*/static/.*|/docs/.*")
+OPEN = re.compile(r"/healthz|/readyz|/v2/health/.*|.*/sign-(in|out)|.*/static/.*|/docs/.*")
 PREDICT = re.compile(
     r"/metrics|/openapi.json|/docs|/v2.*|.*/(predict|schema|invocations|ping|health)"
 )
@@ -34,7 +34,7 @@ def test_every_route_but_the_open_ones_needs_its_token(app, guarded):
     rules = list(app.url_map.iter_rules())
     assert len(rules) > 25
     for rule in rules:
-        path = re.sub("<[^>]*>", "x", rule.rule)
+        path = re.sub("<[^>]*>", "x", re.sub("<any[^>]*>", "start.js", rule.rule))
         for method in rule.methods:
             statuses = [
                 guarded.request(

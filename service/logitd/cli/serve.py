@@ -1,5 +1,6 @@
 """The command that runs the service."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -18,6 +19,7 @@ import click
 def serve(**flags: object) -> None:
     """Run the service. Every setting is also a LOGITD_* variable."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy starts a thread per core
+    gc.disable()  # imports make no garbage worth looking for; a worker turns it on again
     from pydantic import ValidationError
 
     from logitd.settings import Settings

@@ -5,10 +5,10 @@ import shutil
 import socket
 import threading
 from bisect import bisect_left
-from collections import defaultdict
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from prometheus_client.mmap_dict import MmapedDict, mmap_key
@@ -31,12 +31,15 @@ def reset_metrics(settings: Settings) -> None:
     shutil.rmtree(_directory(settings), ignore_errors=True)
 
 
-class _File:
-    """One worker's values of one type of metric. With no room on disk, it records nothing."""
+class _File(dict[str, "memoryview[float]"]):
+    """One worker's values of one type of metric, by key: `file[key][0] += 1` counts.
+
+    Each is a view into a mapped file in prometheus_client's format, as its own `inc` would cost
+    more than a prediction. With no room on disk, the values are only in memory.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._values: dict[str, float] = defaultdict(float)
-        self._file = None
+        self._file: Any = None
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             staged = path.with_suffix(".new")
@@ -48,14 +51,17 @@ class _File:
             finally:
                 staged.unlink(missing_ok=True)
 
-    def add(self, key: str, amount: float) -> None:
+    def __missing__(self, key: str) -> "memoryview[float]":
+        memory, start = bytearray(8), 0
         if self._file:
-            self._values[key] = total = self._values[key] + amount
-            self._file.write_value(key, total, 0)  # type: ignore[no-untyped-call]
+            self._file.write_value(key, 0, 0)
+            memory, start = self._file._m, self._file._positions[key]
+        return self.setdefault(key, memoryview(memory)[start : start + 8].cast("d"))
 
     def close(self) -> None:
+        self.clear()
         if self._file:
-            self._file.close()  # type: ignore[no-untyped-call]
+            self._file.close()
         self._file = None
 
 
@@ -90,19 +96,17 @@ class Metrics:
         self._counters = _File(self._directory / f"counter_{own}.db")
         self._histograms = _File(self._directory / f"histogram_{own}.db")
         self._lock = threading.Lock()
-        self._routes: set[str] = set()
         self._versions: set[str] = set()
 
     def count_request(self, route: str, method: str, status: int, seconds: float) -> None:
         requests, total, buckets = _request_keys(route, method, status)
         with self._lock:
-            if route not in self._routes:
-                self._routes.add(route)
-                for bucket in buckets:
-                    self._histograms.add(bucket, 0)
-            self._counters.add(requests, 1)
-            self._histograms.add(total, seconds)
-            self._histograms.add(buckets[bisect_left(_BUCKETS, seconds)], 1)
+            if total not in self._histograms:
+                for bucket in buckets:  # an empty bucket is shown too
+                    self._histograms[bucket][0] = 0
+            self._counters[requests][0] += 1
+            self._histograms[total][0] += seconds
+            self._histograms[buckets[bisect_left(_BUCKETS, seconds)]][0] += 1
 
     def count_predictions(self, model: str, version: int, rows: int) -> None:
         key = _prediction_key(model, version)
@@ -111,13 +115,12 @@ class Metrics:
                 if len(self._versions) >= _MOST_VERSIONS:
                     key = _prediction_key("(other)", "(other)")
                 self._versions.add(key)
-            self._counters.add(key, rows)
+            self._counters[key][0] += rows
 
     def count_training(self, state: str) -> None:
+        key = _counter("logitd_trainings", "Trainings that ended.", state=state)
         with self._lock:
-            self._counters.add(
-                _counter("logitd_trainings", "Trainings that ended.", state=state), 1
-            )
+            self._counters[key][0] += 1
 
     def close(self) -> None:
         with self._lock:

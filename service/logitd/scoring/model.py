@@ -20,9 +20,7 @@ Bounded = Annotated[float, Field(ge=-1e200, le=1e200)]  # so that no sum of them
 class Data(BaseModel):
     """An immutable value that is stored or sent as JSON."""
 
-    model_config = ConfigDict(
-        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Histogram(Data):

@@ -17,6 +17,7 @@ from logitd.monitoring.metrics import reset_metrics
 from logitd.settings import Settings
 from logitd.web.access import is_loopback, stored_token
 from logitd.web.app import create_app
+from logitd.web.connection import Connection
 from logitd.web.lane import Lane
 
 _GRACE_SECONDS = 30
@@ -25,7 +26,7 @@ _GRACE_SECONDS = 30
 class Worker(UvicornWorker):  # type: ignore[misc]
     CONFIG_KWARGS = {
         "loop": "uvloop",
-        "http": "httptools",
+        "http": Connection,
         "ws": "none",
         "lifespan": "on",
         "access_log": False,
@@ -68,6 +69,8 @@ class Server(BaseApplication):  # type: ignore[misc]
     def load(self) -> Lane:
         lane = Lane(create_app(self._settings))
         gc.freeze()  # a large batch sets off collections, which need not walk the libraries
+        gc.set_threshold(20_000)
+        gc.enable()
         sys.setswitchinterval(0.001)  # so that the event loop never waits long behind a thread
         return lane
 
