@@ -25,7 +25,7 @@ def _report(what, times):
 
 
 def _json_rows(home, ours):
-    """Each gets the rows in its own quickest form of JSON, already serialised."""
+    """Each gets its JSON already serialised. MLflow gives labels, and the others probabilities."""
     frame = data.table(10_000, 10)
     frame.write_csv(training := home / "numbers.csv")
     ours.post_file("/models/numbers/train?target=y", training)
@@ -37,12 +37,14 @@ def _json_rows(home, ours):
         "datatype": "FP64",
         "data": values.ravel().tolist(),
     }
+    asking = {"inputs": [tensor], "outputs": [{"name": "probability"}]}
+    asking_peer = asking | {"outputs": [{"name": "predict_proba"}]}
     split = {"dataframe_split": {"columns": frame.columns, "data": values.tolist()}}
     with servers.mlserver(home, training) as mlserver, servers.mlflow(home, training) as mlflow:
         calls = {
             "logitd": (ours, "/models/numbers/predict", {"rows": frame.to_dicts()}),
-            "logitd, V2 protocol": (ours, "/v2/models/numbers/infer", {"inputs": [tensor]}),
-            "MLServer": (mlserver, "/v2/models/m/infer", {"inputs": [tensor]}),
+            "logitd, V2 protocol": (ours, "/v2/models/numbers/infer", asking),
+            "MLServer": (mlserver, "/v2/models/m/infer", asking_peer),
             "MLflow": (mlflow, "/invocations", split),
             "MLflow, as records": (mlflow, "/invocations", {"dataframe_records": frame.to_dicts()}),
         }

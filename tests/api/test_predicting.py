@@ -159,6 +159,22 @@ ROWS = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.parametrize("copies", [300, 60_000])
+@pytest.mark.parametrize("odd", [None, 1e305, "$5", True, "absent"])
+def test_a_large_batch_answers_as_a_small_one_does(server, copies, odd):
+    rows = [CUSTOMER, CUSTOMER | {"plan": "new", "paper": False}, CUSTOMER | {"spend": odd}]
+    if odd == "absent":
+        del rows[2]["spend"]
+    few = ok(server.post(PREDICT, json={"rows": rows}))
+    many = ok(server.post(PREDICT, json={"rows": [CUSTOMER] * copies + rows}))
+    assert many == few | {"predictions": few["predictions"][:1] * copies + few["predictions"]}
+
+
+def test_a_files_answer_counts_its_rows_in_headers(server):
+    headers = server.post("/models/people/predict", "age,weight,height\n1,2,3\n1,x,3\n").headers
+    assert (headers["X-Rows"], headers["X-Failed-Rows"]) == ("2", "1")
+
+
 @settings(max_examples=20)
 @given(st.lists(ROWS, min_size=1, max_size=6))
 def test_a_row_has_one_probability_alone_in_a_batch_and_in_any_file(server, rows):

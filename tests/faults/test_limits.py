@@ -67,7 +67,7 @@ def zipped(content):
     return file.getvalue()
 
 
-BOMB = gzip.compress(b"1,2\n" * 4 * MIB) * 200  # 3 GB once unpacked
+BOMB = gzip.compress(b"1,2\n" * 4 * MIB, mtime=0) * 200  # 3 GB once unpacked
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_options_reach_a_csv_through_the_query(server):
     ("body", "said"),
     [
         ({"features": CUSTOMER}, "The body has none"),
-        (gzip.compress(json.dumps({"features": CUSTOMER}).encode()), "exactly one of"),
+        (gzip.compress(json.dumps({"features": CUSTOMER}).encode(), mtime=0), "exactly one of"),
         ({"inputs": CUSTOMER, "instances": [CUSTOMER]}, "The body has 'instances', 'inputs'"),
         ({"inputs": CUSTOMER, "params": {"output": "odds"}}, "'probability'"),
         ({"inputs": CUSTOMER | {"months": [1, 2]}}, "differ in length"),

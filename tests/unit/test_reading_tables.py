@@ -135,6 +135,7 @@ BROKEN = {
         "'twelve' in row 99",
     ),
     "infinity": (with_line(100, "3,inf,plus,yes,no"), "not_a_number", "'spend'"),
+    "256 fields too many": (with_line(9, "3,5,plus,yes,no" + ",x" * 256), "ragged_row", "line 9"),
     "no header": ("\n".join(LINES).encode(), "no_header", "columns="),
     "a header short of a name": (with_line(1, "spend,plan,paper,left"), "ragged_row", "line 2"),
     "two of one name": (

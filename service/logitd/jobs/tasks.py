@@ -14,7 +14,7 @@ from logitd.errors import Invalid, NotFound, Unavailable
 from logitd.monitoring.drift import Drift
 from logitd.options import EvaluateOptions, PredictOptions, ReadOptions, TrainOptions, merge, parse
 from logitd.registry.store import Store
-from logitd.scoring.answers import answer_request, open_request
+from logitd.scoring.answers import REQUEST_KEYS, answer_plain_rows, answer_request, open_request
 from logitd.scoring.names import find_columns
 from logitd.scoring.scorer import Scorer
 from logitd.scoring.spelling import Missing
@@ -24,7 +24,7 @@ from logitd.tables.formats import Content, identify, open_table
 from logitd.tables.predictions import Scored, TableScorer, write_csv, write_json
 from logitd.tables.preview import ColumnPreview, preview
 from logitd.tables.sources import find_sources, open_sources
-from logitd.tables.table import Expectation, Table
+from logitd.tables.table import Expectation
 from logitd.training import cluster
 from logitd.training.evaluate import evaluate
 from logitd.training.recipe import Recipe, make_recipe
@@ -79,31 +79,22 @@ class Tasks:
         is_file: bool,
     ) -> dict[str, Any]:
         """Write the answer beside the upload. `is_file` reads a lone JSON object as a row."""
-        scorer, content = self._store.scorer(name, version), self._identify(upload)
-        options, answer = parse(PredictOptions, query), Path(upload).with_name("answer")
-        document, rows, scored = content.document, 0, 0
-        if is_file and isinstance(document, dict) and not document.keys() & {"features", "rows"}:
-            content = replace(content, document=[document])
-
-        def watched(parts: Iterable[Scored]) -> Iterator[Scored]:
-            nonlocal rows, scored
-            for part in parts:
-                self._drift.observe_batch(part.batch)
-                rows, scored = rows + len(part.batch), scored + part.batch.succeeded
-                yield part
-
-        if isinstance(content.document, dict):
-            sent, options = open_request(document, options, scorer)
-            reply, scored = answer_request(scorer, sent, options, self._drift)
-            rows = scored + reply.get("failed", 0)
+        scorer, options = self._store.scorer(name, version), parse(PredictOptions, query)
+        answer = Path(upload).with_name("answer")
+        if not (answered := self._answer_plain_rows(scorer, upload, options)):
+            content = self._identify(upload)
+            document = content.document
+            if isinstance(document, dict) and (not is_file or document.keys() & REQUEST_KEYS):
+                request = open_request(document, options, scorer)
+                answered = answer_request(scorer, *request, self._drift)
+        if answered:
+            reply, scored = answered
             answer.write_bytes(dump_json(reply))
-            as_json = True
+            rows, as_json = scored + reply.get("failed", 0), True
         else:
-            table = self._table_to_score(content, scorer, options)
-            keep = find_columns(options.keep, table.names, "The column to keep")
-            parts = in_parallel(TableScorer(scorer, table, options.on_unknown, keep), table.parts)
-            with answer.open("wb") as file:
-                (write_json if as_json else write_csv)(watched(parts), options, file)
+            if isinstance(document, dict):
+                content = replace(content, document=[document])
+            rows, scored = self._score_table(scorer, content, options, answer, as_json)
         self._drift.flush()
         return {"path": str(answer), "is_json": as_json, "rows": rows, "scored": scored}
 
@@ -112,11 +103,36 @@ class Tasks:
         table = open_table(self._identify(upload), self._expect(options, []))
         return preview(table, Missing(options.na_values))
 
-    def _table_to_score(self, content: Content, scorer: Scorer, options: PredictOptions) -> Table:
-        on_unknown = options.on_unknown or scorer.version.on_unknown
+    def _answer_plain_rows(
+        self, scorer: Scorer, upload: str, options: PredictOptions
+    ) -> tuple[dict[str, Any], int] | None:
+        with open(upload, "rb") as file:
+            is_rows = b"".join(file.read(32).split()).startswith(b'{"rows"')
+            if not is_rows or file.seek(0, 2) > self._settings.max_document_bytes:
+                return None
+        return answer_plain_rows(scorer, Path(upload).read_bytes(), options, self._drift)
+
+    def _score_table(
+        self, scorer: Scorer, content: Content, options: PredictOptions, answer: Path, as_json: bool
+    ) -> tuple[int, int]:
+        """How many rows there were, and how many of them were scored."""
+        on_unknown, rows, scored = options.on_unknown or scorer.version.on_unknown, 0, 0
+
+        def watched(parts: Iterable[Scored]) -> Iterator[Scored]:
+            nonlocal rows, scored
+            for part in parts:
+                self._drift.observe_batch(part.batch)
+                rows, scored = rows + len(part.batch), scored + part.batch.succeeded
+                yield part
+
         scores_empty_rows = not any(r.read(None, on_unknown).error for r in scorer.readers)
         expected = replace(self._expect(options, scorer.names), keep_empty_rows=scores_empty_rows)
-        return open_table(content, expected)
+        table = open_table(content, expected)
+        keep = find_columns(options.keep, table.names, "The column to keep")
+        parts = in_parallel(TableScorer(scorer, table, on_unknown, keep), table.parts)
+        with answer.open("wb") as file:
+            (write_json if as_json else write_csv)(watched(parts), options, file)
+        return rows, scored
 
     def _identify(self, upload: str) -> Content:
         return identify(

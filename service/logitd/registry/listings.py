@@ -1,13 +1,19 @@
 """What the registry holds, a page at a time. A damaged file is named, and hides nothing else."""
 
+from contextlib import suppress
+
+import msgspec
 from pydantic import Field
 
 from logitd.errors import Unavailable
 from logitd.options import Options
 from logitd.registry.refs import Event
+from logitd.registry.sealing import FORMAT
 from logitd.registry.store import Store
 from logitd.scoring.model import Data
 from logitd.scoring.version import Summary
+
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class Page(Options):
@@ -76,7 +82,7 @@ def describe_model(store: Store, name: str, page: Page) -> ModelDetail:
     versions: list[Summary | DamagedVersion] = []
     for number in numbers[page.span]:
         try:
-            versions.append(Summary.of(store.read_version(name, number)))
+            versions.append(_summary(store, name, number))
         except Unavailable as problem:
             versions.append(DamagedVersion(version=number, error=problem.detail))
     return ModelDetail(
@@ -87,6 +93,19 @@ def describe_model(store: Store, name: str, page: Page) -> ModelDetail:
         versions=versions,
         total=len(numbers),
     )
+
+
+def _summary(store: Store, name: str, number: int) -> Summary:
+    """Only a few fields are parsed. The checksum waits until the version is loaded."""
+    with suppress(OSError, ValueError, KeyError, RecursionError):
+        sealed = _FIELDS.decode(store.version_file(name, number).read_bytes())
+        document = _FIELDS.decode(sealed["document"])
+        measured = bytes(document["metrics"]) != b"null"
+        found = (_FIELDS.decode(document["metrics"]) if measured else {}) | document
+        values = {key: msgspec.json.decode(found.get(key, b"null")) for key in Summary.model_fields}
+        if (int(bytes(sealed["format"])), values["version"]) == (FORMAT, number):
+            return Summary.model_validate(values | {"model": name})
+    return Summary.of(store.read_version(name, number))
 
 
 def read_history(store: Store, name: str, page: Page) -> History:

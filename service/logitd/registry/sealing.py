@@ -39,6 +39,6 @@ def unseal(sealed: Any) -> Any:
 
 def _checksum(content: Any) -> str:
     """Of the values, not their spelling: tools such as jq reorder keys and write 1.0 as 1."""
-    values = json.loads(json.dumps(content), parse_int=float, parse_float=lambda x: float(x) + 0.0)
+    values = json.loads(dump_json(content), parse_int=float, parse_float=lambda x: float(x) + 0.0)
     canonical = json.dumps(values, sort_keys=True, separators=(",", ":"))
     return f"sha256:{hashlib.sha256(canonical.encode()).hexdigest()}"

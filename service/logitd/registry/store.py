@@ -74,12 +74,15 @@ class Store:
         """From the disk, past the cache."""
         place = f"{name}/{number}/version.json"
         try:
-            version = _open(Version, (self.root / place).read_bytes(), place)
+            version = _open(Version, self.version_file(name, number).read_bytes(), place)
         except OSError as error:
             raise _refusal(place, BrokenSeal(f"cannot be read ({error.strerror})")) from None
         if version.version != number:
             raise _refusal(place, BrokenSeal(f"holds version {version.version}"))
         return version.model_copy(update={"model": name})
+
+    def version_file(self, name: str, number: int) -> Path:
+        return self.root / name / str(number) / "version.json"
 
     def _load_scorer(self, name: str, number: int, identity: str) -> Scorer:
         return Scorer(self.read_version(name, number))

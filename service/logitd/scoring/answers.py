@@ -11,10 +11,12 @@ from logitd.options import PredictOptions, Value, merge
 from logitd.scoring.batch import Batch
 from logitd.scoring.explanation import Explanation, explain
 from logitd.scoring.names import find_columns
+from logitd.scoring.plain_rows import read_plain_rows
 from logitd.scoring.scorer import Row, Scorer
 from logitd.scoring.spelling import fold
 from logitd.scoring.version import Version
 
+REQUEST_KEYS = {"features", "rows"}
 _OWN_FIELDS = {"probability", "label", "outcome", "warnings", "error", "explanation"}
 _OWN_FIELDS |= {"model", "version", "positive", "threshold", *(f"reason_{n}" for n in "1234")}
 
@@ -51,7 +53,7 @@ def open_request(
     document: Any, query: PredictOptions, scorer: Scorer
 ) -> tuple[Any, PredictOptions]:
     """The one row (a dict) or the rows (a list) of a JSON body, and the options beside them."""
-    keys = document.keys() & {"features", "rows"} if isinstance(document, dict) else ()
+    keys = document.keys() & REQUEST_KEYS if isinstance(document, dict) else ()
     if len(keys) != 1:
         sent = listing(document) or "no key" if isinstance(document, dict) else quote(document)
         raise Invalid(
@@ -108,10 +110,26 @@ def answer_request(
         observer.observe_row(scorer, content)
         return answer_row(scorer, content, options), 1
     batch = Batch.of_rows(scorer, content, options.on_unknown or scorer.version.on_unknown)
+    return _answer_batch(batch, options, _kept(content, options.keep), observer)
+
+
+def answer_plain_rows(
+    scorer: Scorer, body: bytes, options: PredictOptions, observer: Observer
+) -> tuple[dict[str, Any], int] | None:
+    """The same from a body's bytes, and much sooner. None if the body needs `open_request`."""
+    if options.keep or not (columns := read_plain_rows(scorer, body)):
+        return None
+    batch = Batch(scorer, columns, options.on_unknown or scorer.version.on_unknown)
+    return _answer_batch(batch, options, [], observer)
+
+
+def _answer_batch(
+    batch: Batch, options: PredictOptions, kept: Sequence[dict[str, Any]], observer: Observer
+) -> tuple[dict[str, Any], int]:
     answer = {
-        **heading(scorer.version, options),
+        **heading(batch.scorer.version, options),
         "failed": len(batch) - batch.succeeded,
-        "predictions": predictions(batch, options, _kept(content, options.keep)),
+        "predictions": predictions(batch, options, kept),
     }
     observer.observe_batch(batch)
     return answer, batch.succeeded

@@ -10,6 +10,7 @@ from logitd.scoring.spelling import Missing
 from logitd.tables.numbers import read_numbers, read_plain_numbers
 
 _NO_TEXTS = pl.Series(dtype=pl.String)
+_MANY_CELLS = 2000
 _PERHAPS_A_NUMBER = r"^[^a-z0-9]*[0-9][^a-df-z]*$"
 
 
@@ -50,6 +51,11 @@ def read_texts(series: pl.Series) -> Cells:
     return Cells(None, distinct, codes)
 
 
+def _are_words(texts: pl.Series, mark: str | None) -> bool:
+    plain = read_plain_numbers(texts, mark).count()
+    return not plain and not texts.str.contains(_PERHAPS_A_NUMBER).any()
+
+
 def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
     """Each cell that spells a finite number as that number, and the others as text."""
     series = series.alias("")
@@ -57,6 +63,10 @@ def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
         numbers = (series if series.dtype.is_numeric() else as_text(series)).cast(pl.Float64)
     else:
         series = as_text(series)
+        if len(series) > _MANY_CELLS and _are_words(series.head(20), mark):
+            words = read_texts(series)  # if they all are, only the distinct ones need a look
+            if _are_words(words.texts, mark):
+                return words
         numbers = read_plain_numbers(series, mark)
     values = numbers.to_numpy()
     plain = np.isfinite(values)

@@ -56,12 +56,12 @@ def _cut(file: IO[bytes], layout: Layout) -> Iterator[tuple[int, int]]:
     """Ranges of bytes that each end at a row's end."""
     start, size = layout.start, file.seek(0, 2)
     while start < size:
-        file.seek(start)
-        end = (
-            size
-            if size - start <= PART_BYTES
-            else start + _whole_rows(file.read(PART_BYTES), layout)
-        )
+        end = size if size - start <= PART_BYTES else start
+        # The first part is small if it can be, as it is read once more for its decimal marks.
+        for length in (PART_BYTES // 8, PART_BYTES)[start > layout.start :]:
+            if end == start:
+                file.seek(start)
+                end += _whole_rows(file.read(length), layout)
         if end == start:
             raise TooLarge(
                 "row_too_long",
@@ -138,7 +138,10 @@ class DelimitedPart:
             separators &= outside
             ends &= outside
         starts = np.append(0, np.flatnonzero(ends[:-1]) + 1)
-        counts = np.add.reduceat(separators.view(np.uint8), starts, dtype=np.uint32)
+        # Narrow sums are quicker. One that wraps around shows in the total.
+        counts = np.add.reduceat(separators.view(np.uint8), starts, dtype=np.min_scalar_type(width))
+        if np.count_nonzero(separators) != len(starts) * (width - 1):
+            return False
         lengths = np.diff(starts, append=len(text))
         return bool((counts == width - 1).all() and (lengths > width + (_CR in data)).all())
 

@@ -3,10 +3,13 @@
 import codecs
 import io
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from logitd.documents import parse_json
@@ -16,6 +19,7 @@ from logitd.tables.files import open_file, write_scratch
 from logitd.tables.table import PART_BYTES, Table, checked_names
 
 _ROWS_IN_A_PART = 20_000
+_FLAT_ROW = msgspec.json.Decoder(dict[str, str | int | float | bool | None])
 
 
 @dataclass(frozen=True)
@@ -43,14 +47,18 @@ def open_lines(location: str, scratch: Path | None, max_columns: int) -> Table:
             done = 0
             while lines := file.readlines(PART_BYTES):
                 lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
-                yield [
-                    parse_json(line, f"Line {number}")
-                    for number, line in enumerate(lines, done + 1)
-                    if not line.isspace()
-                ]
+                yield _parse_lines(lines, done)
                 done += len(lines)
 
     return _collect(batches(), scratch, max_columns)
+
+
+def _parse_lines(lines: list[bytes], done: int) -> list[Any]:
+    """Flat rows of finite values, as most are, have a quicker parser."""
+    with suppress(ValueError):
+        return [_FLAT_ROW.decode(line) for line in lines if not line.isspace()]
+    numbered = enumerate(lines, done + 1)
+    return [parse_json(line, f"Line {number}") for number, line in numbered if not line.isspace()]
 
 
 def _collect(batches: Iterable[list[Any]], scratch: Path | None, max_columns: int) -> Table:
@@ -74,8 +82,13 @@ def _columns(rows: list[Any], done: int, max_columns: int) -> dict[str, list[Any
         if not isinstance(row, dict):
             detail = f"Row {number:,} is {quote(row)}. Each row is an object of values by name."
             raise Invalid("invalid_row", detail)
+    shapes = list(dict.fromkeys(map(tuple, rows)))
+    if len(shapes) == 1:
+        cells = list(chain.from_iterable(map(dict.values, rows)))
+        names = checked_names(shapes[0], max_columns)
+        return {name: cells[place :: len(names)] for place, name in enumerate(names)}
     spellings: dict[str, list[str]] = {}
-    for shape in dict.fromkeys(map(tuple, rows)):
+    for shape in shapes:
         checked_names(shape, max_columns)
         for key in shape:
             if key not in (keys := spellings.setdefault(fold(key), [])):
@@ -91,7 +104,8 @@ def _columns(rows: list[Any], done: int, max_columns: int) -> dict[str, list[Any
 
 def _series(name: str, cells: list[Any]) -> pl.Series:
     kinds = set(map(type, cells)) - {type(None)}
-    if kinds <= {int, float} and all(abs(cell) < 2**53 for cell in cells if type(cell) is int):
+    whole = (cell for cell in cells if type(cell) is int) if int in kinds else ()
+    if kinds <= {int, float} and all(abs(cell) < 2**53 for cell in whole):
         return pl.Series(name, cells, pl.Int64 if kinds == {int} else pl.Float64)
     if kinds != {str}:
         cells = [cell if cell is None else spell(cell) for cell in cells]

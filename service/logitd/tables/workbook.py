@@ -4,7 +4,9 @@ import csv
 import io
 import zipfile
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
@@ -45,8 +47,16 @@ def _choose(workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
 
 def _lines(sheet: CalamineSheet) -> Iterator[bytes]:
     yield b"sep=,\n"
-    for row in sheet.iter_rows():
-        line = io.StringIO()
-        cells = [spell(cell) if isinstance(cell, float | bool) else str(cell) for cell in row]
-        csv.writer(line).writerow(cells[-sheet.width :])
-        yield line.getvalue().encode()
+    rows, width = sheet.iter_rows(), sheet.width
+    while some := list(islice(rows, 1000)):
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_cells, (row[-width:] for row in some)))
+        yield text.getvalue().encode()
+
+
+def _cells(row: list[Any]) -> list[Any]:
+    """A sheet holds whole numbers as floats."""
+    return [
+        spell(cell) if type(cell) is bool or (type(cell) is float and cell.is_integer()) else cell
+        for cell in row
+    ]

@@ -32,7 +32,11 @@ _LARGE_UPLOADS = 64
 async def next_piece(receive: Receive, patience: float | None) -> tuple[bytes, bool]:
     """More of the body, and whether still more will follow."""
     try:
-        message = await (receive() if patience is None else asyncio.wait_for(receive(), patience))
+        if patience is None:
+            message = await receive()
+        else:
+            async with asyncio.timeout(patience):
+                message = await receive()
     except TimeoutError:
         detail = f"The body stood still for {patience:g} seconds, so nothing was stored."
         raise Unreadable("incomplete_upload", f"{detail} Send it again.") from None
@@ -122,7 +126,8 @@ class Bridge:
             nonlocal gone
             try:
                 if not gone:
-                    await asyncio.wait_for(send(message), self._settings.stall_seconds)
+                    async with asyncio.timeout(self._settings.stall_seconds):
+                        await send(message)
             except TimeoutError:
                 gone = True
 

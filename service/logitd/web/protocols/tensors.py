@@ -3,9 +3,11 @@
 import math
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 
+import msgspec
 import numpy as np
 from pydantic import Field, NonNegativeInt
 from typing_extensions import TypedDict
@@ -22,6 +24,7 @@ _DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"}
 _DTYPES |= {f"INT{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)}
 _DTYPES |= {f"UINT{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)}
 _LENGTH = struct.Struct("<I")
+_FEW_CELLS = 1000
 
 
 class TensorParameters(TypedDict, total=False):
@@ -85,7 +88,7 @@ def _width(tensor: Tensor, count: int) -> int:
     return width
 
 
-def _flattened(tensor: Tensor) -> list[Any]:
+def _flattened(tensor: Tensor) -> Cells:
     if (cells := tensor.get("data")) is None:
         raise _misshapen(tensor, "has no data")
     for size in tensor["shape"][1:]:
@@ -94,6 +97,11 @@ def _flattened(tensor: Tensor) -> list[Any]:
         if set(map(type, cells)) != {list} or set(map(len, cells)) != {size}:
             raise _misshapen(tensor, "is nested otherwise")
         cells = list(chain.from_iterable(cells))
+    if len(cells) > _FEW_CELLS and tensor["datatype"].startswith("FP"):
+        with suppress(msgspec.ValidationError):  # unless all are numbers
+            return np.frombuffer(
+                struct.pack(f"{len(cells)}d", *msgspec.convert(cells, list[float]))
+            )
     return cells
 
 

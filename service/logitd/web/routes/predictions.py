@@ -8,7 +8,7 @@ from werkzeug.wsgi import wrap_file
 from logitd.documents import parse_json
 from logitd.errors import Unreadable
 from logitd.options import EvaluateOptions, PredictOptions
-from logitd.scoring.answers import answer_request, open_request
+from logitd.scoring.answers import answer_plain_rows, answer_request, open_request
 from logitd.scoring.version import Version
 from logitd.tables.files import CHUNK
 from logitd.web.access import Access
@@ -19,6 +19,7 @@ from logitd.web.service import Service
 from logitd.web.uploads import Upload
 
 blueprint = Blueprint("predictions", __name__)
+_FEW_ROWS_BYTES = 8192
 _FILE_TYPES = (b"multipart/", b"application/x-ndjson", b"application/jsonl", b"application/x-jsonl")
 
 
@@ -39,15 +40,17 @@ def predict_json(
     """Answer `{"features": ...}` or `{"rows": ...}`. None if the body is a file."""
     if not body.startswith((b"{", b" {", b"\n{")) or _is_file(call):
         return None
-    scorer = service.store.scorer(name, ref)
-    try:
-        document = parse_json(body)
-    except Unreadable:
-        if b"\n" in body.strip():
-            return None  # perhaps JSON Lines
-        raise
-    content, options = open_request(document, call.options(PredictOptions), scorer)
-    answer, scored = answer_request(scorer, content, options, service.drift)
+    scorer, query = service.store.scorer(name, ref), call.options(PredictOptions)
+    answered = len(body) > _FEW_ROWS_BYTES and answer_plain_rows(scorer, body, query, service.drift)
+    if not answered:
+        try:
+            document = parse_json(body)
+        except Unreadable:
+            if b"\n" in body.strip():
+                return None  # perhaps JSON Lines
+            raise
+        answered = answer_request(scorer, *open_request(document, query, scorer), service.drift)
+    answer, scored = answered
     service.metrics.count_predictions(name, scorer.version.version, scored)
     return json_reply(answer, 200, version_headers(scorer.version))
 
