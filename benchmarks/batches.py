@@ -7,7 +7,7 @@ import polars as pl
 import requests
 
 from benchmarks import data, servers
-from benchmarks.measuring import heading, p99_during, row, seconds
+from benchmarks.measuring import heading, p99_during, race, row
 from benchmarks.servers import TOKEN
 
 
@@ -48,16 +48,18 @@ def _json_rows(home, ours):
             "MLflow": (mlflow, "/invocations", split),
             "MLflow, as records": (mlflow, "/invocations", {"dataframe_records": frame.to_dicts()}),
         }
-        times, headers = {}, TOKEN | {"Content-Type": "application/json"}
         for server, path, body in calls.values():
             server.wait_for(path, body)
-        for name, (server, path, body) in calls.items():
-            with requests.Session() as session:
-                session.trust_env = False
-                content = json.dumps(body, separators=(",", ":")).encode()
-                post = partial(session.post, server.url + path, content, headers=headers)
-                times[name] = seconds(lambda post=post: post().raise_for_status(), 60)
+        with requests.Session() as session:
+            session.trust_env = False
+            times = race({name: _poster(session, *call) for name, call in calls.items()}, 60)
     _report("10,000 x 10, JSON", times)
+
+
+def _poster(session, server, path, body):
+    content = json.dumps(body, separators=(",", ":")).encode()
+    headers = TOKEN | {"Content-Type": "application/json"}
+    return lambda: session.post(server.url + path, content, headers=headers).raise_for_status()
 
 
 def _csv(home, ours):
@@ -66,14 +68,15 @@ def _csv(home, ours):
     large.write_csv(source := home / "large.csv")
     ours.post_file("/models/usual/train?target=y&penalty=none", training)
     score = partial(ours.post_file, "/models/usual/predict", source)
-    times = {"logitd": seconds(score)}
     mean = pl.read_csv(score())["probability"].mean()
-    with servers.warm_script("score", training, source, home / "scores.csv") as (_, script):
+    with (
+        servers.warm_script("score", training, source, home / "scores.csv") as (_, script),
+        servers.mlflow(home, training) as mlflow,
+    ):
         assert abs(script() - mean) < 1e-3, "the two do not give the same answers"
-        times["pandas and scikit-learn"] = seconds(script, 3)
-    with servers.mlflow(home, training) as mlflow:
         mlflow.wait_for("/ping")
-        times["MLflow"] = seconds(partial(mlflow.post_file, "/invocations", source), 3)
+        invoke = partial(mlflow.post_file, "/invocations", source)
+        times = race({"logitd": score, "pandas and scikit-learn": script, "MLflow": invoke})
     _report("1,000,000 x 25, CSV", times)
 
     url, body = f"{ours.url}/models/usual/predict", {"features": large.row(0, named=True)}

@@ -20,14 +20,18 @@ end
 
 
 def seconds(function, repeats=5):
-    """The median time, after one run that is not timed."""
-    function()
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
+    return race({"it": function}, repeats)["it"]
+
+
+def race(functions, rounds=5):
+    """Each one's median time after a first run. They take turns, so a slow minute hits all."""
+    times = {name: [] for name in functions}
+    for _ in range(1 + rounds):
+        for name, function in functions.items():
+            started = time.perf_counter()
+            function()
+            times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(taken[1:]) for name, taken in times.items()}
 
 
 def megabytes(pid):
@@ -67,17 +71,7 @@ def load(home, url, body, headers, duration=4, connections=16):
     """Requests per second and p99 in milliseconds, from wrk on the second core."""
     script = home / "wrk.lua"
     script.write_text(f'wrk.method = "POST"\nwrk.body = [==[{json.dumps(body)}]==]\n{_WRK_REPORT}')
-    command = [
-        "taskset",
-        "-c",
-        "1",
-        "wrk",
-        "-t1",
-        f"-c{connections}",
-        f"-d{duration}s",
-        "-s",
-        script,
-    ]
+    command = [*f"taskset -c 1 wrk -t1 -c{connections} -d{duration}s -s".split(), script]
     for name, value in ({"Content-Type": "application/json"} | headers).items():
         command += ["-H", f"{name}: {value}"]
     result = json.loads(subprocess.check_output([*command, url]).splitlines()[-1])

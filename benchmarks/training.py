@@ -1,10 +1,11 @@
 """From a posted CSV to the 201, with default options, on a warm server."""
 
 import json
+from contextlib import ExitStack
 from functools import partial
 
 from benchmarks import data, servers
-from benchmarks.measuring import heading, p99_during, peak_megabytes, row, seconds
+from benchmarks.measuring import heading, p99_during, peak_megabytes, race, row, seconds
 from benchmarks.servers import TOKEN
 
 
@@ -12,18 +13,21 @@ def run(home):
     frame = data.usual_table(1_000_000)
     frame.write_csv(large := home / "large.csv")
     frame.head(1000).write_csv(small := home / "small.csv")
-    with servers.logitd(home) as ours:
+    with ExitStack() as stack:
+        ours = stack.enter_context(servers.logitd(home))
         ours.wait_for("/readyz")
         train = partial(ours.post_file, "/models/m/train?target=y")
         small_time = seconds(partial(train, small), 20)
-        results = {"logitd": _measure(ours.pid, partial(train, large))}
         loss = json.loads(train(large).read_text())["fit"]["loss_trace"][-1]
         body = {"features": frame.row(0, named=True)}
         p99 = p99_during(partial(train, large), f"{ours.url}/models/m/predict", body, TOKEN)
-    for library in ("glum", "scikit-learn"):
-        with servers.warm_script("train", large, library) as (pid, script):
+        sides = {"logitd": (ours.pid, partial(train, large))}
+        for library in ("glum", "scikit-learn"):
+            pid, script = stack.enter_context(servers.warm_script("train", large, library))
             assert abs(script() - loss) < 1e-5, "the two do not fit the same model"
-            results[f"pandas and {library}"] = _measure(pid, script)
+            sides[f"pandas and {library}"] = pid, script
+        times = race({name: function for name, (_, function) in sides.items()}, 7)
+        results = {name: (times[name], peak_megabytes(*side)) for name, side in sides.items()}
 
     heading(
         "1,000,000 x 25, CSV",
@@ -36,7 +40,3 @@ def run(home):
         row(name, taken, memory, taken / results["logitd"][0], results["logitd"][1] / memory)
     print(f"\nThe first 1,000 rows of that table: {small_time * 1000:.0f} ms")
     print(f"\nOne-row p99 during the large training: {p99:.1f} ms")
-
-
-def _measure(pid, function):
-    return seconds(function), peak_megabytes(pid, function)

@@ -88,7 +88,7 @@ def as_problem(error: BaseException) -> Problem:
     """What to tell the caller of any exception. An unforeseen one shows nothing of itself."""
     if isinstance(error, Problem):
         return error
-    if isinstance(error, MemoryError):
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return TooLarge("out_of_memory", "The server ran out of memory. Send a smaller table.")
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return DiskFull(

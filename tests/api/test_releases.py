@@ -111,3 +111,13 @@ def test_dropping_an_input_breaks_nobody(server):
     changes = server.train(PEOPLE, name, target="sex", exclude="age")["changes"]
     assert changes["inputs"] == {"added": [], "removed": ["age"]}
     ok(move(server, f"/models/{name}", 2))
+
+
+def test_a_listed_version_reads_the_same_once_it_is_old(server):
+    name = server.train(PEOPLE, target="sex", description="first")["model"]
+    (newest,) = ok(server.get(f"/models/{name}"))["versions"]
+    for _ in range(5):
+        server.train(PEOPLE, name, target="sex")
+    assert ok(server.get(f"/models/{name}"))["versions"][0] == newest
+    assert (newest["description"], newest["rows"]) == ("first", 500)
+    assert newest["auc"] > 0.5

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import resource
 import socket
 import subprocess
 import sys
@@ -24,6 +25,14 @@ def stopping() -> Unavailable:
     return Unavailable("interrupted", "The server stopped before the work was done. Send it again.")
 
 
+def _environment() -> dict[str, str]:
+    own = {"OPENBLAS_NUM_THREADS": "1"}  # the sweeps bring their own threads
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        # Left alone, glibc's allocator and polars' reserve over a gigabyte that they never use.
+        own |= {"MALLOC_ARENA_MAX": "2", "_RJEM_MALLOC_CONF": "retain:false"}
+    return os.environ | own
+
+
 class _Runner:
     def __init__(self, settings: Settings) -> None:
         ours, theirs = socket.socketpair()
@@ -33,8 +42,7 @@ class _Runner:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # Ctrl-C is for the server, which then stops its runners
-                env=os.environ
-                | {"OPENBLAS_NUM_THREADS": "1"},  # the sweeps bring their own threads
+                env=_environment(),
             )
         self.connection = Connection(ours.detach())
         self.connection.send_bytes(dump_json(settings.without_tokens()))
@@ -72,7 +80,10 @@ class Runners:
                 f"The process that did the work was killed (status {runner.process.returncode}), "
                 "perhaps for running out of memory. Nothing was stored. Try again, or send less.",
             ) from None
-        self._give_back(runner)
+        if message.get("problem", {}).get("code") in ("internal_error", "out_of_memory"):
+            runner.kill()  # its libraries may be in no state to go on
+        else:
+            self._give_back(runner)
         if "problem" in message:
             raise Problem.from_record(message["problem"])
         return message["result"]

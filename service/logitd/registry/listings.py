@@ -13,6 +13,7 @@ from logitd.registry.store import Store
 from logitd.scoring.model import Data
 from logitd.scoring.version import Summary
 
+_CHECKED_VERSIONS = 5  # a checksum costs milliseconds, and a model may have thousands of versions
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
@@ -79,10 +80,12 @@ def list_models(store: Store, page: Page) -> ModelList:
 def describe_model(store: Store, name: str, page: Page) -> ModelDetail:
     refs = store.refs(name)
     numbers = list(refs.numbers())
+    checked = {*numbers[-_CHECKED_VERSIONS:], *refs.aliases.values()}
     versions: list[Summary | DamagedVersion] = []
     for number in numbers[page.span]:
         try:
-            versions.append(_summary(store, name, number))
+            quick = None if number in checked else _quick_summary(store, name, number)
+            versions.append(quick or Summary.of(store.read_version(name, number)))
         except Unavailable as problem:
             versions.append(DamagedVersion(version=number, error=problem.detail))
     return ModelDetail(
@@ -95,8 +98,8 @@ def describe_model(store: Store, name: str, page: Page) -> ModelDetail:
     )
 
 
-def _summary(store: Store, name: str, number: int) -> Summary:
-    """Only a few fields are parsed. The checksum waits until the version is loaded."""
+def _quick_summary(store: Store, name: str, number: int) -> Summary | None:
+    """From a few fields of the file, without its checksum. None if they cannot be read."""
     with suppress(OSError, ValueError, KeyError, RecursionError):
         sealed = _FIELDS.decode(store.version_file(name, number).read_bytes())
         document = _FIELDS.decode(sealed["document"])
@@ -105,7 +108,7 @@ def _summary(store: Store, name: str, number: int) -> Summary:
         values = {key: msgspec.json.decode(found.get(key, b"null")) for key in Summary.model_fields}
         if (int(bytes(sealed["format"])), values["version"]) == (FORMAT, number):
             return Summary.model_validate(values | {"model": name})
-    return Summary.of(store.read_version(name, number))
+    return None
 
 
 def read_history(store: Store, name: str, page: Page) -> History:

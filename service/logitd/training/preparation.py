@@ -16,8 +16,8 @@ from logitd.training.inputs import Input, category_input, number_input
 from logitd.training.levels import Outcomes, choose_outcomes
 from logitd.training.likelihood import Likelihood
 from logitd.training.recipe import Recipe
-from logitd.training.rows import Profile, Selector, profile
-from logitd.training.shards import Shards
+from logitd.training.rows import Profile, Rows, Selector, profile
+from logitd.training.shards import Shards, T
 from logitd.training.survey import ColumnSurvey, Parsed, Parser, Survey, survey
 
 Scatter = Callable[[Sequence[tuple[int, Part]]], Shards[tuple[int, Part]]]
@@ -75,8 +75,8 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, max_terms: int) -> P
         {name: vocabulary for name, vocabulary in choice.inputs.items() if vocabulary},
         options.missing == "drop",
     )
-    rows = parsed.map(selector)
-    used = rows.sum(partial(profile, [len(v.levels) for v in selector.categories.values()]))
+    level_counts = [len(vocabulary.levels) for vocabulary in selector.categories.values()]
+    used = parsed.sum(partial(_of_rows, partial(profile, level_counts), selector))
     notes = outcomes.notes + choice.notes + _dropped_notes(used)
     if not used.rows.all():
         reasons = " ".join(note.message for note in _dropped_notes(used))
@@ -90,8 +90,14 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, max_terms: int) -> P
     _check_terms(inputs, max_terms)
     design, encoder = make_design(inputs, int(used.rows.sum()))
     counts, weights = tuple(used.rows.tolist()), tuple(used.outcomes.tolist())
-    data = Likelihood(rows.map(encoder), design.basis, encoder.sizes, counts, weights)
+    blocks = parsed.map(partial(_of_rows, encoder, selector))
+    data = Likelihood(blocks, design.basis, encoder.sizes, counts, weights)
     return Prepared(roles.target, outcomes, inputs, design, data, rows_read - sum(counts), notes)
+
+
+def _of_rows(function: Callable[[Rows], T], selector: Selector, parsed: Parsed) -> T:
+    """Rows are selected anew each time, which costs less than to keep a copy of the table."""
+    return function(selector(parsed))
 
 
 def _roles(names: list[str], recipe: Recipe) -> _Roles:

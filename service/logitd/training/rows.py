@@ -26,10 +26,6 @@ class Rows:
     weights: Floats | None
     dropped: Counter[Reason]
 
-    @property
-    def nbytes(self) -> int:
-        return sum(column.nbytes for column in (*self.numbers, *self.codes, self.labels))
-
 
 @dataclass(frozen=True)
 class Selector:

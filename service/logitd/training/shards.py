@@ -1,7 +1,6 @@
 """A table in pieces, on this machine. `cluster` offers the same over Dask."""
 
 import operator
-import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
 from logitd.settings import usable_cores
-from logitd.tables.files import write_scratch
+from logitd.training.spill import Spilled
 
 
 class Summary(Protocol):
@@ -70,17 +69,17 @@ class LocalShards(Shards[T]):
     def map(self, function: Callable[[T], U]) -> Shards[U]:
         room, lock = self._budget, threading.Lock()
 
-        def convert(index: int) -> U | Path:
+        def convert(index: int) -> U | Spilled:
             nonlocal room
             stored, self._shards[index] = self._shards[index], None
             shard = function(_load(stored))
-            if isinstance(stored, Path):
-                stored.unlink()
+            if isinstance(stored, Spilled):
+                stored.path.unlink()
             with lock:
                 room -= shard.nbytes
                 if room >= 0 or self._scratch is None:
                     return shard
-            return Path(write_scratch([pickle.dumps(shard, protocol=5)], self._scratch))
+            return Spilled.of(shard, self._scratch)
 
         converted = list(in_parallel(convert, range(len(self._shards))))
         return LocalShards(converted, self._scratch, self._budget)
@@ -91,8 +90,4 @@ class LocalShards(Shards[T]):
 
 
 def _load(stored: Any) -> Any:
-    """Only files that `map` wrote in this process are ever unpickled."""
-    if not isinstance(stored, Path):
-        return stored
-    with stored.open("rb") as file:
-        return pickle.load(file)  # noqa: S301
+    return stored.load() if isinstance(stored, Spilled) else stored

@@ -91,21 +91,31 @@ class Bridge:
             raise too_large(limit)
         pieces: list[bytes] = []
         file: IO[bytes] | None = None
+        writing: asyncio.Future[None] | None = None  # goes on while the next pieces arrive
         size, written, more = 0, 0, True
-        while more:
-            piece, more = await next_piece(receive, self._settings.stall_seconds)
-            if size <= SMALL_BODY_BYTES < size + len(piece):
-                stack.enter_context(self._uploads)
-            pieces.append(piece)
-            if (size := size + len(piece)) > limit:
-                raise too_large(limit)
-            if size - written > IN_MEMORY_BYTES or (file and not more):
-                if file is None:
-                    path = stack.enter_context(Scratch(self._settings.state_dir)).path / "upload"
-                    file, scope[SPOOLED] = stack.enter_context(path.open("w+b")), path
-                await asyncio.to_thread(file.writelines, pieces)
-                pieces, written = [], size
+        try:
+            while more:
+                piece, more = await next_piece(receive, self._settings.stall_seconds)
+                if size <= SMALL_BODY_BYTES < size + len(piece):
+                    stack.enter_context(self._uploads)
+                pieces.append(piece)
+                if (size := size + len(piece)) > limit:
+                    raise too_large(limit)
+                if size - written > IN_MEMORY_BYTES or (file and not more):
+                    file = file or self._spool_file(scope, stack)
+                    if writing:
+                        await writing
+                    writing = asyncio.create_task(asyncio.to_thread(file.writelines, pieces))
+                    pieces, written = [], size
+        finally:
+            if writing:
+                await writing
         return file or io.BytesIO(b"".join(pieces))
+
+    def _spool_file(self, scope: Scope, stack: ExitStack) -> IO[bytes]:
+        path = stack.enter_context(Scratch(self._settings.state_dir)).path / "upload"
+        scope[SPOOLED] = path
+        return stack.enter_context(path.open("w+b"))
 
     def _call_flask(self, environ: Any, start_response: Any) -> Iterable[bytes]:
         scope = environ["asgi.scope"]
