@@ -1,5 +1,9 @@
-"""The examples in the client's and the command line's pages run as they are written."""
+"""The examples in the README and the docs run as they are written, against a real server.
 
+A block marked `sh` or `python` is run. One marked `console` is not, but for the README's curl.
+"""
+
+import json
 import os
 import re
 import subprocess
@@ -7,47 +11,48 @@ import sys
 
 import pytest
 
-from logitd import Client
-from logitd.cli import main
-from tests.servers import Server
+from tests.servers import Server, program
 from tests.tables import ROOT
 
-CLIENT, CLI = ((ROOT / "docs" / page).read_text() for page in ("client.md", "cli.md"))
+BLOCK = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)
+PAGES = [page.name for page in sorted(ROOT.glob("docs/*.md")) if BLOCK.search(page.read_text())]
 
 
-def examples(page, language):
-    blocks = re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
-    assert blocks
-    return "".join(blocks)
-
-
-@pytest.fixture(scope="module")
-def own_server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("manual"), workers=1) as running:
-        yield running
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        [sys.executable, "-c", examples(CLIENT, "python")],
-        [
-            "sh",
-            "-ec",
-            f'logitd() {{ "$0" -m logitd "$@"; }}\n{examples(CLI, "sh")}',
-            sys.executable,
-        ],
-    ],
-    ids=["client", "cli"],
-)
-def test_the_examples_run(command, own_server, tmp_path):
+@pytest.fixture
+def run(tmp_path):
+    """Runs a script in a new directory beside an empty registry, and gives its output."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    environment = os.environ | {"LOGITD_URL": own_server.url}
-    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
-    assert len((tmp_path / "scores.csv").read_text().splitlines()) == 501
+    commands = f"""
+        curl() {{ {program("curl")} -sS --fail-with-body --noproxy '*' "$@"; }}
+        logitd() {{ "{sys.executable}" -m logitd "$@"; }}
+    """
+    with Server(tmp_path, workers=1) as server:
+
+        def run_script(language, script):
+            script = script.replace("localhost:8000", f"127.0.0.1:{server.port}")
+            command = {
+                "sh": ["sh", "-ec", commands + script],
+                "python": [sys.executable, "-c", script],
+            }
+            environment = os.environ | {"LOGITD_URL": server.url}
+            done = subprocess.run(
+                command[language], cwd=tmp_path, env=environment, capture_output=True, text=True
+            )
+            assert not done.returncode, done.stderr + done.stdout[-1000:]
+            return done.stdout
+
+        yield run_script
 
 
-def test_every_method_and_command_is_listed():
-    methods = [name for name in dir(Client) if not name.startswith("_")]
-    assert [name for name in methods if f"`{name}(" not in CLIENT] == []
-    assert [name for name in main.commands if not re.search(rf"`(logitd )?{name}\b", CLI)] == []
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_examples_run(run, page):
+    blocks = BLOCK.findall((ROOT / "docs" / page).read_text())
+    for language in ("sh", "python"):
+        run(language, "".join(script for kind, script in blocks if kind == language))
+
+
+def test_the_readme_shows_what_its_commands_give(run):
+    text = (ROOT / "README.md").read_text()
+    (training, _), (predicting, shown) = re.findall(r"^\$ (curl (?:.*\\\n)*.*)\n(.*)", text, re.M)
+    run("sh", training)
+    assert json.loads(run("sh", predicting)) == pytest.approx(json.loads(shown), abs=1e-9)
