@@ -68,7 +68,7 @@ class ReadOptions(Options):
     decimal: Literal[".", ",", "point", "comma"] | None = None
     """The decimal mark, for a file in which `1,234` could be read either way."""
     sheet: str | None = None
-    """The sheet of a workbook. The default is the first that has data."""
+    """The sheet of a workbook. The default is the first that has the columns needed."""
 
 
 class PredictOptions(ReadOptions):

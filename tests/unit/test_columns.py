@@ -29,6 +29,7 @@ def with_column(name, values, **options):
         ("seen", random.choice(["5/1/2024 3:04 PM", "11/2/2024 9:00 AM"], ROWS), "date"),
         ("seen", random.choice(["Jan 5, 2024", "11 February 2024"], ROWS), "date"),
         ("created_at", random.integers(1.6e9, 1.7e9, ROWS), "date"),
+        ("Start date", random.integers(45000, 45400, ROWS), "date"),
         ("same", 7, "constant"),
         ("same", random.choice(["a", "A "], ROWS), "constant"),
         ("empty", None, "constant"),
@@ -44,6 +45,7 @@ def test_a_column_that_is_no_feature_is_left_out_with_a_note(name, values, code)
     [
         ("amount_paid", random.permutation(ROWS) * 37, "number"),
         ("age", random.permutation(ROWS) + 18, "number"),
+        ("sales_to_date", random.integers(20000, 45400, ROWS), "number"),
         ("zip_code", random.choice([10001, 94105, 60601], ROWS), "category"),
         ("branch", random.choice(["007", "012", "130"], ROWS), "category"),
         ("children", random.choice(["0", "1", "2", "3+"], ROWS), "category"),
@@ -60,6 +62,12 @@ def test_a_column_gets_the_type_that_its_cells_mean(name, values, kind):
 def test_an_id_that_repeats_is_a_category_only_while_its_values_are_few(distinct, kept):
     frame = measurements(10_000, 1).assign(store_id=[f"s{n % distinct}" for n in range(10_000)])
     assert notes_of(train(frame, target="y"), "identifier") == ([] if kept else ["store_id"])
+
+
+def test_levels_that_differ_by_a_full_stop_get_a_note_and_grades_do_not():
+    slipped, _ = with_column("plan", ["plus."] + ["plus"] * 99 + ["basic"] * 100)
+    grades, _ = with_column("grade", ["A", "A-", "A+", "B"] * 50)
+    assert [notes_of(each, "similar_levels") for each in (slipped, grades)] == [["plan"], []]
 
 
 def test_naming_a_column_overrides_the_guess():

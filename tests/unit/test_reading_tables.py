@@ -23,9 +23,11 @@ def restyled(column, style, **arguments):
     )
 
 
-def workbook(**arguments):
+def workbook(cover=False, **arguments):
     file = io.BytesIO()
     with pd.ExcelWriter(file, engine="xlsxwriter") as writer:
+        if cover:
+            writer.book.add_worksheet("About").write(0, 0, "Exported in March")
         CLEAN.to_excel(writer, index=False, **arguments)
         if arguments:
             writer.sheets["Sheet1"].write(0, 0, "Customers who left")
@@ -91,6 +93,7 @@ SPELLINGS = {
     .assign(paper=CLEAN.paper == "yes")
     .to_parquet(),
     "xlsx": workbook(),
+    "xlsx with a cover sheet": workbook(cover=True),
     "xlsx with a title": workbook(startrow=3, startcol=2),
 }
 
@@ -136,6 +139,8 @@ BROKEN = {
     ),
     "infinity": (with_line(100, "3,inf,plus,yes,no"), "not_a_number", "'spend'"),
     "256 fields too many": (with_line(9, "3,5,plus,yes,no" + ",x" * 256), "ragged_row", "line 9"),
+    "a NUL": (with_line(7, "3,5,plus\0,yes,no"), "unreadable_table", "Line 7 has a NUL"),
+    "a comment above JSON": (b'// rows\n[{"left": 1}]', "invalid_json", "line 1"),
     "no header": ("\n".join(LINES).encode(), "no_header", "columns="),
     "a header short of a name": (with_line(1, "spend,plan,paper,left"), "ragged_row", "line 2"),
     "two of one name": (

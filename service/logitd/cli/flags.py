@@ -62,7 +62,7 @@ _FLAGS = {
     "decimal": _choice(
         "point comma . ,", "The decimal mark, where 1,234 could be read either way."
     ),
-    "sheet": _text("NAME", "The sheet of a workbook.  [default: the first with data]"),
+    "sheet": _text("NAME", "The sheet of a workbook.  [default: the first that fits]"),
 }
 _SHARED = ("threshold", "on_unknown", "columns", "decimal", "sheet")
 PREDICT = ("keep", "explain", *_SHARED)

@@ -111,9 +111,9 @@ def as_utf8(location: str, scratch: Path | None) -> str:
             raise not_text() from None
 
 
-def not_text() -> Unreadable:
+def not_text(sign: str = "") -> Unreadable:
     return Unreadable(
         "unreadable_table",
-        "The body is neither Parquet, a workbook, nor text in one encoding (UTF-8, Windows-1252, "
-        "or UTF-16 with a byte-order mark). Save it as UTF-8 CSV.",
+        f"{sign}The body is neither Parquet, a workbook, nor text in one encoding (UTF-8, "
+        "Windows-1252, or UTF-16 with a byte-order mark). Save it as UTF-8 CSV.",
     )

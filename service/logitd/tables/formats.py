@@ -19,7 +19,10 @@ from logitd.tables.parquet import open_parquet
 from logitd.tables.table import Expectation, Table, no_rows
 from logitd.tables.workbook import sheet_as_csv
 
-_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[-{\[\]"0-9]|[\[{]\s*$|\{[^\n}]*:)')
+_JSON = re.compile(
+    rb'\s*(\{\s*["}]|\[\s*[-{\[\]"0-9]|[\[{]\s*$|\{[^\n}]*:)'
+    rb'|(?:(?://|#|```)[^\n]*\n)+[\s\[]*\{\s*"'  # under a comment, so that the error is JSON's
+)
 _MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
 
@@ -103,8 +106,8 @@ def open_table(content: Content, expected: Expectation) -> Table:
         case "json":
             table = open_array(_rows(content.document), content.scratch, expected.max_columns)
         case "workbook":
-            sheet, limit = expected.options.sheet, content.settings.max_document_bytes
-            location = sheet_as_csv(content.location, sheet, content.scratch, limit)
+            limit = content.settings.max_document_bytes
+            location = sheet_as_csv(content.location, expected, content.scratch, limit)
             table, _ = open_delimited(location, expected)
         case "delimited":
             table, separator = open_delimited(content.location, expected)

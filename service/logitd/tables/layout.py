@@ -57,7 +57,8 @@ def is_blank(cells: list[str]) -> bool:
 def find_layout(head: bytes, expected: Expectation) -> Layout:
     """`head` is the file's first whole lines, in UTF-8."""
     if b"\0" in head:
-        raise not_text()
+        line = head.count(b"\n", 0, head.index(b"\0")) + 1
+        raise not_text(f"Line {line} has a NUL character. ")
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     raw = head[start:].splitlines(keepends=True)[:2000]
     lines = [line.decode(errors="replace") for line in raw]

@@ -13,17 +13,17 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from logitd.errors import Invalid, Unreadable, listing, quote
 from logitd.scoring.spelling import fold, spell
 from logitd.tables.files import open_file, too_large, write_scratch
-from logitd.tables.table import no_rows
+from logitd.tables.table import Expectation, no_rows
 
 
-def sheet_as_csv(location: str, sheet: str | None, scratch: Path | None, max_bytes: int) -> str:
+def sheet_as_csv(location: str, expected: Expectation, scratch: Path | None, max_bytes: int) -> str:
     try:
         with open_file(location) as file:
             entries = zipfile.ZipFile(file).infolist() if file.read(2) == b"PK" else []
             if sum(entry.file_size for entry in entries) > max_bytes:
                 raise too_large(max_bytes, "The workbook, unpacked,", "MAX_DOCUMENT_BYTES")
             file.seek(0)
-            chosen = _choose(CalamineWorkbook.from_filelike(file), sheet)
+            chosen = _choose(CalamineWorkbook.from_filelike(file), expected)
     except (CalamineError, zipfile.BadZipFile):
         raise Unreadable(
             "unreadable_table",
@@ -33,16 +33,23 @@ def sheet_as_csv(location: str, sheet: str | None, scratch: Path | None, max_byt
     return write_scratch(_lines(chosen), scratch, max_bytes)
 
 
-def _choose(workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
-    if wanted is None:
+def _choose(workbook: CalamineWorkbook, expected: Expectation) -> CalamineSheet:
+    """The first sheet that has the expected columns, or else the first that has data."""
+    if (wanted := expected.options.sheet) is None:
         names = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     elif not (names := [name for name in workbook.sheet_names if fold(name) == fold(wanted)]):
         detail = f"The workbook has no sheet {quote(wanted)}, only {listing(workbook.sheet_names)}."
         raise Invalid("invalid_option", detail)
+    first, columns = None, set(map(fold, expected.names))
     for name in names:
         if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=False)).height:
-            return sheet
-    raise no_rows("The sheet is empty.")
+            top = {fold(str(cell)) for row in islice(sheet.iter_rows(), 30) for cell in row}
+            if expected.options.columns or columns <= top:
+                return sheet
+            first = first or sheet
+    if first is None:
+        raise no_rows("The sheet is empty.")
+    return first
 
 
 def _lines(sheet: CalamineSheet) -> Iterator[bytes]:

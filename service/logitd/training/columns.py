@@ -9,7 +9,7 @@ from logitd.errors import Invalid, Problem, TooLarge, quote
 from logitd.scoring.spelling import EITHER_WAY
 from logitd.scoring.version import Note
 from logitd.tables.numbers import either_way
-from logitd.training.levels import Vocabulary
+from logitd.training.levels import Vocabulary, similar_levels
 from logitd.training.survey import FEW_VALUES, MOST_TEXTS, ColumnSurvey, Survey
 
 ROWS_FOR_A_GUESS = 20
@@ -27,7 +27,9 @@ _ID_NAME = re.compile(
 )
 _PERSON_NAME = re.compile(r"(.* )?(name|surname|e ?mail)")
 _POSTAL_NAME = re.compile(r"(.* )?(zip|zip ?code|postal|postal ?code|post ?code|plz|cep)( 5)?")
-_DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp|time stamp|at|ts)|date .*")
+_DATE_NAME = re.compile(r"(?!.*\bto date)(.* )?(date|datetime|timestamp|time stamp|at|ts)|date .*")
+# A spreadsheet's days, digits such as 20240131, and Unix time in seconds and in milliseconds.
+_DATE_RANGES = [(10_000, 70_000), (19000101, 21001231), (6e8, 3e9), (6e11, 3e12)]
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d:?\d\d)?"
 _DATE = re.compile(
@@ -148,7 +150,8 @@ def choose_inputs(
             detail = f"Column {quote(name)} has over {MOST_TEXTS:,} distinct texts. Exclude it."
             raise TooLarge("too_many_terms", detail)
         if column.words:
-            choice.inputs[name] = Vocabulary.of(column.texts)
+            choice.inputs[name] = vocabulary = Vocabulary.of(column.texts)
+            choice.notes += similar_levels(name, vocabulary.levels)
         elif column.whole and 2 < len(column.few_numbers) <= min(10, column.numbers / 4):
             message = (
                 f"{quote(name)} has only {len(column.few_numbers)} whole values and is used as a "
@@ -176,9 +179,8 @@ def _by_kind(name: str, column: ColumnSurvey) -> Note | None:
     if column.numbers > column.words:
         if column.whole and (unnamed or _ID_NAME.fullmatch(words)):
             return left_out(name, "identifier", "it is named like an identifier")
-        days = column.low >= 19000101 and column.high <= 21001231
-        seconds = any(6e8 * unit <= column.low <= column.high <= 3e9 * unit for unit in (1, 1000))
-        if column.whole and (days or seconds) and _DATE_NAME.fullmatch(words):
+        dated = any(low <= column.low and column.high <= high for low, high in _DATE_RANGES)
+        if dated and _DATE_NAME.fullmatch(words):
             return left_out(name, "date", "it holds dates")
         return None
     if sum(bool(_DATE.fullmatch(text.strip())) for text, _ in texts) >= 0.9 * len(texts):

@@ -31,6 +31,20 @@ class Vocabulary:
         return Vocabulary([shown[key] for key in ordered], {t: places[k] for t, k in keys.items()})
 
 
+def similar_levels(name: str, levels: list[str]) -> list[Note]:
+    """A note on levels that only a mark at the end tells apart, as a slip of the finger would."""
+    alike: dict[str, list[str]] = {}
+    for level in levels:
+        alike.setdefault(level.rstrip(".,;:!").casefold(), []).append(level)
+    if not (found := [level for group in alike.values() if len(group) > 1 for level in group]):
+        return []
+    message = (
+        f"{quote(name)} has levels that differ only in punctuation, and each has its own term: "
+        f"{listing(found)}. If they mean the same, correct the table."
+    )
+    return [Note(code="similar_levels", column=name, message=message)]
+
+
 @dataclass(frozen=True)
 class Outcomes:
     positive: Value
