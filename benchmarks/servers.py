@@ -27,12 +27,13 @@ PACKAGES = {
 def environment(peer):
     """The `bin` directory of a peer's environment."""
     home, uv = HERE / ".peers" / peer, [sys.executable, "-m", "uv", "-q"]
-    if not (home / "ready").exists():
+    ready, locked = home / "ready", HERE.parent / "requirements.txt"
+    if not ready.exists() or ready.stat().st_mtime < locked.stat().st_mtime:
         subprocess.check_call([*uv, "venv", "--clear", "-p", sys.executable, home])
         subprocess.check_call(
             [*uv, "pip", "install", "--compile-bytecode", "-p", home, *PACKAGES[peer]]
         )
-        (home / "ready").touch()
+        ready.touch()
     return home / "bin"
 
 

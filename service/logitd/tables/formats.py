@@ -132,7 +132,9 @@ def _rows(document: Any) -> list[Any]:
 
 
 def _first_texts(table: Table) -> dict[str, list[str]]:
-    frame = table.parts[0].read(table.names, table.names).head(1000)
+    if not (names := [name for name in table.names if name not in table.typed]):
+        return {}
+    frame = table.parts[0].read(names, names).head(1000)
     return {
         column.name: list(filter(None, column.to_list()))
         for column in frame

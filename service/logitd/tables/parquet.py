@@ -71,10 +71,23 @@ def open_parquet(location: str, max_columns: int, max_bytes: int | None) -> Tabl
             names = checked_names(remote.schema_arrow.names, max_columns)
             parts = [RemoteRowGroup(location, names, at) for at in range(remote.num_row_groups)]
             return Table(names, parts)
-        names = checked_names(_scan(location).collect_schema().names(), max_columns)
+        schema = _scan(location).collect_schema()
+        names = checked_names(schema.names(), max_columns)
         rows = _scan(location).select(pl.len()).collect().item()
     if max_bytes is not None and rows * len(names) * 8 > max_bytes:
         raise too_large(max_bytes, f"The table, at 8 bytes for each of its {rows:,} rows' cells,")
-    step = max(4 * PART_BYTES // (8 * max(len(names), 1)), 1)
+    step = _slice_rows(location, len(names), rows)
     parts = [Slice(location, names, first, step) for first in range(0, rows, step)]
-    return Table(names, parts)
+    typed = {name for name, kind in zip(names, schema.dtypes(), strict=True) if kind != pl.String}
+    return Table(names, parts, typed=typed)
+
+
+def _slice_rows(location: str, width: int, rows: int) -> int:
+    """Whole row groups, if they are small enough: a slice unpacks every group that it touches."""
+    usual = max(4 * PART_BYTES // (8 * max(width, 1)), 1)
+    if rows <= usual:
+        return usual
+    with _reading():  # polars shows a group only as a chunk of what it reads
+        first = _scan(location).select(pl.nth(0)).head(2 * usual).collect()
+    group = max(first.to_series().chunk_lengths()[0], 1)
+    return group * max(usual // group, 1)

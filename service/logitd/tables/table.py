@@ -26,6 +26,8 @@ class Table:
     parts: list[Part]
     marks: dict[str, str] = field(default_factory=dict)
     """The decimal mark of each column for which it is known."""
+    typed: Collection[str] = ()
+    """Columns that the format says hold no text."""
 
 
 @dataclass(frozen=True)
