@@ -1,4 +1,4 @@
-"""Locks, and writes that happen whole or not at all."""
+"""Locks, a quick read, and writes that happen whole or not at all."""
 
 import fcntl
 import os
@@ -13,6 +13,18 @@ def locked(path: Path) -> Iterator[None]:
     with path.open("ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def read_small_file(path: str) -> bytes:
+    """With fewer system calls than `Path.read_bytes`, as every prediction reads one."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        content = os.read(descriptor, 4096)
+        while len(content) % 4096 == 0 and (more := os.read(descriptor, 4096)):
+            content += more
+    finally:
+        os.close(descriptor)
+    return content
 
 
 def replace_file(path: Path, content: bytes, durable: bool = False) -> None:

@@ -195,3 +195,10 @@ def test_a_row_has_one_probability_alone_in_a_batch_and_in_any_file(server, rows
         answer = ok(server.post(PREDICT, headers={"Accept": "application/json"}, **sent))
         chances = [row.get("probability", -1) for row in answer["predictions"]]
         assert chances == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_row_with_every_value_missing_keeps_its_place_among_bare_inputs(server):
+    table = "age,weight,height\n34,81,183\n,,\n\n60,55,160\n"
+    _, *lines = server.post("/models/people/predict", table).text.splitlines()
+    assert [line.split(",")[2] for line in lines] == ["male", "", "female"]
+    assert "row 2" in ok(server.post("/models/people/invocations", table), 400)["message"]

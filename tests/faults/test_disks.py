@@ -81,3 +81,25 @@ def test_a_damaged_file_is_refused_by_name_and_harms_no_other_model(server, file
             ]
     finally:
         shutil.rmtree(server.registry / name)
+
+
+def test_a_history_that_is_cut_short_is_refused_also_after_a_later_change(server):
+    name = server.train(PEOPLE, target="sex")["model"]
+    server.train(PEOPLE, name, target="sex")
+    live, path = f"/models/{name}/aliases/live", server.registry / name / "history.jsonl"
+    for number in (1, 2, 1):
+        ok(server.put(live, json={"version": number}))
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
+    for number in (2, 1):
+        assert "history.jsonl" in refused(server.post(f"{live}/rollback"), 503, "corrupt_file")
+        ok(server.put(live, json={"version": number}))
+
+
+def test_refs_that_cannot_be_read_hide_no_other_model(server):
+    name = new_name()
+    (server.registry / name / "refs.json").mkdir(parents=True)
+    try:
+        assert f"{name}/refs.json" in refused(server.try_predict(name, PERSON), 503)
+        assert {"people", name} <= {entry["name"] for entry in ok(server.get("/models"))["models"]}
+    finally:
+        shutil.rmtree(server.registry / name)

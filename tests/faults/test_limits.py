@@ -7,6 +7,8 @@ import shutil
 import socket
 import threading
 import zipfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import psutil
@@ -49,6 +51,23 @@ def test_slow_uploads_and_idle_connections_starve_nothing(server):
             assert server.predict("people", PERSON)["label"] == 1
             assert server.get("/readyz").ok
             assert server.get("/models").ok
+
+
+def test_waiting_files_are_capped_and_starve_nothing(tmp_path):
+    with Server(tmp_path, workers=1) as server, ThreadPoolExecutor(130) as pool:
+        server.train(PEOPLE, "people", target="sex")
+        while len(server.runners()) < 2:
+            list(pool.map(server.post, ["/models/people/predict"] * 4, [PEOPLE] * 4))
+        for runner in (frozen := server.runners()):
+            runner.suspend()
+        try:
+            calls = [pool.submit(server.post, "/models/people/predict", PEOPLE) for _ in range(130)]
+            eventually(lambda: sum(call.done() for call in calls) == 130 - 64)
+            ok(server.put("/models/people/aliases/live", json={"version": 1}))
+        finally:
+            for runner in frozen:
+                runner.resume()
+        assert Counter(call.result().status_code for call in calls) == {200: 64, 429: 66}
 
 
 def test_a_stalled_upload_is_dropped(strict):

@@ -36,6 +36,7 @@ def test_replicas_share_versions_and_one_can_die_under_load(site):
     job = second.try_train(PEOPLE, "m", {"Prefer": "respond-async"}, target="sex", features="age")
     eventually(lambda: ok(first.get(job.headers["Location"]))["state"] == "succeeded")
     ok(second.put("/models/m/aliases/live", json={"version": 1, "force": True}))
+    assert front.delete("/models/m/versions/9").json()["code"] == "unknown_version"
     right, answers, stop = first.predict("m", PERSON), [], threading.Event()
     assert right["version"] == 1
 

@@ -125,8 +125,10 @@ class Tasks:
                 rows, scored = rows + len(part.batch), scored + part.batch.succeeded
                 yield part
 
-        scores_empty_rows = not any(r.read(None, on_unknown).error for r in scorer.readers)
-        expected = replace(self._expect(options, scorer.names), keep_empty_rows=scores_empty_rows)
+        # With no column beside the inputs, only its place ties an answer to its row.
+        refuses_gaps = any(reader.read(None, on_unknown).error for reader in scorer.readers)
+        widest = len(scorer.names) if refuses_gaps else self._settings.max_columns
+        expected = replace(self._expect(options, scorer.names), empty_rows_up_to=widest)
         table = open_table(content, expected)
         keep = find_columns(options.keep, table.names, "The column to keep")
         parts = in_parallel(TableScorer(scorer, table, on_unknown, keep), table.parts)

@@ -16,7 +16,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-from logitd.disk import locked, replace_file, sync_directory
+from logitd.disk import locked, read_small_file, replace_file, sync_directory
 from logitd.documents import dump_json
 from logitd.errors import NotFound, Unavailable, quote
 from logitd.registry.refs import Event, Refs, check_model_name, is_model_name
@@ -41,16 +41,12 @@ class Store:
 
     def find_refs(self, name: str) -> Refs | None:
         check_model_name(name)
-        try:  # os.read, because this is on the path of every prediction
-            descriptor = os.open(f"{self._root}/{name}/refs.json", os.O_RDONLY)
+        try:
+            content = read_small_file(f"{self._root}/{name}/refs.json")
         except (FileNotFoundError, NotADirectoryError):
             return None
-        try:
-            content = os.read(descriptor, 4096)
-            while len(content) % 4096 == 0 and (more := os.read(descriptor, 4096)):
-                content += more
-        finally:
-            os.close(descriptor)
+        except OSError as error:
+            raise _refusal(f"{name}/refs.json", error) from None
         return self._parse_refs(name, content)
 
     def refs(self, name: str) -> Refs:
@@ -76,7 +72,7 @@ class Store:
         try:
             version = _open(Version, self.version_file(name, number).read_bytes(), place)
         except OSError as error:
-            raise _refusal(place, BrokenSeal(f"cannot be read ({error.strerror})")) from None
+            raise _refusal(place, error) from None
         if version.version != number:
             raise _refusal(place, BrokenSeal(f"holds version {version.version}"))
         return version.model_copy(update={"model": name})
@@ -90,9 +86,11 @@ class Store:
     def history(self, refs: Refs) -> list[Event]:
         place = f"{refs.model}/history.jsonl"
         try:
-            lines = (self.root / place).read_bytes()[: refs.history_bytes].splitlines()
-            return [Event.model_validate_json(line) for line in lines]
-        except (ValueError, FileNotFoundError) as error:
+            content = (self.root / place).read_bytes()[: refs.history_bytes]
+            if len(content) < refs.history_bytes:
+                raise BrokenSeal("is cut short")
+            return [Event.model_validate_json(line) for line in content.splitlines()]
+        except (ValueError, OSError) as error:
             raise _refusal(place, error) from None
 
     @contextmanager
@@ -131,7 +129,8 @@ class Store:
     def commit(self, refs: Refs, events: list[Event]) -> None:
         directory = self.root / refs.model
         with (directory / "history.jsonl").open("ab") as file:
-            file.truncate(min(refs.history_bytes, file.tell()))  # what a crash left uncommitted
+            # Drop what a crash left uncommitted. A file that was cut short gets zeros, so it shows.
+            file.truncate(refs.history_bytes)
             file.write(b"".join(dump_json(event) + b"\n" for event in events))
             file.flush()
             os.fsync(file.fileno())
@@ -155,5 +154,7 @@ def _refusal(place: str, error: Exception) -> Unavailable:
     if isinstance(error, NewerFormat):
         return Unavailable("newer_format", f"The registry file {place} {error}. Upgrade logitd.")
     fault = error if isinstance(error, BrokenSeal) else "is damaged"
+    if isinstance(error, OSError):
+        fault = f"cannot be read ({error.strerror})"
     detail = f"The registry file {place} {fault}, so it is not used. Restore it from a backup."
     return Unavailable("corrupt_file", detail)

@@ -34,8 +34,9 @@ def open_delimited(location: str, expected: Expectation) -> tuple[Table, str]:
             head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
         layout = find_layout(head, expected)
         decimals = _decimal_columns(head[layout.start :], layout)
+        keep_empty_rows = len(layout.names) <= expected.empty_rows_up_to
         parts: list[Part] = [
-            DelimitedPart(location, layout, start, end, decimals, expected.keep_empty_rows)
+            DelimitedPart(location, layout, start, end, decimals, keep_empty_rows)
             for start, end in _cut(file, layout)
         ]
     return Table(layout.names, parts), layout.separator

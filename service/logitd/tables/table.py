@@ -38,8 +38,8 @@ class Expectation:
     max_columns: int
     names: Sequence[str] = ()
     """Columns that should be there. They tell the header from a title above it."""
-    keep_empty_rows: bool = False
-    """Whether a line of nothing but separators is a row of missing values, not a blank."""
+    empty_rows_up_to: int = 0
+    """In a table of at most so many columns, a line of only separators is a row, not a blank."""
 
 
 def unnamed(place: int) -> str:

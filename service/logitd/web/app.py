@@ -43,11 +43,10 @@ def create_app(settings: Settings | None = None) -> App:
 
     @app.before_request
     def admit() -> None:
-        g.started, g.cleanup, g.policy = (
-            time.perf_counter(),
-            ExitStack(),
-            app.policy(request.url_rule),
-        )
+        g.started, g.cleanup = time.perf_counter(), ExitStack()
+        g.policy = app.policy(request.url_rule)
+        if request.content_length is not None:  # so that werkzeug holds the body to that length
+            request.environ.pop("wsgi.input_terminated", None)
         headers = {k.lower().encode("latin-1"): v.encode("latin-1") for k, v in request.headers}
         g.call = Call(request.method, headers, request.query_string, request.remote_addr)
         g.request_id = service().request_id(g.call)

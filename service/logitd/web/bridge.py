@@ -18,6 +18,7 @@ from logitd.jobs.scratch import Scratch
 from logitd.settings import Settings
 from logitd.tables.files import too_large
 from logitd.web.app import cut_off
+from logitd.web.service import FILES_WAITING
 from logitd.web.uploads import IN_MEMORY_BYTES, SPOOLED
 
 Scope = MutableMapping[str, Any]
@@ -25,7 +26,7 @@ Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
 
 SMALL_BODY_BYTES = 32 * 1024
-_THREADS = 64
+_FREE_THREADS = 32
 _LARGE_UPLOADS = 64
 
 
@@ -63,7 +64,7 @@ class _Limit:
 class Bridge:
     def __init__(self, app: Flask, settings: Settings) -> None:
         self._app, self._settings = app, settings
-        threads = _THREADS + settings.max_jobs  # a training that is waited for holds one
+        threads = _FREE_THREADS + FILES_WAITING + settings.max_jobs  # each that waits holds one
         self._wsgi: Any = WSGIMiddleware(self._call_flask, workers=threads, send_queue_size=2)
         self._requests = _Limit(8 * threads, "requests")
         self._uploads = _Limit(_LARGE_UPLOADS, "large uploads")
@@ -79,8 +80,6 @@ class Bridge:
                 scope["logitd.body"] = await self._spool(scope, receive, limit, stack)
             else:
                 scope["logitd.body"] = io.BytesIO(body)
-            # a2wsgi takes a query for ASCII, and curl sends whatever was typed.
-            scope["logitd.query"], scope["query_string"] = scope["query_string"], b""
             with self._requests:
                 await self._wsgi(scope, receive, self._impatient(send))
 
@@ -121,7 +120,6 @@ class Bridge:
         scope = environ["asgi.scope"]
         body = environ["wsgi.input"] = scope["logitd.body"]
         environ["CONTENT_LENGTH"] = str(body.seek(0, io.SEEK_END))
-        environ["QUERY_STRING"] = scope["logitd.query"].decode("latin-1")
         environ.pop("HTTP_TRANSFER_ENCODING", None)
         if SPOOLED in scope:
             environ[SPOOLED] = scope[SPOOLED]

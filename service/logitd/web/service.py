@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from logitd.errors import Problem, as_problem
+from logitd.errors import Busy, Problem, as_problem
 from logitd.jobs.processes import Runners
 from logitd.jobs.queue import Jobs
 from logitd.monitoring.drift import Drift
@@ -27,7 +27,9 @@ from logitd.web.policy import Policy
 log = logging.getLogger("logitd")
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9_.:=/+-]{1,128}")
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
+FILES_WAITING = 64
 _FILES_AT_ONCE = 2
+_SMALL_FILE_BYTES = 2**20
 _TIDY_SECONDS = 30
 
 
@@ -42,7 +44,9 @@ class Service:
         self.drift = Drift(settings)
         self._runners = Runners(settings)
         self.jobs = Jobs(settings, self.store, self._runners, self.metrics.count_training)
-        self._file_turns = threading.Semaphore(_FILES_AT_ONCE)
+        self._file_places = threading.Semaphore(FILES_WAITING)
+        self._small_turns = threading.Semaphore(_FILES_AT_ONCE)  # never stuck behind large ones
+        self._large_turns = threading.Semaphore(_FILES_AT_ONCE)
         self._id_format = secrets.token_hex(6).encode() + b"-%x"
         self._ids = itertools.count(1)
         self._closing = threading.Event()
@@ -56,8 +60,14 @@ class Service:
         arguments = {"upload": upload, "query": options.model_dump(exclude_unset=True)}
         if version:
             more |= {"name": version.model, "version": version.version}
-        with self._file_turns:
-            return self._runners.run(task, arguments | more)
+        if not self._file_places.acquire(blocking=False):
+            raise Busy("busy", "Too many files are waiting to be read. Try again soon.")
+        try:
+            is_small = upload.stat().st_size < _SMALL_FILE_BYTES
+            with self._small_turns if is_small else self._large_turns:
+                return self._runners.run(task, arguments | more)
+        finally:
+            self._file_places.release()
 
     def request_id(self, call: Call) -> bytes:
         """The caller's own, if it is plain enough to repeat."""
