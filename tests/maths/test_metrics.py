@@ -8,8 +8,26 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 
 from logitd.training.metrics import Tally, report
-from tests.in_process import probabilities, train
+from tests.in_process import notes_of, probabilities, train
 from tests.tables import measurements
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "options"),
+    [(24, 22, {"penalty": "firth"}), (40, 400, {}), (200, 40, {"weights": "w"})],
+)
+def test_no_fold_sees_its_own_labels(rows, columns, options):
+    aucs = []
+    for seed in range(6):
+        frame = measurements(rows, columns, seed).assign(y=np.arange(rows) % 2)
+        frame = frame.assign(w=1000.5) if "weights" in options else frame
+        aucs.append(train(frame, target="y", **options).metrics.auc)
+    assert np.mean(aucs) < 0.65
+
+
+def test_large_weights_get_a_note_that_they_count_as_copies():
+    version = train(measurements(50, 1).assign(w=1000), target="y", weights="w")
+    assert notes_of(version, "weights_are_counts") == ["w"]
 
 
 @pytest.mark.parametrize("penalty", ["auto", "l1"])

@@ -7,6 +7,7 @@ import statsmodels.api as sm
 from glum import GeneralizedLinearRegressor
 from sklearn.linear_model import LogisticRegression
 
+from logitd.training import narrowing
 from tests.in_process import probabilities, train, weights_of
 from tests.tables import customers, measurements
 
@@ -54,10 +55,10 @@ def test_many_levels_of_very_different_sizes_are_fitted_exactly():
     assert_matches_statsmodels(train(frame, target="y"), terms, frame.y.to_numpy())
 
 
-@pytest.mark.parametrize("rows", [300, 40_000])
+@pytest.mark.parametrize(("rows", "columns"), [(300, 12), (40_000, 12), (60, 300)])
 @pytest.mark.parametrize(("penalty", "ratio"), [("l2", 0), ("l1", 1), ("elasticnet", 0.5)])
-def test_a_penalised_fit_is_glums_on_standardised_numbers(rows, penalty, ratio):
-    frame = measurements(rows, 12)
+def test_a_penalised_fit_is_glums_on_standardised_numbers(rows, columns, penalty, ratio):
+    frame = measurements(rows, columns)
     numbers = frame.drop(columns="y")
     oracle = GeneralizedLinearRegressor(
         family="binomial", alpha=0.03, l1_ratio=ratio, gradient_tol=1e-10
@@ -80,6 +81,24 @@ def test_ridge_on_a_category_is_scikit_learns_on_all_its_levels():
     assert probabilities(version, frame) == pytest.approx(expected, abs=1e-8)
     assert version.fit.ci_method == "bayesian"
     assert {c.p_value for c in version.coefficients} == {None}
+
+
+@pytest.mark.parametrize("penalty", ["l2", "l1", "elasticnet"])
+def test_a_wide_table_gives_the_same_report_narrowed_or_not(penalty, monkeypatch):
+    frame = measurements(50, 110).join(customers(50).drop(columns="left"))
+    narrowed = train(frame, target="y", penalty=penalty)
+    monkeypatch.setattr(narrowing, "_FEW_TERMS", 1000)
+    whole = train(frame, target="y", penalty=penalty)
+    assert narrowed.fit.strength == pytest.approx(whole.fit.strength, rel=1e-3)
+    assert probabilities(narrowed, frame) == pytest.approx(probabilities(whole, frame), abs=1e-4)
+    assert narrowed.metrics.log_loss == pytest.approx(whole.metrics.log_loss, abs=1e-3)
+
+
+def test_one_outlier_does_not_trap_firths_fit_near_zero():
+    frame = measurements(500, 1)
+    frame.loc[0] = [1000, 1]
+    firth, plain = (weights_of(train(frame, target="y", penalty=p)) for p in ("firth", "none"))
+    assert firth == pytest.approx(plain, rel=0.03)
 
 
 def test_firth_on_a_two_by_two_table_adds_a_half_to_each_cell():

@@ -70,6 +70,11 @@ def test_levels_that_differ_by_a_full_stop_get_a_note_and_grades_do_not():
     assert [notes_of(each, "similar_levels") for each in (slipped, grades)] == [["plan"], []]
 
 
+def test_levels_that_are_joined_by_letter_case_get_a_note():
+    version, feature = with_column("gene", ["Mm", "mm", "x", " x"] * 50)
+    assert (len(feature.levels), notes_of(version, "levels_merged")) == (2, ["gene"])
+
+
 def test_naming_a_column_overrides_the_guess():
     assert with_column("row_id", np.arange(ROWS), features="x0,row_id")[1].type == "number"
 

@@ -76,6 +76,9 @@ SPELLINGS = {
     "trailing separator in the header": "\n".join([HEADER + ",", *LINES]).encode(),
     "trailing separators in the rows": "\n".join([HEADER, *(x + "," for x in LINES)]).encode(),
     "row names": CLEAN.to_csv(index_label=False).encode(),
+    "shuffled row names": CLEAN.set_axis([str(n * 7 % 120) for n in range(120)])
+    .to_csv(index_label=False, quoting=2)
+    .encode(),
     "unnamed index": CLEAN.to_csv().encode(),
     **{
         f"missing as {na}": as_csv(CLEAN, na_rep=na)
@@ -92,6 +95,10 @@ SPELLINGS = {
     "parquet with types": CLEAN.astype({"plan": "category"})
     .assign(paper=CLEAN.paper == "yes")
     .to_parquet(),
+    "parquet with odd dates": CLEAN.assign(
+        month=pd.period_range("2020", periods=120, freq="M"),
+        seen=pd.date_range("2020", periods=120, tz="+05:30"),
+    ).to_parquet(),
     "xlsx": workbook(),
     "xlsx with a cover sheet": workbook(cover=True),
     "xlsx with a title": workbook(startrow=3, startcol=2),
@@ -154,6 +161,12 @@ BROKEN = {
     "an empty array": (b"[]", "empty_table", "no rows"),
     "either mark": (b'x,left\n"1,234",yes\n"2,500",no\n950,no\n', "ambiguous_number", "decimal="),
     "either point": (b"x;left\n1.234;yes\n2.500;no\n950;no\n", "ambiguous_number", "'1.234'"),
+    "both marks": (b"x;left\n1.5;yes\n2,5;no\n1.250;no\n", "ambiguous_number", "'1.250'"),
+    "a late point": (
+        b"x;left\n" + b"1;yes\n2;no\n" * 700 + b"1.250;no",
+        "ambiguous_number",
+        "1.250",
+    ),
     "cut-off gzip": (SPELLINGS["gzip"][:-20], "invalid_compression", "cut off"),
     "cut-off parquet": (SPELLINGS["parquet"][:-20], "unreadable_table", "Parquet"),
     "cut-off xlsx": (SPELLINGS["xlsx"][:-200], "unreadable_table", "workbook"),
@@ -178,6 +191,36 @@ def test_a_broken_file_is_refused_with_its_cause(fault):
 def test_the_decimal_option_settles_an_ambiguous_file(decimal, highest):
     version = train(BROKEN["either mark"][0], target="left", decimal=decimal)
     assert version.features[0].max == highest
+
+
+@pytest.mark.usefixtures("parts")
+@pytest.mark.parametrize(
+    ("usual", "telling", "highest"),
+    [
+        ("7;0,5", "1.250;1", 1250),
+        ("7;1", "1.250;1|12,50;1", 1250),
+        ("NA;0.5", "1,250;1|0,5;1|1;1", 1.25),
+        ("1.250;0,5", "2.500;1", 2500),
+        ("1.250;1", "2,5;1", 1250),
+    ],
+)
+def test_a_decimal_mark_counts_wherever_in_the_file_it_shows(usual, telling, highest):
+    rows = [usual] * 1500 + telling.split("|")
+    for ordered in (rows, rows[::-1]):
+        table = "x;z;y\n" + "".join(f"{row};{place % 2}\n" for place, row in enumerate(ordered))
+        version = train(table, target="y", features="x")
+        assert version.features[0].max == highest
+        scored = [row.get("probability") for row in score_file(version, table.encode(), keep="z")]
+        assert probabilities(version, pd.DataFrame({"x": [highest]}))[0] in scored
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "json"])
+def test_a_decimal_comma_in_a_text_leaves_typed_numbers_alone(kind):
+    frame = pd.DataFrame({"x": ["2,5", 1.013, 2.287, 1.125], "y": [0, 1, 0, 1]})
+    frame.to_excel(book := io.BytesIO(), index=False, engine="xlsxwriter")
+    content = book.getvalue() if kind == "xlsx" else frame.to_json(orient="records")
+    feature = train(content, target="y").features[0]
+    assert (feature.min, feature.max) == (1.013, 2.5)
 
 
 def test_columns_names_a_file_with_no_header_and_is_harmless_with_one(clean):

@@ -31,7 +31,7 @@ def main(connection: Connection) -> None:
     while request := inbox.get():
         try:
             answer = {"result": getattr(tasks, request["task"])(**request["arguments"])}
-        except Exception as error:
+        except BaseException as error:  # a panic in polars is no Exception
             if type(problem := as_problem(error)) is Problem:
                 logging.getLogger(__name__).exception("task failed")
             answer = {"problem": problem.to_record()}

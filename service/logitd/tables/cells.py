@@ -30,8 +30,12 @@ def as_text(series: pl.Series) -> pl.Series:
     """Any column as it would be written in a CSV."""
     if series.dtype == pl.String:
         return series
+    if isinstance(series.dtype, pl.BaseExtension):  # pandas' periods and intervals
+        return as_text(series.ext.storage().alias("stored").to_frame().to_struct())
     if series.dtype.is_nested():
         return series.alias("").to_frame().select(pl.struct(v=pl.nth(0)).struct.json_encode())[:, 0]
+    if isinstance(kind := series.dtype, pl.Datetime) and ":" in (kind.time_zone or ""):  # +05:30
+        series = series.to_physical().cast(pl.Datetime(kind.time_unit, "UTC"))
     if series.dtype == pl.Binary:
         return series.bin.encode("hex")
     if series.dtype == pl.Duration:

@@ -16,11 +16,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from logitd.errors import Invalid, TooLarge
-from logitd.tables.files import CHUNK, not_text, open_file
+from logitd.tables.files import CHUNK, chunks, not_text, open_file
 from logitd.tables.layout import Layout, find_layout, is_blank, records
 from logitd.tables.table import PART_BYTES, Expectation, Part, Table
 
 _QUOTE, _LF, _CR = b'"\n\r'
+_QUOTED_COMMA = r'"[^",\r\n]*[0-9],[0-9]'
 _PLAIN_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?|")
 
 
@@ -39,7 +40,15 @@ def open_delimited(location: str, expected: Expectation) -> tuple[Table, str]:
             DelimitedPart(location, layout, start, end, decimals, keep_empty_rows)
             for start, end in _cut(file, layout)
         ]
-    return Table(layout.names, parts), layout.separator
+        file.seek(layout.start)
+        commas = any(_has_commas(chunk + file.readline(CHUNK), layout) for chunk in chunks(file))
+    return Table(layout.names, parts, may_have_commas=commas), layout.separator
+
+
+def _has_commas(rows: bytes, layout: Layout) -> bool:
+    if layout.separator != ",":
+        return b"," in rows
+    return _QUOTE in rows and pl.Series([rows.decode("latin-1")]).str.contains(_QUOTED_COMMA)[0]
 
 
 def _decimal_columns(rows: bytes, layout: Layout) -> frozenset[str]:
@@ -171,7 +180,8 @@ class DelimitedPart:
                     raise self._broken(
                         line,
                         f"has {len(cells)} fields, and the header has {width}. Complete a row that "
-                        "is cut short, or put quotes around a cell that holds the separator.",
+                        "is cut short, put quotes around a cell that holds the separator, or "
+                        "name every column in the header.",
                     )
                 rows.append(cells)
         except UnicodeDecodeError:

@@ -6,15 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-import polars as pl
-
 from logitd.documents import parse_json
 from logitd.errors import Invalid, Problem, listing
 from logitd.settings import Settings
 from logitd.tables import files
 from logitd.tables.delimited import open_delimited
 from logitd.tables.json_rows import open_array, open_lines
-from logitd.tables.numbers import find_marks
+from logitd.tables.marks import find_marks
 from logitd.tables.parquet import open_parquet
 from logitd.tables.table import Expectation, Table, no_rows
 from logitd.tables.workbook import sheet_as_csv
@@ -97,27 +95,34 @@ def _is_object(line: bytes) -> bool:
 
 
 def open_table(content: Content, expected: Expectation) -> Table:
-    separator = None
-    match content.format:
-        case "parquet":
-            table = open_parquet(content.location, expected.max_columns, content.max_bytes)
-        case "lines":
-            table = open_lines(content.location, content.scratch, expected.max_columns)
-        case "json":
-            table = open_array(_rows(content.document), content.scratch, expected.max_columns)
-        case "workbook":
-            limit = content.settings.max_document_bytes
-            location = sheet_as_csv(content.location, expected, content.scratch, limit)
-            table, _ = open_delimited(location, expected)
-        case "delimited":
-            table, separator = open_delimited(content.location, expected)
+    table, separator = _open(content, expected)
     if not table.parts or not table.names:
         raise no_rows()
     if expected.options.decimal:
         marks = dict.fromkeys(table.names, _MARKS[expected.options.decimal])
     else:
-        marks = find_marks(_first_texts(table), semicolons=separator == ";")
+        marks = find_marks(table, semicolons=separator == ";")
+    if content.format == "workbook" and "," in marks.values():
+        table, _ = _open(content, expected, guard_numbers=True)
     return replace(table, marks=marks)
+
+
+def _open(
+    content: Content, expected: Expectation, guard_numbers: bool = False
+) -> tuple[Table, str | None]:
+    """The table, and its separator if it has one."""
+    location, scratch, most = content.location, content.scratch, expected.max_columns
+    match content.format:
+        case "parquet":
+            return open_parquet(location, most, content.max_bytes), None
+        case "lines":
+            return open_lines(location, scratch, most), None
+        case "json":
+            return open_array(_rows(content.document), scratch, most), None
+        case "workbook":
+            limit = content.settings.max_document_bytes
+            location = sheet_as_csv(location, expected, scratch, limit, guard_numbers)
+    return open_delimited(location, expected)
 
 
 def _rows(document: Any) -> list[Any]:
@@ -129,14 +134,3 @@ def _rows(document: Any) -> list[Any]:
             f"The body has {listing(document) or 'no key'}.",
         )
     return rows
-
-
-def _first_texts(table: Table) -> dict[str, list[str]]:
-    if not (names := [name for name in table.names if name not in table.typed]):
-        return {}
-    frame = table.parts[0].read(names, names).head(1000)
-    return {
-        column.name: list(filter(None, column.to_list()))
-        for column in frame
-        if column.dtype == pl.String
-    }

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from logitd.documents import parse_json
 from logitd.errors import Invalid, quote
 from logitd.scoring.spelling import fold, spell
 from logitd.tables.files import open_file, write_scratch
+from logitd.tables.marks import unmistakable
 from logitd.tables.table import PART_BYTES, Table, checked_names
 
 _ROWS_IN_A_PART = 20_000
@@ -108,5 +110,11 @@ def _series(name: str, cells: list[Any]) -> pl.Series:
     if kinds <= {int, float} and all(abs(cell) < 2**53 for cell in whole):
         return pl.Series(name, cells, pl.Int64 if kinds == {int} else pl.Float64)
     if kinds != {str}:
-        cells = [cell if cell is None else spell(cell) for cell in cells]
+        cells = list(map(_as_text, cells))
     return pl.Series(name, cells, pl.String)
+
+
+def _as_text(cell: Any) -> str | None:
+    if type(cell) is float and math.isfinite(cell) and not cell.is_integer():
+        return unmistakable(cell)
+    return cell if cell is None else spell(cell)

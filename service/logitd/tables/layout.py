@@ -87,7 +87,7 @@ def find_layout(head: bytes, expected: Expectation) -> Layout:
         raise _only_a_header(header, separator)
     else:
         _require_header(header, expected.names)
-        if _has_row_names(header, rows):
+        if _has_row_names(header, rows, quoted=lines[sample[-1].first_line].startswith('"')):
             header = ["", *header]
         else:  # a last column that has values keeps its place, even with a blank name
             filled = max(len(_trimmed(row)) for row in rows)
@@ -167,7 +167,7 @@ def _require_header(header: list[str], known: Sequence[str]) -> None:
         )
 
 
-def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
+def _has_row_names(header: list[str], rows: list[list[str]], quoted: bool) -> bool:
     """R writes a name before each row and none above them. Names are distinct, and no measures."""
     if any(len(row) != len(header) + 1 for row in rows) or not any(row[-1].strip() for row in rows):
         return False
@@ -175,7 +175,7 @@ def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
     if len(set(names)) < len(names):
         return False
     if all(name.isdecimal() and len(name) < 20 for name in names):
-        return names == sorted(names, key=int)
+        return quoted or names == sorted(names, key=int)
     return all(read_number(name) is None for name in names)
 
 

@@ -1,5 +1,6 @@
 """Parquet files, read a slice of rows at a time."""
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,10 @@ def _reading() -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError):
-        detail = "The Parquet file is cut off or damaged. Write it again, and send all of it."
+        detail = (
+            "The Parquet file is cut off or damaged, or has a column of a type that cannot be "
+            "read, such as decimal256. Write it again, and send all of it."
+        )
         raise Unreadable("unreadable_table", detail) from None
     except ImportError:
         detail = "Reading Parquet from a URL needs pyarrow. Install the extra logitd[remote]."
@@ -24,6 +28,7 @@ def _reading() -> Iterator[None]:
 
 
 def _scan(location: str) -> pl.LazyFrame:
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")  # or it refuses +05:30
     return pl.scan_parquet(location, glob=False, hive_partitioning=False)
 
 

@@ -16,7 +16,7 @@ from logitd.scoring.names import find_columns
 from logitd.scoring.scorer import Scorer
 from logitd.scoring.spelling import spell
 from logitd.tables.cells import as_text, read_cells, read_texts
-from logitd.tables.table import Part, Table
+from logitd.tables.table import Part, Table, with_decimal_commas
 
 _REASONS = 4
 _FORMULA = r"^[\t\r]|^\s*[-=+@＝＋－＠]"
@@ -46,7 +46,7 @@ class TableScorer:
 
     def __call__(self, part: Part) -> Scored:
         names = list(dict.fromkeys([*self.inputs, *self.extras]))
-        frame = part.read(names, self.categories | set(self.extras))
+        frame = part.read(names, {*self.categories, *self.extras, *with_decimal_commas(self.marks)})
         missing = self.scorer.readers[0].missing
         cells = [
             read_texts(frame.get_column(name))

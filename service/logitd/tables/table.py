@@ -28,6 +28,8 @@ class Table:
     """The decimal mark of each column for which it is known."""
     typed: Collection[str] = ()
     """Columns that the format says hold no text."""
+    may_have_commas: bool = True
+    """False if no cell has a comma between two digits."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ class Expectation:
     """Columns that should be there. They tell the header from a title above it."""
     empty_rows_up_to: int = 0
     """In a table of at most so many columns, a line of only separators is a row, not a blank."""
+
+
+def with_decimal_commas(marks: dict[str, str]) -> set[str]:
+    """These must be read as text, or `1.250` would pass for a plain decimal."""
+    return {name for name, mark in marks.items() if mark == ","}
 
 
 def unnamed(place: int) -> str:

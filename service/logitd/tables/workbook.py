@@ -13,10 +13,14 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from logitd.errors import Invalid, Unreadable, listing, quote
 from logitd.scoring.spelling import fold, spell
 from logitd.tables.files import open_file, too_large, write_scratch
+from logitd.tables.marks import unmistakable
 from logitd.tables.table import Expectation, no_rows
 
 
-def sheet_as_csv(location: str, expected: Expectation, scratch: Path | None, max_bytes: int) -> str:
+def sheet_as_csv(
+    location: str, expected: Expectation, scratch: Path | None, max_bytes: int, guard_numbers: bool
+) -> str:
+    """`guard_numbers` is for a sheet whose texts have decimal commas."""
     try:
         with open_file(location) as file:
             entries = zipfile.ZipFile(file).infolist() if file.read(2) == b"PK" else []
@@ -30,7 +34,7 @@ def sheet_as_csv(location: str, expected: Expectation, scratch: Path | None, max
             "The body is an archive, but no whole workbook: it is cut off, locked with a password, "
             "or a zip of other files. Send the table itself, plain or gzipped.",
         ) from None
-    return write_scratch(_lines(chosen), scratch, max_bytes)
+    return write_scratch(_lines(chosen, guard_numbers), scratch, max_bytes)
 
 
 def _choose(workbook: CalamineWorkbook, expected: Expectation) -> CalamineSheet:
@@ -52,12 +56,15 @@ def _choose(workbook: CalamineWorkbook, expected: Expectation) -> CalamineSheet:
     return first
 
 
-def _lines(sheet: CalamineSheet) -> Iterator[bytes]:
+def _lines(sheet: CalamineSheet, guard_numbers: bool) -> Iterator[bytes]:
     yield b"sep=,\n"
     rows, width = sheet.iter_rows(), sheet.width
     while some := list(islice(rows, 1000)):
         text = io.StringIO()
-        csv.writer(text).writerows(map(_cells, (row[-width:] for row in some)))
+        cells = [_cells(row[-width:]) for row in some]
+        if guard_numbers:
+            cells = [[unmistakable(x) if type(x) is float else x for x in row] for row in cells]
+        csv.writer(text).writerows(cells)
         yield text.getvalue().encode()
 
 

@@ -9,7 +9,7 @@ from logitd.errors import Invalid, Problem, TooLarge, quote
 from logitd.scoring.spelling import EITHER_WAY
 from logitd.scoring.version import Note
 from logitd.tables.numbers import either_way
-from logitd.training.levels import Vocabulary, similar_levels
+from logitd.training.levels import Vocabulary, spelling_notes
 from logitd.training.survey import FEW_VALUES, MOST_TEXTS, ColumnSurvey, Survey
 
 ROWS_FOR_A_GUESS = 20
@@ -151,7 +151,7 @@ def choose_inputs(
             raise TooLarge("too_many_terms", detail)
         if column.words:
             choice.inputs[name] = vocabulary = Vocabulary.of(column.texts)
-            choice.notes += similar_levels(name, vocabulary.levels)
+            choice.notes += spelling_notes(name, vocabulary)
         elif column.whole and 2 < len(column.few_numbers) <= min(10, column.numbers / 4):
             message = (
                 f"{quote(name)} has only {len(column.few_numbers)} whole values and is used as a "

@@ -7,10 +7,11 @@ from logitd.scoring.batch import Floats
 from logitd.scoring.version import Note
 from logitd.training.design import Design
 from logitd.training.likelihood import Likelihood
+from logitd.training.narrowing import in_row_space, is_wide, minimise
 from logitd.training.objective import Objective, Penalty
 from logitd.training.repeats import drop_repeats, is_clearly_independent
 from logitd.training.separation import find_separation, separation_error, separation_reason
-from logitd.training.solvers import Solution, gradient_descent, newton, polish
+from logitd.training.solvers import TOLERANCE, Solution, gradient_descent, newton, polish
 from logitd.training.strength import choose_strength
 
 _ROWS_PER_TERM = 20
@@ -24,6 +25,8 @@ class Fitted:
     objective: Objective
     solution: Solution
     notes: list[Note]
+    narrowed: "Fitted | None" = None
+    """The same fit over fewer terms, which is quicker to repeat in each fold."""
 
 
 def sample_of(data: Likelihood) -> Likelihood | None:
@@ -68,15 +71,56 @@ def fit(
         )
         notes.append(Note(code="ridge_used", message=message))
 
-    if choosing := penalty.kind not in ("none", "firth") and not penalty.strength:
+    if penalty.kind in ("none", "firth"):
+        fitted = _unpenalised(data, sample, design, penalty, solution)
+    elif is_wide(data) and not penalty.l1_ratio:
+        narrow_data, narrow_design, lift = in_row_space(data, design)
+        narrowed = _penalised(narrow_data, None, narrow_design, penalty)
+        objective = Objective.of(data, design, narrowed.penalty)
+        solution = newton(objective, lift @ narrowed.solution.theta)
+        solution = solution._replace(trace=narrowed.solution.trace + solution.trace[1:])
+        fitted = replace(
+            narrowed, design=design, objective=objective, solution=solution, narrowed=narrowed
+        )
+    else:
+        fitted = _penalised(data, sample, design, penalty)
+    if options.solver == "gradient_descent":
+        fitted = replace(fitted, solution=gradient_descent(fitted.objective))
+    return replace(fitted, notes=notes)
+
+
+def _unpenalised(
+    data: Likelihood,
+    sample: Likelihood | None,
+    design: Design,
+    penalty: Penalty,
+    solution: Solution | None,
+) -> Fitted:
+    """The plain fit's `solution` is known already, from the search for separation."""
+    objective = Objective.of(data, design, penalty)
+    solution = solution or newton(objective, *_start(data, sample, design, penalty))
+    if objective.firth:  # an outlier can give it a second, poorer minimum near zero
+        plain = Objective.of(data, design, Penalty("none"), anchor=1e-4)
+        rival = newton(plain, solution.theta, tolerance=1e-8).theta
+        if objective.at(rival, with_hessian=False).value < solution.point.value:
+            solution = newton(objective, rival)
+    solution = solution if sample else polish(objective, solution)
+    return Fitted(design, penalty, False, objective, solution, [])
+
+
+def _penalised(
+    data: Likelihood, sample: Likelihood | None, design: Design, penalty: Penalty
+) -> Fitted:
+    if choosing := not penalty.strength:
         penalty, _ = choose_strength(data, design, penalty, data.base_rate_theta())
     objective = Objective.of(data, design, penalty)
-    if options.solver == "gradient_descent":
-        solution = gradient_descent(objective)
+    if penalty.l1_ratio and is_wide(data):
+        near = minimise(data, design, penalty, data.base_rate_theta(), TOLERANCE).theta
+        solution = newton(objective, near)
     else:
-        solution = solution or newton(objective, *_start(data, sample, design, penalty))
+        solution = newton(objective, *_start(data, sample, design, penalty))
         solution = solution if sample else polish(objective, solution)
-    return Fitted(design, penalty, choosing, objective, solution, notes)
+    return Fitted(design, penalty, choosing, objective, solution, [])
 
 
 def _start(

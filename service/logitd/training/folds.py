@@ -1,14 +1,22 @@
-"""Stratified folds. A row of weight k is dealt into them as its k copies would be."""
+"""Stratified folds. A row of whole weight k is dealt into them as its k copies would be.
+
+Other weights count nothing, so such a row is held out whole.
+"""
 
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from logitd.scoring.batch import Floats
-from logitd.training.kernel import Block
+from logitd.training.kernel import Block, weighted
 
 _ROUND = 2520  # a multiple of every number of folds up to ten
+
+
+def _are_counts(weights: Floats | None) -> TypeGuard[Floats]:
+    return weights is not None and bool((weights == np.rint(weights)).all())
 
 
 def deal(signs: NDArray[np.int8], weights: Floats | None, seed: int) -> NDArray[np.int16]:
@@ -17,7 +25,7 @@ def deal(signs: NDArray[np.int8], weights: Floats | None, seed: int) -> NDArray[
     turns = np.empty(len(signs), np.int16)
     for sign in (-1, 1):
         rows = random.permutation(np.flatnonzero(signs == sign))
-        copies = np.ones(len(rows)) if weights is None else np.ceil(weights[rows])
+        copies = weights[rows] if _are_counts(weights) else np.ones(len(rows))
         turns[rows] = (np.cumsum(copies) - copies + random.integers(_ROUND)) % _ROUND
     return turns
 
@@ -30,8 +38,8 @@ class Fold:
     def held_out(self, block: Block) -> Floats:
         """How much of each row's weight is in this fold."""
         ahead = (self.index - block.turns) % self.count
-        if block.weights is None:
-            return np.equal(ahead, 0).astype(np.float64)
+        if not _are_counts(block.weights):
+            return weighted(np.equal(ahead, 0).astype(np.float64), block.weights)
         rounds, rest = np.divmod(block.weights, self.count)
         held: Floats = rounds + np.clip(rest - ahead, 0, 1)
         return held

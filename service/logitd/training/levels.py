@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from logitd.errors import Invalid, listing, quote
@@ -31,18 +32,25 @@ class Vocabulary:
         return Vocabulary([shown[key] for key in ordered], {t: places[k] for t, k in keys.items()})
 
 
-def similar_levels(name: str, levels: list[str]) -> list[Note]:
-    """A note on levels that only a mark at the end tells apart, as a slip of the finger would."""
-    alike: dict[str, list[str]] = {}
-    for level in levels:
-        alike.setdefault(level.rstrip(".,;:!").casefold(), []).append(level)
-    if not (found := [level for group in alike.values() if len(group) > 1 for level in group]):
-        return []
-    message = (
-        f"{quote(name)} has levels that differ only in punctuation, and each has its own term: "
-        f"{listing(found)}. If they mean the same, correct the table."
-    )
-    return [Note(code="similar_levels", column=name, message=message)]
+def spelling_notes(name: str, vocabulary: Vocabulary) -> Iterator[Note]:
+    """Spellings that were joined and may differ in meaning, and the other way round."""
+    if cased := _alike({text.strip() for text in vocabulary.codes}, str.casefold):
+        message = (
+            f"In {quote(name)}, values that differ only in letter case are one level: "
+            f"{listing(cased)}. If they mean different things, rename them."
+        )
+        yield Note(code="levels_merged", column=name, message=message)
+    if marked := _alike(vocabulary.levels, lambda level: level.rstrip(".,;:!").casefold()):
+        message = (
+            f"{quote(name)} has levels that differ only in punctuation, and each has its own "
+            f"term: {listing(marked)}. If they mean the same, correct the table."
+        )
+        yield Note(code="similar_levels", column=name, message=message)
+
+
+def _alike(texts: Collection[str], key: Callable[[str], str]) -> list[str]:
+    counts = Counter(map(key, texts))
+    return sorted((text for text in texts if counts[key(text)] > 1), key=lambda x: (key(x), x))
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,8 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, max_terms: int) -> P
     level_counts = [len(vocabulary.levels) for vocabulary in selector.categories.values()]
     used = parsed.sum(partial(_of_rows, partial(profile, level_counts), selector))
     notes = outcomes.notes + choice.notes + _dropped_notes(used)
+    if roles.weights and copies >= 2:
+        notes.append(_weights_note(roles.weights, used))
     if not used.rows.all():
         reasons = " ".join(note.message for note in _dropped_notes(used))
         raise Invalid("one_class", f"The rows that are left do not have both outcomes. {reasons}")
@@ -145,6 +147,15 @@ def _mean_weight(name: str, column: ColumnSurvey) -> float:
     if column.numbers < column.rows or column.low < 0:
         raise columns.bad_weights(name)
     return max(column.total / column.rows, 1)
+
+
+def _weights_note(name: str, used: Profile) -> Note:
+    message = (
+        f"The weights in {quote(name)} count as copies, so the fit and its report stand on "
+        f"{used.outcomes.sum():,.0f} rows, not {used.rows.sum():,}. If they are sampling weights, "
+        "that flatters both: divide them by their average."
+    )
+    return Note(code="weights_are_counts", column=name, message=message)
 
 
 def _dropped_notes(used: Profile) -> list[Note]:

@@ -5,8 +5,8 @@ import numpy as np
 from logitd.scoring.batch import Floats
 from logitd.training.design import Design
 from logitd.training.likelihood import Likelihood
-from logitd.training.objective import Objective, Penalty
-from logitd.training.solvers import newton
+from logitd.training.narrowing import minimise
+from logitd.training.objective import Penalty
 
 _TOLERANCE = 1e-10
 
@@ -29,11 +29,11 @@ def choose_strength(
     thetas = {0: start}
 
     def try_place(place: int, neighbour: int) -> None:
-        objective = Objective.of(data, design, penalty._replace(strength=first * factor**place))
-        solution = newton(objective, thetas[neighbour], tolerance=_TOLERANCE)
-        thetas[place] = solution.theta
+        tried = penalty._replace(strength=first * factor**place)
+        found = minimise(data, design, tried, thetas[neighbour], _TOLERANCE)
+        thetas[place], objective, solution = found
         covariance = objective.covariance(solution.point._replace(theta=solution.theta))
-        losses[place] = data.leave_one_out_loss(solution.theta, covariance)
+        losses[place] = objective.data.leave_one_out_loss(solution.theta, covariance)
 
     try_place(0, 0)
     best = 0

@@ -11,7 +11,7 @@ import polars as pl
 from logitd.scoring.batch import Floats
 from logitd.scoring.spelling import Missing
 from logitd.tables.cells import Cells, read_cells, read_texts
-from logitd.tables.table import Part
+from logitd.tables.table import Part, with_decimal_commas
 
 FEW_VALUES = 12
 MOST_TEXTS = 200_000
@@ -45,7 +45,7 @@ class Parser:
 
     def __call__(self, numbered: tuple[int, Part]) -> Parsed:
         index, part = numbered
-        frame = part.read(self.names, self.as_text)
+        frame = part.read(self.names, self.as_text | with_decimal_commas(self.marks))
         columns, padded = {}, set()
         for name, series in zip(self.names, frame, strict=True):
             if name in self.as_text:

@@ -1,6 +1,7 @@
 """A table in, a version's draft out."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from logitd.errors import listing, quote
@@ -36,7 +37,8 @@ def train(table: Table, recipe: Recipe, scatter: Scatter, max_terms: int, report
 
     report("evaluating", 0.8)
     validation = Validation.plan(fitted.objective.data, options.threshold)
-    metrics = validation.score(partial(refit, fitted))
+    repeated = fitted.narrowed or fitted
+    metrics = replace(validation, data=repeated.objective.data).score(partial(refit, repeated))
     baselines = score_baselines(validation, fitted.design, some_rows) if options.baselines else []
 
     design, theta = fitted.design, fitted.solution.theta

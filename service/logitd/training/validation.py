@@ -12,7 +12,8 @@ from logitd.training.folds import Fold
 from logitd.training.kernel import Block
 from logitd.training.likelihood import Likelihood
 from logitd.training.metrics import Tally, report
-from logitd.training.objective import Objective
+from logitd.training.narrowing import is_wide, minimise
+from logitd.training.objective import Objective, Penalty
 from logitd.training.solvers import newton
 from logitd.training.strength import choose_strength
 
@@ -21,6 +22,7 @@ Rule = Callable[[Block], Floats]
 
 _ENOUGH_ROWS = 100_000
 _ENOUGH_OF_THE_RARER = 2_000
+_ROWS_FOR_A_WARM_START = 5  # of the rarer outcome, for each term of an unpenalised fit
 _ANCHOR = 1e-4  # keeps a fold's fit finite where its rows alone are separated or lack a level
 
 
@@ -76,6 +78,15 @@ def refit(fitted: Fitted, kept: Likelihood) -> Rule:
     # With many rows, the one number that the held-out rows helped to choose flatters nothing.
     if fitted.strength_was_chosen and sum(kept.rows) <= (2000 if penalty.l1_ratio else 500):
         penalty, start = choose_strength(kept, fitted.design, penalty, start)
+    if not penalty.strength and min(kept.rows) < _ROWS_FOR_A_WARM_START * kept.width:
+        # What these rows leave open would stay as the full fit had it, held-out labels and all.
+        start = kept.base_rate_theta()
+    elif not is_wide(kept):
+        return _continued(fitted, kept, penalty, start)
+    return linear_rule(kept, minimise(kept, fitted.design, penalty, start, 1e-7, _ANCHOR).theta)
+
+
+def _continued(fitted: Fitted, kept: Likelihood, penalty: Penalty, start: Floats) -> Rule:
     objective = Objective.of(kept, fitted.design, penalty, anchor=_ANCHOR)
     hessian = fitted.solution.point.hessian
     curvature = None if hessian is None else 0.8 * hessian
