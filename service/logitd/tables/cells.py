@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from logitd.scoring.batch import Codes, Column, Floats
+from logitd.scoring.batch import Codes, Column, Floats, Mask
 from logitd.scoring.spelling import Missing
 from logitd.tables.numbers import read_numbers, read_plain_numbers
 
@@ -48,11 +48,23 @@ def read_texts(series: pl.Series) -> Cells:
     texts = as_text(series)
     if texts.has_nulls():
         texts = texts.alias("").fill_null("")
-    categories = pl.Categories.random()
-    coded = texts.cast(pl.Categorical(categories))
-    distinct = categories.to_series()
-    codes = coded.to_physical().to_numpy().astype(np.min_scalar_type(-len(distinct) - 2))
-    return Cells(None, distinct, codes)
+    ids = texts.cast(pl.Categorical(pl.Categories.random())).to_physical()
+    firsts, places = ids.arg_unique(), ids.to_numpy()
+    codes = np.empty(places.max(initial=0) + 1, np.min_scalar_type(-len(firsts) - 2))
+    codes[places[firsts.to_numpy()]] = np.arange(len(firsts))
+    return Cells(None, texts.gather(firsts).alias(""), codes.take(places))
+
+
+def find_missing(texts: pl.Series, missing: Missing) -> Mask:
+    """Of many texts, only a short one or a number is worth the full test."""
+    if len(texts) < _MANY_CELLS or missing.numbers:
+        return np.array([text in missing for text in texts.to_list()], np.bool_)
+    longest = max(map(len, missing.texts))
+    short = texts.str.strip_chars().str.len_chars().to_numpy() <= longest
+    found = np.zeros(len(texts), np.bool_)
+    places = np.flatnonzero(short)
+    found[places] = [text in missing for text in texts.gather(places).to_list()]
+    return found
 
 
 def _are_words(texts: pl.Series, mark: str | None) -> bool:

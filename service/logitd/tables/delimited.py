@@ -54,7 +54,9 @@ def _has_commas(rows: bytes, layout: Layout) -> bool:
 def _decimal_columns(rows: bytes, layout: Layout) -> frozenset[str]:
     """The columns that begin with plain decimals, which are quickest read straight as numbers."""
     lines = [line.decode(errors="replace") for line in rows.splitlines()[:50]]
-    cells = [line.split(layout.separator) for line in lines if '"' not in line]
+    cells = []
+    with contextlib.suppress(csv.Error):  # reported when the part is read
+        cells = [record.cells for record in records(lines, layout.separator)]
     return frozenset(
         name
         for name, column in zip(layout.names, zip(*cells, strict=False), strict=False)

@@ -4,13 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from logitd.scoring.batch import Floats
 from logitd.scoring.spelling import Missing
-from logitd.tables.cells import Cells, read_cells, read_texts
+from logitd.tables.cells import Cells, find_missing, read_cells, read_texts
 from logitd.tables.table import Part, with_decimal_commas
 
 FEW_VALUES = 12
@@ -120,8 +121,8 @@ def _survey_column(cells: Cells, rows: int, padded: bool, missing: Missing) -> C
     if len(cells.codes):
         values = cells.texts.to_list()
         counts = np.bincount(cells.codes, minlength=len(values))
-        worded = np.array([value not in missing for value in values]) & (counts > 0)
-        texts.update({values[at]: int(counts[at]) for at in np.flatnonzero(worded).tolist()})
+        worded = ~find_missing(cells.texts, missing) & (counts > 0)
+        texts.update(dict(compress(zip(values, counts.tolist(), strict=True), worded.tolist())))
         if texts:
             place = int(worded[cells.codes].argmax())
             row = place if cells.numbers is None else np.flatnonzero(np.isnan(cells.numbers))[place]
