@@ -63,6 +63,8 @@ def _calls(home, url, session, size):
     get, post = partial(request, "GET"), partial(request, "POST")
     for option in ("penalty=l2", "penalty=l1", "solver=gradient_descent", "baselines=true"):
         yield f"train, {option}", post(f"{model}/train?target=y&{option}", files["CSV"])
+    wide = data.table(100, max(rows // 50, 20)).write_csv().encode()
+    yield "train, 100 rows x 20, 200 and 2,000 columns", post("/models/wide/train?target=y", wide)
     for kind, content in files.items():
         yield f"train, {kind}", post(f"{model}/train?target=y", content)
         yield f"predict, {kind}", post(f"{model}/predict", content)

@@ -7,8 +7,10 @@ from contextlib import ExitStack
 from benchmarks import data, servers
 from benchmarks.measuring import heading, load, megabytes, row
 from benchmarks.servers import TOKEN
+from logitd.registry.releases import publish
+from logitd.registry.store import Store
 
-ROUNDS = 5
+ROUNDS = 7
 
 
 def run(home):
@@ -17,12 +19,16 @@ def run(home):
     with servers.logitd(home) as server:
         server.wait_for("/readyz")
         server.post_file("/models/m/train?target=y", training)
+    store = Store(home / "models", 1)
+    for _ in range(10_000):
+        publish(store, "many", store.scorer("m").version, "import")
     features = frame.drop("y").row(0, named=True)
     tensor = {"name": "x", "shape": [1, 10], "datatype": "FP64", "data": list(features.values())}
     ours, mlserver = servers.logitd(home, True), servers.mlserver(home, training, True)
     fastapi = servers.fastapi(home, True)
     calls = {
         "logitd": (ours, "/models/m/predict", {"features": features}),
+        "logitd, 10,000 versions": (ours, "/models/many/predict", {"features": features}),
         "logitd, V2 protocol": (ours, "/v2/models/m/infer", {"inputs": [tensor]}),
         "FastAPI": (fastapi, "/predict", {"features": features}),
         "MLServer": (mlserver, "/v2/models/m/infer", {"inputs": [tensor]}),

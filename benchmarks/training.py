@@ -4,6 +4,8 @@ import json
 from contextlib import ExitStack
 from functools import partial
 
+import requests
+
 from benchmarks import data, servers
 from benchmarks.measuring import heading, p99_during, peak_megabytes, race, row, seconds
 from benchmarks.servers import TOKEN
@@ -12,12 +14,13 @@ from benchmarks.servers import TOKEN
 def run(home):
     frame = data.usual_table(1_000_000)
     frame.write_csv(large := home / "large.csv")
-    frame.head(1000).write_csv(small := home / "small.csv")
+    small = frame.head(1000).write_csv().encode()
     with ExitStack() as stack:
         ours = stack.enter_context(servers.logitd(home))
         ours.wait_for("/readyz")
         train = partial(ours.post_file, "/models/m/train?target=y")
-        small_time = seconds(partial(train, small), 20)
+        post = partial(requests.post, f"{ours.url}/models/m/train?target=y", headers=TOKEN)
+        small_time = seconds(lambda: post(small).raise_for_status(), 30)
         loss = json.loads(train(large).read_text())["fit"]["loss_trace"][-1]
         body = {"features": frame.row(0, named=True)}
         p99 = p99_during(partial(train, large), f"{ours.url}/models/m/predict", body, TOKEN)

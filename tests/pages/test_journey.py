@@ -75,6 +75,17 @@ def test_a_dropped_file_trains_with_the_choices_made(page, server):
     assert [feature["name"] for feature in version["features"]] == ["months", "paper", "left"]
 
 
+def test_a_file_with_no_header_trains_once_its_columns_are_named(page, server):
+    page.refusals = [422]
+    page.goto(server.url)
+    choose(page, PEOPLE.partition(b"\n")[2], f"{new_name()}.csv")
+    expect(page.get_by_role("alert")).to_contain_text("no header", timeout=30_000)
+    page.get_by_label("Names, if it has no header").fill("years,kg,cm,sex")
+    page.keyboard.press("Tab")
+    train(page)
+    expect(page.locator(".effects b")).to_have_text(["cm", "kg", "years"])
+
+
 def test_errors_appear_beside_the_training_form_which_stays_usable(page, server):
     page.refusals = [422]
     page.goto(server.url)

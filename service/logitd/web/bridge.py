@@ -109,7 +109,7 @@ class Bridge:
         finally:
             if writing:
                 await writing
-        return file or io.BytesIO(b"".join(pieces))
+        return file or io.BytesIO(scope.setdefault(SPOOLED, b"".join(pieces)))
 
     def _spool_file(self, scope: Scope, stack: ExitStack) -> IO[bytes]:
         path = stack.enter_context(Scratch(self._settings.state_dir)).path / "upload"

@@ -20,7 +20,7 @@ from logitd.tables import files
 
 IN_MEMORY_BYTES = 4 * 2**20
 SPOOLED = "logitd.spooled"
-"""The key, in the WSGI environ, of a body that the server has put on disk already."""
+"""The key, in the WSGI environ, of a body that the server has whole already: its path or bytes."""
 
 
 class Upload:
@@ -39,7 +39,8 @@ class Upload:
             raise Unreadable("invalid_compression", detail)
         multipart = request.mimetype == "multipart/form-data"
         if encoding == "identity" and not multipart and SPOOLED in request.environ:
-            self._path = request.environ[SPOOLED]
+            whole = request.environ[SPOOLED]
+            self._path, self.content = (whole, None) if isinstance(whole, Path) else (None, whole)
         elif multipart:  # the reader unpacks a file that is gzipped inside the form
             with self._file_field() as file:
                 self._keep(files.chunks(file))

@@ -54,10 +54,17 @@ async function attempt(task) {
   }
 }
 
+function readingOptions() {
+  const given = [...part("reading").querySelectorAll("[name]")].filter(({ value }) => value);
+  return Object.fromEntries(given.map(({ name, value }) => [name, value]));
+}
+
 async function readColumns() {
   part("choices").hidden = true;
   const [body] = file.files;
-  const found = body && (await attempt((signal) => ask("POST", "/ui/columns", { body, signal })));
+  const path = `/ui/columns?${new URLSearchParams(readingOptions())}`;
+  const found = body && (await attempt((signal) => ask("POST", path, { body, signal })));
+  if (body && !found) part("reading").open = true;
   if (!found) return;
   ({ columns } = found);
   offerTargets();
@@ -97,7 +104,7 @@ function checkbox({ name }) {
 }
 
 function trainingRequest() {
-  const query = new URLSearchParams({ target: target.value, baselines: true });
+  const query = new URLSearchParams({ ...readingOptions(), target: target.value, baselines: true });
   if (positive.value) query.set("positive", positive.value);
   if (targetValues().length > 2) query.set("negative", "*");
   for (const { value } of part("inputs").querySelectorAll("label:not([hidden]) input:not(:checked)")) {
@@ -118,6 +125,7 @@ async function train(signal) {
 }
 
 file.addEventListener("change", readColumns);
+part("reading").addEventListener("change", readColumns);
 target.addEventListener("change", offerOutcomes);
 cancel.addEventListener("click", () => work.abort());
 form.addEventListener("submit", (event) => {
