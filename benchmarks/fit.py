@@ -16,10 +16,10 @@ import tabmat
 from glum import GeneralizedLinearRegressor
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from benchmarks import data
-from benchmarks.measuring import heading, row, seconds
+from benchmarks.measuring import heading, race, row
 from logitd.options import TrainOptions
 from logitd.settings import Settings
 from logitd.tables.formats import identify, open_table
@@ -51,10 +51,12 @@ def run(home):
     )
     for name, (make, lasso, target) in CASES.items():
         frame = make()
-        with threadpool_limits(1):  # as in a runner process, where the sweeps bring the threads
-            ours = _our_fit(home, frame, lasso)
-            our_time, loss = seconds(ours), ours()
-        times = _peer_times(frame, lasso, loss)
+        ours = _our_fit(home, frame, lasso)
+        loss = ours()
+        times, runs = _peer_times(frame, lasso, loss)
+        close = {peer: run for peer, run in runs.items() if times[peer] < 1.5 * min(times.values())}
+        times |= race({"logitd": ours} | close, 9, pause=0.3)
+        our_time = times.pop("logitd")
         best, *others = sorted(times, key=times.get)
         rest = ", ".join(f"{other} {times[other] * 1000:,.0f}" for other in others)
         row(name, our_time * 1000, best, times[best] * 1000, times[best] / our_time, target, rest)
@@ -67,6 +69,8 @@ def _our_fit(home, frame, lasso):
     table = open_table(identify(str(path), home, Settings(), None), Expectation(options, 10_000))
     prepared = prepare(table, make_recipe(options, None, None), LocalShards, 5000)
 
+    # As in a runner process, where the sweeps bring the threads.
+    @ThreadpoolController().wrap(limits=1)
     def once():
         fitted = fit(prepared.data, sample_of(prepared.data), prepared.design, options, [])
         return infer(fitted, "newton")[1].loss_trace[-1]
@@ -75,6 +79,7 @@ def _our_fit(home, frame, lasso):
 
 
 def _peer_times(frame, lasso, our_loss):
+    """Each peer's time in one run, and the run itself if it reached the loss."""
     labels = frame["y"].to_numpy().astype(float)
     numbers = frame.select("^x.*$").to_numpy(order="c")
     matrix = for_glum = (numbers - numbers.mean(axis=0)) / numbers.std(axis=0)
@@ -108,7 +113,7 @@ def _peer_times(frame, lasso, our_loss):
         with_ones = sm.add_constant(matrix)
         peers["statsmodels"] = statsmodels
 
-    times = {}
+    times, runs = {}, {}
     for name, peer in peers.items():
         for tolerance in 10.0 ** -np.arange(2, 10, 0.5):
             started = time.perf_counter()
@@ -118,9 +123,9 @@ def _peer_times(frame, lasso, our_loss):
             gap = loss + lasso * np.abs(weights).sum() - our_loss
             assert gap > -1e-8, f"{name} found a lower loss than logitd"
             if gap < 1e-8:
-                times[name] = seconds(partial(peer, tolerance), 5) if taken < 3 else taken
+                times[name], runs[name] = taken, partial(peer, tolerance)
                 break
             if taken > 3 * min(times.values(), default=np.inf):
                 times[f"{name} over"] = taken  # out of the race before it reached the loss
                 break
-    return times
+    return times, runs

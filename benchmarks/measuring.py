@@ -23,11 +23,12 @@ def seconds(function, repeats=5):
     return race({"it": function}, repeats)["it"]
 
 
-def race(functions, rounds=5):
+def race(functions, rounds=5, pause=0.0):
     """Each one's median time after a first run. They take turns, so a slow minute hits all."""
     times = {name: [] for name in functions}
     for _ in range(1 + rounds):
         for name, function in functions.items():
+            time.sleep(pause)  # BLAS threads spin for a while after their work
             started = time.perf_counter()
             function()
             times[name].append(time.perf_counter() - started)

@@ -1,6 +1,7 @@
 """Tables larger than memory: streamed under a memory cap, and on a Dask cluster against dask-ml."""
 
 import json
+import statistics
 import subprocess
 import time
 from contextlib import ExitStack
@@ -66,15 +67,13 @@ def _on_a_cluster(home, root):
         )
         server.wait_for("/readyz")
         train = partial(_train, server, "0*")
-        ours, loss = seconds(train, 3), train()["fit"]["loss_trace"][-1]
-        peer = [
-            bin_ / "python",
-            HERE / "peers/dask_ml_fit.py",
-            address,
-            f"{root}/0*.parquet",
-            str(loss),
+        loss = str(train()["fit"]["loss_trace"][-1])
+        peer = [bin_ / "python", HERE / "peers/dask_ml_fit.py", address, f"{root}/0*.parquet", loss]
+        rounds = [
+            {"logitd": seconds(train, 1)} | json.loads(subprocess.check_output(peer))
+            for _ in range(3)
         ]
-        times = {"logitd": ours} | json.loads(subprocess.check_output(peer))
+    times = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
     heading("5,000,000 x 20 on Dask", "Time, s", "logitd is faster by")
     for name, taken in times.items():
-        row(name, taken, taken / ours)
+        row(name, taken, taken / times["logitd"])

@@ -34,10 +34,9 @@ def run(home):
         "MLServer": (mlserver, "/v2/models/m/infer", {"inputs": [tensor]}),
     }
 
-    starts = {
-        name: _median(_start(*calls[name]) for _ in range(ROUNDS))
-        for name in ("logitd", "MLServer")
-    }
+    names = ("logitd", "MLServer")
+    rounds = [{name: _start(*calls[name]) for name in names} for _ in range(2 * ROUNDS)]
+    starts = {name: _median(each[name] for each in rounds) for name in names}
     heading("Server", "Start to first prediction, s", "Memory, MB", "Time ratio", "Memory ratio")
     for name, (time_, memory) in starts.items():
         row(name, time_, memory, time_ / starts["MLServer"][0], memory / starts["MLServer"][1])

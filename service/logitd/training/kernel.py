@@ -13,9 +13,11 @@ coefficient. For a row with weight w, sign s (+1 positive, -1 negative) and slot
 x is never formed: a code is a look-up, and a sum over a one-hot column is a `bincount`.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate, combinations
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +25,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from logitd.scoring.batch import Codes, Floats
+
+_CACHE_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,26 @@ def weighted(values: Floats, weights: Floats | None) -> Floats:
 
 def loss_sums(slots: Floats, weigh: Weigh, with_hessian: bool, block: Block) -> Sums:
     """The loss, its gradient, and if asked the pieces of its Hessian for `assemble`."""
-    weights = weigh(block)
+    pieces = _cache_sized(replace(block, weights=weigh(block)))
+    return reduce(add, (_loss_sums(slots, with_hessian, piece) for piece in pieces))
+
+
+def _cache_sized(block: Block) -> Iterator[Block]:
+    """Each piece is fetched from memory once. Groups stay whole, as their sums are large."""
+    rows = max(_CACHE_BYTES // (8 * len(block.numbers)), 4096)
+    if block.sizes or len(block.signs) < 2 * rows:
+        yield block
+        return
+    for start in range(0, len(block.signs), rows):
+        at = slice(start, start + rows)
+        weights = None if block.weights is None else block.weights[at]
+        yield Block(
+            block.numbers[:, at], block.codes[:, at], (), block.signs[at], weights, block.turns[at]
+        )
+
+
+def _loss_sums(slots: Floats, with_hessian: bool, block: Block) -> Sums:
+    weights = block.weights
     loss, miss, variance = pointwise(block.log_odds(slots) * block.signs)
     sums = Sums(
         [weighted(loss, weights).sum(), -block.totals(weighted(miss, weights) * block.signs)]
