@@ -1,5 +1,7 @@
 """The small linear algebra of a step: a Cholesky solve, and its version under a lasso."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -45,6 +47,37 @@ class Factored:
         inverse: Floats = lower + lower.T
         np.fill_diagonal(inverse, lower.diagonal())
         return inverse
+
+
+class Curvature:
+    """A Hessian, or an estimate that BFGS keeps up. Only the first matrix is ever factored."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix = self._first = matrix
+        self._updates: list[tuple[Floats, Floats]] = []
+
+    @cached_property
+    def _factored(self) -> Factored:
+        return Factored(self._first)
+
+    def update(self, moved: Floats, turned: Floats) -> None:
+        """Become the nearest curvature that explains how the gradient turned over a move."""
+        expected = self.matrix @ moved
+        if moved @ turned > 1e-3 * (moved @ expected) > 0:
+            pair = np.array([turned, expected])
+            self.matrix = self.matrix + (pair.T / [moved @ turned, -(moved @ expected)]) @ pair
+            self._updates.append((moved, turned))
+
+    def solve(self, right: Floats) -> Floats:
+        """By the two-loop recursion over the updates."""
+        shares = []
+        for moved, turned in reversed(self._updates):
+            shares.append(moved @ right / (moved @ turned))
+            right = right - shares[-1] * turned
+        solution = self._factored.solve(right)
+        for moved, turned in self._updates:
+            solution += moved * (shares.pop() - turned @ solution / (moved @ turned))
+        return solution
 
 
 def lasso_step(hessian: Floats, gradient: Floats, theta: Floats, lasso: Floats) -> Floats:

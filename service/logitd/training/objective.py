@@ -15,7 +15,7 @@ import numpy as np
 from logitd.scoring.batch import Floats
 from logitd.training.design import Design
 from logitd.training.likelihood import Likelihood
-from logitd.training.linear import Factored, lasso_step
+from logitd.training.linear import Curvature, Factored, lasso_step
 
 
 class Penalty(NamedTuple):
@@ -73,18 +73,17 @@ class Objective:
             gradient = gradient - self.data.firth_gradient(theta, information.inverse())
         return Point(theta, value, loss, gradient, hessian if with_hessian else None)
 
-    def step(self, point: Point, curvature: Floats) -> tuple[Floats, float]:
+    def step(self, point: Point, curvature: Curvature) -> tuple[Floats, float]:
         """The best step if the objective had this curvature, and the rate at which it descends."""
         if self.lasso is not None:
-            step = lasso_step(curvature, point.gradient, point.theta, self.lasso)
+            step = lasso_step(curvature.matrix, point.gradient, point.theta, self.lasso)
             change = self.lasso @ (np.abs(point.theta + step) - np.abs(point.theta))
             return step, -float(point.gradient @ step + change)
-        factored = Factored(curvature)
-        step = -factored.solve(point.gradient)
+        step = -curvature.solve(point.gradient)
         if self.held is not None:
-            along = factored.solve(self.held)
+            along = curvature.solve(self.held)
             step -= along * (self.held @ step) / (self.held @ along)
-        return step, float(step @ curvature @ step)
+        return step, float(step @ curvature.matrix @ step)
 
     def covariance(self, point: Point) -> Floats:
         """The inverse Hessian. Terms that the lasso holds at zero have no variance."""

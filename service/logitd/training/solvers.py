@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitd.scoring.batch import Floats
-from logitd.training.linear import not_converged
+from logitd.training.linear import Curvature, not_converged
 from logitd.training.objective import Objective, Point
 
 TOLERANCE = 1e-12
@@ -47,11 +47,11 @@ def newton(
     goal, previous = tolerance * data.weight, math.inf
     cheap = sum(data.rows) * data.width**2 < _SMALL_HESSIAN and not objective.firth
     point = objective.at(start, with_hessian=curvature is None or cheap)
-    trace = [point.value]
+    trace, estimate = [point.value], None if curvature is None else Curvature(curvature)
     for count in range(1, _NEWTON_STEPS):
-        curvature = curvature if point.hessian is None else point.hessian
-        assert curvature is not None
-        step, decrement = objective.step(point, curvature)
+        estimate = estimate if point.hessian is None else Curvature(point.hessian)
+        assert estimate is not None
+        step, decrement = objective.step(point, estimate)
         if decrement <= goal and (point.hessian is not None or not end_exact):
             return Solution(point, step, trace)
 
@@ -61,9 +61,7 @@ def newton(
         stalling = count % 25 == 0 if objective.firth else rate > 0.25
         reached = _line_search(objective, point, step, decrement, cheap or arriving or stalling)
         if reached.hessian is None:
-            curvature = _bfgs(
-                curvature, reached.theta - point.theta, reached.gradient - point.gradient
-            )
+            estimate.update(reached.theta - point.theta, reached.gradient - point.gradient)
         point = reached
         trace.append(point.value)
     raise not_converged()
@@ -87,11 +85,11 @@ def gradient_descent(objective: Objective) -> Solution:
     assert metric is not None
     goal = check_at = TOLERANCE * objective.data.weight / 1000
     for _ in range(_DESCENT_STEPS):
-        step, descent = objective.step(point, metric / size)
+        step, descent = objective.step(point, Curvature(metric / size))
         if descent <= check_at:
             end = objective.at(point.theta + step, with_hessian=True)
             assert end.hessian is not None
-            if objective.step(end, end.hessian)[1] <= goal:
+            if objective.step(end, Curvature(end.hessian))[1] <= goal:
                 return Solution(end, np.zeros_like(step), [*trace, end.value])
             check_at = descent / 4
         reached = _line_search(objective, point, step, descent, with_hessian=False)
@@ -116,13 +114,3 @@ def _line_search(
             return reached
         length /= 2
     raise not_converged()
-
-
-def _bfgs(curvature: Floats, moved: Floats, turned: Floats) -> Floats:
-    """The nearest curvature that explains how the gradient turned over the last move."""
-    expected = curvature @ moved
-    if not moved @ turned > 1e-3 * (moved @ expected) > 0:
-        return curvature
-    pair = np.array([turned, expected])
-    updated: Floats = curvature + (pair.T / [moved @ turned, -(moved @ expected)]) @ pair
-    return updated
