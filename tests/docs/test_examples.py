@@ -45,10 +45,12 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_a_pages_examples_run(run, page):
+def test_a_pages_examples_run(run, page, tmp_path):
     blocks = BLOCK.findall((ROOT / "docs" / page).read_text())
     for language in ("sh", "python"):
         run(language, "".join(script for kind, script in blocks if kind == language))
+    if any("scores.csv" in script for _, script in blocks):
+        assert len((tmp_path / "scores.csv").read_text().splitlines()) == 501
 
 
 def test_the_readme_shows_what_its_commands_give(run):
