@@ -81,21 +81,17 @@ class Tasks:
         """Write the answer beside the upload. `is_file` reads a lone JSON object as a row."""
         scorer, options = self._store.scorer(name, version), parse(PredictOptions, query)
         answer = Path(upload).with_name("answer")
-        if not (answered := self._answer_plain_rows(scorer, upload, options)):
-            content = self._identify(upload)
-            document = content.document
-            if isinstance(document, dict) and (not is_file or document.keys() & REQUEST_KEYS):
-                request = open_request(document, options, scorer)
-                answered = answer_request(scorer, *request, self._drift)
-        if answered:
-            reply, scored = answered
-            answer.write_bytes(dump_json(reply))
-            rows, as_json = scored + reply.get("failed", 0), True
+        if answered := self._answer_plain_rows(scorer, upload, options):
+            counts, as_json = _write_reply(answer, *answered), True
+        elif _is_request(document := (content := self._identify(upload)).document, is_file):
+            answered = answer_request(scorer, *open_request(document, options, scorer), self._drift)
+            counts, as_json = _write_reply(answer, *answered), True
         else:
             if isinstance(document, dict):
                 content = replace(content, document=[document])
-            rows, scored = self._score_table(scorer, content, options, answer, as_json)
+            counts = self._score_table(scorer, content, options, answer, as_json)
         self._drift.flush()
+        rows, scored = counts
         return {"path": str(answer), "is_json": as_json, "rows": rows, "scored": scored}
 
     def preview(self, upload: str, query: dict[str, Any]) -> list[ColumnPreview]:
@@ -150,6 +146,16 @@ class Tasks:
         with suppress(NotFound, Unavailable):
             previous = self._store.scorer(name, "latest").version
         return make_recipe(options, like, previous)
+
+
+def _is_request(document: Any, is_file: bool) -> bool:
+    return isinstance(document, dict) and (not is_file or bool(document.keys() & REQUEST_KEYS))
+
+
+def _write_reply(path: Path, reply: dict[str, Any], scored: int) -> tuple[int, int]:
+    """How many rows there were, and how many of them were scored."""
+    path.write_bytes(dump_json(reply))
+    return scored + reply.get("failed", 0), scored
 
 
 def _sha256(path: str) -> str:

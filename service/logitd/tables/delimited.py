@@ -67,13 +67,19 @@ def _decimal_columns(rows: bytes, layout: Layout) -> frozenset[str]:
 def _cut(file: IO[bytes], layout: Layout) -> Iterator[tuple[int, int]]:
     """Ranges of bytes that each end at a row's end."""
     start, size = layout.start, file.seek(0, 2)
+
+    def row_end(within: int) -> int:
+        file.seek(start)
+        return start + _whole_rows(file.read(within), layout)
+
     while start < size:
-        end = size if size - start <= PART_BYTES else start
-        # The first part is small if it can be, as it is read once more for its decimal marks.
-        for length in (PART_BYTES // 8, PART_BYTES)[start > layout.start :]:
-            if end == start:
-                file.seek(start)
-                end += _whole_rows(file.read(length), layout)
+        if size - start <= PART_BYTES:
+            end = size
+        elif start == layout.start:  # small if it can be, as it is read again for decimal marks
+            end = row_end(PART_BYTES // 8)
+            end = end if end > start else row_end(PART_BYTES)
+        else:
+            end = row_end(PART_BYTES)
         if end == start:
             raise TooLarge(
                 "row_too_long",

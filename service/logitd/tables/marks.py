@@ -39,9 +39,9 @@ def find_marks(table: Table, semicolons: bool) -> dict[str, str]:
 
     if len(shown := set(marks.values())) == 1:
         return dict.fromkeys(names, shown.pop())
-    if semicolons:  # where semicolons separate, a point often marks thousands
-        for name in (name for name in doubts if name not in marks):
-            raise either_way(name, doubts[name])
+    # Where semicolons separate, a point often marks thousands.
+    if semicolons and (doubted := [name for name in doubts if name not in marks]):
+        raise either_way(doubted[0], doubts[doubted[0]])
     return marks
 
 

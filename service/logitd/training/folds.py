@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from logitd.scoring.batch import Floats
 from logitd.training.kernel import Block, weighted
+from logitd.training.survey import are_whole
 
 _ROUND = 2520  # a multiple of every number of folds up to ten
 
 
 def _are_counts(weights: Floats | None) -> TypeGuard[Floats]:
-    return weights is not None and bool((weights == np.rint(weights)).all())
+    return weights is not None and are_whole(weights)
 
 
 def deal(signs: NDArray[np.int8], weights: Floats | None, seed: int) -> NDArray[np.int16]:

@@ -93,6 +93,10 @@ class Likelihood:
         counts = [sum(int((block.signs == sign).sum()) for block in blocks) for sign in (-1, 1)]
         return replace(self, blocks=LocalShards(blocks), rows=(counts[0], counts[1]))
 
+    def all_rows(self) -> Block:
+        """As one block in this process, so only for a sample or a table of few rows."""
+        return join(self.blocks.sum(lambda block: [block]))
+
     def _on_slots(self, covariance: Floats) -> Floats:
         on_slots: Floats = self.basis @ (self.basis @ covariance).T
         return on_slots

@@ -12,7 +12,7 @@ from scipy import sparse
 from logitd.scoring.batch import Floats, Mask
 from logitd.training.design import Design
 from logitd.training.kernel import Block
-from logitd.training.likelihood import Likelihood, join
+from logitd.training.likelihood import Likelihood
 from logitd.training.linear import Factored
 from logitd.training.objective import Objective, Penalty
 from logitd.training.shards import LocalShards
@@ -37,7 +37,7 @@ def in_row_space(data: Likelihood, design: Design) -> tuple[Likelihood, Design, 
 
     Of the design, only the penalties' shapes mean anything.
     """
-    block = _all_rows(data)
+    block = data.all_rows()
     coded = [
         sparse.csr_array(sparse.eye_array(size))[c]
         for c, size in zip(block.codes, block.sizes, strict=True)
@@ -75,7 +75,7 @@ def minimise(
         solution = newton(objective, start, tolerance=tolerance)
         return Minimum(solution.theta, objective, solution)
 
-    block, total = _all_rows(data), penalty.strength * data.weight
+    block, total = data.all_rows(), penalty.strength * data.weight
     theta, working = start.copy(), (start != 0) | (design.lasso_shape == 0)
     while True:
         objective = Objective.of(_only(data, block, working), design.keep(working), penalty, anchor)
@@ -89,10 +89,6 @@ def minimise(
         if not (entering := np.count_nonzero(pull > 0)):
             return Minimum(theta, objective, solution)
         working[np.argsort(-pull)[: min(entering, max(working.sum(), 30))]] = True
-
-
-def _all_rows(data: Likelihood) -> Block:
-    return join(data.blocks.sum(lambda block: [block]))
 
 
 def _only(data: Likelihood, block: Block, terms: Mask) -> Likelihood:

@@ -136,7 +136,7 @@ def _survey_column(cells: Cells, rows: int, padded: bool, missing: Missing) -> C
         return ColumnSurvey(
             rows,
             len(numbers),
-            _are_whole(numbers[:50]) and _are_whole(numbers),
+            are_whole(numbers[:50]) and are_whole(numbers),
             float(numbers.min()),
             float(numbers.max()),
             float(numbers.sum()),
@@ -149,7 +149,7 @@ def _survey_column(cells: Cells, rows: int, padded: bool, missing: Missing) -> C
         )
 
 
-def _are_whole(numbers: Floats) -> bool:
+def are_whole(numbers: Floats) -> bool:
     return bool((numbers == np.rint(numbers)).all())
 
 

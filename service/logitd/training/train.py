@@ -14,7 +14,6 @@ from logitd.training.histograms import histogram
 from logitd.training.inference import infer
 from logitd.training.kernel import Block
 from logitd.training.leaks import find_leaks
-from logitd.training.likelihood import join
 from logitd.training.preparation import Prepared, Scatter, prepare
 from logitd.training.recipe import Recipe
 from logitd.training.validation import Validation, refit
@@ -30,7 +29,7 @@ def train(table: Table, recipe: Recipe, scatter: Scatter, max_terms: int, report
 
     report("fitting", 0.5)
     sample = sample_of(prepared.data)
-    some_rows = join((sample or prepared.data).blocks.sum(lambda block: [block]))
+    some_rows = (sample or prepared.data).all_rows()
     separating, leak_notes = find_leaks(prepared.inputs, prepared.data.blocks, some_rows)
     fitted = fit(prepared.data, sample, prepared.design, options, separating)
     coefficients, summary = infer(fitted, options.solver)
