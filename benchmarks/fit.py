@@ -28,7 +28,7 @@ from logitd.training.fitting import fit, sample_of
 from logitd.training.inference import infer
 from logitd.training.preparation import prepare
 from logitd.training.recipe import make_recipe
-from logitd.training.shards import LocalShards
+from logitd.training.shards.local import LocalShards
 
 CASES = {
     # name: the table, the lasso's strength, the target ratio

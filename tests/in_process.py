@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from logitd.jobs.tasks import Tasks
+from logitd.model.version import Version
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
 from logitd.scoring.batch import Batch
 from logitd.scoring.scorer import Scorer
-from logitd.scoring.version import Version
 from logitd.settings import Settings
 from tests.tables import as_csv, as_rows
 

@@ -3,9 +3,16 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict
 from pydantic_core import from_json, to_json
 
 from logitd.errors import Invalid, Unreadable
+
+
+class Data(BaseModel):
+    """An immutable value that is stored or sent as JSON."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 def parse_json(text: bytes, place: str = "The body") -> Any:

@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime
 from logitd.training import kernel
 from logitd.training.likelihood import Likelihood
 from logitd.training.objective import Objective
-from logitd.training.shards import LocalShards
+from logitd.training.shards.local import LocalShards
 
 random = np.random.default_rng(0)
 ROWS, SIZES = 80, (3, 4)

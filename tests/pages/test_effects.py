@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from logitd.model.version import Version
 from logitd.scoring.scorer import Scorer
-from logitd.scoring.version import Version
 from logitd.web.pages import wording
 from logitd.web.pages.effects import effects, stepped_terms
 from tests.servers import ok

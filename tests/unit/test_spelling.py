@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from logitd.scoring.spelling import Levels, read_number
+from logitd.model.spelling import Levels, read_number
 from logitd.tables.numbers import read_numbers
 
 

@@ -16,15 +16,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from logitd.disk import locked, replace_file
-from logitd.documents import dump_json, now
+from logitd.documents import Data, dump_json, now
 from logitd.errors import Busy, Conflict, NotFound, Problem, as_problem, quote
 from logitd.jobs.processes import Runners, stopping
 from logitd.jobs.scratch import Scratch, sweep
+from logitd.model.version import Draft, Summary, Version
 from logitd.options import TrainOptions
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
-from logitd.scoring.model import Data
-from logitd.scoring.version import Draft, Summary, Version
 from logitd.settings import Settings
 
 log = logging.getLogger(__name__)

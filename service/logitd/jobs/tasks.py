@@ -11,24 +11,24 @@ from typing import Any
 
 from logitd.documents import dump_json
 from logitd.errors import Invalid, NotFound, Unavailable
+from logitd.model.names import find_columns
+from logitd.model.spelling import Missing
+from logitd.model.version import Draft, Evaluation
 from logitd.monitoring.drift import Drift
 from logitd.options import EvaluateOptions, PredictOptions, ReadOptions, TrainOptions, merge, parse
 from logitd.registry.store import Store
 from logitd.scoring.answers import REQUEST_KEYS, answer_plain_rows, answer_request, open_request
-from logitd.scoring.names import find_columns
 from logitd.scoring.scorer import Scorer
-from logitd.scoring.spelling import Missing
-from logitd.scoring.version import Draft, Evaluation
 from logitd.settings import Settings
 from logitd.tables.formats import Content, identify, open_table
 from logitd.tables.predictions import Scored, TableScorer, write_csv, write_json
 from logitd.tables.preview import ColumnPreview, preview
 from logitd.tables.sources import find_sources, open_sources
 from logitd.tables.table import Expectation
-from logitd.training import cluster
 from logitd.training.evaluate import evaluate
 from logitd.training.recipe import Recipe, make_recipe
-from logitd.training.shards import LocalShards, in_parallel
+from logitd.training.shards import cluster
+from logitd.training.shards.local import LocalShards, in_parallel
 from logitd.training.train import train
 
 

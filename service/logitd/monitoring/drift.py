@@ -13,10 +13,10 @@ import numpy as np
 
 from logitd.disk import locked, replace_file
 from logitd.errors import Invalid
+from logitd.model.model import Feature, Histogram
+from logitd.model.version import Version
 from logitd.scoring.batch import Batch, Floats, Mask, ScoredColumn
-from logitd.scoring.model import Feature, Histogram
 from logitd.scoring.scorer import Row, Scorer
-from logitd.scoring.version import Version
 from logitd.settings import Settings
 
 KEPT_HOURS = 7 * 24

@@ -11,10 +11,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from logitd.documents import Data
+from logitd.model.model import Feature
+from logitd.model.version import Version
 from logitd.monitoring.drift import KEPT_HOURS, Counts
 from logitd.options import Options
-from logitd.scoring.model import Data, Feature
-from logitd.scoring.version import Version
 
 _ENOUGH_ROWS = 100
 _DRIFTED = 0.2

@@ -5,13 +5,13 @@ from contextlib import suppress
 import msgspec
 from pydantic import Field
 
+from logitd.documents import Data
 from logitd.errors import Unavailable
+from logitd.model.version import Summary
 from logitd.options import Options
 from logitd.registry.refs import Event
 from logitd.registry.sealing import FORMAT
 from logitd.registry.store import Store
-from logitd.scoring.model import Data
-from logitd.scoring.version import Summary
 
 _CHECKED_VERSIONS = 5  # a checksum costs milliseconds, and a model may have thousands of versions
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])

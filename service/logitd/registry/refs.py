@@ -8,8 +8,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from logitd.documents import Data
 from logitd.errors import Invalid, NotFound, listing, quote
-from logitd.scoring.model import Data
 
 LIVE = "live"
 _MODEL_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")

@@ -4,13 +4,12 @@ from contextlib import suppress
 from types import EllipsisType
 from typing import Literal
 
-from logitd.documents import now
+from logitd.documents import Data, now
 from logitd.errors import Conflict, Fault, NotFound, Unavailable, listing, quote
+from logitd.model.version import Draft, Version
+from logitd.registry.changes import breaking, compare
 from logitd.registry.refs import LIVE, Event, Refs, check_alias_name
 from logitd.registry.store import Store
-from logitd.scoring.changes import breaking, compare
-from logitd.scoring.model import Data
-from logitd.scoring.version import Draft, Version
 
 
 class Alias(Data):

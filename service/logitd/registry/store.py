@@ -17,13 +17,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from logitd.disk import locked, read_small_file, replace_file, sync_directory
-from logitd.documents import dump_json
+from logitd.documents import Data, dump_json
 from logitd.errors import NotFound, Unavailable, quote
+from logitd.model.version import Version
 from logitd.registry.refs import Event, Refs, check_model_name, is_model_name
 from logitd.registry.sealing import BrokenSeal, NewerFormat, seal, unseal
-from logitd.scoring.model import Data
 from logitd.scoring.scorer import Scorer
-from logitd.scoring.version import Version
 
 D = TypeVar("D", bound=Data)
 

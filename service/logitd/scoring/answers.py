@@ -7,14 +7,14 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from logitd.errors import Invalid, listing, quote
+from logitd.model.names import find_columns
+from logitd.model.spelling import fold
+from logitd.model.version import Version
 from logitd.options import PredictOptions, Value, merge
 from logitd.scoring.batch import Batch
 from logitd.scoring.explanation import Explanation, explain
-from logitd.scoring.names import find_columns
 from logitd.scoring.plain_rows import read_plain_rows
 from logitd.scoring.scorer import Row, Scorer
-from logitd.scoring.spelling import fold
-from logitd.scoring.version import Version
 
 REQUEST_KEYS = {"features", "rows"}
 _OWN_FIELDS = {"probability", "label", "outcome", "warnings", "error", "explanation"}

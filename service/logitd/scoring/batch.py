@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitd.errors import Fault, Invalid, quote
+from logitd.model.names import find_columns
+from logitd.model.spelling import fold
 from logitd.options import OnUnknown
-from logitd.scoring.names import find_columns
 from logitd.scoring.readers import LARGEST_SHARE, NumberReader, Reader, Reading
 from logitd.scoring.scorer import Scorer
-from logitd.scoring.spelling import fold
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.integer[Any]]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from typing_extensions import TypedDict
 
-from logitd.scoring.model import Model
+from logitd.model.model import Model
+from logitd.model.spelling import spell
 from logitd.scoring.readers import Reading
 from logitd.scoring.scorer import sigmoid
-from logitd.scoring.spelling import spell
 
 
 class Contribution(TypedDict):

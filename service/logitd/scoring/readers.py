@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 from pydantic_core import CoreSchema, core_schema
 
 from logitd.errors import listing, quote
+from logitd.model.model import OTHER, CategoryInput, Feature, Model, NumberInput, Term
+from logitd.model.spelling import EITHER_WAY, Levels, Missing, read_number, truth
 from logitd.options import OnUnknown
-from logitd.scoring.model import OTHER, CategoryInput, Feature, Model, NumberInput, Term
-from logitd.scoring.spelling import EITHER_WAY, Levels, Missing, read_number, truth
 
 LARGEST_SHARE = 1e300  # a sum of such shares cannot overflow, so a probability is never NaN
 

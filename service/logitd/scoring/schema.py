@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from logitd.scoring.model import OTHER, CategoryInput, Feature, Model, NumberInput
+from logitd.model.model import OTHER, CategoryInput, Feature, Model, NumberInput
 from logitd.scoring.readers import Reader, make_readers
 
 

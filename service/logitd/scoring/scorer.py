@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from logitd.errors import Fault, Invalid
+from logitd.model.names import find_columns
+from logitd.model.version import Version
 from logitd.options import OnUnknown
-from logitd.scoring.names import find_columns
 from logitd.scoring.readers import CategoryReader, Reading, make_readers
-from logitd.scoring.version import Version
 
 Row = Mapping[str, Any]
 

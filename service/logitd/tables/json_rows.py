@@ -15,7 +15,7 @@ import polars as pl
 
 from logitd.documents import parse_json
 from logitd.errors import Invalid, quote
-from logitd.scoring.spelling import fold, spell
+from logitd.model.spelling import fold, spell
 from logitd.tables.files import open_file, write_scratch
 from logitd.tables.marks import unmistakable
 from logitd.tables.table import PART_BYTES, Table, checked_names

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from logitd.errors import Invalid, Unreadable, listing, quote
-from logitd.scoring.spelling import fold, read_number
+from logitd.model.spelling import fold, read_number
 from logitd.tables.files import not_text
 from logitd.tables.table import PART_BYTES, Expectation, checked_names, no_rows
 

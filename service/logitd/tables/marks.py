@@ -6,8 +6,8 @@ from itertools import islice
 
 import polars as pl
 
+from logitd.model.spelling import DRESSED_NUMBER, WITH_COMMA, WITH_POINT, Missing
 from logitd.options import NA_VALUES
-from logitd.scoring.spelling import DRESSED_NUMBER, WITH_COMMA, WITH_POINT, Missing
 from logitd.tables.numbers import either_way
 from logitd.tables.table import Part, Table
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from logitd.errors import Invalid, quote
-from logitd.scoring.spelling import DRESSED_NUMBER, EITHER_WAY, GROUPING, WITH_COMMA, WITH_POINT
+from logitd.model.spelling import DRESSED_NUMBER, EITHER_WAY, GROUPING, WITH_COMMA, WITH_POINT
 
 
 def read_plain_numbers(texts: pl.Series, mark: str | None) -> pl.Series:

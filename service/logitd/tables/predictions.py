@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from logitd.documents import dump_json
+from logitd.model.names import find_columns
+from logitd.model.spelling import spell
 from logitd.options import OnUnknown, PredictOptions
 from logitd.scoring.answers import heading, kept_name, predictions
 from logitd.scoring.batch import Batch
 from logitd.scoring.explanation import reason
-from logitd.scoring.names import find_columns
 from logitd.scoring.scorer import Scorer
-from logitd.scoring.spelling import spell
 from logitd.tables.cells import as_text, read_cells, read_texts
 from logitd.tables.table import Part, Table, with_decimal_commas
 

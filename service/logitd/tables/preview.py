@@ -3,7 +3,7 @@
 import polars as pl
 from typing_extensions import TypedDict
 
-from logitd.scoring.spelling import Missing, level_key, level_order, tidy_level
+from logitd.model.spelling import Missing, level_key, level_order, tidy_level
 from logitd.tables.cells import as_text
 from logitd.tables.table import Table
 

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import polars as pl
 
 from logitd.errors import Forbidden, Invalid, Problem, listing, quote
-from logitd.scoring.spelling import fold
+from logitd.model.spelling import fold
 from logitd.settings import Settings
 from logitd.tables.files import is_remote
 from logitd.tables.formats import identify, open_table

@@ -7,8 +7,8 @@ from typing import Protocol
 import polars as pl
 
 from logitd.errors import Invalid, TooLarge, quote
+from logitd.model.spelling import fold
 from logitd.options import ReadOptions
-from logitd.scoring.spelling import fold
 
 PART_BYTES = 4 * 2**20
 

@@ -11,7 +11,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from logitd.errors import Invalid, Unreadable, listing, quote
-from logitd.scoring.spelling import fold, spell
+from logitd.model.spelling import fold, spell
 from logitd.tables.files import open_file, too_large, write_scratch
 from logitd.tables.marks import unmistakable
 from logitd.tables.table import Expectation, no_rows

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from logitd.errors import Invalid, Problem, TooLarge, quote
-from logitd.scoring.spelling import EITHER_WAY
-from logitd.scoring.version import Note
+from logitd.model.spelling import EITHER_WAY
+from logitd.model.version import Note
 from logitd.tables.numbers import either_way
 from logitd.training.levels import Vocabulary, spelling_notes
 from logitd.training.survey import FEW_VALUES, MOST_TEXTS, ColumnSurvey, Survey

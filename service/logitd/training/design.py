@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from logitd.model.model import Term
 from logitd.scoring.batch import Codes, Floats, Mask
-from logitd.scoring.model import Term
 from logitd.training.folds import deal
 from logitd.training.inputs import Input
 from logitd.training.kernel import Block

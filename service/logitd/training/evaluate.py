@@ -4,19 +4,19 @@ import numpy as np
 import polars as pl
 
 from logitd.errors import Invalid, quote
+from logitd.model.names import find_columns
+from logitd.model.spelling import Levels, Missing
+from logitd.model.version import Evaluation, Version
 from logitd.options import EvaluateOptions
 from logitd.scoring.batch import Batch, Codes, Floats, Mask
-from logitd.scoring.names import find_columns
 from logitd.scoring.scorer import Scorer
-from logitd.scoring.spelling import Levels, Missing
-from logitd.scoring.version import Evaluation, Version
 from logitd.tables.cells import read_cells, read_texts
 from logitd.tables.predictions import TableScorer
 from logitd.tables.table import Table, no_rows
 from logitd.training.columns import bad_weights
 from logitd.training.levels import ALL_OTHERS, UNLABELLED
 from logitd.training.metrics import Tally, report
-from logitd.training.shards import in_parallel
+from logitd.training.shards.local import in_parallel
 
 
 def evaluate(scorer: Scorer, table: Table, options: EvaluateOptions) -> Evaluation:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitd.errors import Invalid, listing, quote
+from logitd.model.model import OTHER, CategoryInput, Feature, NumberInput, Term
+from logitd.model.spelling import Levels, fold
 from logitd.options import Value
 from logitd.scoring.batch import Codes, Floats
-from logitd.scoring.model import OTHER, CategoryInput, Feature, NumberInput, Term
-from logitd.scoring.spelling import Levels, fold
 from logitd.training.rows import Moments
 
 _ROWS_FOR_A_MISSING_TERM = 5

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitd.errors import quote
+from logitd.model.version import Note
 from logitd.scoring.batch import Floats, Mask
-from logitd.scoring.version import Note
 from logitd.training.inputs import Input
 from logitd.training.kernel import Block
-from logitd.training.shards import Shards
+from logitd.training.shards.local import Shards
 
 
 def find_leaks(

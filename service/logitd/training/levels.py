@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from logitd.errors import Invalid, listing, quote
+from logitd.model.spelling import Levels, level_key, level_order, spell, tidy_level, truth
+from logitd.model.version import Note
 from logitd.options import TrainOptions, Value
-from logitd.scoring.spelling import Levels, level_key, level_order, spell, tidy_level, truth
-from logitd.scoring.version import Note
 
 ALL_OTHERS = "*"
 UNLABELLED, OTHER_OUTCOME = -1, -2

@@ -10,7 +10,7 @@ from logitd.scoring.batch import Floats
 from logitd.training import kernel
 from logitd.training.design import Basis
 from logitd.training.kernel import Block, Sums, Weigh, pointwise, spreads, weighted
-from logitd.training.shards import LocalShards, Shards
+from logitd.training.shards.local import LocalShards, Shards
 
 _SAMPLE_BLOCK_ROWS = 4096
 

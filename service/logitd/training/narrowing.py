@@ -15,7 +15,7 @@ from logitd.training.kernel import Block
 from logitd.training.likelihood import Likelihood
 from logitd.training.linear import Factored
 from logitd.training.objective import Objective, Penalty
-from logitd.training.shards import LocalShards
+from logitd.training.shards.local import LocalShards
 from logitd.training.solvers import Solution, newton
 
 _FEW_TERMS = 100

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from logitd.errors import Invalid, TooLarge, quote
+from logitd.model.names import find_columns
+from logitd.model.spelling import Missing, fold
+from logitd.model.version import Note
 from logitd.options import TrainOptions
-from logitd.scoring.names import find_columns
-from logitd.scoring.spelling import Missing, fold
-from logitd.scoring.version import Note
 from logitd.tables.table import Part, Table, no_rows
 from logitd.training import columns
 from logitd.training.design import Design, make_design
@@ -17,7 +17,7 @@ from logitd.training.levels import Outcomes, choose_outcomes
 from logitd.training.likelihood import Likelihood
 from logitd.training.recipe import Recipe
 from logitd.training.rows import Profile, Rows, Selector, profile
-from logitd.training.shards import Shards, T
+from logitd.training.shards.local import Shards, T
 from logitd.training.survey import ColumnSurvey, Parsed, Parser, Survey, survey
 
 Scatter = Callable[[Sequence[tuple[int, Part]]], Shards[tuple[int, Part]]]

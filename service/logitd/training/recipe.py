@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from logitd.errors import Invalid
+from logitd.model.spelling import fold
+from logitd.model.version import Version
 from logitd.options import TrainOptions, Value, parse
-from logitd.scoring.spelling import fold
-from logitd.scoring.version import Version
 
 _PENALTY = ("penalty", "strength", "l1_ratio")
 _OUTCOMES = ("positive", "negative")

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from logitd.model.spelling import fold
 from logitd.scoring.batch import Floats, Mask
-from logitd.scoring.spelling import fold
 from logitd.training.design import Design
 from logitd.training.linear import Factored
 

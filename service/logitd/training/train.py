@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from logitd.errors import listing, quote
-from logitd.scoring.model import Feature
-from logitd.scoring.version import Draft, Note
+from logitd.model.model import Feature
+from logitd.model.version import Draft, Note
 from logitd.tables.table import Table
 from logitd.training.baselines import score_baselines
 from logitd.training.fitting import Fitted, fit, sample_of

@@ -14,11 +14,11 @@ from typing import Any
 from logitd.errors import Busy, Problem, as_problem
 from logitd.jobs.processes import Runners
 from logitd.jobs.queue import Jobs
+from logitd.model.version import Version
 from logitd.monitoring.drift import Drift
 from logitd.monitoring.metrics import Metrics
 from logitd.options import Options
 from logitd.registry.store import Store
-from logitd.scoring.version import Version
 from logitd.settings import Settings
 from logitd.web.access import Guard
 from logitd.web.calls import Call, Reply, status_of

@@ -4,10 +4,10 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
-from logitd.scoring.model import Feature, NumberInput
+from logitd.model.model import Feature, NumberInput
+from logitd.model.version import Coefficient, Version
 from logitd.scoring.readers import CategoryReader, NumberReader
 from logitd.scoring.scorer import Scorer
-from logitd.scoring.version import Coefficient, Version
 from logitd.web.pages.wording import figure
 
 

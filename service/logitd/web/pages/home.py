@@ -5,9 +5,9 @@ from contextlib import suppress
 from flask import Blueprint
 
 from logitd.errors import NotFound, Unavailable
+from logitd.model.version import Version
 from logitd.options import ReadOptions
 from logitd.registry.listings import Page, list_models
-from logitd.scoring.version import Version
 from logitd.web.calls import Reply, json_reply
 from logitd.web.context import service
 from logitd.web.pages.commands import curl

@@ -4,8 +4,8 @@ import math
 
 from flask import Blueprint
 
+from logitd.model.version import Version
 from logitd.monitoring.stability import Window, drift_report
-from logitd.scoring.version import Version
 from logitd.web.calls import Reply
 from logitd.web.context import service
 from logitd.web.pages.effects import SteppedTerm, can_rank, effects, stepped_terms

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from flask import Blueprint, request
 
 from logitd.errors import Invalid
+from logitd.model.model import Feature
+from logitd.model.spelling import spell
 from logitd.options import PredictOptions, parse
 from logitd.scoring.answers import answer_row
 from logitd.scoring.explanation import Explanation
-from logitd.scoring.model import Feature
 from logitd.scoring.readers import CategoryReader, NumberReader
 from logitd.scoring.schema import example_row
 from logitd.scoring.scorer import Row, Scorer
-from logitd.scoring.spelling import spell
 from logitd.web.calls import Reply, status_of
 from logitd.web.context import service
 from logitd.web.pages.commands import curl, printable_json

@@ -8,12 +8,12 @@ from flask import Blueprint, redirect, request
 from werkzeug import Response
 
 from logitd.errors import Unavailable
+from logitd.model.version import Version
 from logitd.options import from_query
 from logitd.registry import releases
+from logitd.registry.changes import compare
 from logitd.registry.listings import describe_model
 from logitd.registry.refs import LIVE, Refs, check_alias_name
-from logitd.scoring.changes import compare
-from logitd.scoring.version import Version
 from logitd.web.calls import Reply
 from logitd.web.context import service
 from logitd.web.pages.paging import Pager

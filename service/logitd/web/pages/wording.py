@@ -3,7 +3,7 @@
 import math
 from datetime import datetime
 
-from logitd.scoring.spelling import spell
+from logitd.model.spelling import spell
 
 _DASH = "–"
 

@@ -10,11 +10,11 @@ import numpy as np
 from flask import Blueprint
 from typing_extensions import TypedDict
 
+from logitd.documents import Data
 from logitd.errors import Invalid, Problem, listing, quote
+from logitd.model.version import Version
 from logitd.options import Value
-from logitd.scoring.model import Data
 from logitd.scoring.scorer import Scorer
-from logitd.scoring.version import Version
 from logitd.web.access import Access
 from logitd.web.calls import Call, Reply, json_reply
 from logitd.web.context import call, service, version_route

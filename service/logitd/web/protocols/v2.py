@@ -3,13 +3,13 @@
 from flask import Blueprint
 
 from logitd import __version__
+from logitd.documents import Data
 from logitd.errors import Problem
-from logitd.scoring.model import Data
 from logitd.web.access import Access
 from logitd.web.calls import Call, Reply, json_reply
 from logitd.web.context import call, service, version_route
 from logitd.web.policy import Policy
-from logitd.web.protocols import inference
+from logitd.web.protocols.infer import answer_inference, output_types
 from logitd.web.protocols.messages import error_reply
 from logitd.web.protocols.tensors import TensorMetadata
 from logitd.web.routes.operations import check_ready
@@ -94,7 +94,7 @@ def model_metadata(name: str, ref: str | None = None) -> Reply:
         ],
         outputs=[
             {"name": output, "datatype": datatype, "shape": [-1]}
-            for output, datatype in inference.output_types(version).items()
+            for output, datatype in output_types(version).items()
         ],
     )
     return json_reply(metadata)
@@ -108,6 +108,6 @@ def model_ready(name: str, ref: str | None = None) -> Reply:
 
 
 @version_route(blueprint, "POST", "/infer")
-@Policy(Access.PREDICT, inference.infer, _refusal)
+@Policy(Access.PREDICT, answer_inference, _refusal)
 def infer(name: str, ref: str | None = None) -> Reply:
-    return inference.infer(service(), call(), Upload(service().settings).read(), name, ref)
+    return answer_inference(service(), call(), Upload(service().settings).read(), name, ref)

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from logitd.exports.description import Description
+from logitd.exchange.description import Description
 from logitd.jobs.queue import Job
+from logitd.model.version import Evaluation, Version
 from logitd.monitoring.stability import DriftReport, Window
 from logitd.options import EvaluateOptions, Options, PredictOptions, TrainOptions
 from logitd.registry.listings import History, ModelDetail, ModelList, Page
 from logitd.registry.releases import Alias
-from logitd.scoring.version import Evaluation, Version
-from logitd.web.protocols import inference, mlflow, v2
+from logitd.web.protocols import infer, mlflow, v2
 from logitd.web.reference import examples, shapes
 from logitd.web.routes.exchange import ExportOptions
 from logitd.web.routes.releases import Move, Rollback, Unset
@@ -111,9 +111,9 @@ OPERATIONS = {
     ),
     "protocols.v2.infer": _v2(
         "Score tensors",
-        {200: {JSON: inference.InferResponse, BYTES: _FILE}},
-        inference.InferParameters,
-        {JSON: inference.InferRequest, BYTES: _FILE},
+        {200: {JSON: infer.InferResponse, BYTES: _FILE}},
+        infer.InferParameters,
+        {JSON: infer.InferRequest, BYTES: _FILE},
         examples.TENSORS,
         headers={"Inference-Header-Content-Length": "The length of the JSON before binary data."},
     ),

@@ -6,13 +6,13 @@ from flask import Blueprint
 from pydantic import model_validator
 
 from logitd.errors import NotInstalled, Unreadable
-from logitd.exports.importing import WHAT_TO_SEND, read_model
-from logitd.exports.sql import to_sql
+from logitd.exchange.importing import WHAT_TO_SEND, read_model
+from logitd.exchange.sql import to_sql
+from logitd.model.version import Version
 from logitd.options import Names, Options
 from logitd.registry.refs import check_model_name
 from logitd.registry.releases import publish
 from logitd.registry.sealing import seal
-from logitd.scoring.version import Version
 from logitd.web.calls import Reply
 from logitd.web.context import call, service, version_route
 from logitd.web.routes.predictions import version_headers
@@ -45,7 +45,7 @@ def _render(version: Version, options: ExportOptions) -> tuple[bytes, bytes]:
         table = version.model if options.table is None else options.table
         return to_sql(version, table, options.keep).encode(), b"text/plain; charset=utf-8"
     try:
-        from logitd.exports.onnx import to_onnx
+        from logitd.exchange.onnx import to_onnx
     except ModuleNotFoundError:
         detail = "This server lacks the onnx package. Install logitd[onnx], or use format=sql."
         raise NotInstalled("missing_extra", detail) from None

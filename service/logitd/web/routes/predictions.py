@@ -7,9 +7,9 @@ from werkzeug.wsgi import wrap_file
 
 from logitd.documents import parse_json
 from logitd.errors import Unreadable
+from logitd.model.version import Version
 from logitd.options import EvaluateOptions, PredictOptions
 from logitd.scoring.answers import answer_plain_rows, answer_request, open_request
-from logitd.scoring.version import Version
 from logitd.tables.files import CHUNK
 from logitd.web.access import Access
 from logitd.web.calls import Call, Headers, Reply, as_text, json_reply

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from flask import Blueprint, request
 
+from logitd.documents import Data
 from logitd.errors import NotFound, Problem
 from logitd.jobs.queue import Job
+from logitd.model.version import Version
 from logitd.options import Options, TrainOptions
 from logitd.registry.listings import Page
 from logitd.registry.refs import check_model_name
-from logitd.scoring.model import Data
-from logitd.scoring.version import Version
 from logitd.web.calls import Reply, json_reply, problem_document, status_of
 from logitd.web.context import call, service
 from logitd.web.uploads import Upload

@@ -10,7 +10,7 @@ import duckdb
 import psycopg
 import pytest
 
-from tests.exports.engines import Database, Runtime
+from tests.exchange.engines import Database, Runtime
 from tests.servers import program
 
 

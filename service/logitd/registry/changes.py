@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from logitd.errors import listing, quote
-from logitd.scoring.model import OTHER, Feature, Model
+from logitd.model.model import OTHER, Feature, Model
+from logitd.model.spelling import Missing, fold, spell
+from logitd.model.version import Change, Changes, Draft, InputChanges, Metrics, Note, Version
 from logitd.scoring.readers import make_readers
-from logitd.scoring.spelling import Missing, fold, spell
-from logitd.scoring.version import Change, Changes, Draft, InputChanges, Metrics, Note, Version
 
 _UNSEEN = "\0a level that no model has"
 

@@ -10,10 +10,10 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from logitd import __version__
-from logitd.exports.cells import DIGITS, Unseen, exact_texts, log_odds_of, scorable_range, unseen
+from logitd.exchange.cells import DIGITS, Unseen, exact_texts, log_odds_of, scorable_range, unseen
+from logitd.model.spelling import spell
+from logitd.model.version import Version
 from logitd.scoring.readers import CategoryReader, NumberReader, make_readers
-from logitd.scoring.spelling import spell
-from logitd.scoring.version import Version
 
 _OUTPUTS = ("probability", "label")
 _ML = "ai.onnx.ml"

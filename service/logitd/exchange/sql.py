@@ -8,10 +8,10 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from logitd.errors import Invalid, quote
-from logitd.exports.cells import DIGITS, Unseen, exact_texts, log_odds_of, scorable_range, unseen
+from logitd.exchange.cells import DIGITS, Unseen, exact_texts, log_odds_of, scorable_range, unseen
+from logitd.model.version import Version
 from logitd.scoring.answers import kept_name
 from logitd.scoring.readers import CategoryReader, NumberReader, make_readers
-from logitd.scoring.version import Version
 
 _TERMS_PER_SUM = 50  # SQLite and DuckDB refuse an expression that is 1,000 deep
 _UNDERFLOW = 1e-300

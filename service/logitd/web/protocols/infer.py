@@ -6,9 +6,9 @@ from typing_extensions import TypedDict
 
 from logitd.documents import dump_json
 from logitd.errors import Invalid, Unreadable, listing, quote
-from logitd.scoring.model import Model
+from logitd.model.model import Model
+from logitd.model.spelling import fold, spell
 from logitd.scoring.scorer import Scorer
-from logitd.scoring.spelling import fold, spell
 from logitd.web.calls import Call, Headers, Reply, json_reply
 from logitd.web.protocols.frames import Cells, Scores, Scoring, by_name, by_place
 from logitd.web.protocols.messages import Parameters, read_message, with_query
@@ -59,7 +59,9 @@ def output_types(model: Model) -> dict[str, Datatype]:
     return {"probability": "FP64", "label": "INT64", "outcome": outcome}
 
 
-def infer(service: Service, call: Call, body: bytes, name: str, ref: str | None = None) -> Reply:
+def answer_inference(
+    service: Service, call: Call, body: bytes, name: str, ref: str | None = None
+) -> Reply:
     scorer, length = service.store.scorer(name, ref), _json_length(call, body)
     request = read_message(InferRequest, body[:length], _ADVICE)
     parameters = with_query(call, InferParameters, request.get("parameters"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from logitd.errors import Fault, Invalid, listing, nearest, quote
-from logitd.scoring.spelling import fold
+from logitd.model.spelling import fold
 
 
 def find_columns(wanted: Sequence[str], present: Iterable[str], role: str) -> list[str]:

@@ -9,7 +9,7 @@ from functools import partial, reduce
 from typing import Any
 
 from logitd.errors import NotInstalled, Unavailable
-from logitd.training.shards import S, Shards, T, U
+from logitd.training.shards.local import S, Shards, T, U
 
 _FAN_IN = 16
 _TASKS_PER_THREAD = 4

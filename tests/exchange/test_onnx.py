@@ -2,7 +2,7 @@ import sys
 
 from logitd.settings import Settings
 from logitd.web.app import create_app
-from tests.exports.engines import Runtime, imported
+from tests.exchange.engines import Runtime, imported
 from tests.servers import ok
 
 
@@ -25,7 +25,7 @@ def test_an_input_named_like_an_output_gets_a_prefix(server):
 
 def test_without_the_package_the_error_names_the_extra(server, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delitem(sys.modules, "logitd.exports.onnx", raising=False)
+    monkeypatch.delitem(sys.modules, "logitd.exchange.onnx", raising=False)
     client = create_app(Settings(registry=server.registry, state_dir=tmp_path)).test_client()
     response = client.get("/models/people/export?format=onnx")
     assert response.status_code == 501

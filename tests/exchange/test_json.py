@@ -3,8 +3,8 @@ import pickle
 
 import pytest
 
+from logitd.model.version import Version
 from logitd.registry.sealing import seal
-from logitd.scoring.version import Version
 from tests.servers import Server, new_name, ok, refused
 from tests.tables import as_rows, customers
 

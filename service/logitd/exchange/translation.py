@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from logitd.errors import Invalid, listing, nearest, quote
-from logitd.exports.description import DescribedFeature, Description
-from logitd.scoring.model import OTHER, CategoryInput, Feature, NumberInput, Term
-from logitd.scoring.spelling import Levels, Missing, fold, level_key, spell, tidy_level
-from logitd.scoring.version import Coefficient, Draft, Note
+from logitd.exchange.description import DescribedFeature, Description
+from logitd.model.model import OTHER, CategoryInput, Feature, NumberInput, Term
+from logitd.model.spelling import Levels, Missing, fold, level_key, spell, tidy_level
+from logitd.model.version import Coefficient, Draft, Note
 
 
 class _Input(NamedTuple):

@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from logitd.errors import Fault, Invalid, TooLarge, listing, quote
-from logitd.exports.description import Check, Description
-from logitd.exports.translation import translate
+from logitd.exchange.description import Check, Description
+from logitd.exchange.translation import translate
+from logitd.model.version import Draft, Version
 from logitd.registry.sealing import BrokenSeal, NewerFormat, unseal
 from logitd.scoring.scorer import Scorer
-from logitd.scoring.version import Draft, Version
 
 TOLERANCE = 1e-9
 WHAT_TO_SEND = (

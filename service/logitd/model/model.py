@@ -8,19 +8,14 @@ distance from that average. The sum is the same, and a column like 1e9 + noise l
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from logitd.documents import Data
+from logitd.model.spelling import fold, level_key
 from logitd.options import NA_VALUES, OnUnknown, Share, Value
-from logitd.scoring.spelling import fold, level_key
 
 OTHER = "(other)"
 Bounded = Annotated[float, Field(ge=-1e200, le=1e200)]  # so that no sum of them overflows
-
-
-class Data(BaseModel):
-    """An immutable value that is stored or sent as JSON."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Histogram(Data):

@@ -4,7 +4,8 @@ import math
 from typing import Any, Generic, Literal, TypeVar
 
 from logitd import __version__
-from logitd.scoring.model import Data, Histogram, Model
+from logitd.documents import Data
+from logitd.model.model import Histogram, Model
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@ import sqlite3
 
 import pytest
 
-from tests.exports.engines import UNSCORED, export, imported, served
+from tests.exchange.engines import UNSCORED, export, imported, served
 from tests.servers import refused
 
 only_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)

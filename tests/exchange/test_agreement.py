@@ -8,7 +8,7 @@ import unicodedata
 import pandas as pd
 import pytest
 
-from tests.exports.engines import UNSCORED, imported, served
+from tests.exchange.engines import UNSCORED, imported, served
 from tests.tables import CUSTOMER, as_csv, as_rows, customers, real
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from logitd.errors import Invalid
-from logitd.exports.importing import read_model
+from logitd.exchange.importing import read_model
 from tests.servers import new_name, ok, refused
 from tests.tables import PERSON, ROOT, estimates
 

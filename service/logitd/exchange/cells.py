@@ -9,10 +9,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from logitd.model.model import OTHER
+from logitd.model.spelling import fold, level_key, read_number
 from logitd.options import OnUnknown
-from logitd.scoring.model import OTHER
 from logitd.scoring.readers import LARGEST_SHARE, CategoryReader, NumberReader, Reader
-from logitd.scoring.spelling import fold, level_key, read_number
 
 DIGITS = "0123456789"
 _TRUTHS = ("true", "false", "1", "0")

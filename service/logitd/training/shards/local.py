@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
 from logitd.settings import usable_cores
-from logitd.training.spill import Spilled
+from logitd.training.shards.spill import Spilled
 
 
 class Summary(Protocol):
