@@ -18,6 +18,7 @@ from pydantic import (
 from logitd.errors import Fault, Invalid, listing, nearest, quote
 
 NA_VALUES = ["", "NA", "N/A", "#N/A", "NaN", "null", "?", "."]
+_REBALANCING = re.compile("class.?weight|pos.?weight|balanc|smote|(over|under|re).?sampl", re.I)
 
 
 def _split(value: object) -> object:
@@ -69,6 +70,8 @@ class ReadOptions(Options):
     """The decimal mark, for a file in which `1,234` could be read either way."""
     sheet: str | None = None
     """The sheet of a workbook. The default is the first that has the columns needed."""
+    encoding: str | None = None
+    """The text encoding of a file, such as `cp1251`. The default is UTF-8 or else Windows-1252."""
 
 
 class PredictOptions(ReadOptions):
@@ -79,16 +82,32 @@ class PredictOptions(ReadOptions):
     keep: Names = []
     """Columns to copy into the answer."""
     explain: bool = False
-    """Add each input's share of the log-odds."""
+    """Add each effect's contribution to the log-odds."""
+    interval: bool = False
+    """Add the probability's 95% interval."""
 
 
-class EvaluateOptions(ReadOptions):
-    threshold: Share | None = None
-    """The probability from which the label is 1. The default is the version's."""
+class LabelledOptions(ReadOptions):
+    """How to score a table whose outcomes are known."""
+
     on_unknown: OnUnknown | None = None
     """What to do with a null or a level that training never saw. The default is the version's."""
     weights: str | None = None
-    """A column of weights: weight k counts as k copies of the row."""
+    """A column of row weights. The default is the version's, if the table has that column."""
+
+
+class EvaluateOptions(LabelledOptions):
+    threshold: Share | None = None
+    """The probability from which the label is 1. The default is the version's."""
+    by: str | None = None
+    """A column for each of whose values the metrics are also given."""
+
+
+class CompareOptions(LabelledOptions):
+    a: str = "live"
+    """The version to compare against. `live` is the one that is being served."""
+    b: str = "latest"
+    """The version to compare with it."""
 
 
 class TrainOptions(ReadOptions):
@@ -106,6 +125,26 @@ class TrainOptions(ReadOptions):
     """Columns to treat as categories, even if they hold numbers."""
     reference: Annotated[dict[str, Value], BeforeValidator(_pairs)] = {}
     """The level that a column's others are compared with, as `column:level`."""
+    form: Literal["auto", "linear", "curves", "pairs"] = "auto"
+    """`auto` is `linear`, unless held-out rows clearly favour curves, or curves and pairs."""
+    increasing: Names = []
+    """Numbers whose effect may only rise."""
+    decreasing: Names = []
+    """Numbers whose effect may only fall."""
+    log: Names = []
+    """Numbers that enter by their logarithm. Callers send the raw value."""
+    interactions: Names = []
+    """Products of two inputs, as `a:b`."""
+    dates: Names = []
+    """Columns to use by their hour, weekday and month."""
+    text: Names = []
+    """Columns to use by their words."""
+    offset: str | None = None
+    """A number that enters the log-odds with the coefficient 1."""
+    group: str | None = None
+    """A column whose rows are held out together, and on which standard errors are clustered."""
+    time: str | None = None
+    """A column of dates or numbers. The latest rows are held out, and scored by earlier ones."""
     missing: Literal["learn", "drop"] = "learn"
     """Score a missing value at the average and learn from its absence, or drop its row."""
     min_level_rows: int = Field(default=10, ge=0)
@@ -115,11 +154,17 @@ class TrainOptions(ReadOptions):
     penalty: Literal["auto", "none", "l2", "l1", "elasticnet", "firth"] = "auto"
     """`auto` is the plain fit where the data supports it, and ridge elsewhere."""
     strength: float | None = Field(default=None, gt=0, le=1e12)
-    """The penalty's weight against the mean log-loss. The default is chosen out of sample."""
+    """The penalty's size against the mean log-loss. The default is chosen out of sample."""
     l1_ratio: Share | None = None
     """The lasso's share of an elastic net. The default is 0.5."""
     weights: str | None = None
-    """A column of weights: weight k counts as k copies of the row."""
+    """A column of row weights, as in R's `glm`. A row is held out whole."""
+    counts: str | None = None
+    """A column of how many observations each row stands for. The target may then be a share."""
+    trials: str | None = None
+    """The same, where the target is the number of them that were positive."""
+    true_base_rate: float | None = Field(default=None, gt=0, lt=1)
+    """The share of positives before the table was sampled or balanced."""
     solver: Literal["newton", "gradient_descent"] = "newton"
     """Both reach the same minimum."""
     threshold: Share = 0.5
@@ -134,6 +179,8 @@ class TrainOptions(ReadOptions):
     """A version whose options and column types to reuse."""
     source: Names = []
     """Files or globs under the server's data root, to train on in place of a body."""
+    force: bool = False
+    """Serve the new version even if it would be held back."""
 
     @model_validator(mode="after")
     def _penalty_takes_its_settings(self) -> Self:
@@ -143,6 +190,16 @@ class TrainOptions(ReadOptions):
             raise ValueError("strength needs penalty=l2, l1 or elasticnet")
         if self.l1_ratio is not None and self.penalty != "elasticnet":
             raise ValueError("l1_ratio needs penalty=elasticnet")
+        chosen = self.penalty not in ("auto", "l2") or self.strength or self.solver != "newton"
+        if self.form in ("curves", "pairs") and chosen:
+            raise ValueError(
+                f"form={self.form} chooses its own penalties. Leave out penalty, strength and "
+                "solver, or set form=linear"
+            )
+        if (self.increasing or self.decreasing) and self.penalty in ("l1", "elasticnet", "firth"):
+            raise ValueError("increasing and decreasing need penalty=auto, none or l2")
+        if sum(bool(column) for column in (self.weights, self.counts, self.trials)) > 1:
+            raise ValueError("give only one of weights, counts and trials")
         return self
 
 
@@ -157,7 +214,7 @@ def parse(kind: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
         unknown = any(entry["type"] == "extra_forbidden" for entry in error.errors())
         detail = " ".join(dict.fromkeys(fault["message"] for fault in faults))
         if unknown:
-            detail += f" The options here are: {listing(kind.model_fields, 40) or 'none'}."
+            detail += f" The options here are: {listing(kind.model_fields, 60) or 'none'}."
         raise Invalid("unknown_option" if unknown else "invalid_option", detail, faults) from None
 
 
@@ -196,5 +253,10 @@ def _fault(kind: type[Options], entry: Mapping[str, Any]) -> Fault:
     if entry["type"] == "extra_forbidden":
         meant = nearest(name, kind.model_fields)
         hint = f" Did you mean {quote(meant)}?" if meant else ""
+        if kind is TrainOptions and _REBALANCING.search(name):
+            hint = (
+                " Rebalancing the outcomes would make the probabilities wrong. To label more rows "
+                "positive, lower threshold=. If the table was balanced, give true_base_rate=."
+            )
         return {"column": name, "message": f"{quote(name)} is not an option.{hint}"}
     return {"column": name, "message": f"Option {name} is {quote(entry['input'])}: {message}."}
