@@ -8,6 +8,7 @@ import polars as pl
 
 from logitd.errors import Invalid, TooLarge, quote
 from logitd.model.spelling import fold
+from logitd.model.version import Note
 from logitd.options import ReadOptions
 
 PART_BYTES = 4 * 2**20
@@ -30,6 +31,8 @@ class Table:
     """Columns that the format says hold no text."""
     may_have_commas: bool = True
     """False if no cell has a comma between two digits."""
+    notes: list[Note] = field(default_factory=list)
+    """What the reader had to assume, for the answer to pass on."""
 
 
 @dataclass(frozen=True)
