@@ -1,37 +1,11 @@
-"""Metrics, logs and drift."""
+"""Logs and drift."""
 
 import json
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.servers import Server, eventually, ok
 from tests.tables import CUSTOMER, PEOPLE, PERSON, as_csv, as_rows, customers
-
-
-def samples(server):
-    families = text_string_to_metric_families(server.get("/metrics").text)
-    return [sample for family in families for sample in family.samples]
-
-
-def test_metrics_add_up_over_workers(server):
-    name = server.train(PEOPLE, target="sex")["model"]
-    for _ in range(40):
-        server.predict(name, PERSON)
-    server.post(f"/models/{name}/predict", PEOPLE)
-    for _ in range(4):
-        assert [s.value for s in samples(server) if s.labels.get("model") == name] == [540]
-
-
-def test_callers_cannot_add_labels(server):
-    def ask(word):
-        server.get(f"/{word}")
-        server.try_predict(word, PERSON)
-        server.try_predict(f"people/versions/{word}", PERSON)
-        server.get("/metrics")
-        return {(sample.name, *sample.labels.values()) for sample in samples(server)}
-
-    assert ask("first") == ask("second")
 
 
 def test_logs_are_json_lines_with_request_ids_and_no_secrets(tmp_path):

@@ -1,24 +1,62 @@
-"""Prometheus metrics. Each worker counts into files of its own, and a scrape adds them all up."""
+"""Prometheus metrics.
+
+Each worker counts in memory, and writes its totals to a file of its own about once a second.
+A scrape adds up the files, those of workers that have ended too, so that no counter falls.
+"""
 
 import os
 import shutil
 import socket
 import threading
 from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
-from prometheus_client.mmap_dict import MmapedDict, mmap_key
-from prometheus_client.multiprocess import MultiProcessCollector
+import msgspec
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.core import Metric as Family
+from prometheus_client.registry import Collector
 
+from logitd.disk import replace_file
 from logitd.settings import Settings
 
+Labels = tuple[str | int, ...]
+
+
+class Metric(NamedTuple):
+    """The declaration of a counter, for `Metrics.count`, or of a gauge, for a `Sample`."""
+
+    name: str
+    meaning: str
+    label_names: tuple[str, ...] = ()
+
+
+class Sample(NamedTuple):
+    metric: Metric
+    labels: Labels
+    value: float
+
+
+_REQUESTS = Metric("logitd_requests", "Requests.", ("route", "method", "status"))
+_SECONDS = Metric("logitd_request_seconds", "Time to answer a request.", ("route",))
+_PREDICTIONS = Metric("logitd_predictions", "Rows scored.", ("model", "version"))
+_TRAININGS = Metric("logitd_trainings", "Trainings that ended.", ("state",))
+_ACTIVE_JOBS = Metric("logitd_active_jobs", "Trainings queued or running.")
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0)
-_MOST_VERSIONS = 1000
-_FILE_BYTES = 2**20
+_MOST_SERIES = 1000
+
+
+class _Totals(NamedTuple):
+    """What one worker has counted."""
+
+    counters: list[Sample]
+    requests: list[tuple[Labels, list[float]]]
+    """By route, method and status: the count in each bucket of time, then the sum of seconds."""
 
 
 def _directory(settings: Settings) -> Path:
@@ -31,107 +69,96 @@ def reset_metrics(settings: Settings) -> None:
     shutil.rmtree(_directory(settings), ignore_errors=True)
 
 
-class _File(dict[str, "memoryview[float]"]):
-    """One worker's values of one type of metric, by key: `file[key][0] += 1` counts.
-
-    Each is a view into a mapped file in prometheus_client's format, as its own `inc` would cost
-    more than a prediction. With no room on disk, the values are only in memory.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self._file: Any = None
-        with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            staged = path.with_suffix(".new")
-            try:
-                # Written out in full, as a sparse mapped file kills its process if the disk fills.
-                staged.write_bytes(bytes(_FILE_BYTES))
-                self._file = MmapedDict(str(staged))  # type: ignore[no-untyped-call]
-                staged.rename(path)
-            finally:
-                staged.unlink(missing_ok=True)
-
-    def __missing__(self, key: str) -> "memoryview[float]":
-        memory, start = bytearray(8), 0
-        if self._file:
-            self._file.write_value(key, 0, 0)
-            memory, start = self._file._m, self._file._positions[key]
-        return self.setdefault(key, memoryview(memory)[start : start + 8].cast("d"))
-
-    def close(self) -> None:
-        self.clear()
-        if self._file:
-            self._file.close()
-        self._file = None
-
-
-def _counter(name: str, meaning: str, **labels: str) -> str:
-    return mmap_key(name, f"{name}_total", list(labels), list(labels.values()), meaning)
-
-
-@cache
-def _request_keys(route: str, method: str, status: int) -> tuple[str, str, list[str]]:
-    name, meaning = "logitd_request_seconds", "Time to answer a request."
-    return (
-        _counter("logitd_requests", "Requests.", route=route, method=method, status=str(status)),
-        mmap_key(name, f"{name}_sum", ["route"], [route], meaning),
-        [
-            mmap_key(name, f"{name}_bucket", ["route", "le"], [route, str(edge)], meaning)
-            for edge in (*_BUCKETS, "+Inf")
-        ],
-    )
-
-
-@lru_cache(_MOST_VERSIONS)
-def _prediction_key(model: str, version: object) -> str:
-    return _counter("logitd_predictions", "Rows scored.", model=model, version=str(version))
-
-
 class Metrics:
     """Labels come from the route table and the registry, never from what a caller sent."""
 
     def __init__(self, settings: Settings) -> None:
-        self._directory = _directory(settings)
-        own = f"{os.getpid()}-{os.urandom(4).hex()}"
-        self._counters = _File(self._directory / f"counter_{own}.db")
-        self._histograms = _File(self._directory / f"histogram_{own}.db")
-        self._lock = threading.Lock()
-        self._versions: set[str] = set()
+        self._path = _directory(settings) / f"{os.getpid()}-{os.urandom(4).hex()}.json"
+        self._counters: dict[Metric, dict[Labels, float]] = defaultdict(dict)
+        self._requests: dict[Labels, list[float]] = defaultdict(lambda: [0] * (len(_BUCKETS) + 2))
+        self._counting, self._flushing = threading.Lock(), threading.Lock()
+        self._written: _Totals | None = None
+
+    def count(self, counter: Metric, labels: Labels = (), amount: float = 1) -> None:
+        """Past 1,000 series of one counter, the new ones are counted together as `(other)`."""
+        with self._counting:
+            series = self._counters[counter]
+            if labels not in series and len(series) >= _MOST_SERIES:
+                labels = ("(other)",) * len(labels)
+            series[labels] = series.get(labels, 0) + amount
 
     def count_request(self, route: str, method: str, status: int, seconds: float) -> None:
-        requests, total, buckets = _request_keys(route, method, status)
-        with self._lock:
-            if total not in self._histograms:
-                for bucket in buckets:  # an empty bucket is shown too
-                    self._histograms[bucket][0] = 0
-            self._counters[requests][0] += 1
-            self._histograms[total][0] += seconds
-            self._histograms[buckets[bisect_left(_BUCKETS, seconds)]][0] += 1
+        with self._counting:
+            histogram = self._requests[route, method, status]
+            histogram[bisect_left(_BUCKETS, seconds)] += 1
+            histogram[-1] += seconds
 
     def count_predictions(self, model: str, version: int, rows: int) -> None:
-        key = _prediction_key(model, version)
-        with self._lock:
-            if key not in self._versions:
-                if len(self._versions) >= _MOST_VERSIONS:
-                    key = _prediction_key("(other)", "(other)")
-                self._versions.add(key)
-            self._counters[key][0] += rows
+        self.count(_PREDICTIONS, (model, version), rows)
 
     def count_training(self, state: str) -> None:
-        key = _counter("logitd_trainings", "Trainings that ended.", state=state)
-        with self._lock:
-            self._counters[key][0] += 1
+        self.count(_TRAININGS, (state,))
 
-    def close(self) -> None:
-        with self._lock:
-            self._counters.close()
-            self._histograms.close()
+    def flush(self) -> _Totals:
+        """Show the other workers this one's totals. If the disk refuses, the next flush will."""
+        with self._flushing:
+            with self._counting:
+                counters = [
+                    Sample(counter, labels, value)
+                    for counter, series in self._counters.items()
+                    for labels, value in series.items()
+                ]
+                totals = _Totals(counters, [(k, v.copy()) for k, v in self._requests.items()])
+            with suppress(OSError):
+                if totals != self._written or not self._path.exists():
+                    self._path.parent.mkdir(parents=True, exist_ok=True)
+                    replace_file(self._path, msgspec.json.encode(totals))
+                    self._written = totals
+        return totals
 
-    def exposition(self, active_jobs: int) -> bytes:
-        registry = CollectorRegistry()
-        Gauge("logitd_active_jobs", "Trainings queued or running.", registry=registry).set(
-            active_jobs
-        )
-        if self._directory.is_dir():
-            MultiProcessCollector(registry, str(self._directory))  # type: ignore[no-untyped-call]
-        return generate_latest(registry)
+    def exposition(self, active_jobs: int, gauges: Iterable[Sample] = ()) -> bytes:
+        """The answer to a scrape: all workers' counts, and the gauges as the caller read them."""
+        workers = [self.flush()]
+        for path in self._path.parent.glob("*.json"):
+            if path != self._path:
+                with suppress(OSError, msgspec.DecodeError):
+                    workers.append(msgspec.json.decode(path.read_bytes(), type=_Totals))
+        return generate_latest(_Scrape(workers, [Sample(_ACTIVE_JOBS, (), active_jobs), *gauges]))
+
+
+class _Scrape(Collector):
+    def __init__(self, workers: list[_Totals], gauges: list[Sample]) -> None:
+        self._counters = [sample for worker in workers for sample in worker.counters]
+        self._requests = [entry for worker in workers for entry in worker.requests]
+        self._gauges = gauges
+
+    def collect(self) -> Iterator[Family]:
+        requests = [Sample(_REQUESTS, labels, sum(each[:-1])) for labels, each in self._requests]
+        yield from _families(CounterMetricFamily, requests + self._counters)
+        yield from _families(GaugeMetricFamily, self._gauges)
+        yield self._request_seconds()
+
+    def _request_seconds(self) -> Family:
+        by_route = defaultdict(list)
+        for (route, _, _), histogram in self._requests:
+            by_route[str(route)].append(histogram)
+        family = HistogramMetricFamily(_SECONDS.name, _SECONDS.meaning, labels=_SECONDS.label_names)
+        for route, histograms in by_route.items():
+            *counts, seconds = map(sum, zip(*histograms, strict=True))
+            edges = [*map(str, _BUCKETS), "+Inf"]
+            family.add_metric([route], list(zip(edges, accumulate(counts), strict=True)), seconds)
+        return family
+
+
+def _families(
+    kind: type[CounterMetricFamily | GaugeMetricFamily], samples: list[Sample]
+) -> Iterator[Family]:
+    """One family for each metric, in which samples with the same labels are added up."""
+    sums: dict[Metric, dict[Labels, float]] = defaultdict(lambda: defaultdict(float))
+    for metric, labels, value in samples:
+        sums[metric][labels] += value
+    for metric, series in sums.items():
+        family = kind(metric.name, metric.meaning, labels=metric.label_names)
+        for labels, value in series.items():
+            family.add_metric([str(label) for label in labels], value)
+        yield family

@@ -103,12 +103,13 @@ class Service:
         self._closing.set()
         self._upkeep.join()
         self.drift.flush()
-        self.metrics.close()
+        self.metrics.flush()
 
     def _keep_up(self) -> None:
         tidy_seconds = min(_TIDY_SECONDS, math.ceil(self.settings.job_retention_seconds))
         for second in itertools.count():
             try:
+                self.metrics.flush()
                 self.drift.flush()
                 if second % tidy_seconds == 0:
                     with suppress(OSError):

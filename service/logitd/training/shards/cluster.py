@@ -1,10 +1,8 @@
 """A table in pieces, on a Dask cluster. Rows stay on the workers, and summaries come back."""
 
-import ctypes
 import operator
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
 
@@ -15,7 +13,6 @@ _FAN_IN = 16
 _TASKS_PER_THREAD = 4
 _PARTS_PER_TASK = 16
 _PATIENCE_SECONDS = 10
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as in malloc.h
 
 
 @contextmanager
@@ -39,33 +36,13 @@ def connect(address: str) -> Iterator[Any]:
     with client:
         try:
             client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
-            with _keeping_memory(client):
-                yield client
+            yield client
         except TimeoutError:
             raise unreachable("cluster has no worker") from None
         except (CancelledError, distributed.comm.CommClosedError):
             raise unreachable("scheduler was lost during the fit") from None
         except distributed.KilledWorker:
             raise unreachable("workers died on this table, perhaps for lack of memory") from None
-
-
-@contextmanager
-def _keeping_memory(client: Any) -> Iterator[None]:
-    """Dask has glibc return each freed array to the system, which doubles the time of a sweep."""
-    client.run(_tune_malloc, keep=True, on_error="ignore")
-    try:
-        yield
-    finally:
-        if client.status == "running":
-            with suppress(OSError):
-                client.run(_tune_malloc, keep=False, on_error="ignore")
-
-
-def _tune_malloc(keep: bool) -> None:
-    if usual := os.environ.get("MALLOC_TRIM_THRESHOLD_"):
-        mallopt = ctypes.CDLL("libc.so.6").mallopt
-        mallopt(_TRIM_THRESHOLD, 2**27 if keep else int(usual))
-        mallopt(_MMAP_THRESHOLD, 2**25 if keep else 2**17)
 
 
 class ClusterShards(Shards[T]):
@@ -84,9 +61,10 @@ class ClusterShards(Shards[T]):
         ]
         return ClusterShards(client, client.map(operator.call, bundles, pure=False))
 
-    def map(self, function: Callable[[T], U]) -> Shards[U]:
+    def map(self, function: Callable[[T], U], release: bool = False) -> Shards[U]:
         bundles = self._client.map(partial(_map, function), self._bundles, pure=False)
-        self._bundles = []
+        if release:
+            self._bundles = []
         return ClusterShards(self._client, bundles)
 
     def sum(self, function: Callable[[T], S]) -> S:
