@@ -1,4 +1,8 @@
-"""The options that callers pass, in a query string or beside the rows of a JSON body."""
+"""The options that callers pass, in a query string or beside the rows of a JSON body.
+
+Each is declared here alone. Its type and docstring also make its flag on the command line and its
+entry in the OpenAPI document, and the Python client passes it on by name.
+"""
 
 import csv
 import json
@@ -11,6 +15,8 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    StrictInt,
+    StrictStr,
     ValidationError,
     model_validator,
 )
@@ -58,6 +64,7 @@ class Options(BaseModel):
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
         defer_build=True,
+        use_attribute_docstrings=True,
     )
 
 
@@ -180,7 +187,7 @@ class TrainOptions(ReadOptions):
     source: Names = []
     """Files or globs under the server's data root, to train on in place of a body."""
     force: bool = False
-    """Serve the new version even if it would be held back."""
+    """While `live` is unset, serve the new version even if it would be held back."""
 
     @model_validator(mode="after")
     def _penalty_takes_its_settings(self) -> Self:
@@ -201,6 +208,56 @@ class TrainOptions(ReadOptions):
         if sum(bool(column) for column in (self.weights, self.counts, self.trials)) > 1:
             raise ValueError("give only one of weights, counts and trials")
         return self
+
+
+class ImportOptions(Options):
+    force: bool = False
+    """While `live` is unset, serve the new version even if it would be held back."""
+
+
+class ExportOptions(Options):
+    format: Literal["json", "onnx", "sql"] = "json"
+    """`json` can be imported again. `onnx` and `sql` score without this service."""
+    table: str | None = None
+    """The table that the SQL reads, as `name` or `schema.name`. The default is the model's name."""
+    keep: Names = []
+    """Columns of that table, such as its key, that the SQL puts before the scores."""
+
+    @model_validator(mode="after")
+    def _only_sql_reads_a_table(self) -> Self:
+        if self.format != "sql" and (self.table is not None or self.keep):
+            raise ValueError("table and keep need format=sql")
+        return self
+
+
+class AliasOptions(Options):
+    """What any change of an alias takes."""
+
+    reason: str | None = Field(default=None, max_length=1000)
+    """Why, for the history."""
+    expected: int | None = None
+    """Go ahead only if the alias points at this version now, or with null only if it is unset."""
+    expected_position: int | None = None
+    """Go ahead only if the model's history still has this many entries."""
+
+
+class UnsetOptions(AliasOptions):
+    force: bool = False
+    """Go ahead even if the change would be refused as breaking."""
+
+
+class RollbackOptions(AliasOptions):
+    version: int | None = None
+    """Go ahead only if this is the version that the alias goes back to."""
+    dry_run: bool = False
+    """Change nothing, and say what would happen."""
+
+
+class PromoteOptions(UnsetOptions):
+    version: StrictInt | StrictStr | None = None
+    """Where the alias is to point: a number, another alias or `latest`. Required."""
+    dry_run: bool = False
+    """Change nothing, and say what would happen."""
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)

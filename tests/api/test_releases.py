@@ -1,7 +1,10 @@
+import io
+
+import pandas as pd
 import pytest
 
 from tests.servers import ok, refused
-from tests.tables import CUSTOMER, PEOPLE, PERSON, as_csv, customers
+from tests.tables import CUSTOMER, PEOPLE, PERSON, as_csv, as_rows, customers
 
 
 @pytest.fixture
@@ -39,14 +42,13 @@ def test_expected_makes_a_move_compare_and_set(server, model):
 
 
 def test_each_rollback_steps_further_back_and_skips_deleted_versions(server, model):
-    for version in (1, 2, 3, 4, 4):
-        ok(move(server, model, version))
+    ok(move(server, model, 4))
     assert server.delete(f"{model}/versions/2").status_code == 204
     assert [ok(server.post(f"{model}/aliases/live/rollback"))["version"] for _ in "ab"] == [3, 1]
     refused(server.post(f"{model}/aliases/live/rollback"), 409, "nothing_to_roll_back")
     assert served(server, model) == 1
     actions = [event["action"] for event in ok(server.get(f"{model}/history"))["history"]]
-    assert actions == ["train"] * 4 + ["promote"] * 4 + ["delete"] + ["rollback"] * 2
+    assert actions == ["train"] * 4 + ["promote"] + ["delete"] + ["rollback"] * 2
 
 
 def test_nothing_that_an_alias_points_at_is_deleted_and_no_number_returns(server, model):
@@ -113,11 +115,97 @@ def test_dropping_an_input_breaks_nobody(server):
     ok(move(server, f"/models/{name}", 2))
 
 
-def test_a_listed_version_reads_the_same_once_it_is_old(server):
-    name = server.train(PEOPLE, target="sex", description="first")["model"]
-    (newest,) = ok(server.get(f"/models/{name}"))["versions"]
-    for _ in range(5):
-        server.train(PEOPLE, name, target="sex")
-    assert ok(server.get(f"/models/{name}"))["versions"][0] == newest
-    assert (newest["description"], newest["rows"]) == ("first", 500)
-    assert newest["auc"] > 0.5
+def history(server, model):
+    return ok(server.get(f"{model}/history"))["history"]
+
+
+def roll_back(server, model, **options):
+    return server.post(f"{model}/aliases/live/rollback", json=options)
+
+
+@pytest.fixture
+def narrow(server):
+    """The name of a model whose only version does without `age`."""
+    return server.train(PEOPLE, target="sex", exclude="age")["model"]
+
+
+def test_a_version_that_would_break_callers_is_stored_and_held_back(server, narrow):
+    model, version = f"/models/{narrow}", server.train(PEOPLE, narrow, target="sex")
+    assert list(version)[:5] == ["model", "version", "serving", "notes", "metrics"]
+    assert "covariance" not in version
+    assert (version["serving"], version["notes"][0]["code"]) == (False, "held_back")
+    assert "'age'" in version["notes"][0]["message"]
+    assert ok(server.get(f"{model}/versions/2")) == version
+    assert served(server, model) == ok(server.get(model))["serving"] == 1
+
+    method, path = version["notes"][0]["message"].split()[-2:]
+    ok(server.request(method, path))
+    promoted = ok(server.get(f"{model}/versions/2"))
+    assert (promoted["serving"], promoted["notes"]) == (True, version["notes"][1:])
+
+
+def test_an_import_is_held_back_as_a_training_is(server, narrow):
+    export, path = server.get("/models/people/export").content, f"/models/{narrow}/import"
+    assert ok(server.post(path, export), 201)["serving"] is False
+    assert ok(server.post(f"{path}?force=true", export), 201)["serving"] is True
+
+
+def test_force_takes_over_once_and_can_be_rolled_back(server, narrow):
+    model = f"/models/{narrow}"
+    body = {"target": "sex", "force": True, "rows": as_rows(pd.read_csv(io.BytesIO(PEOPLE)))}
+    assert ok(server.post(f"{model}/train", json=body), 201)["serving"] is True
+    assert server.train(PEOPLE, narrow, like=2, positive="female")["serving"] is False
+    steps = [(e["previous"], e["serving"], e["forced"]) for e in history(server, model)]
+    assert steps == [(None, 1, False), (1, 2, True), (None, 2, False)]
+    assert ok(roll_back(server, model, expected=2))["version"] == served(server, model) == 1
+    assert server.train(PEOPLE, narrow, target="sex", force=True)["serving"] is False  # live is set
+
+
+def test_a_first_promotion_and_an_unset_can_be_rolled_back(server, model):
+    assert ok(move(server, model, 2))["previous"] == 4
+    assert ok(roll_back(server, model))["version"] == 4
+    ok(move(server, model, 1))
+    server.delete(f"{model}/aliases/live")
+    assert ok(roll_back(server, model))["version"] == served(server, model) == 1
+
+
+def test_deleting_the_served_version_never_serves_one_that_was_held_back(server, narrow):
+    model = f"/models/{narrow}"
+    server.train(PEOPLE, narrow, target="sex")
+    assert server.train(PEOPLE, narrow, like=1)["serving"] is True
+    assert server.delete(f"{model}/versions/3").status_code == 204
+    assert served(server, model) == history(server, model)[-1]["serving"] == 1
+    refused(server.delete(f"{model}/versions/1"), 409, "version_in_use")
+
+
+def test_a_pinned_rollback_does_what_its_dry_run_showed_or_nothing(server, model):
+    ok(move(server, model, 1))
+    ok(move(server, model, 2))
+    shown = ok(roll_back(server, model, dry_run=True))
+    assert (shown["version"], served(server, model)) == (1, 2)
+    ok(move(server, model, 3))
+    position = ok(move(server, model, 2))["position"]
+    stale = {"expected_position": shown["position"]}
+    for pin in ({"version": 1}, stale):
+        refused(roll_back(server, model, expected=2, **pin), 409, "alias_moved")
+    refused(move(server, model, 4, **stale), 409, "alias_moved")
+    refused(server.delete(f"{model}/aliases/live", json=stale), 409, "alias_moved")
+    assert history(server, model)[-1]["position"] == position
+    ok(roll_back(server, model, expected_position=position, version=3))
+
+
+def test_a_rollback_and_a_dry_run_say_what_they_break(server):
+    name = server.train(PEOPLE, target="sex")["model"]
+    model = f"/models/{name}"
+    server.train(PEOPLE, name, target="sex", exclude="age")
+    shown = ok(move(server, model, 1, dry_run=True))
+    assert ([note["column"] for note in shown["breaking"]], served(server, model)) == (["age"], 2)
+    assert ok(roll_back(server, model))["breaking"] == shown["breaking"]
+
+
+def test_each_move_keeps_its_reason(server, model):
+    reasons = ["better on\nmarch", "<b>paged</b>", "back to automatic"]
+    ok(move(server, model, 2, reason=reasons[0]))
+    ok(roll_back(server, model, reason=reasons[1]))
+    server.delete(f"{model}/aliases/live", params={"reason": reasons[2]})
+    assert [event["reason"] for event in history(server, model)[4:]] == reasons

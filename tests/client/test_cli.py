@@ -1,11 +1,12 @@
 import json
 import socket
 
+import click
 import pytest
 
+from logitd import options
 from logitd.cli import figures, main
 from logitd.cli.flags import in_flags
-from logitd.options import EvaluateOptions, PredictOptions, TrainOptions
 from tests.servers import new_name
 from tests.tables import PEOPLE, PERSON, ROOT, as_csv, customers
 
@@ -15,16 +16,24 @@ ONE_ROW = [f"{name}={value}" for name, value in PERSON.items()]
 
 @pytest.mark.parametrize(
     ("command", "kind"),
-    [("train", TrainOptions), ("predict", PredictOptions), ("evaluate", EvaluateOptions)],
+    [
+        ("train", options.TrainOptions),
+        ("import", options.ImportOptions),
+        ("predict", options.PredictOptions),
+        ("evaluate", options.EvaluateOptions),
+        ("export", options.ExportOptions),
+        ("rollback", options.RollbackOptions),
+    ],
 )
-def test_the_flags_are_the_servers_options(command, kind):
-    flags = {flag.name: flag for flag in main.commands[command].params}
-    own = {"file", "name", "model", "inputs", "output", "as_json", "url", "token"}
-    assert flags.keys() - own == set(kind.model_fields)
+def test_each_of_the_servers_options_is_a_flag_of_its_type(command, kind):
+    command = main.commands[command]
+    flags = {flag.name: flag for flag in command.get_params(click.Context(command))}
     for name, schema in kind.model_json_schema()["properties"].items():
         first = schema.get("anyOf", [schema])[0]
         assert set(getattr(flags[name].type, "choices", ())) == set(first.get("enum", ()))
         assert flags[name].multiple == (first["type"] in ("array", "object"))
+        assert flags[name].is_flag == (first["type"] == "boolean")
+        assert flags[name].help
 
 
 def test_only_the_flags_that_were_given_are_sent(logitd):
@@ -60,7 +69,7 @@ def test_a_retrain_is_compared_promoted_and_rolled_back(logitd):
     logitd("promote", f"{name}@2", "--force")
     assert logitd("rollback", name).stdout == f"{name}@live is version 1 (was 2).\n"
     assert logitd("list", name).stdout.splitlines()[1].split()[:2] == ["*", "1"]
-    assert logitd("history", name).stdout.split()[-4:] == ["rollback", "live", "1", "2"]
+    assert logitd("history", name).stdout.split()[-5:] == ["rollback", "live", "1", "2", "1"]
     assert [name, "1", "2", "live=1"] in map(str.split, logitd("list").stdout.splitlines())
     assert "stored version 2" in logitd("jobs").stdout
 
@@ -126,9 +135,10 @@ def test_an_export_comes_back_in(logitd, tmp_path):
 
 
 def test_an_exports_format_follows_its_extension(logitd, client, tmp_path):
-    logitd("export", "people", "--table", "staff", "-o", path := tmp_path / "people.sql")
-    assert path.read_bytes() == client.export("people", format="sql", table="staff")
-    assert "staff" in path.read_text()
+    path = tmp_path / "people.sql"
+    logitd("export", "people", "--table", "staff", "--keep", "badge", "-o", path)
+    assert path.read_bytes() == client.export("people", format="sql", table="staff", keep=["badge"])
+    assert all(name in path.read_text() for name in ("staff", "badge"))
     onnx = logitd("export", "people", "--format", "onnx").stdout_bytes
     assert onnx == client.export("people", format="onnx")
 

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -7,15 +9,21 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from logitd import options
-from logitd.client import Client, LogitdError, shapes
+from logitd.client import Client, LogitdError
 from tests.servers import Server, new_name
 from tests.tables import CUSTOMER, PEOPLE, PERSON, customers, estimates
 
 
-@pytest.mark.parametrize("kind", ["TrainOptions", "PredictOptions", "EvaluateOptions"])
-def test_every_option_of_the_server_is_typed(kind):
-    assert set(getattr(shapes, kind).__annotations__) == set(getattr(options, kind).model_fields)
+def test_the_client_needs_only_requests():
+    code = "import sys; from logitd import Client; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "requests" in loaded
+    assert not loaded & {"pydantic", "numpy", "click", "logitd.options"}
+
+
+def test_a_misspelled_option_is_refused_by_name(client):
+    with pytest.raises(LogitdError, match="Did you mean 'penalty'"):
+        client.train(new_name(), PEOPLE, target="sex", penalti="l2")
 
 
 def test_options_arrive_whatever_their_names_hold(client):

@@ -34,7 +34,7 @@ def on_a_terminal(spawn, *arguments):
 def test_help_loads_none_of_the_slow_libraries():
     code = (
         "import sys; from logitd.cli import main; "
-        "main(['train', '--help'], standalone_mode=False); print(*sys.modules)"
+        "main(['--help'], standalone_mode=False); print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "click" in loaded

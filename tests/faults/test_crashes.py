@@ -11,7 +11,8 @@ import psutil
 import pytest
 import requests
 
-from logitd.registry import releases
+from logitd.options import PromoteOptions
+from logitd.registry import aliases, releases
 from logitd.registry.store import Store
 from tests.faults.sizes import size
 from tests.in_process import train
@@ -97,7 +98,7 @@ def test_a_change_that_stops_at_any_write_is_whole_or_absent(tmp_path, monkeypat
                 patch.setattr(os, name, failing(getattr(os, name)))
             {
                 "publish": lambda s: releases.publish(s, "m", draft, "train"),
-                "promote": lambda s: releases.promote(s, "m", "live", 1),
+                "promote": lambda s: aliases.promote(s, "m", "live", PromoteOptions(version=1)),
                 "delete": lambda s: releases.delete(s, "m", "1"),
             }[change](store)
             break

@@ -7,7 +7,8 @@ import pytest
 import schemathesis
 
 from logitd.settings import Settings
-from logitd.web.app import create_app, route_label
+from logitd.web.app import create_app
+from logitd.web.policy import route_label
 from tests.servers import Server, ok
 from tests.tables import PEOPLE, as_csv, customers
 

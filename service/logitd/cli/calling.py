@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 from logitd.cli import terminal
-from logitd.cli.flags import in_flags
+from logitd.cli.flags import OptionsCommand, in_flags
 
 if TYPE_CHECKING:
     from logitd.client import Client
@@ -43,8 +43,14 @@ class Run:
             show(document)
 
 
-def command(name: str | None = None) -> Callable[[Callable[..., None]], click.Command]:
-    """Make a command of a function whose first argument is a `Run`."""
+def command(
+    name: str | None = None, *, options: str | None = None, without: tuple[str, ...] = ()
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command of a function whose first argument is a `Run`.
+
+    `options` names a class in options.py. Its fields become flags, but for those `without` names,
+    and the flags that are given arrive as keyword arguments.
+    """
 
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
@@ -54,7 +60,7 @@ def command(name: str | None = None) -> Callable[[Callable[..., None]], click.Co
             with _exit_codes(as_json), Client(url, token) as client:
                 function(Run(client, as_json), **arguments)
 
-        made = click.command(name)(call)
+        made = click.command(name, OptionsCommand, options=options, without=without)(call)
         made.params += [
             click.Option(["--json", "as_json"], is_flag=True, help="Print the answer as JSON."),
             click.Option(["--url"], help="The server.  [default: LOGITD_URL, or 127.0.0.1:8000]"),

@@ -1,97 +1,103 @@
-"""The service's options as flags. Defaults stay with the server, so that `--like` can fill them."""
+"""The service's options as flags, made from their declarations in options.py.
+
+Only the flags that are given are sent. Defaults stay with the server, so `--like` can fill them.
+"""
 
 import re
-import sys
-from collections.abc import Callable
-from typing import IO, Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from functools import cached_property
+from importlib import import_module
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import click
-
-F = TypeVar("F", bound=Callable[..., Any])
-FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
-
-
-def _text(metavar: str, help: str) -> dict[str, Any]:
-    return {"metavar": metavar, "help": help}
-
-
-def _list(metavar: str, help: str) -> dict[str, Any]:
-    """A list is comma-separated or repeated, as in a query."""
-    return _text(f"{metavar},...", help) | {
-        "multiple": True,
-        "callback": lambda _, __, given: ",".join(given) if given else None,
-    }
-
-
-def _choice(choices: str, help: str) -> dict[str, Any]:
-    return {"type": click.Choice(choices.split()), "help": help}
-
-
-def _number(kind: type, help: str) -> dict[str, Any]:
-    return {"type": kind, "help": help}
-
-
-_FLAGS = {
-    "target": _text("COLUMN", "The column to predict. Required, unless --like gives it."),
-    "positive": _text("VALUE", "The target's value that the probability is of."),
-    "negative": _text("VALUE", "The target's other value, or '*' for all others."),
-    "features": _list("COLUMN", "The columns to use.  [default: every usable one]"),
-    "exclude": _list("COLUMN", "Columns to leave out."),
-    "categorical": _list("COLUMN", "Columns that are categories, even if they hold numbers."),
-    "reference": _list("COLUMN:LEVEL", "The level that a column's others are compared with."),
-    "missing": _choice("learn drop", "Learn from a missing value (the default), or drop its row."),
-    "min_level_rows": _number(int, "In a column of over 50 levels, pool those with fewer rows."),
-    "penalty": _choice(
-        "auto none l2 l1 elasticnet firth",
-        "The default, auto, is the plain fit where the data supports it, and ridge elsewhere.",
-    ),
-    "strength": _number(float, "The penalty's weight.  [default: chosen out of sample]"),
-    "l1_ratio": _number(float, "The lasso's share of an elastic net."),
-    "solver": _choice("newton gradient_descent", "Both reach the same minimum."),
-    "description": _text("TEXT", "Stored with the version."),
-    "baselines": {"is_flag": True, "help": "Also score four simpler methods."},
-    "na_values": _list("TEXT", "The spellings of a missing value."),
-    "like": _text("REF", "A version whose options and column types to reuse."),
-    "source": _list("GLOB", "Files under the server's data root, in place of FILE."),
-    "weights": _text("COLUMN", "Weight k counts as k copies of the row."),
-    "keep": _list("COLUMN", "Columns to copy into the answer."),
-    "explain": {"is_flag": True, "help": "Add the reasons for each probability."},
-    "threshold": _number(float, "The probability from which the label is 1."),
-    "on_unknown": _choice("reject average", "For a null or a level that training never saw."),
-    "columns": _list("NAME", "Column names, for a file that has no header."),
-    "decimal": _choice(
-        "point comma . ,", "The decimal mark, where 1,234 could be read either way."
-    ),
-    "sheet": _text("NAME", "The sheet of a workbook.  [default: the first that fits]"),
-}
-_SHARED = ("threshold", "on_unknown", "columns", "decimal", "sheet")
-PREDICT = ("keep", "explain", *_SHARED)
-EVALUATE = ("weights", *_SHARED)
-TRAIN = tuple(name for name in _FLAGS if name not in ("keep", "explain"))
 
 _COMMANDS = {
     "GET /models lists": "`logitd list` lists",
     "GET /jobs lists": "`logitd jobs` lists",
     r"POST /models/\S+/train": "`logitd train`",
+    r"PUT /models/(\S+)/aliases/live\?version=(\d+)&force=true": r"logitd promote \1 \2 --force",
 }
-_QUOTED_OR_OPTION = re.compile(
-    rf"""(?<!\w)('[^']*'|"[^"]*")|\??\b({"|".join([*_FLAGS, "force"])})=(true\b|[\w*])?"""
-)
+_QUOTED_OR_OPTION = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")|\??\b([a-z0-9_]+)=(true\b|[\w*])?""")
 
 
-def _flag(option: str) -> str:
+class OptionsCommand(click.Command):
+    """A command that has a flag for each field of a class in options.py.
+
+    The class is given by name. Importing it loads pydantic, which `logitd --help` and a command
+    line with no flag do without.
+    """
+
+    def __init__(
+        self, *arguments: Any, options: str | None, without: tuple[str, ...], **settings: Any
+    ) -> None:
+        super().__init__(*arguments, **settings)
+        self._options, self._without = options, without
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        completing = ctx.resilient_parsing
+        ctx.meta["no_flags"] = not completing and not any(arg.startswith("-") for arg in args)
+        return super().parse_args(ctx, args)
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return ([] if ctx.meta.get("no_flags") else self._flags) + super().get_params(ctx)
+
+    @cached_property
+    def _flags(self) -> list[click.Parameter]:
+        """A parameter that the command declares itself takes the place of an option's flag."""
+        if self._options is None:
+            return []
+        kind = _declared()[self._options]
+        taken = {*self._without, *(parameter.name for parameter in self.params)}
+        own_first = sorted(kind.model_fields, key=lambda name: name not in kind.__annotations__)
+        return [_as_flag(name, kind.model_fields[name]) for name in own_first if name not in taken]
+
+
+def _declared() -> dict[str, Any]:
+    """The classes of options, by name."""
+    members = vars(import_module("logitd.options"))
+    return {name: x for name, x in members.items() if hasattr(x, "model_fields")}
+
+
+def _as_flag(name: str, field: Any) -> click.Option:
+    kind, *others = _alternatives(field.annotation)
+    settings: dict[str, Any] = {}
+    if get_origin(kind) is Literal:
+        settings = {"type": click.Choice(get_args(kind))}
+    elif get_origin(kind) in (list, dict):
+        settings = {"multiple": True, "metavar": "TEXT,..."}
+    elif not others:
+        settings = {"is_flag": True} if kind is bool else {"type": kind}
+    default = f"  [default: {field.default}]" if field.default else ""
+    return click.Option(
+        [_spelled(name)],
+        help=in_flags(field.description or "") + ("" if "multiple" in settings else default),
+        default=None,
+        expose_value=False,
+        callback=_pass_if_given,
+        **settings,
+    )
+
+
+def _alternatives(annotation: Any) -> Iterator[Any]:
+    """The types that an annotation allows, but for None."""
+    if get_origin(annotation) is Annotated:
+        yield from _alternatives(get_args(annotation)[0])
+    elif get_origin(annotation) in (Union, UnionType):
+        for member in get_args(annotation):
+            yield from _alternatives(member)
+    elif annotation is not NoneType:
+        yield annotation
+
+
+def _pass_if_given(ctx: click.Context, flag: click.Parameter, value: object) -> None:
+    """A list is comma-separated or repeated, as in a query."""
+    if flag.name and value not in (None, ()):
+        ctx.params[flag.name] = ",".join(value) if isinstance(value, tuple) else value
+
+
+def _spelled(option: str) -> str:
     return f"--{option.replace('_', '-')}"
-
-
-def flags(options: tuple[str, ...]) -> Callable[[F], F]:
-    """One that is not given arrives as None."""
-
-    def decorate(function: F) -> F:
-        for option in reversed(options):
-            function = click.option(_flag(option), default=None, **_FLAGS[option])(function)
-        return function
-
-    return decorate
 
 
 def in_flags(message: str) -> str:
@@ -99,32 +105,10 @@ def in_flags(message: str) -> str:
 
     def rewrite(match: re.Match[str]) -> str:
         quoted, option, start = match.groups()
-        return quoted or _flag(option) + ("" if start in (None, "true") else f" {start}")
+        if quoted or not any(option in kind.model_fields for kind in _declared().values()):
+            return match[0]
+        return _spelled(option) + ("" if start in (None, "true") else f" {start}")
 
     for route, command in _COMMANDS.items():
         message = re.sub(route, command, message)
     return _QUOTED_OR_OPTION.sub(rewrite, message)
-
-
-class Model(NamedTuple):
-    name: str
-    ref: str | None
-
-    @staticmethod
-    def parse(text: str) -> "Model":
-        name, at, ref = text.partition("@")
-        return Model(name, ref if at else None)
-
-
-model_argument = click.argument("model", callback=lambda _, __, text: Model.parse(text))
-output_option = click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, readable=False, allow_dash=True),
-    default="-",
-    help="The file to write. A run that fails leaves it as it was.  [default: standard output]",
-)
-
-
-def table_at(path: str) -> str | IO[bytes]:
-    return sys.stdin.buffer if path == "-" else path

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from logitd.cli import figures, flags
+from logitd.cli import arguments, figures
+from logitd.cli.arguments import Model
 from logitd.cli.calling import Run, command
-from logitd.cli.flags import Model
 from logitd.cli.reports import Document, show_version
 from logitd.cli.terminal import open_answer, say, table
 
@@ -63,33 +63,32 @@ def _show_versions(model: Document) -> None:
 
 
 @command()
-@flags.model_argument
+@arguments.model_argument
 def show(run: Run, model: Model) -> None:
     """Print a version's coefficients, metrics and notes."""
     run.answer(run.client.show(*model), show_version)
 
 
-@command()
-@flags.model_argument
-@flags.output_option
+@command(options="ExportOptions")
+@arguments.model_argument
+@arguments.output_option
 @click.option(
     "--format",
     type=click.Choice(_FORMATS),
     help="[default: the output's extension, or json]",
 )
-@click.option("--table", help="The table that the SQL reads.  [default: the model's name]")
-def export(run: Run, model: Model, output: str, format: Any, table: str | None) -> None:
+def export(run: Run, model: Model, output: str, format: str | None, **options: Any) -> None:
     """Write a version as JSON, ONNX or SQL."""
     extension = Path(output).suffix[1:].lower()
     format = format or (extension if extension in _FORMATS else "json")
     if format == "onnx" and output == "-" and sys.stdout.isatty():
         raise click.UsageError("ONNX is binary. Name a file with --output.")
     with open_answer(output) as file:
-        file.write(run.client.export(*model, format=format, table=table))
+        file.write(run.client.export(*model, format=format, **options))
 
 
 @command()
-@flags.model_argument
+@arguments.model_argument
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def delete(run: Run, model: Model, yes: bool) -> None:
     """Delete one version (NAME@REF) or all of them (NAME)."""

@@ -110,9 +110,13 @@ def _show_changes(changes: Document, number: int) -> None:
     for what, names in changes["inputs"].items():
         if names:
             say(f"Inputs {what}: {', '.join(names)}.")
-    if changes["breaking"]:
-        say(f"It would break callers of version {changes['against']}:", "red")
-        bullets(note["message"] for note in changes["breaking"])
+    show_breaking(changes["breaking"], changes["against"])
+
+
+def show_breaking(notes: list[Document], against: int) -> None:
+    if notes:
+        say(f"Breaking changes for callers of version {against}:", "red")
+        bullets(note["message"] for note in notes)
 
 
 def _compared(title: str, change: Document, places: int = 4) -> list[str]:

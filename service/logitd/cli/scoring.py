@@ -7,9 +7,9 @@ from typing import IO, Any
 
 import click
 
-from logitd.cli import figures, flags
+from logitd.cli import arguments, figures
+from logitd.cli.arguments import Model
 from logitd.cli.calling import Exit, Run, command, fail
-from logitd.cli.flags import Model
 from logitd.cli.reports import Document, show_evaluation
 from logitd.cli.terminal import open_answer, progress_bar, say, table, tell
 
@@ -19,11 +19,10 @@ _WARNINGS = {
 }
 
 
-@command()
-@flags.model_argument
+@command(options="PredictOptions")
+@arguments.model_argument
 @click.argument("inputs", nargs=-1, metavar="[FILE | COLUMN=VALUE...]")
-@flags.output_option
-@flags.flags(flags.PREDICT)
+@arguments.output_option
 def predict(run: Run, model: Model, inputs: tuple[str, ...], output: str, **options: Any) -> None:
     """Score a file, standard input or one row.
 
@@ -34,7 +33,7 @@ def predict(run: Run, model: Model, inputs: tuple[str, ...], output: str, **opti
         raise click.UsageError("Give a FILE, or one row as in age=34 weight=81.")
     first, *others = inputs or ("-",)
     if not others and ("=" not in first or os.path.exists(first)):
-        _predict_table(run, model, flags.table_at(first), output, options)
+        _predict_table(run, model, arguments.table_at(first), output, options)
     elif output != "-":
         raise click.UsageError("--output is for a FILE. One row's answer is printed.")
     else:
@@ -64,12 +63,12 @@ def _show_row(answer: Document) -> None:
     if explanation := answer.get("explanation"):
         say(explanation["sentence"])
         say("")
-        shares = [
-            [share["feature"], figures.value(share["value"]), f"{share['log_odds']:+.3f}"]
-            for share in explanation["contributions"]
+        contributions = [
+            [row["feature"], figures.value(row["value"]), f"{row['log_odds']:+.3f}"]
+            for row in explanation["contributions"]
         ]
         baseline = ["(average row)", "", f"{explanation['baseline']:+.3f}"]
-        table(["Input", "Value", ">Log-odds"], [baseline, *shares])
+        table(["Input", "Value", ">Log-odds"], [baseline, *contributions])
 
 
 def _predict_table(
@@ -95,28 +94,27 @@ def _predict_table(
         )
 
 
-@command()
-@flags.model_argument
-@click.argument("file", type=flags.FILE)
-@flags.flags(flags.EVALUATE)
+@command(options="EvaluateOptions")
+@arguments.model_argument
+@click.argument("file", type=arguments.FILE)
 def evaluate(run: Run, model: Model, file: str, **options: Any) -> None:
     """Measure a version on a labelled table."""
     with progress_bar("evaluating") as progress:
         evaluation = run.client.evaluate(
-            model.name, flags.table_at(file), ref=model.ref, progress=progress, **options
+            model.name, arguments.table_at(file), ref=model.ref, progress=progress, **options
         )
     run.answer(evaluation, show_evaluation)
 
 
 @command()
-@flags.model_argument
+@arguments.model_argument
 def schema(run: Run, model: Model) -> None:
     """Print the JSON Schema of one row."""
     click.echo(json.dumps(run.client.schema(*model), indent=2))
 
 
 @command()
-@flags.model_argument
+@arguments.model_argument
 @click.option("--hours", type=int, help="How far to look back.  [default: 24]")
 def drift(run: Run, model: Model, hours: int | None) -> None:
     """Compare recent inputs and scores with training."""

@@ -1,4 +1,4 @@
-"""Writing for a person. Every text passes through `_inert`, and none is read as markup."""
+"""Writing for a person. Every text passes through `_escaped`, and none is read as markup."""
 
 import io
 import re
@@ -16,7 +16,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udf
 _UNLIMITED = 10_000
 
 
-def _inert(text: str) -> str:
+def _escaped(text: str) -> str:
     """With each character that would steer a terminal spelled out, as in `\\x1b`."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
@@ -34,12 +34,12 @@ def _console(stream: IO[str]) -> "Console":
 
 
 def say(text: str, style: str | None = None) -> None:
-    _console(sys.stdout).print(_inert(text), style=style)
+    _console(sys.stdout).print(_escaped(text), style=style)
 
 
 def tell(text: str) -> None:
     """On standard error, beside the answer."""
-    _console(sys.stderr).print(_inert(text))
+    _console(sys.stderr).print(_escaped(text))
 
 
 def heading(text: str) -> None:
@@ -54,7 +54,7 @@ def bullets(texts: Iterable[str], style: str | None = None) -> None:
     grid.add_column()
     grid.add_column(overflow="fold", style=style)
     for text in texts:
-        grid.add_row("-", _inert(text))
+        grid.add_row("-", _escaped(text))
     _console(sys.stdout).print(grid)
 
 
@@ -65,13 +65,13 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """
     from rich.table import Table
 
-    cells = [["" if cell is None else _inert(str(cell)) for cell in row] for row in rows]
+    cells = [["" if cell is None else _escaped(str(cell)) for cell in row] for row in rows]
     used = [at for at in range(len(titles)) if any(row[at] for row in cells)]
     grid = Table(box=None, pad_edge=False, header_style="dim")
     for title in (titles[at] for at in used):
         figures = title.startswith(">")
         grid.add_column(
-            _inert(title.removeprefix(">")),
+            _escaped(title.removeprefix(">")),
             justify="right" if figures else "left",
             no_wrap=figures,
             overflow="fold",
@@ -93,7 +93,7 @@ def open_answer(path: str) -> Iterator[IO[bytes]]:
         return
     yield (held := io.BytesIO())
     for line in held.getvalue().splitlines():
-        click.echo(_inert(line.decode(errors="replace")))
+        click.echo(_escaped(line.decode(errors="replace")))
 
 
 @contextmanager
@@ -103,7 +103,7 @@ def progress_bar(waiting: str, until: str | None = None) -> Iterator[Callable[[s
     The bar is taken down at the stage `until`, to make way for other output.
     """
     if not sys.stderr.isatty():
-        yield lambda stage, share: None
+        yield lambda stage, done: None
         return
     from rich import progress
 
@@ -119,12 +119,12 @@ def progress_bar(waiting: str, until: str | None = None) -> Iterator[Callable[[s
     ) as bar:
         task = bar.add_task("uploading", total=1)
 
-        def show(stage: str, share: float) -> None:
+        def show(stage: str, done: float) -> None:
             if stage == until:
                 bar.live.stop()
-            if (stage, share) == ("uploading", 1):
-                stage, share = waiting, 0
-            bar.tasks[0].total = 1 if share else None  # with no total it pulses
-            bar.update(task, description=_inert(stage), completed=share)
+            if (stage, done) == ("uploading", 1):
+                stage, done = waiting, 0
+            bar.tasks[0].total = 1 if done else None  # with no total it pulses
+            bar.update(task, description=_escaped(stage), completed=done)
 
         yield show

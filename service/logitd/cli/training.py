@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from logitd.cli import figures, flags
+from logitd.cli import arguments, figures
 from logitd.cli.calling import Run, command
 from logitd.cli.reports import Document, show_version
 from logitd.cli.terminal import progress_bar, say, table
@@ -12,31 +12,30 @@ from logitd.cli.terminal import progress_bar, say, table
 _name = click.option("--name", "-n", required=True, help="The model that gets a new version.")
 
 
-@command()
-@click.argument("file", type=flags.FILE, required=False)
+@command(options="TrainOptions")
+@click.argument("file", type=arguments.FILE, required=False)
 @_name
-@flags.flags(flags.TRAIN)
 def train(run: Run, file: str | None, name: str, **options: Any) -> None:
     """Fit a model's next version on a table.
 
     FILE is CSV, TSV, JSON, JSON Lines, Parquet or xlsx. Ctrl-C cancels the fit.
     """
-    if (file is None) == (options["source"] is None):
+    if (file is None) == ("source" not in options):
         raise click.UsageError("Give either FILE (- for standard input) or --source.")
-    if options["target"] is None and options["like"] is None:
+    if not options.keys() & {"target", "like"}:
         raise click.UsageError("Name the column to predict with --target.")
     with progress_bar("queued") as progress:
-        source = b"" if file is None else flags.table_at(file)
+        source = b"" if file is None else arguments.table_at(file)
         version = run.client.train(name, source, progress=progress, **options)
     _announce(run, version)
 
 
-@command("import")
-@click.argument("file", type=flags.FILE)
+@command("import", options="ImportOptions")
+@click.argument("file", type=arguments.FILE)
 @_name
-def import_model(run: Run, file: str, name: str) -> None:
+def import_model(run: Run, file: str, name: str, **options: Any) -> None:
     """Store an export, or a model fitted elsewhere."""
-    _announce(run, run.client.import_model(name, flags.table_at(file)))
+    _announce(run, run.client.import_model(name, arguments.table_at(file), **options))
 
 
 def _announce(run: Run, version: Document) -> None:
@@ -45,10 +44,11 @@ def _announce(run: Run, version: Document) -> None:
         return
     name, number = version["model"], version["version"]
     say("")
-    if (serving := run.client.model(name)["serving"]) == number:
+    if version["serving"]:
         say(f"Version {number} is being served.")
     else:
-        say(f"Version {serving} is still served. To serve this one: logitd promote {name} {number}")
+        force = " --force" if version["changes"] and version["changes"]["breaking"] else ""
+        say(f"Version {number} is not served. To serve it: logitd promote {name} {number}{force}")
 
 
 @command()

@@ -13,4 +13,5 @@ class Client(Training, Scoring, Models):
 
     `url` defaults to `LOGITD_URL`, and `token` to `LOGITD_TOKEN` or `LOGITD_PREDICT_TOKEN`.
     Where a method's `ref` is left out, the version that is being served answers.
+    `**options` are the HTTP API's, by name. The server checks them.
     """

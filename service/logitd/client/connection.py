@@ -4,12 +4,7 @@ import os
 from typing import Any, Self
 
 from logitd.client.encoding import as_path
-from logitd.client.shapes import (
-    Document,
-    Progress,
-    Ref,
-    Table,
-)
+from logitd.client.shapes import Document, Progress, Ref, Table
 from logitd.client.transport import Transport
 from logitd.client.uploads import open_upload
 
@@ -56,7 +51,9 @@ class Connection:
         self, path: str, table: Table, progress: Progress | None = None, **arguments: Any
     ) -> Document:
         with open_upload(table, progress) as upload:
-            return self._call("POST", path, body=upload, patience=self._table_timeout, **arguments)
+            return self._call(
+                "POST", path, body=upload, read_timeout=self._table_timeout, **arguments
+            )
 
 
 def model_path(name: str, ref: Ref | None = None, *rest: str) -> str:

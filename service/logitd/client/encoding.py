@@ -15,7 +15,7 @@ from logitd.client.shapes import Ref
 
 
 def as_json(document: object) -> bytes:
-    """NaN and its kin become null. Infinity goes as it is, so that the server names its column."""
+    """NaN, NA and NaT become null. Infinity is kept, so that the server names its column."""
     try:
         return json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
     except (TypeError, ValueError):

@@ -1,16 +1,10 @@
 """Looking after versions: reading, releasing, exporting and deleting them."""
 
-from types import EllipsisType
-from typing import Literal
+from typing import Any
 
 from logitd.client.connection import Connection, model_path
 from logitd.client.encoding import as_json, as_path
-from logitd.client.shapes import (
-    Document,
-    Ref,
-)
-
-Expected = int | EllipsisType | None
+from logitd.client.shapes import Document, Ref
 
 
 class Models(Connection):
@@ -39,29 +33,19 @@ class Models(Connection):
         """The JSON Schema of one row."""
         return self._get(model_path(name, ref, "schema"))
 
-    def drift(self, name: str, ref: Ref | None = None, *, hours: int | None = None) -> Document:
-        return self._get(model_path(name, ref, "drift"), hours=hours)
+    def drift(self, name: str, ref: Ref | None = None, **options: Any) -> Document:
+        return self._get(model_path(name, ref, "drift"), **options)
 
-    def promote(
-        self,
-        name: str,
-        ref: Ref,
-        *,
-        alias: str = "live",
-        expected: Expected = ...,
-        force: bool = False,
-    ) -> Document:
+    def promote(self, name: str, ref: Ref, *, alias: str = "live", **options: Any) -> Document:
         """Point an alias at a version. `expected` is where it must point now: None for nowhere."""
-        body = as_json({"version": ref, "force": force, **_condition(expected)})
-        return self._call("PUT", model_path(name, None, "aliases", alias), body=body)
+        return self._move("PUT", model_path(name, None, "aliases", alias), version=ref, **options)
 
-    def rollback(self, name: str, *, alias: str = "live", expected: Expected = ...) -> Document:
-        """Move an alias to where it was before."""
-        path = model_path(name, None, "aliases", alias, "rollback")
-        return self._call("POST", path, body=as_json(_condition(expected)))
+    def rollback(self, name: str, *, alias: str = "live", **options: Any) -> Document:
+        """Move an alias to where it was before. The answer's `breaking` says what that breaks."""
+        return self._move("POST", model_path(name, None, "aliases", alias, "rollback"), **options)
 
-    def unset(self, name: str, *, alias: str = "live", force: bool = False) -> None:
-        self._call("DELETE", model_path(name, None, "aliases", alias), query={"force": force})
+    def unset(self, name: str, *, alias: str = "live", **options: Any) -> None:
+        self._move("DELETE", model_path(name, None, "aliases", alias), **options)
 
     def delete_version(self, name: str, ref: Ref) -> None:
         self._call("DELETE", as_path("models", name, "versions", ref))
@@ -69,19 +53,11 @@ class Models(Connection):
     def delete_model(self, name: str) -> None:
         self._call("DELETE", model_path(name))
 
-    def export(
-        self,
-        name: str,
-        ref: Ref | None = None,
-        *,
-        format: Literal["json", "onnx", "sql"] = "json",
-        table: str | None = None,
-    ) -> bytes:
-        """`table` names the table that the SQL reads."""
-        query = {"format": format, "table": table}
+    def export(self, name: str, ref: Ref | None = None, **options: Any) -> bytes:
+        """The version as a file, in the `format` json, onnx or sql."""
         path, headers = model_path(name, ref, "export"), {"Accept": "*/*"}
-        return self._transport.send("GET", path, query=query, headers=headers).content
+        return self._transport.send("GET", path, query=options, headers=headers).content
 
-
-def _condition(expected: Expected) -> Document:
-    return {} if expected is ... else {"expected": expected}
+    def _move(self, method: str, path: str, **options: Any) -> Document:
+        """The options go in the body, where `expected=None` can be told from no condition."""
+        return self._call(method, path, body=as_json(options))

@@ -1,7 +1,7 @@
 """Using a version: predicting and evaluating."""
 
 from collections.abc import Iterable
-from typing import IO, Any, Literal, TypeVar, Unpack, overload
+from typing import IO, Any, Literal, TypeVar, overload
 
 from logitd.client import frames
 from logitd.client.connection import Connection, model_path
@@ -9,11 +9,9 @@ from logitd.client.downloads import open_output, save_scores
 from logitd.client.encoding import as_json, is_row
 from logitd.client.shapes import (
     Document,
-    EvaluateOptions,
     File,
     FilePath,
     Frame,
-    PredictOptions,
     Progress,
     Ref,
     Row,
@@ -28,7 +26,7 @@ FrameT = TypeVar("FrameT", bound=Frame)
 class Scoring(Connection):
     @overload
     def predict(
-        self, name: str, data: FrameT, *, ref: Ref | None = None, **options: Unpack[PredictOptions]
+        self, name: str, data: FrameT, *, ref: Ref | None = None, **options: Any
     ) -> FrameT: ...
 
     @overload
@@ -38,12 +36,10 @@ class Scoring(Connection):
         data: Row | File | Iterable[Row],
         *,
         ref: Ref | None = None,
-        **options: Unpack[PredictOptions],
+        **options: Any,
     ) -> Document: ...
 
-    def predict(
-        self, name: str, data: Any, *, ref: Ref | None = None, **options: Unpack[PredictOptions]
-    ) -> Any:
+    def predict(self, name: str, data: Any, *, ref: Ref | None = None, **options: Any) -> Any:
         """One row gives its prediction, a frame a frame, and rows or a file `predictions`."""
         path = model_path(name, ref, "predict")
         if is_row(data):
@@ -65,7 +61,7 @@ class Scoring(Connection):
         ref: Ref | None = None,
         format: Literal["csv", "json"] = "csv",
         progress: Progress | None = None,
-        **options: Unpack[PredictOptions],
+        **options: Any,
     ) -> Scored:
         """Score a table of any size into a file. Neither is held in memory."""
         with (
@@ -78,7 +74,7 @@ class Scoring(Connection):
                 body=upload,
                 headers={"Accept": "application/json" if format == "json" else "text/csv"},
                 changes_nothing=True,
-                patience=self._table_timeout,
+                read_timeout=self._table_timeout,
                 stream=True,
             ) as response,
         ):
@@ -91,7 +87,7 @@ class Scoring(Connection):
         *,
         ref: Ref | None = None,
         progress: Progress | None = None,
-        **options: Unpack[EvaluateOptions],
+        **options: Any,
     ) -> Document:
         """A version's `metrics` on a labelled table."""
         path = model_path(name, ref, "evaluate")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any
 
 from logitd.client.connection import Connection, model_path
 from logitd.client.encoding import as_json, as_path, is_row
@@ -13,7 +13,6 @@ from logitd.client.shapes import (
     Progress,
     Row,
     Table,
-    TrainOptions,
 )
 
 
@@ -24,7 +23,7 @@ class Training(Connection):
         table: Table = b"",
         *,
         progress: Progress | None = None,
-        **options: Unpack[TrainOptions],
+        **options: Any,
     ) -> Document:
         """Fit and store the next version. With `progress`, an interrupt also cancels the fit."""
         if progress is None:
@@ -45,7 +44,7 @@ class Training(Connection):
         table: Table = b"",
         *,
         progress: Progress | None = None,
-        **options: Unpack[TrainOptions],
+        **options: Any,
     ) -> Document:
         """Start a training, and return its job as soon as the table is sent."""
         path, headers = model_path(name, None, "train"), {"Prefer": "respond-async"}
@@ -84,10 +83,12 @@ class Training(Connection):
         target: str | None = None,
         check_rows: Any = None,
         feature_names: Sequence[str] | None = None,
+        **options: Any,
     ) -> Document:
         """Store a JSON export, a plain description, or a fitted scikit-learn estimator.
 
-        The keyword arguments are for an estimator, which is described here and never sent.
+        `target`, `check_rows` and `feature_names` are for an estimator, which is described here
+        and never sent.
         """
         if hasattr(model, "fit"):
             from logitd.from_sklearn import describe
@@ -100,4 +101,4 @@ class Training(Connection):
         elif any(given is not None for given in (target, check_rows, feature_names)):
             raise TypeError("target, check_rows and feature_names are for an estimator alone.")
         file: Any = as_json(model) if is_row(model) else model
-        return self._post(model_path(name, None, "import"), file)
+        return self._post(model_path(name, None, "import"), file, query=options)

@@ -59,7 +59,7 @@ class Transport:
         body: bytes | Upload | None = None,
         headers: Mapping[str, str] = {},
         changes_nothing: bool = False,
-        patience: float | None = None,
+        read_timeout: float | None = None,
         stream: bool = False,
     ) -> requests.Response:
         """A request that changes something is sent again only if it surely was not accepted."""
@@ -67,7 +67,7 @@ class Transport:
         request.method, request.body = method, body  # type: ignore[assignment]
         request.url = self.url + path + (f"?{text}" if query and (text := as_query(query)) else "")
         request.prepare_headers({**self._headers, **_describe(body), **headers})
-        harmless, timeout = changes_nothing or method == "GET", patience or self._timeout
+        harmless, timeout = changes_nothing or method == "GET", read_timeout or self._timeout
         attempt = 0
         while True:
             try:
@@ -154,5 +154,5 @@ def _may_repeat(outcome: str | int, harmless: bool) -> bool:
 
 def _pause(attempt: int, retry_after: str) -> float:
     asked = float(retry_after) if retry_after.isdecimal() else 0
-    spread = 1 + random.random() / 4  # noqa: S311 (so that many callers do not return together)
-    return min(max(asked, _FIRST_PAUSE_SECONDS * 2.0**attempt) * spread, _LONGEST_PAUSE_SECONDS)
+    jitter = 1 + random.random() / 4  # noqa: S311 (so that many callers do not return together)
+    return min(max(asked, _FIRST_PAUSE_SECONDS * 2.0**attempt) * jitter, _LONGEST_PAUSE_SECONDS)

@@ -20,8 +20,9 @@ from logitd.documents import Data, dump_json, now
 from logitd.errors import Busy, Conflict, NotFound, Problem, as_problem, quote
 from logitd.jobs.processes import Runners, stopping
 from logitd.jobs.scratch import Scratch, sweep
-from logitd.model.version import Draft, Summary, Version
+from logitd.model.version import Draft, Summary
 from logitd.options import TrainOptions
+from logitd.registry.answers import VersionAnswer
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
 from logitd.settings import Settings
@@ -32,18 +33,30 @@ _POLL_SECONDS = 0.02
 _MOST_RECORDS = 1000
 
 
+class JobResult(Summary):
+    serving: bool | None = None
+    """Whether the version was being served once it was stored."""
+
+
 class Job(Data):
     id: str
+    """Names the job in `/jobs/{id}`."""
     model: str
+    """The model that is being trained."""
     state: Literal["queued", "running", "succeeded", "failed", "cancelled"] = "queued"
+    """The last three are final."""
     stage: str = "queued"
     """queued, reading, fitting, evaluating, storing or done."""
     progress: float = 0
     """From 0 to 1."""
     created_at: str
+    """When it was submitted, in UTC."""
     finished_at: str | None = None
-    result: Summary | None = None
+    """When it ended, in UTC."""
+    result: JobResult | None = None
+    """The version that it stored."""
     error: dict[str, Any] | None = None
+    """Why it failed, in the shape that every error has."""
 
     @property
     def is_active(self) -> bool:
@@ -61,7 +74,9 @@ class Jobs:
         self._on_end = on_end
         self._directory = settings.state_dir / "jobs"
 
-    def submit(self, name: str, upload: Path, options: TrainOptions) -> tuple[Job, Future[Version]]:
+    def submit(
+        self, name: str, upload: Path, options: TrainOptions
+    ) -> tuple[Job, Future[VersionAnswer]]:
         """Take the upload over, and train on it in its turn."""
         self._directory.mkdir(parents=True, exist_ok=True)
         with locked(self._directory / ".lock"):
@@ -69,7 +84,7 @@ class Jobs:
                 raise Busy("queue_full", f"{most} trainings are queued or running. Try again soon.")
             job_id = f"{_PREFIX}{time.time_ns():016x}{secrets.token_hex(2)}"
             scratch = Scratch(self._settings.state_dir, job_id)
-        job, future = Job(id=job_id, model=name, created_at=now()), Future[Version]()
+        job, future = Job(id=job_id, model=name, created_at=now()), Future[VersionAnswer]()
         try:
             upload.rename(scratch.path / "upload")
             self._write(job)
@@ -122,7 +137,7 @@ class Jobs:
                     record.unlink()
 
     def _run(
-        self, job: Job, scratch: Scratch, options: TrainOptions, future: Future[Version]
+        self, job: Job, scratch: Scratch, options: TrainOptions, future: Future[VersionAnswer]
     ) -> None:
         def watch(progress: dict[str, Any] | None) -> None:
             nonlocal job
@@ -135,7 +150,7 @@ class Jobs:
                 with suppress(OSError):
                     self._write(job)
 
-        outcome: Version | Problem
+        outcome: VersionAnswer | Problem
         try:
             while job.id in self.active()[self._settings.max_running_jobs :]:
                 watch(None)
@@ -145,7 +160,9 @@ class Jobs:
             task = {"upload": upload, "name": job.model, "query": query}
             draft = Draft.model_validate(self._runners.run("train", task, watch))
             watch({"stage": "storing", "progress": 0.95})
-            outcome = publish(self._store, job.model, draft, "train")
+            # `force` came in the query or the body. It is not stored, so `like` never repeats it.
+            force = draft.options.pop("force", False)
+            outcome = publish(self._store, job.model, draft, "train", force)
         except Exception as error:
             if (outcome := as_problem(error)) is not error:
                 log.exception("job failed", extra={"fields": {"job": job.id}})
@@ -175,7 +192,7 @@ class Jobs:
         raise NotFound("unknown_job", f"There is no job {quote(job_id)}. GET /jobs lists them.")
 
 
-def _ended(job: Job, outcome: Version | Problem) -> Job:
+def _ended(job: Job, outcome: VersionAnswer | Problem) -> Job:
     if isinstance(outcome, Problem):
         state = "cancelled" if outcome.code == "cancelled" else "failed"
         update: dict[str, Any] = {"state": state, "error": outcome.to_record()}
@@ -184,6 +201,6 @@ def _ended(job: Job, outcome: Version | Problem) -> Job:
             "state": "succeeded",
             "stage": "done",
             "progress": 1.0,
-            "result": Summary.of(outcome),
+            "result": JobResult(**dict(Summary.of(outcome)), serving=outcome.serving),
         }
     return job.model_copy(update=update | {"finished_at": now()})

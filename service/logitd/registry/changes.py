@@ -8,6 +8,7 @@ from logitd.model.spelling import Missing, fold, spell
 from logitd.model.version import Change, Changes, Draft, InputChanges, Metrics, Note, Version
 from logitd.scoring.readers import make_readers
 
+_MOST_TOLD = 20
 _UNSEEN = "\0a level that no model has"
 
 
@@ -81,3 +82,9 @@ def _examples(feature: Feature, model: Model) -> list[object]:
     if feature.type == "number":
         return [None, *model.na_values, *([0, 1] if feature.flag else [])]
     return [None, *model.na_values, _UNSEEN, *(x for x in feature.levels if x != OTHER)]
+
+
+def in_words(notes: list[Note]) -> str:
+    """The first notes' messages, and how many more there are."""
+    more = [f"There are {len(notes) - _MOST_TOLD:,} more."] if len(notes) > _MOST_TOLD else []
+    return " ".join([*(note.message for note in notes[:_MOST_TOLD]), *more])

@@ -1,20 +1,16 @@
 """What the registry holds, a page at a time. A damaged file is named, and hides nothing else."""
 
-from contextlib import suppress
-
-import msgspec
 from pydantic import Field
 
 from logitd.documents import Data
 from logitd.errors import Unavailable
 from logitd.model.version import Summary
 from logitd.options import Options
-from logitd.registry.refs import Event
-from logitd.registry.sealing import FORMAT
+from logitd.registry.history import HistoryEntry, read_history
 from logitd.registry.store import Store
+from logitd.registry.summaries import read_summary
 
-_CHECKED_VERSIONS = 5  # a checksum costs milliseconds, and a model may have thousands of versions
-_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_CHECKED_VERSIONS = 5  # a version may be megabytes, and a model may have thousands
 
 
 class Page(Options):
@@ -30,36 +26,53 @@ class Page(Options):
 
 class ModelEntry(Data):
     name: str
+    """The model."""
     serving: int | None = None
     """The version that answers when no ref is given."""
     latest: int | None = None
+    """The newest version."""
     aliases: dict[str, int] = {}
+    """Each alias's version."""
     error: str | None = None
+    """Why the model cannot be read, if it cannot."""
 
 
 class ModelList(Data):
     models: list[ModelEntry]
+    """In order of name."""
     total: int
+    """How many models there are, on all pages."""
 
 
 class DamagedVersion(Data):
     version: int
+    """The version's number."""
     error: str
+    """Why it cannot be read."""
 
 
 class ModelDetail(Data):
     model: str
+    """The model's name."""
     serving: int
+    """The version that answers when no ref is given."""
     latest: int
+    """The newest version."""
     aliases: dict[str, int]
+    """Each alias's version."""
     versions: list[Summary | DamagedVersion]
+    """The oldest first."""
     total: int
+    """How many versions there are, on all pages."""
 
 
 class History(Data):
     model: str
-    history: list[Event]
+    """The model's name."""
+    history: list[HistoryEntry]
+    """The oldest change first."""
     total: int
+    """How many entries there are, on all pages."""
 
 
 def list_models(store: Store, page: Page) -> ModelList:
@@ -80,12 +93,11 @@ def list_models(store: Store, page: Page) -> ModelList:
 def describe_model(store: Store, name: str, page: Page) -> ModelDetail:
     refs = store.refs(name)
     numbers = list(refs.numbers())
-    checked = {*numbers[-_CHECKED_VERSIONS:], *refs.aliases.values()}
+    checked = {*numbers[-_CHECKED_VERSIONS:], refs.served, *refs.aliases.values()}
     versions: list[Summary | DamagedVersion] = []
     for number in numbers[page.span]:
         try:
-            quick = None if number in checked else _quick_summary(store, name, number)
-            versions.append(quick or Summary.of(store.read_version(name, number)))
+            versions.append(read_summary(store, name, number, number in checked))
         except Unavailable as problem:
             versions.append(DamagedVersion(version=number, error=problem.detail))
     return ModelDetail(
@@ -98,19 +110,6 @@ def describe_model(store: Store, name: str, page: Page) -> ModelDetail:
     )
 
 
-def _quick_summary(store: Store, name: str, number: int) -> Summary | None:
-    """From a few fields of the file, without its checksum. None if they cannot be read."""
-    with suppress(OSError, ValueError, KeyError, RecursionError):
-        sealed = _FIELDS.decode(store.version_file(name, number).read_bytes())
-        document = _FIELDS.decode(sealed["document"])
-        measured = bytes(document["metrics"]) != b"null"
-        found = (_FIELDS.decode(document["metrics"]) if measured else {}) | document
-        values = {key: msgspec.json.decode(found.get(key, b"null")) for key in Summary.model_fields}
-        if (int(bytes(sealed["format"])), values["version"]) == (FORMAT, number):
-            return Summary.model_validate(values | {"model": name})
-    return None
-
-
-def read_history(store: Store, name: str, page: Page) -> History:
-    events = store.history(store.refs(name))
-    return History(model=name, history=events[page.span], total=len(events))
+def list_history(store: Store, name: str, page: Page) -> History:
+    entries = read_history(store, store.refs(name))
+    return History(model=name, history=entries[page.span], total=len(entries))

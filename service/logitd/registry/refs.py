@@ -4,9 +4,9 @@ import re
 import secrets
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from logitd.documents import Data
 from logitd.errors import Invalid, NotFound, listing, quote
@@ -37,11 +37,21 @@ class Event(Data):
     """One change to a model."""
 
     at: str
+    """When it was made, in UTC."""
     action: Literal["train", "import", "promote", "rollback", "unset", "delete"]
+    """What was done."""
     version: int | None = None
+    """The version that was stored, deleted or pointed at."""
     alias: str | None = None
+    """The alias that was moved."""
     previous: int | None = None
-    """Where the alias pointed before."""
+    """The version that the alias's callers had before, or that a new version took over from."""
+    serving: int | None = None
+    """The version that was served after it."""
+    forced: bool = False
+    """Whether `force` overrode a refusal."""
+    reason: str | None = None
+    """Why, as the caller gave it."""
 
 
 class Refs(Data):
@@ -53,16 +63,26 @@ class Refs(Data):
     ranges: list[tuple[int, int]] = []
     """The versions that exist, as (first, last), so that the file stays small."""
     aliases: dict[str, int] = {}
+    served: int = 0
+    """The version that answers when no ref is given. It is `live`'s, if that alias is set."""
     history_bytes: int = 0
     """How much of the history file is committed."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _format_1_served_live_or_the_newest(cls, stored: Any) -> Any:
+        match stored:
+            case {"ranges": [*_, [_, newest]], "aliases": {**aliases}} if "served" not in stored:
+                return stored | {"served": aliases.get(LIVE, newest)}
+        return stored
 
     @property
     def latest(self) -> int:
         return self.ranges[-1][1]
 
-    @property
-    def served(self) -> int:
-        return self.aliases.get(LIVE) or self.latest
+    def in_use(self, alias: str) -> int | None:
+        """The version that an alias's callers get. Those of `live` need not have set it."""
+        return self.served if alias == LIVE else self.aliases.get(alias)
 
     def numbers(self) -> Iterator[int]:
         return (number for first, last in self.ranges for number in range(first, last + 1))
@@ -97,4 +117,8 @@ class Refs(Data):
 
     def with_alias(self, alias: str, number: int | None) -> "Refs":
         aliases = {name: at for name, at in (self.aliases | {alias: number}).items() if at}
-        return self.model_copy(update={"aliases": aliases})
+        moved = self.model_copy(update={"aliases": aliases})
+        return moved.with_served(number or self.latest) if alias == LIVE else moved
+
+    def with_served(self, number: int) -> "Refs":
+        return self.model_copy(update={"served": number})

@@ -1,9 +1,7 @@
 """The Flask app. It is complete under any WSGI server."""
 
-import re
 import time
 from contextlib import ExitStack
-from functools import cache
 
 from flask import Flask, Response, g, request
 from werkzeug.exceptions import (
@@ -21,10 +19,11 @@ from logitd.web import pages, protocols, reference
 from logitd.web.calls import Call, Reply
 from logitd.web.context import service
 from logitd.web.policy import Policy, policy_of
+from logitd.web.policy import route_label as route_label
 from logitd.web.routes import exchange, models, operations, predictions, releases, training
 from logitd.web.service import Service
 
-_API = (predictions, training, models, releases, exchange, operations)
+_API = (predictions, training, releases, models, exchange, operations)
 
 
 class App(Flask):
@@ -56,15 +55,6 @@ def create_app(settings: Settings | None = None) -> App:
     app.after_request(_finish)
     app.teardown_request(lambda _: g.pop("cleanup", ExitStack()).close())
     return app
-
-
-def route_label(rule: Rule | None) -> str:
-    return _braced(rule.rule) if rule else "unmatched"
-
-
-@cache
-def _braced(pattern: str) -> str:
-    return re.sub(r"<(?:[^>]*:)?(\w+)>", r"{\1}", pattern)
 
 
 def cut_off() -> Unreadable:

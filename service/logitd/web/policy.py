@@ -1,8 +1,12 @@
 """What the Flask app and the fast lane both need to know of a route."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
+
+from werkzeug.routing import Rule
 
 from logitd.errors import Problem
 from logitd.web.access import Access
@@ -32,3 +36,13 @@ class Policy:
 def policy_of(view: object) -> Policy:
     policy: Policy = getattr(view, "policy", Policy())
     return policy
+
+
+def route_label(rule: Rule | None) -> str:
+    """The route as the docs and the metrics write it: `/models/{name}`."""
+    return _braced(rule.rule) if rule else "unmatched"
+
+
+@cache
+def _braced(pattern: str) -> str:
+    return re.sub(r"<(?:[^>]*:)?(\w+)>", r"{\1}", pattern)

@@ -6,15 +6,24 @@ from typing import Any
 
 from logitd.exchange.description import Description
 from logitd.jobs.queue import Job
-from logitd.model.version import Evaluation, Version
+from logitd.model.version import Evaluation
 from logitd.monitoring.stability import DriftReport, Window
-from logitd.options import EvaluateOptions, Options, PredictOptions, TrainOptions
+from logitd.options import (
+    EvaluateOptions,
+    ExportOptions,
+    ImportOptions,
+    Options,
+    PredictOptions,
+    PromoteOptions,
+    RollbackOptions,
+    TrainOptions,
+    UnsetOptions,
+)
+from logitd.registry.aliases import Move
+from logitd.registry.answers import VersionAnswer
 from logitd.registry.listings import History, ModelDetail, ModelList, Page
-from logitd.registry.releases import Alias
 from logitd.web.protocols import infer, mlflow, v2
 from logitd.web.reference import examples, shapes
-from logitd.web.routes.exchange import ExportOptions
-from logitd.web.routes.releases import Move, Rollback, Unset
 from logitd.web.routes.training import JobList
 
 Content = dict[str, Any]
@@ -67,7 +76,7 @@ OPERATIONS = {
     ),
     "training.train": _training(
         "Fit and store the next version",
-        {201: {JSON: Version}, 202: {JSON: Job}},
+        {201: {JSON: VersionAnswer}, 202: {JSON: Job}},
         TrainOptions,
         {JSON: shapes.TrainingRows | list[shapes.Row]} | _TABLE,
         {"target": "sex", "rows": examples.PEOPLE},
@@ -87,16 +96,24 @@ OPERATIONS = {
     "training.cancel_job": _training("Cancel a training", _gives(Job)),
     "models.list_models": _models("List models", _gives(ModelList), Page),
     "models.read_model": _models("A model's versions and aliases", _gives(ModelDetail), Page),
-    "models.read_version": _models("Inputs, coefficients, metrics and notes", _gives(Version)),
+    "releases.read_version": _models(
+        "Inputs, coefficients, metrics and notes", _gives(VersionAnswer)
+    ),
     "models.drift": _models("Recent inputs against training", _gives(DriftReport), Window),
     "models.delete": _models(
         "Delete the model, or one version", {204: {}}, notes="409 while an alias points at it."
     ),
     "releases.promote": _aliases(
-        "Point an alias at a version", _gives(Alias), Move, {JSON: Move}, {"version": 1}
+        "Point an alias at a version",
+        _gives(Move),
+        PromoteOptions,
+        {JSON: PromoteOptions},
+        {"version": 1},
     ),
-    "releases.roll_back": _aliases("Move an alias back", _gives(Alias), Rollback, {JSON: Rollback}),
-    "releases.unset": _aliases("Unset an alias", {204: {}}, Unset),
+    "releases.roll_back": _aliases(
+        "Move an alias back", _gives(Move), RollbackOptions, {JSON: RollbackOptions}
+    ),
+    "releases.unset": _aliases("Unset an alias", {204: {}}, UnsetOptions),
     "releases.history": _aliases("What changed, and when", _gives(History), Page),
     "exchange.export": _exchange(
         "Take a version out",
@@ -105,7 +122,8 @@ OPERATIONS = {
     ),
     "exchange.import_model": _exchange(
         "Bring in an export, or a model fitted elsewhere",
-        {201: {JSON: Version}},
+        {201: {JSON: VersionAnswer}},
+        ImportOptions,
         body={JSON: Description | shapes.Export},
         example=examples.DESCRIPTION,
     ),

@@ -13,9 +13,7 @@ from logitd import __version__
 from logitd.documents import dump_json
 from logitd.options import Options
 from logitd.web.access import Access
-from logitd.web.app import route_label
-from logitd.web.policy import policy_of
-from logitd.web.reference.docstrings import field_docstrings
+from logitd.web.policy import policy_of, route_label
 from logitd.web.reference.operations import JSON, OPERATIONS, PROBLEM, Content, Operation
 from logitd.web.reference.shapes import Problem
 
@@ -80,12 +78,6 @@ class _Generator(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
-
-    def model_schema(self, schema: Any) -> Json:
-        described = super().model_schema(schema)
-        for name, text in field_docstrings(schema["cls"]).items():
-            described["properties"].get(name, {})["description"] = text
-        return described
 
 
 class _Schemas:

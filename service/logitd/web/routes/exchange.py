@@ -1,15 +1,12 @@
 """Taking a model out, and bringing one in."""
 
-from typing import Literal, Self
-
 from flask import Blueprint
-from pydantic import model_validator
 
 from logitd.errors import NotInstalled, Unreadable
 from logitd.exchange.importing import WHAT_TO_SEND, read_model
 from logitd.exchange.sql import to_sql
 from logitd.model.version import Version
-from logitd.options import Names, Options
+from logitd.options import ExportOptions, ImportOptions
 from logitd.registry.refs import check_model_name
 from logitd.registry.releases import publish
 from logitd.registry.sealing import seal
@@ -20,21 +17,6 @@ from logitd.web.routes.training import created
 from logitd.web.uploads import Upload
 
 blueprint = Blueprint("exchange", __name__)
-
-
-class ExportOptions(Options):
-    format: Literal["json", "onnx", "sql"] = "json"
-    """`json` can be imported again. `onnx` and `sql` score without this service."""
-    table: str | None = None
-    """The table that the SQL reads, as `name` or `schema.name`. The default is the model's name."""
-    keep: Names = []
-    """Columns of that table, such as its key, that the SQL puts before the scores."""
-
-    @model_validator(mode="after")
-    def _only_sql_reads_a_table(self) -> Self:
-        if self.format != "sql" and (self.table is not None or self.keep):
-            raise ValueError("table and keep need format=sql")
-        return self
 
 
 def _render(version: Version, options: ExportOptions) -> tuple[bytes, bytes]:
@@ -65,11 +47,11 @@ def export(name: str, ref: str | None = None) -> Reply:
 def import_model(name: str) -> Reply:
     check_model_name(name)
     upload = Upload(service().settings)
-    upload.options(Options)
+    options = upload.options(ImportOptions)
     try:
         document = upload.json_object()
     except Unreadable as problem:
         detail = f"{problem} A pickle or an ONNX file is never loaded. {WHAT_TO_SEND}"
         raise Unreadable(problem.code, detail) from None
     draft = read_model(document, service().settings.max_terms)
-    return created(publish(service().store, name, draft, "import"))
+    return created(publish(service().store, name, draft, "import", options.force))

@@ -7,8 +7,8 @@ from flask import Blueprint, request
 from logitd.documents import Data
 from logitd.errors import NotFound, Problem
 from logitd.jobs.queue import Job
-from logitd.model.version import Version
 from logitd.options import Options, TrainOptions
+from logitd.registry.answers import VersionAnswer
 from logitd.registry.listings import Page
 from logitd.registry.refs import check_model_name
 from logitd.web.calls import Reply, json_reply, problem_document, status_of
@@ -22,9 +22,10 @@ class JobList(Data):
     jobs: list[Job]
     """The newest first."""
     total: int
+    """How many jobs there are, on all pages."""
 
 
-def created(version: Version) -> Reply:
+def created(version: VersionAnswer) -> Reply:
     location = f"/models/{version.model}/versions/{version.version}"
     return json_reply(version, 201, [(b"location", location.encode())])
 

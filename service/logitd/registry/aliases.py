@@ -1,0 +1,169 @@
+"""Moving an alias: promoting, rolling back and unsetting."""
+
+from contextlib import suppress
+from typing import Literal
+
+from logitd.documents import Data, now
+from logitd.errors import Conflict, Fault, Invalid, NotFound, Unavailable, quote
+from logitd.model.version import Note
+from logitd.options import AliasOptions, PromoteOptions, RollbackOptions, UnsetOptions
+from logitd.registry.changes import breaking, in_words
+from logitd.registry.history import earlier_version
+from logitd.registry.refs import LIVE, Event, Refs, check_alias_name
+from logitd.registry.store import Store
+
+_LOOK_AGAIN = "Nothing was changed. Look at the history, then try again."
+
+
+class Move(Data):
+    """A move of an alias that was made, or with `dry_run` would be."""
+
+    model: str
+    """The model's name."""
+    alias: str
+    """The alias that moves."""
+    version: int
+    """Where it points after the move."""
+    previous: int | None
+    """The version that its callers had before. For `live`, the one that was being served."""
+    breaking: list[Note]
+    """What the move breaks for those callers."""
+    dry_run: bool
+    """Whether nothing was changed."""
+    position: int | None
+    """How many entries the history now has, for `expected_position`. Null if it is damaged."""
+
+
+def promote(store: Store, name: str, alias: str, options: PromoteOptions) -> Move:
+    if options.version is None:
+        raise Invalid("missing_option", 'Say where the alias is to point, as in {"version": 3}.')
+    check_alias_name(alias)
+    with store.changing(name) as refs:
+        number = refs.resolve(options.version)
+        _check_conditions(store, refs, alias, options, [refs.aliases.get(alias)])
+        notes = _breaking(store, refs, alias, number)
+        if not options.dry_run and number != refs.aliases.get(alias):
+            _refuse_unless_forced(notes, refs.in_use(alias), number, options.force)
+            _commit(store, refs, "promote", alias, number, options.reason, forced=bool(notes))
+        return _describe(store, refs, alias, number, notes, options.dry_run)
+
+
+def roll_back(store: Store, name: str, alias: str, options: RollbackOptions) -> Move:
+    """Point the alias at the version that its callers had before, whatever that breaks.
+
+    Each rollback goes one step further back. That of `live` undoes any change of the served
+    version, and leaves `live` set.
+    """
+    with store.changing(name) as refs:
+        if alias != LIVE:
+            _require(refs, alias)
+        places = [refs.in_use(alias), refs.aliases.get(alias)]
+        _check_conditions(store, refs, alias, options, places)
+        if (number := earlier_version(store, refs, alias)) is None:
+            raise Conflict(
+                "nothing_to_roll_back",
+                f"Callers of {quote(alias)} had no earlier version that still exists. "
+                "Promote the version that you want.",
+            )
+        if options.version not in (None, number):
+            detail = f"The rollback leads to version {number}, not {options.version} as expected."
+            raise Conflict("alias_moved", f"{detail} {_LOOK_AGAIN}")
+        notes = _breaking(store, refs, alias, number)
+        if not options.dry_run:
+            _commit(store, refs, "rollback", alias, number, options.reason)
+        return _describe(store, refs, alias, number, notes, options.dry_run)
+
+
+def unset(store: Store, name: str, alias: str, options: UnsetOptions) -> None:
+    """The callers of `live` move to the newest version."""
+    with store.changing(name) as refs:
+        _require(refs, alias)
+        _check_conditions(store, refs, alias, options, [refs.aliases[alias]])
+        notes = _breaking(store, refs, alias, refs.latest) if alias == LIVE else []
+        _refuse_unless_forced(notes, refs.served, refs.latest, options.force)
+        _commit(store, refs, "unset", alias, None, options.reason, forced=bool(notes))
+
+
+def _require(refs: Refs, alias: str) -> None:
+    if alias not in refs.aliases:
+        check_alias_name(alias)
+        raise NotFound("unknown_alias", f"Model {quote(refs.model)} has no alias {quote(alias)}.")
+
+
+def _check_conditions(
+    store: Store, refs: Refs, alias: str, options: AliasOptions, places: list[int | None]
+) -> None:
+    """`places` are the values of `expected` that are true of the alias now."""
+    if "expected" in options.model_fields_set and options.expected not in places:
+        raise Conflict(
+            "alias_moved",
+            f"Alias {quote(alias)} points at {places[0] or 'nothing'}, not "
+            f"{options.expected or 'nothing'} as expected. {_LOOK_AGAIN}",
+        )
+    expected = options.expected_position
+    if expected is not None and expected != (position := len(store.history(refs))):
+        detail = f"The history is at position {position}, not {expected} as expected."
+        raise Conflict("alias_moved", f"{detail} {_LOOK_AGAIN}")
+
+
+def _breaking(store: Store, refs: Refs, alias: str, number: int) -> list[Note]:
+    """What a move to a version would break. That version must load from the disk."""
+    try:
+        version = store.read_version(refs.model, number)
+    except Unavailable as problem:
+        raise Conflict(problem.code, f"Version {number} cannot be served. {problem}") from None
+    if (in_use := refs.in_use(alias)) not in (None, number):
+        with suppress(Unavailable):  # the callers of a damaged version are failing already
+            return list(breaking(store.scorer(refs.model, in_use).version, version))
+    return []
+
+
+def _refuse_unless_forced(notes: list[Note], in_use: int | None, number: int, force: bool) -> None:
+    if notes and not force:
+        faults: list[Fault] = [{"column": note.column, "message": note.message} for note in notes]
+        raise Conflict(
+            "breaking_change",
+            f"Version {number} would break callers of version {in_use}. {in_words(notes)} "
+            "Nothing was changed. Set force=true to move anyway.",
+            faults,
+        )
+
+
+def _commit(
+    store: Store,
+    refs: Refs,
+    action: Literal["promote", "rollback", "unset"],
+    alias: str,
+    number: int | None,
+    reason: str | None,
+    forced: bool = False,
+) -> None:
+    moved = refs.with_alias(alias, number)
+    event = Event(
+        at=now(),
+        action=action,
+        version=number,
+        alias=alias,
+        previous=refs.in_use(alias),
+        serving=moved.served,
+        forced=forced,
+        reason=reason,
+    )
+    store.commit(moved, [event])
+
+
+def _describe(
+    store: Store, before: Refs, alias: str, number: int, notes: list[Note], dry_run: bool
+) -> Move:
+    position = None
+    with suppress(Unavailable):  # a damaged history must not stop a promotion
+        position = len(store.history(store.refs(before.model)))
+    return Move(
+        model=before.model,
+        alias=alias,
+        version=number,
+        previous=before.in_use(alias),
+        breaking=notes,
+        dry_run=dry_run,
+        position=position,
+    )
