@@ -21,7 +21,7 @@ def test_a_second_training_is_version_two_and_version_one_answers_as_before(serv
     assert server.train(PEOPLE, name, target="sex", features="age,weight")["version"] == 2
     assert server.predict(name, PERSON)["version"] == 2
     assert server.predict(f"{name}/versions/1", PERSON) == before
-    assert ok(server.get(first.headers["Location"])) == first.json()
+    assert ok(server.get(first.headers["Location"])) == first.json() | {"serving": False}
     assert [entry["version"] for entry in ok(server.get(f"/models/{name}"))["versions"]] == [1, 2]
     assert name in [entry["name"] for entry in ok(server.get("/models"))["models"]]
 

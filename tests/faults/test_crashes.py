@@ -68,7 +68,9 @@ def test_kills_during_training_and_promotion_lose_nothing(tmp_path):
         model = ok(server.get("/models/m?limit=10000"))
         assert model["aliases"]["live"] >= max(promoted) > 1
         assert all(model["aliases"][f"at-{number}"] == number for number in promoted[1:])
-        assert {n: ok(server.get(f"/models/m/versions/{n}")) for n in versions} == versions
+        for number, answer in versions.items():
+            stored = ok(server.get(f"/models/m/versions/{number}"))
+            assert stored == answer | {"serving": number == model["serving"]}
         for entry in model["versions"]:
             assert server.predict(f"m/versions/{entry['version']}", PERSON)["label"] == 1
 

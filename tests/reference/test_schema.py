@@ -46,7 +46,7 @@ def test_the_example_fits_the_schema_and_predicts_without_a_warning(server):
 
 def test_each_version_has_its_own_schema(server):
     name = server.train(as_csv(customers()), target="left", features="months")["model"]
-    server.train(as_csv(customers()), name, target="left", features="plan")
+    server.train(as_csv(customers()), name, target="left", features="plan", force=True)
     assert schema_of(server, f"{name}/versions/1")["required"] == ["months"]
     assert schema_of(server, name)["required"] == ["plan"]
     refused(server.get(f"/models/{name}/versions/3/schema"), 404, "unknown_version")
