@@ -120,7 +120,9 @@ def test_an_explanation_adds_up_to_the_log_odds(server):
     assert batch["predictions"][0]["explanation"] == explanation
     scored = server.post(PREDICT, as_csv(pd.DataFrame([row])), params={"explain": "true"})
     first = next(csv.DictReader(io.StringIO(scored.text)))
-    assert first["reason_1"].startswith(explanation["contributions"][0]["feature"])
+    towards = 1 if first["label"] == "1" else -1
+    pushing = [one for one in explanation["contributions"] if one["log_odds"] * towards > 0]
+    assert first["reason_1"].startswith(pushing[0]["feature"])
     assert first["warnings"] == "spend: imputed"
 
 

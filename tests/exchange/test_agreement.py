@@ -105,9 +105,11 @@ def test_another_spelling_never_gets_another_number(server, engine, levels, pool
 @pytest.mark.parametrize("weight", [0, 1e-200, 1e-5, -3, 1e100])
 def test_extreme_numbers_saturate_or_are_refused(server, engine, weight):
     version = imported(server, [{"name": "x"}], {"x": weight})
-    sizes = (0.0, 5e-324, 1e-320, 1e-150, 1.0, 236.0, 249.0, 1e9, 1e199, 1e299, 1e302, 1.7e308)
+    sizes = (0.0, 5e-324, 1e-320, 1e-150, 1.0, 236.0, 249.0, 1e9, 1e100)
     rows = [{"x": sign * size} for size in sizes for sign in (1, -1)]
     assert engine.score(version, rows) == served(server, version, rows)
+    rows = [{"x": sign * size} for size in (1e101, 1e300, 1.7e308) for sign in (1, -1)]
+    assert engine.score(version, rows) == [UNSCORED] * len(rows)
 
 
 def test_infinity_is_refused_even_where_null_is_not(server, engine):

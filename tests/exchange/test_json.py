@@ -54,7 +54,7 @@ def test_an_export_survives_reformatting_but_not_editing(server, exported):
 
 
 def test_a_newer_format_asks_for_an_upgrade(server, exported):
-    body = json.dumps(exported.json() | {"format": 2})
+    body = json.dumps(exported.json() | {"format": 99})
     assert "Upgrade" in refused(try_import(server, body), 422, "newer_format")
 
 

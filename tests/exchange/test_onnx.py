@@ -2,7 +2,7 @@ import sys
 
 from logitd.settings import Settings
 from logitd.web.app import create_app
-from tests.exchange.engines import Runtime, imported
+from tests.exchange.engines import Runtime, imported, served
 from tests.servers import ok
 
 
@@ -31,3 +31,11 @@ def test_without_the_package_the_error_names_the_extra(server, monkeypatch, tmp_
     assert response.status_code == 501
     assert "logitd[onnx]" in response.json["detail"]
     assert client.get("/models/people/export?format=sql").status_code == 200
+
+
+def test_thousands_of_long_levels_load(server):
+    levels = [f"Département {n}: {'a long description ' * 5}".strip() for n in range(4900)]
+    features = [{"name": "c", "levels": [*levels, "(other)"]}]
+    version = imported(server, features, {f"c={levels[-1]}": 1, "c=(other)": -1})
+    rows = [{"c": levels[-1]}, {"c": "new"}]
+    assert Runtime(server).score(version, rows) == served(server, version, rows)

@@ -92,3 +92,40 @@ def test_a_malformed_table_name_is_refused(server, table):
 
 def test_a_table_needs_the_sql_format(server):
     assert "format=sql" in refused(server.get("/models/people/export?table=x"), 422)
+
+
+@pytest.mark.parametrize("kind", ["BOOLEAN", "INTEGER", "REAL", "NUMERIC(3, 2)"])
+def test_a_flag_may_be_a_boolean_column(server, database, kind):
+    version = imported(server, [{"name": "x", "flag": True, "fill": 1}], {"x": 0.7})
+    rows = [{"x": cell} for cell in ((True, False, None) if kind == "BOOLEAN" else (1, 0, None))]
+    assert database.score(version, rows, x=kind) == served(server, version, rows)
+
+
+@pytest.mark.parametrize("levels", [[1, 10, 20], [1, 2.5, 10.25]])
+def test_a_category_may_be_a_column_that_pads_with_zeros(server, database, levels):
+    weights = {f"c={level}": level / 10 for level in levels}
+    version = imported(server, [{"name": "c", "levels": [*levels, "(other)"]}], weights)
+    rows = [{"c": level} for level in levels]
+    assert database.score(version, rows, c="NUMERIC(4, 2)") == served(server, version, rows)
+
+
+def test_a_padded_text_is_not_taken_for_the_number(server, database):
+    version = imported(server, [{"name": "c", "levels": ["3.1", "3.2"]}], {"c=3.1": 1})
+    assert database.score(version, [{"c": "3.10"}]) == [UNSCORED]
+
+
+def test_a_missing_value_code_is_found_in_single_precision(server, database):
+    version = imported(server, [{"name": "x", "fill": 0}], {"x": -1}, na_values=["-999.9"])
+    assert database.score(version, [{"x": -999.9}], x="REAL") == served(server, version, [{"x": 0}])
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+@pytest.mark.parametrize("parameters", [None, ()], ids=["as it is", "as pandas sends it"])
+def test_a_percent_sign_stays_text_where_it_marks_a_parameter(server, database, parameters):
+    levels = ["10%", "%s", "a%%b", "(other)"]
+    weights = {f"c={level}": place for place, level in enumerate(levels)}
+    version = imported(server, [{"name": "c", "levels": levels}], weights)
+    rows = [{"c": level} for level in [*levels, "new"]]
+    database.load(version["model"], {"c": "TEXT"}, rows)
+    scores = database.execute(export(server, version, format="sql").text, parameters).fetchall()
+    assert scores == served(server, version, rows)

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from logitd.registry.sealing import FORMAT
 from tests.servers import Server, ok
 from tests.tables import CUSTOMER, as_csv, customers
 
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=[1])
 def stored(request, tmp_path):
     with Server(tmp_path, 1, registry=tmp_path / "copy") as server:
         shutil.copytree(HERE / f"format-{request.param}", server.registry, dirs_exist_ok=True)

@@ -1,105 +1,92 @@
 """Which cells an export can score, without the service's loose matching.
 
-An export looks a text up exactly. Where the service scores an unseen level, an export may do so
-only if the text is surely not another spelling of a level or of a missing value.
+An export looks a text up exactly, and gives no score where the service might give another.
 """
 
-import sys
+import string
 import unicodedata
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
-from logitd.model.model import OTHER
+from logitd.errors import Invalid, quote
+from logitd.model.inputs import OTHER, CategoryInput, Input, Rules
+from logitd.model.inputs.date import PARTS
 from logitd.model.spelling import fold, level_key, read_number
-from logitd.options import OnUnknown
-from logitd.scoring.readers import LARGEST_SHARE, CategoryReader, NumberReader, Reader
 
-DIGITS = "0123456789"
-_TRUTHS = ("true", "false", "1", "0")
-_TRUTH_WORDS = ("yes", "no", "y", "n", "t", "f")
-_NUMBER_MARKS = "+-.,'’()%$e"
-_CURRENCY_LETTERS = "abcdfghijklmnopqrstuvwxyz"
-_BLOCK, _IDEOGRAPHS = 128, 0x3100
-_USUAL_BLOCKS = {code // _BLOCK for code in map(ord, "éł—")}  # Latin letters, and punctuation
+LARGEST_NUMBER = 1e100
+"""An export scores no number beyond this, so that its arithmetic cannot overflow."""
+_ASCII = "".join(sorted(set(string.ascii_letters + string.punctuation + " ") - {"%"}))
+_TRUTHS = ("true", "false", "1", "0", "yes", "no", "y", "n", "t", "f")
+V = TypeVar("V")
 
 
 class Unseen(NamedTuple):
-    """A text is surely unseen if, in lower case and without spaces, it passes three tests."""
+    """A text is surely unseen if one alphabet has all its characters, and it is no lookalike."""
 
-    log_odds: float
-    alphabet: str
-    """It has only these characters, which the service folds no further than to lower case."""
+    code: int
+    alphabets: list[str]
     lookalikes: list[str]
-    """It is none of these, once leading zeros are gone."""
-    number_marks: str
-    """It is not a mix of digits and these, which could spell a known number."""
+    """To be compared without regard to letter case, spaces and leading zeros."""
 
 
-def log_odds_of(reader: Reader, cell: object, on_unknown: OnUnknown) -> float | None:
-    """None for a cell that the service refuses."""
-    reading = reader.read(cell, on_unknown)
-    return None if reading.error else reading.log_odds
+def accepts_null(feature: Input, rules: Rules) -> bool:
+    return not feature.read(None, rules).error
 
 
-def scorable_range(reader: NumberReader) -> tuple[float, float]:
-    """Beyond this the service finds a value too large to score. Both ends are finite."""
-    reach = min(LARGEST_SHARE / (abs(reader.weight) or 1e-300), sys.float_info.max)
-    return reader.mean - reach, reader.mean + reach
+def exact_codes(feature: CategoryInput, na_values: list[str], rules: Rules) -> dict[str, int]:
+    """The levels, the missing values, and how a numeric or a boolean column prints a level."""
+    whole = [level for level in feature.levels if level.lstrip("-").isdecimal()]
+    printed = [f"{level}.{'0' * zeros}" for level in whole for zeros in (1, 2, 3, 4)]
+    printed = [text for text in (*printed, *_TRUTHS[:4]) if feature.find(text) is not None]
+    texts = [*feature.levels, *feature.retired, *printed, "", *na_values]
+    readings = {text: feature.read(text, rules) for text in texts}
+    return {text: reading.value for text, reading in readings.items() if not reading.error}
 
 
-def exact_texts(
-    reader: CategoryReader, na_values: list[str], on_unknown: OnUnknown
-) -> dict[str, float]:
-    """The levels, the missing values, and how a float or a boolean column prints a level."""
-    levels = reader.feature.levels
-    typed = [*(f"{level}.0" for level in levels if level.lstrip("-").isdecimal()), *_TRUTHS]
-    typed = [text for text in typed if _is_level(reader, text)]
-    shares = {t: log_odds_of(reader, t, on_unknown) for t in [*levels, *typed, "", *na_values]}
-    return {text: share for text, share in shares.items() if share is not None}
-
-
-def unseen(reader: CategoryReader, on_unknown: OnUnknown) -> Unseen | None:
+def unseen(feature: CategoryInput, rules: Rules) -> Unseen | None:
     """None if the service refuses an unseen level."""
-    feature, missing = reader.feature, reader.missing
-    if not feature.pooled and on_unknown == "reject":
+    if not (feature.pooled or OTHER in feature.retired or rules.on_unknown == "average"):
         return None
-    words = [word for word in (*_TRUTHS, *_TRUTH_WORDS) if _is_level(reader, word)]
-    keys = {*map(level_key, feature.levels), *map(fold, missing.texts), *words}
-    numbers = {n for key in keys if (n := read_number(key)) is not None} | missing.numbers
+    keys = {*map(level_key, feature.levels), *map(fold, rules.missing.texts)}
+    keys |= {word for word in _TRUTHS if feature.find(word) is not None}
+    numbers = {n for key in keys if (n := read_number(key)) is not None} | rules.missing.numbers
     keys |= {str(int(number)) for number in numbers if number.is_integer()}
-    # A database lowers the dotted capital I to a plain i, where case folding keeps the dot.
-    keys |= {key.replace("i\N{COMBINING DOT ABOVE}", "i") for key in keys}
-    marks = _NUMBER_MARKS + (_CURRENCY_LETTERS if missing.numbers else "")
-    return Unseen(
-        log_odds=reader.log_odds[OTHER] if feature.pooled else 0.0,
-        alphabet="".join(_alphabet(keys)),
-        lookalikes=sorted({key.replace(" ", "").lstrip("0") for key in keys}),
-        number_marks=marks if numbers else "",
+    # Beside ASCII, the safe characters are the levels' own lower-case letters and punctuation,
+    # which folding leaves as they are, and accented letters that fold to nothing in any level.
+    known = "".join(keys)
+    own = {x for x in known if unicodedata.category(x).startswith(("Ll", "P"))}
+    own |= {x for x in map(chr, range(0xC0, 0x180)) if fold(x) not in known}
+    letters = _ASCII + "".join(sorted(x for x in own if not x.isascii()))
+    # Digits among other characters could spell a known number, as $1,000.00 does.
+    alphabets = [letters, string.digits] if numbers else [letters + string.digits]
+    code = feature.codes[OTHER] if feature.pooled else feature.unknown_value
+    return Unseen(code, alphabets, sorted({key.lstrip("0 ") for key in keys}))
+
+
+def date_arithmetic(floor: Callable[..., V], year: V, month: V, day: V, hour: V) -> tuple[V, V]:
+    """A date's code, and how many days its month has left, which is negative if it is no date.
+
+    `floor((k, x), ..., plus=c, over=d)` is the back end's floor((k * x + ... + c) / d).
+    """
+
+    def first_of(month: V) -> V:
+        """The days from 1 March of the year 0. Years start in March, so leap days come last."""
+        early = floor((-1, month), plus=14, over=12)
+        years = floor((1, year), (-1, early))
+        leap_days = [(k, floor((1, years), over=n)) for k, n in ((1, 4), (-1, 100), (1, 400))]
+        in_year = floor((153, month), (12 * 153, early), plus=2 - 3 * 153, over=5)
+        return floor((365, years), *leap_days, (1, in_year))
+
+    days = floor((1, first_of(month)), (1, day), plus=1)  # a multiple of 7 on Mondays
+    weekday = floor((1, days), (-7, floor((1, days), over=7)))
+    months, weekdays = PARTS["month"].stride, PARTS["weekday"].stride
+    code = floor((months, month), (weekdays, weekday), (1, hour), plus=-months)
+    return code, floor((1, first_of(floor((1, month), plus=1))), (-1, days), plus=1)
+
+
+def no_export(feature: Input, form: str) -> Invalid:
+    detail = (
+        f"The input {quote(feature.name)} is a text, and {form} cannot split it into words as the "
+        "service does. Export the model as JSON, or train one without text."
     )
-
-
-def _is_level(reader: CategoryReader, text: str) -> bool:
-    return reader.read(text, "reject").value not in (None, OTHER)
-
-
-def _alphabet(keys: Iterable[str]) -> Iterator[str]:
-    """ASCII, and the letters of Latin and of the levels' own scripts that hide no other letter."""
-    yield from (chr(code) for code in range(33, 127) if not chr(code).isupper())
-    text = "\n".join(keys)
-    own = {ord(letter) for letter in text if not letter.isascii()}
-    blocks = _USUAL_BLOCKS | {code // _BLOCK for code in own if code < _IDEOGRAPHS}
-    codes = own.union(*(range(block * _BLOCK, (block + 1) * _BLOCK) for block in blocks))
-    for letter in map(chr, sorted(codes)):
-        settled = fold(letter) == letter.lower() == letter
-        if _stands_alone(letter) and (settled or fold(letter) not in text):
-            yield letter
-
-
-def _stands_alone(letter: str) -> bool:
-    """Hangul jamo join into syllables, and a Turkish locale lowers I to the dotless i."""
-    return (
-        unicodedata.category(letter)[0] in "LP"
-        and unicodedata.is_normalized("NFKC", letter)
-        and not "\u1100" <= letter <= "\u11ff"
-        and letter != "\N{LATIN SMALL LETTER DOTLESS I}"
-    )
+    return Invalid("not_exportable", detail, [{"column": feature.name, "message": detail}])

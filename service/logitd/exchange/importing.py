@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from logitd.errors import Fault, Invalid, TooLarge, listing, quote
 from logitd.exchange.description import Check, Description
 from logitd.exchange.translation import translate
+from logitd.model.upgrade import from_format_1
 from logitd.model.version import Draft, Version
 from logitd.registry.sealing import BrokenSeal, NewerFormat, unseal
 from logitd.scoring.scorer import Scorer
@@ -42,7 +43,7 @@ def read_model(document: dict[str, Any], max_terms: int) -> Draft:
 
 def _exported(sealed: dict[str, Any]) -> Draft:
     try:
-        content = unseal(sealed)
+        content = unseal(sealed, from_format_1)
     except NewerFormat as error:
         raise Invalid("newer_format", f"The export {error}. Upgrade logitd.") from None
     except BrokenSeal as error:
@@ -75,9 +76,8 @@ def _step(key: str | int) -> str:
 
 
 def _check_size(draft: Draft, max_terms: int) -> None:
-    """An input or a level takes room even if it has no term."""
-    room = sum(1 if f.type == "number" else max(len(f.levels) - 1, 1) for f in draft.features)
-    if (terms := max(room, len(draft.terms))) > max_terms:
+    """A level or a knot takes room even if it has no term."""
+    if (terms := sum(max(len(e.values) - 2, 1) for e in draft.effects)) > max_terms:
         raise TooLarge(
             "too_many_terms",
             f"The model has {terms:,} terms, and the limit is {max_terms:,}. "

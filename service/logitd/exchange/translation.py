@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from logitd.errors import Invalid, listing, nearest, quote
 from logitd.exchange.description import DescribedFeature, Description
-from logitd.model.model import OTHER, CategoryInput, Feature, NumberInput, Term
+from logitd.model.inputs import OTHER, AnyInput, CategoryInput, NumberInput
 from logitd.model.spelling import Levels, Missing, fold, level_key, spell, tidy_level
-from logitd.model.version import Coefficient, Draft, Note
+from logitd.model.upgrade import effects_of
+from logitd.model.version import Coefficient, Draft, Note, Term
 
 
 class _Input(NamedTuple):
-    feature: Feature
+    feature: AnyInput
     terms: list[Term]
     average: float
     """Its share of an average row's log-odds."""
@@ -31,14 +32,17 @@ def translate(description: Description) -> Draft:
         for feature in description.features
     ]
     levels = Missing(level for feature in description.features for level in _levels(feature))
+    features = [source.feature for source in inputs]
+    terms = [term for source in inputs for term in _centred_terms(source)]
     return Draft(
         **description.model_dump(
             include={"target", "positive", "negative", "threshold", "on_unknown", "description"}
         ),
         na_values=[text for text in description.na_values if not text or text not in levels],
-        features=[source.feature for source in inputs],
+        features=features,
+        effects=effects_of(features, terms),
         baseline=math.fsum([description.intercept, *(source.average for source in inputs)]),
-        terms=[term for source in inputs for term in _centred_terms(source)],
+        terms=terms,
         coefficients=[
             Coefficient.of("(Intercept)", description.intercept),
             *(Coefficient.of(term.label, term.weight) for term in given),

@@ -11,9 +11,10 @@ from typing import Any
 
 from logitd.documents import dump_json
 from logitd.errors import Invalid, NotFound, Unavailable
+from logitd.model.evaluation import Evaluation
 from logitd.model.names import find_columns
 from logitd.model.spelling import Missing
-from logitd.model.version import Draft, Evaluation
+from logitd.model.version import Draft
 from logitd.monitoring.drift import Drift
 from logitd.options import EvaluateOptions, PredictOptions, ReadOptions, TrainOptions, merge, parse
 from logitd.registry.store import Store
@@ -122,7 +123,7 @@ class Tasks:
                 yield part
 
         # With no column beside the inputs, only its place ties an answer to its row.
-        refuses_gaps = any(reader.read(None, on_unknown).error for reader in scorer.readers)
+        refuses_gaps = any(f.read(None, scorer.rules(on_unknown)).error for f in scorer.inputs)
         widest = len(scorer.names) if refuses_gaps else self._settings.max_columns
         expected = replace(self._expect(options, scorer.names), empty_rows_up_to=widest)
         table = open_table(content, expected)

@@ -1,120 +1,63 @@
 """Everything that a prediction depends on, as plain data.
 
-    log-odds = intercept + sum(weight * term)
+    log-odds = baseline + the sum of the effects' contributions
 
-The intercept is kept as `baseline`, the log-odds of an average row, and each input adds its
-distance from that average. The sum is the same, and a column like 1e9 + noise loses no digits.
+The baseline is the log-odds of an average row, to which every effect contributes 0.
 """
 
-from typing import Annotated, Literal, Self
+import math
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from logitd.documents import Data
-from logitd.model.spelling import fold, level_key
+from logitd.model.effects import AnyEffect, Scope
+from logitd.model.inputs import AnyInput, Rules
+from logitd.model.inputs.number import Bounded
+from logitd.model.spelling import Missing, fold, level_key
 from logitd.options import NA_VALUES, OnUnknown, Share, Value
-
-OTHER = "(other)"
-Bounded = Annotated[float, Field(ge=-1e200, le=1e200)]  # so that no sum of them overflows
-
-
-class Histogram(Data):
-    """How training values were spread. Bin i holds edges[i - 1] < value <= edges[i]."""
-
-    edges: list[float]
-    shares: list[Share]
-
-    @model_validator(mode="after")
-    def _has_a_share_per_bin(self) -> Self:
-        if len(self.shares) != len(self.edges) + 1 or self.edges != sorted(self.edges):
-            raise ValueError("a histogram needs rising edges, and one more share than edges")
-        return self
-
-
-class Input(Data):
-    name: str
-    nullable: bool = False
-    """Whether a null is accepted: training saw missing values."""
-    missing_rate: Share = 0
-
-
-class NumberInput(Input):
-    type: Literal["number"] = "number"
-    mean: Bounded
-    """The training average, at which a missing value is scored."""
-    min: float | None = None
-    max: float | None = None
-    flag: bool = False
-    """Whether training saw only 0 and 1, for which yes and no may then stand."""
-    histogram: Histogram | None = None
-
-
-class CategoryInput(Input):
-    type: Literal["category"] = "category"
-    levels: list[str] = Field(min_length=1)
-    shares: list[Share]
-    """How common each level was. A missing value is scored at the average under these."""
-    reference: str | None = None
-    pooled: bool = False
-    """Whether a level that is not listed counts as `(other)`."""
-
-    @model_validator(mode="after")
-    def _levels_are_whole(self) -> Self:
-        if len(self.shares) != len(self.levels):
-            raise ValueError("each level needs one share")
-        if len(set(map(level_key, self.levels))) != len(self.levels):
-            raise ValueError("two levels differ only in spelling")
-        if self.pooled and OTHER not in self.levels:
-            raise ValueError(f"a pooled input needs the level {OTHER}")
-        return self
-
-
-Feature = Annotated[NumberInput | CategoryInput, Field(discriminator="type")]
-
-
-class Term(Data):
-    """A number's value, whether a category has one level, or whether an input is missing."""
-
-    input: str
-    kind: Literal["value", "level", "missing"]
-    level: str | None = None
-    weight: Bounded = 0
-
-    @property
-    def label(self) -> str:
-        if self.kind == "value":
-            return self.input
-        return f"{self.input}={self.level if self.kind == 'level' else '(missing)'}"
 
 
 class Model(Data):
     target: str
+    """The column that is predicted."""
     positive: Value
     """The outcome that the probability is of."""
     negative: Value
+    """The other outcome."""
     threshold: Share = 0.5
+    """The probability from which the label is 1."""
     on_unknown: OnUnknown = "reject"
+    """What predictions do with a null or a level that training never saw."""
     na_values: list[str] = NA_VALUES
-    features: list[Feature] = Field(min_length=1)
+    """The spellings of a missing value."""
+    features: list[AnyInput] = Field(min_length=1)
+    """The inputs."""
     baseline: Bounded
     """The log-odds of an average row."""
-    terms: list[Term]
+    effects: list[AnyEffect]
+    """What the inputs add to the baseline."""
+
+    @property
+    def scope(self) -> Scope:
+        return Scope.of(self.features, self.effects)
+
+    def rules(self, on_unknown: OnUnknown | None = None) -> Rules:
+        return Rules(Missing(self.na_values), on_unknown or self.on_unknown)
 
     @model_validator(mode="after")
-    def _terms_fit_the_inputs(self) -> Self:
+    def _effects_fit_the_inputs(self) -> Self:
         if len({fold(feature.name) for feature in self.features}) != len(self.features):
             raise ValueError("two inputs have one name")
         if level_key(self.positive) == level_key(self.negative):
             raise ValueError("the two outcomes are the same")
-        possible: set[tuple[str, str, str | None]] = set()
-        for feature in self.features:
-            possible.add((feature.name, "missing", None))
-            if feature.type == "number":
-                possible.add((feature.name, "value", None))
-            else:
-                possible.update((feature.name, "level", level) for level in feature.levels)
-        for term in self.terms:
-            if (term.input, term.kind, term.level) not in possible:
-                raise ValueError(f"the term {term.label!r} is repeated or matches no input")
-            possible.remove((term.input, term.kind, term.level))
+        scope = self.scope
+        for effect in self.effects:
+            try:
+                cells = math.prod(effect.shape(scope))
+                effect.factor(scope)
+            except KeyError:
+                raise ValueError(f"the effect {effect.name!r} matches no input") from None
+            if len(effect.values) != cells:
+                raise ValueError(f"the effect {effect.name!r} needs {cells} values")
         return self

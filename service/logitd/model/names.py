@@ -1,9 +1,17 @@
-"""Finding a column by its name, however the name is spelled."""
+"""Columns' names: finding one however it is spelled, and keeping one beside an answer."""
 
 from collections.abc import Iterable, Sequence
 
 from logitd.errors import Fault, Invalid, listing, nearest, quote
 from logitd.model.spelling import fold
+
+_OWN_FIELDS = {"probability", "label", "outcome", "warnings", "error", "explanation"}
+_OWN_FIELDS |= {"model", "version", "positive", "threshold", *(f"reason_{n}" for n in "1234")}
+
+
+def kept_name(name: str) -> str:
+    """What a kept column is called in the answer, whose own fields it must not hide."""
+    return f"input_{name}" if fold(name) in _OWN_FIELDS else name
 
 
 def find_columns(wanted: Sequence[str], present: Iterable[str], role: str) -> list[str]:

@@ -5,23 +5,57 @@ from typing import Any, Generic, Literal, TypeVar
 
 from logitd import __version__
 from logitd.documents import Data
-from logitd.model.model import Histogram, Model
+from logitd.model.inputs import Histogram
+from logitd.model.inputs.number import Bounded
+from logitd.model.metrics import Baseline, Metrics
+from logitd.model.model import Model
 
 T = TypeVar("T")
+Form = Literal["linear", "curves", "pairs"]
+
+
+class Term(Data):
+    """A coefficient of a line, of a level or of a missing value, by the input that it is of."""
+
+    input: str
+    """The input's name."""
+    kind: Literal["value", "level", "missing"]
+    """A number's value, whether a category has one level, or whether the input is missing."""
+    level: str | None = None
+    """That level."""
+    weight: Bounded = 0
+    """The coefficient."""
+
+    @property
+    def label(self) -> str:
+        if self.kind == "value":
+            return self.input
+        return f"{self.input}={self.level if self.kind == 'level' else '(missing)'}"
 
 
 class Coefficient(Data):
     """One term in the user's units, with its 95% interval."""
 
     term: str
+    """Such as `age`, `rank=2`, `age=(missing)`, `log(income)` or `age:rank=2`."""
+    effect: str | None = None
+    """The name of the effect that it belongs to."""
     estimate: float
+    """What one unit of the term adds to the log-odds."""
     std_error: float | None = None
+    """The estimate's standard error."""
     p_value: float | None = None
+    """Of the test that the coefficient is zero."""
     ci_low: float | None = None
+    """The lower end of the interval."""
     ci_high: float | None = None
+    """The upper end of the interval."""
     odds_ratio: float | None = None
+    """exp(estimate)"""
     odds_ratio_low: float | None = None
+    """exp(ci_low)"""
     odds_ratio_high: float | None = None
+    """exp(ci_high)"""
 
     @staticmethod
     def of(
@@ -31,6 +65,7 @@ class Coefficient(Data):
         p_value: float | None = None,
         ci_low: float | None = None,
         ci_high: float | None = None,
+        effect: str | None = None,
     ) -> "Coefficient":
         """With the odds ratios worked out. One that is too large for a float is null."""
         ratio, low, high = (
@@ -38,6 +73,7 @@ class Coefficient(Data):
         )
         return Coefficient(
             term=term,
+            effect=effect,
             estimate=estimate,
             std_error=std_error,
             p_value=p_value,
@@ -50,96 +86,76 @@ class Coefficient(Data):
 
 
 class Fit(Data):
+    """How the model was fitted."""
+
+    form: Form = "linear"
+    """Whether numbers have lines or curves, and whether pairs of inputs have effects too."""
+    requested_form: Form | Literal["auto"] = "linear"
+    """The form that was asked for, which `like` repeats."""
     solver: str
+    """`newton`, `gradient_descent`, or `newton_cg` for a model of very many terms."""
     penalty: str
+    """The penalty that was used. Curves and pairs have `l2`, with a strength for each effect."""
     strength: float | None
+    """The penalty's size against the mean log-loss."""
     l1_ratio: float | None
-    ci_method: Literal["wald", "profile", "bayesian"] | None
+    """The lasso's share of an elastic net."""
+    ci_method: Literal["wald", "clustered", "profile", "bayesian"] | None
+    """How the intervals were made. `clustered` is Wald's, with errors clustered on `group`."""
+    group: str | None = None
+    """The column whose rows were held out together, whether it was named or found."""
+    time: str | None = None
+    """The column by which the latest rows were held out, whether it was named or found."""
     iterations: int
+    """The solver's steps."""
     deviance: float
+    """Twice the log-likelihood that the model falls short of a perfect one."""
     null_deviance: float
+    """The same for a model with no input."""
     aic: float
+    """Akaike's criterion. A penalised term counts for less than one parameter."""
     loss_trace: list[float]
     """The objective per row, at the start and after each step."""
 
 
-class Confusion(Data):
-    tp: int | float
-    fp: int | float
-    tn: int | float
-    fn: int | float
-
-
-class Cuts(Data):
-    """True and false positives at each of the 101 thresholds 0, 0.01, ..., 1."""
-
-    tp: list[int | float]
-    fp: list[int | float]
-
-
-class RocPoint(Data):
-    fpr: float
-    tpr: float
-
-
-class CalibrationPoint(Data):
-    predicted: float
-    observed: float
-    rows: int | float
-
-
-class Metrics(Data):
-    method: str
-    """Which rows were scored, and by which fit."""
-    rows: int | float = 0
-    log_loss: float | None = None
-    auc: float | None = None
-    brier: float | None = None
-    accuracy: float | None = None
-    base_rate: float | None = None
-    """The share of rows with the positive outcome."""
-    majority_accuracy: float | None = None
-    """The accuracy of always guessing the commoner outcome."""
-    precision: float | None = None
-    recall: float | None = None
-    confusion: Confusion | None = None
-    roc: list[RocPoint] = []
-    calibration: list[CalibrationPoint] = []
-    cuts: Cuts | None = None
-
-
-class Baseline(Data):
-    name: str
-    accuracy: float | None
-    auc: float | None
-    log_loss: float | None
-    brier: float | None
-
-
 class Note(Data):
+    """Something to know: a guess that was made, or a row or column that was left out."""
+
     code: str
+    """A stable name for its kind."""
     column: str | None = None
+    """The column that it is about."""
     message: str
+    """What happened, and what can be done."""
 
 
 class Change(Data, Generic[T]):
     before: T | None
+    """In the version that was being served."""
     after: T | None
+    """In this version."""
 
 
 class InputChanges(Data):
     added: list[str]
+    """Inputs that only this version has."""
     removed: list[str]
+    """Inputs that only the earlier version has."""
 
 
 class Changes(Data):
     """A version against the one that was being served."""
 
     against: int
+    """That version's number."""
     rows: Change[int]
+    """The rows that each was trained on."""
     base_rate: Change[float]
+    """The share of those that were positive."""
     metrics: dict[str, Change[float]]
+    """Each version's own held-out metrics."""
     inputs: InputChanges
+    """The inputs that differ."""
     breaking: list[Note]
     """What would break a caller of the earlier version."""
 
@@ -148,54 +164,66 @@ class Draft(Model):
     """A version that has no name and number yet."""
 
     description: str = ""
+    """Free text, given at training."""
     rows: int | None = None
     """The rows that the fit used."""
     dropped_rows: int = 0
+    """The rows that it did not use."""
     coefficients: list[Coefficient]
+    """The terms that have one number, or of very many terms the strongest."""
+    terms: list[Term] = []
+    """Those of them that are lines, levels and missing values."""
     fit: Fit | None = None
+    """Null for a model that was fitted elsewhere."""
     metrics: Metrics | None = None
+    """How the model did on rows that it had not seen."""
     baselines: list[Baseline] = []
+    """How simpler methods did, if that was asked for."""
     notes: list[Note] = []
+    """What to know of this version, the most important first."""
     score_histogram: Histogram | None = None
     """How the training rows' log-odds were spread."""
     options: dict[str, Any] = {}
     """The training options that were given."""
     data_sha256: str | None = None
+    """The hash of the uploaded table."""
     service_version: str = __version__
+    """The release that made it."""
+    covariance: str | None = None
+    """What intervals of predictions are made from. Only a JSON export carries it."""
 
 
 class Stamp(Data):
     model: str
+    """The model's name."""
     version: int
+    """The version's number."""
     created_at: str
+    """When it was stored, in UTC."""
 
 
 class Version(Draft, Stamp):
     changes: Changes | None = None
+    """How it differs from the version that was being served."""
 
 
 class Summary(Stamp):
     """A version in a list."""
 
     target: str
+    """The column that is predicted."""
     description: str
+    """Free text, given at training."""
     rows: int | None
+    """The rows that the fit used."""
     auc: float | None
+    """On held-out rows."""
     log_loss: float | None
+    """On held-out rows."""
     accuracy: float | None
+    """On held-out rows."""
 
     @staticmethod
     def of(version: Version) -> "Summary":
         metrics = version.metrics or Metrics(method="")
         return Summary.model_validate(dict(metrics) | dict(version))
-
-
-class Evaluation(Data):
-    """How a version does on a labelled table."""
-
-    model: str
-    version: int
-    rows: int
-    dropped_rows: int
-    """Rows with no label, and for a version trained with `missing=drop` those with a gap."""
-    metrics: Metrics

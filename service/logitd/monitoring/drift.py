@@ -13,9 +13,11 @@ import numpy as np
 
 from logitd.disk import locked, replace_file
 from logitd.errors import Invalid
-from logitd.model.model import Feature, Histogram
+from logitd.model.arrays import Mask
+from logitd.model.expression import Floats
+from logitd.model.inputs import AnyInput, Histogram
 from logitd.model.version import Version
-from logitd.scoring.batch import Batch, Floats, Mask, ScoredColumn
+from logitd.scoring.batch import Batch, ReadColumn
 from logitd.scoring.scorer import Row, Scorer
 from logitd.settings import Settings
 
@@ -106,10 +108,10 @@ def _add(counts: Counts, more: Counts | None) -> Counts:
     return [list(map(sum, zip(a, b, strict=True))) for a, b in zip(counts, more, strict=True)]
 
 
-def _size(feature: Feature) -> int:
+def _size(feature: AnyInput) -> int:
     if feature.type == "category":
         return len(feature.levels)
-    return len(feature.histogram.shares) if feature.histogram else 1
+    return len(feature.histogram.shares) if feature.type == "number" and feature.histogram else 1
 
 
 def _count(batch: Batch) -> Counts:
@@ -124,24 +126,19 @@ def _count(batch: Batch) -> Counts:
     return [*counts, _bin(batch.log_odds[~batch.failed], version.score_histogram)]
 
 
-def _count_column(feature: Feature, column: ScoredColumn, rows: Mask | slice) -> list[int]:
-    counts = {"missing": 0, "unknown": 0}
-    levels = dict.fromkeys(feature.levels if feature.type == "category" else (), 0)
+def _count_column(feature: AnyInput, column: ReadColumn, rows: Mask | slice) -> list[int]:
+    counts, values = {"known": 0, "missing": 0, "unknown": 0}, column.values[rows]
     if column.codes is not None:
         for reading, count in zip(
             column.readings, np.bincount(column.codes[rows]).tolist(), strict=False
         ):
-            if reading.state != "known":
-                counts[reading.state] += count
-            elif isinstance(reading.value, str):
-                levels[reading.value] += count
+            counts[reading.state] += count
+    known = [counts.pop("known")]
     if feature.type == "category":
-        return [*levels.values(), *counts.values()]
-    numbers = column.numbers
-    if numbers is None:
-        values = np.array([reading.value for reading in column.readings], np.float64)
-        numbers = values[column.codes]
-    return [*_bin(numbers[rows], feature.histogram), *counts.values()]
+        known = np.bincount(values, minlength=len(feature.levels))[: len(feature.levels)].tolist()
+    elif feature.type == "number":
+        known = _bin(values, feature.histogram)
+    return [*known, *counts.values()]
 
 
 def _bin(values: Floats, histogram: Histogram | None) -> list[int]:

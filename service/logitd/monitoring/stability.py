@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from logitd.documents import Data
-from logitd.model.model import Feature
+from logitd.model.inputs import AnyInput
 from logitd.model.version import Version
 from logitd.monitoring.drift import KEPT_HOURS, Counts
 from logitd.options import Options
@@ -66,10 +66,12 @@ def drift_report(version: Version, counts: Counts, hours: int) -> DriftReport:
     )
 
 
-def _feature_drift(feature: Feature, counts: list[int], training_rows: int | None) -> FeatureDrift:
+def _feature_drift(feature: AnyInput, counts: list[int], training_rows: int | None) -> FeatureDrift:
     *known, missing, unknown = counts
     if feature.type == "number":
         shares = feature.histogram.shares if feature.histogram else [1.0]
+    elif feature.type != "category":
+        shares = [1.0]
     else:  # many levels are dealt into few bins, the commonest first, so that chance stays small
         order = np.argsort(np.negative(feature.shares), kind="stable")
         ranked = np.array(feature.shares)[order]

@@ -5,7 +5,8 @@ from typing import Any
 from pydantic import Field
 
 from logitd.documents import Data
-from logitd.model.version import Metrics, Note, Version
+from logitd.model.metrics import Metrics
+from logitd.model.version import Note, Version
 from logitd.registry.changes import in_words
 from logitd.registry.refs import LIVE, Refs
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from logitd.errors import listing, quote
-from logitd.model.model import OTHER, Feature, Model
+from logitd.model.inputs import OTHER, AnyInput
+from logitd.model.metrics import Metrics
+from logitd.model.model import Model
 from logitd.model.spelling import Missing, fold, spell
-from logitd.model.version import Change, Changes, Draft, InputChanges, Metrics, Note, Version
-from logitd.scoring.readers import make_readers
+from logitd.model.version import Change, Changes, Draft, InputChanges, Note, Version
 
 _MOST_TOLD = 20
 _UNSEEN = "\0a level that no model has"
@@ -42,21 +43,21 @@ def breaking(before: Model, after: Model) -> Iterator[Note]:
     if _question(before) != _question(after):
         yield Note(code="outcome_changed", message=f"It predicts {now}, in place of {was}.")
 
-    old_readers = {fold(reader.name): reader for reader in make_readers(before)}
-    for new in make_readers(after):
-        name, old = quote(new.name), old_readers.get(fold(new.name))
+    old_inputs = {fold(feature.name): feature for feature in before.features}
+    old_rules, new_rules = before.rules(), after.rules()
+    for new in after.features:
+        name, old = quote(new.name), old_inputs.get(fold(new.name))
         if old is None:
             yield Note(code="new_input", column=new.name, message=f"It needs a new input, {name}.")
             continue
-        if old.feature.type != new.feature.type and not _is_yes_or_no(old.feature):
-            message = f"{name} is a {new.feature.type}, and was a {old.feature.type}."
+        if old.type != new.type and not _is_yes_or_no(old):
+            message = f"{name} is a {new.type}, and was a {old.type}."
             yield Note(code="type_changed", column=new.name, message=message)
             continue
         lost = [
             cell
-            for cell in _examples(old.feature, before)
-            if not old.read(cell, before.on_unknown).error
-            and new.read(cell, after.on_unknown).error
+            for cell in _examples(old, before)
+            if not old.read(cell, old_rules).error and new.read(cell, new_rules).error
         ]
         if None in lost:
             message = f"{name} no longer accepts null."
@@ -73,15 +74,27 @@ def _question(model: Model) -> tuple[str, str, str]:
     return fold(model.target), spell(model.positive), spell(model.negative)
 
 
-def _is_yes_or_no(feature: Feature) -> bool:
-    return feature.flag if feature.type == "number" else len(feature.levels) == 2
+def _is_yes_or_no(feature: AnyInput) -> bool:
+    return (
+        feature.flag
+        if feature.type == "number"
+        else feature.type == "category" and len(feature.levels) == 2
+    )
 
 
-def _examples(feature: Feature, model: Model) -> list[object]:
+def _examples(feature: AnyInput, model: Model) -> list[object]:
     """One cell of each kind that a caller may be sending."""
     if feature.type == "number":
         return [None, *model.na_values, *([0, 1] if feature.flag else [])]
-    return [None, *model.na_values, _UNSEEN, *(x for x in feature.levels if x != OTHER)]
+    if feature.type != "category":
+        return [None, *model.na_values]
+    return [
+        None,
+        *model.na_values,
+        _UNSEEN,
+        *feature.retired,
+        *(x for x in feature.levels if x != OTHER),
+    ]
 
 
 def in_words(notes: list[Note]) -> str:

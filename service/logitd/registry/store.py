@@ -19,6 +19,7 @@ from typing import TypeVar
 from logitd.disk import locked, read_small_file, replace_file, sync_directory
 from logitd.documents import Data, dump_json
 from logitd.errors import NotFound, Unavailable, quote
+from logitd.model.upgrade import from_format_1
 from logitd.model.version import Version
 from logitd.registry.refs import Event, Refs, check_model_name, is_model_name
 from logitd.registry.sealing import BrokenSeal, NewerFormat, seal, unseal
@@ -143,8 +144,9 @@ def _parse_refs(name: str, content: bytes) -> Refs:
 
 
 def _open(kind: type[D], content: bytes, place: str) -> D:
+    upgrade = from_format_1 if kind is Version else None
     try:
-        return kind.model_validate(unseal(json.loads(content)))
+        return kind.model_validate(unseal(json.loads(content), upgrade))
     except (ValueError, RecursionError) as error:
         raise _refusal(place, error) from None
 

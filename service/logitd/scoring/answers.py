@@ -7,8 +7,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from logitd.errors import Invalid, listing, quote
-from logitd.model.names import find_columns
-from logitd.model.spelling import fold
+from logitd.model.names import find_columns, kept_name
 from logitd.model.version import Version
 from logitd.options import PredictOptions, Value, merge
 from logitd.scoring.batch import Batch
@@ -17,8 +16,6 @@ from logitd.scoring.plain_rows import read_plain_rows
 from logitd.scoring.scorer import Row, Scorer
 
 REQUEST_KEYS = {"features", "rows"}
-_OWN_FIELDS = {"probability", "label", "outcome", "warnings", "error", "explanation"}
-_OWN_FIELDS |= {"model", "version", "positive", "threshold", *(f"reason_{n}" for n in "1234")}
 
 
 class RowWarning(TypedDict):
@@ -82,7 +79,7 @@ def answer_row(scorer: Scorer, row: Row, options: PredictOptions) -> dict[str, A
     version = scorer.version
     on_unknown = options.on_unknown or version.on_unknown
     threshold = version.threshold if options.threshold is None else options.threshold
-    probability, warnings = scorer.score(row, on_unknown)
+    probability, warnings, values, contributions = scorer.score(row, on_unknown)
     label = probability >= threshold
     answer: dict[str, Any] = {
         "model": version.model,
@@ -96,7 +93,7 @@ def answer_row(scorer: Scorer, row: Row, options: PredictOptions) -> dict[str, A
     if warnings:
         answer["warnings"] = warnings
     if options.explain:
-        answer["explanation"] = explain(version, scorer.read(row, on_unknown), probability)
+        answer["explanation"] = explain(scorer, values, contributions, probability)
     if options.keep:
         answer |= _kept([row], options.keep)[0]
     return answer
@@ -156,19 +153,13 @@ def predictions(
                 answers[row].setdefault("warnings", []).append(warning)
     if options.explain:
         for row, answer in enumerate(answers):
-            readings = [column.reading(row) for column in batch.columns]
-            answer["explanation"] = explain(version, readings, answer["probability"])
+            answer["explanation"] = batch.explain(row)
     for row in np.flatnonzero(batch.failed).tolist():
         problem = batch.problem(row)
         answers[row] = {
             "error": {"code": problem.code, "detail": problem.detail, "errors": problem.errors}
         }
     return [own | answer for own, answer in zip(kept, answers, strict=True)] if kept else answers
-
-
-def kept_name(name: str) -> str:
-    """What a kept column is called in the answer, whose own fields it must not hide."""
-    return f"input_{name}" if fold(name) in _OWN_FIELDS else name
 
 
 def _kept(rows: Sequence[Any], keep: list[str]) -> list[dict[str, Any]]:

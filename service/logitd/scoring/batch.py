@@ -1,7 +1,7 @@
 """Scoring many rows, a column at a time.
 
-Plain numbers are multiplied in numpy. Every other distinct cell goes once through the reader that
-scores a single row, so that a row means the same alone and in a batch.
+Plain numbers stay in numpy. Every other distinct cell is read once by its input, as it is in a
+single row, so that a row means the same alone and in a batch.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,20 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitd.errors import Fault, Invalid, quote
+from logitd.model.arrays import Codes, Columns, Mask, sigmoids
+from logitd.model.effects import Effect
+from logitd.model.expression import Floats
+from logitd.model.inputs import Input, NumberInput, Reading, Rules
 from logitd.model.names import find_columns
 from logitd.model.spelling import fold
 from logitd.options import OnUnknown
-from logitd.scoring.readers import LARGEST_SHARE, NumberReader, Reader, Reading
-from logitd.scoring.scorer import Scorer
-
-Floats = NDArray[np.float64]
-Codes = NDArray[np.integer[Any]]
-Mask = NDArray[np.bool_]
-
-
-def sigmoids(log_odds: Floats) -> Floats:
-    probabilities: Floats = 1 / (1 + np.exp(np.minimum(-log_odds, 700)))
-    return probabilities
+from logitd.scoring.explanation import Explanation, explain
+from logitd.scoring.scorer import LARGEST_CONTRIBUTION, Scorer, invalid_features
 
 
 @dataclass(frozen=True)
@@ -41,10 +36,10 @@ class Column:
     """One code for each cell that is not in `numbers`, in order."""
 
     @staticmethod
-    def of(cells: Sequence[Any], reader: Reader) -> "Column":
+    def of(cells: Sequence[Any], feature: Input) -> "Column":
         """A column from JSON values."""
         kinds = set(map(type, cells))
-        if isinstance(reader, NumberReader):
+        if isinstance(feature, NumberInput):
             plain = cells if kinds <= {float} else [_plain_number(cell) for cell in cells]
             numbers = np.fromiter(plain, np.float64, len(cells))
             others = np.flatnonzero(~np.isfinite(numbers))
@@ -64,56 +59,57 @@ def _distinct(cells: Sequence[Any], kinds: set[type]) -> tuple[list[object], Cod
     return list(examples.values()), np.fromiter(map(index.__getitem__, keys), np.intp, len(keys))
 
 
-@dataclass(frozen=True)
-class ScoredColumn:
-    name: str
-    log_odds: Floats
-    numbers: Floats | None
-    """The number that each cell was read as, or NaN."""
+@dataclass
+class ReadColumn:
+    """What an input made of its cells."""
+
+    feature: Input
+    values: NDArray[Any]
+    """Each row's value, which effects compute with."""
     readings: list[Reading]
+    """The distinct ways in which cells were read. Plain numbers share one, without its value."""
     codes: Codes | None
-    """Each row's place in `readings`. None where every cell is a usual number."""
+    """Each row's place in `readings`. None where every cell is a number in the usual range."""
+
+    @property
+    def name(self) -> str:
+        return self.feature.name
 
     def having(self, remark: str) -> Mask | None:
         """Which rows have a `warning`, or an `error`. None if no row has."""
         marked = np.array([getattr(reading, remark) is not None for reading in self.readings])
         return marked[self.codes] if self.codes is not None and marked.any() else None
 
-    def reading(self, row: int) -> Reading:
-        reading = self.readings[0 if self.codes is None else self.codes[row]]
-        if self.numbers is None or reading.state != "known":
-            return reading
-        return reading._replace(log_odds=float(self.log_odds[row]), value=float(self.numbers[row]))
+    def refuse(self, rows: Mask, effect: Effect) -> None:
+        """Give these rows an error, as the effect has no finite contribution for them."""
+        values, places = np.unique(self.values[rows], return_inverse=True)
+        self.codes = np.zeros(len(rows), np.intp) if self.codes is None else self.codes.astype(int)
+        self.codes[rows] = places + len(self.readings)
+        shown = map(self.feature.show, values.tolist())
+        self.readings += [self.feature.refuse(effect.refusal(value)) for value in shown]
 
 
-def _score_column(reader: Reader, column: Column, on_unknown: OnUnknown) -> ScoredColumn:
-    readings = [reader.read(value, on_unknown) for value in column.values]
-    if column.numbers is None:
-        log_odds = np.array([reading.log_odds for reading in readings])[column.codes]
-        return ScoredColumn(reader.name, log_odds, None, readings, column.codes)
+def _read_column(feature: Input, column: Column, rules: Rules) -> ReadColumn:
+    readings = [feature.read(value, rules) for value in column.values]
+    if (numbers := column.numbers) is None:
+        values = feature.column([reading.value for reading in readings])
+        return ReadColumn(feature, values[column.codes], readings, column.codes)
 
-    assert isinstance(reader, NumberReader)
-    numbers = column.numbers
-    with np.errstate(over="ignore", invalid="ignore"):
-        log_odds = reader.weight * (numbers - reader.mean)
-    usual = not len(numbers) or (reader.low <= numbers.min() and numbers.max() <= reader.high)
-    if usual and not reader.missing.numbers:
-        return ScoredColumn(reader.name, log_odds, numbers, [Reading()], None)
+    assert isinstance(feature, NumberInput)
+    low, high = feature.usual_range
+    usual = not len(numbers) or (low <= numbers.min() and numbers.max() <= high)
+    if usual and not rules.missing.numbers:
+        return ReadColumn(feature, numbers, [Reading(None)], None)
 
-    others = np.isnan(numbers)
-    codes = ((numbers < reader.low) | (numbers > reader.high)).astype(np.intp)
-    readings = [Reading(), Reading(warning="out_of_range"), *readings]
-    codes[others] = column.codes + 2
-    odd = ~others & ~(np.abs(log_odds) <= LARGEST_SHARE)
-    odd |= np.isin(numbers, list(reader.missing.numbers))
-    odd_values, odd_codes = np.unique(numbers[odd], return_inverse=True)
-    codes[odd] = odd_codes + len(readings)
-    readings += [reader.read(value, on_unknown) for value in odd_values.tolist()]
-
+    codes = ((numbers < low) | (numbers > high)).astype(np.intp)
+    readings = [Reading(None), Reading(None, warning="out_of_range"), *readings]
+    codes[np.isnan(numbers)] = column.codes + 2
+    for marker in rules.missing.numbers:
+        codes[numbers == marker] = len(readings)
+        readings.append(feature.read(marker, rules))
     read, numbers = codes >= 2, numbers.copy()
-    log_odds[read] = np.array([reading.log_odds for reading in readings])[codes[read]]
     numbers[read] = np.array([reading.value for reading in readings], np.float64)[codes[read]]
-    return ScoredColumn(reader.name, log_odds, numbers, readings, codes)
+    return ReadColumn(feature, numbers, readings, codes)
 
 
 class Batch:
@@ -123,30 +119,53 @@ class Batch:
         self,
         scorer: Scorer,
         columns: Sequence[Column],
-        on_unknown: OnUnknown,
+        on_unknown: OnUnknown | None,
         malformed: dict[int, Invalid] | None = None,
     ) -> None:
         """`columns` are in the order of the inputs. `malformed` rows fail whatever they hold."""
         self.scorer = scorer
         self.malformed = malformed or {}
+        rules = scorer.rules(on_unknown)
         self.columns = [
-            _score_column(reader, column, on_unknown)
-            for reader, column in zip(scorer.readers, columns, strict=True)
+            _read_column(feature, column, rules)
+            for feature, column in zip(scorer.inputs, columns, strict=True)
         ]
-        self.log_odds: Floats = np.full(len(self.columns[0].log_odds), scorer.version.baseline)
-        for column in self.columns:
-            self.log_odds += column.log_odds
+        self.values = {column.name: column.values for column in self.columns}
+        self.log_odds: Floats = np.full(len(self.columns[0].values), scorer.version.baseline)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.contributions = list(map(Columns(self.values).evaluate, scorer.expressions))
+            """Each effect's, for each row."""
+            for contribution in self.contributions:
+                self.log_odds += contribution
+        if not np.abs(self.log_odds).max(initial=0) <= LARGEST_CONTRIBUTION:
+            self._refuse_unscorable()
         self.probabilities = sigmoids(self.log_odds)
 
+    def _refuse_unscorable(self) -> None:
+        by_name, refused = {c.name: c for c in self.columns}, np.zeros(len(self), np.bool_)
+        for effect, contribution in zip(
+            self.scorer.version.effects, self.contributions, strict=True
+        ):
+            rows = ~(np.abs(contribution) <= LARGEST_CONTRIBUTION) & ~refused
+            if rows.any():
+                by_name[effect.inputs[0]].refuse(rows, effect)
+                refused |= rows
+        self.log_odds[refused] = 0
+
+    def explain(self, row: int) -> Explanation:
+        values = [column.values[row] for column in self.columns]
+        contributions = [float(contribution[row]) for contribution in self.contributions]
+        return explain(self.scorer, values, contributions, float(self.probabilities[row]))
+
     @staticmethod
-    def of_rows(scorer: Scorer, rows: Sequence[Any], on_unknown: OnUnknown) -> "Batch":
+    def of_rows(scorer: Scorer, rows: Sequence[Any], on_unknown: OnUnknown | None) -> "Batch":
         malformed: dict[int, Invalid] = {}
         try:
             cells = [list(map(itemgetter(name), rows)) for name in scorer.names]
         except (KeyError, TypeError):
             aligned = list(_align(scorer, rows, malformed))
             cells = [list(map(itemgetter(place), aligned)) for place in range(len(scorer.names))]
-        columns = list(map(Column.of, cells, scorer.readers))
+        columns = list(map(Column.of, cells, scorer.inputs))
         return Batch(scorer, columns, on_unknown, malformed)
 
     def __len__(self) -> int:
@@ -174,7 +193,7 @@ class Batch:
             for column in self.columns
             if column.codes is not None and (error := column.readings[column.codes[row]].error)
         ]
-        return Invalid("invalid_feature", " ".join(fault["message"] for fault in faults), faults)
+        return invalid_features(faults)
 
     def require(self, wanted: Mask | bool = True, first_row: int = 0) -> None:
         """Raise `Invalid` if a wanted row failed, for callers that cannot report a row alone."""

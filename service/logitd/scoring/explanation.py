@@ -1,41 +1,70 @@
-"""Why a row got its probability: each input's exact share of the log-odds."""
+"""Why a row got its probability: what each input, and each pair of inputs, adds to the log-odds."""
 
 from collections.abc import Sequence
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from logitd.model.model import Model
+from logitd.model.effects import Effect
 from logitd.model.spelling import spell
-from logitd.scoring.readers import Reading
-from logitd.scoring.scorer import sigmoid
+from logitd.scoring.scorer import Scorer, sigmoid
+
+_WORDS_NAMED = 3
+
+
+class WordContribution(TypedDict):
+    word: str
+    """A word of the text."""
+    log_odds: float
+    """What it adds."""
 
 
 class Contribution(TypedDict):
     feature: str
+    """An input's name, or two with a colon between them."""
+    inputs: list[str]
+    """The same as a list."""
     value: float | str | None
+    """What was read. Of a text, the words that mattered most."""
     log_odds: float
+    """What it adds, against an average row."""
+    words: NotRequired[list[WordContribution]]
+    """Of a text, the ten words that add or take away most."""
 
 
 class Explanation(TypedDict):
-    """`baseline`, the log-odds of an average row, and the contributions add up to the row's."""
-
     baseline: float
+    """The log-odds of an average row."""
     contributions: list[Contribution]
+    """The largest first. With the baseline, they add up to the row's log-odds."""
     sentence: str
+    """The same in plain words."""
 
 
-def explain(model: Model, readings: Sequence[Reading], probability: float) -> Explanation:
-    shares: list[Contribution] = [
-        {"feature": feature.name, "value": reading.value, "log_odds": reading.log_odds}
-        for feature, reading in zip(model.features, readings, strict=True)
+def by_inputs(effects: Sequence[Effect]) -> dict[tuple[str, ...], list[int]]:
+    """The effects' places, by their inputs. Effects of the same inputs are explained as one."""
+    places: dict[tuple[str, ...], list[int]] = {}
+    for place, effect in enumerate(effects):
+        places.setdefault(tuple(effect.inputs), []).append(place)
+    return places
+
+
+def explain(
+    scorer: Scorer, values: Sequence[Any], contributions: Sequence[float], probability: float
+) -> Explanation:
+    """`values` are those of the inputs, and `contributions` those of the effects."""
+    model, by_name = scorer.version, dict(zip(scorer.names, values, strict=True))
+    listed = [
+        _contribution(scorer, model.effects[own[0]], by_name, sum(contributions[at] for at in own))
+        for own in by_inputs(model.effects).values()
     ]
-    shares.sort(key=lambda share: -abs(share["log_odds"]))
+    listed.sort(key=lambda one: -abs(one["log_odds"]))
     sentence = (
-        f"The chance that {model.target} is {spell(model.positive)} is {_percent(probability)}, "
-        f"against {_percent(sigmoid(model.baseline))} for an average row"
+        f"The chance that {model.target} is {spell(model.positive)} is {percent(probability)}, "
+        f"against {percent(sigmoid(model.baseline))} for an average row"
     )
-    raising = [_name(s["feature"], s["value"]) for s in shares if s["log_odds"] > 0][:2]
-    lowering = [_name(s["feature"], s["value"]) for s in shares if s["log_odds"] < 0][:2]
+    raising = [_named(one) for one in listed if one["log_odds"] > 0][:2]
+    lowering = [_named(one) for one in listed if one["log_odds"] < 0][:2]
     causes = [
         f"{' and '.join(names)} {verb}{'s' if len(names) == 1 else ''} it most"
         for names, verb in ((raising, "raise"), (lowering, "lower"))
@@ -44,21 +73,41 @@ def explain(model: Model, readings: Sequence[Reading], probability: float) -> Ex
     if probability < sigmoid(model.baseline):
         causes.reverse()
     sentence += f": {', while '.join(causes)}." if causes else "."
-    return {"baseline": model.baseline, "contributions": shares, "sentence": sentence}
+    return {"baseline": model.baseline, "contributions": listed, "sentence": sentence}
 
 
-def reason(feature: str, reading: Reading) -> str:
-    """One input's contribution in a few words, for a cell of a file."""
-    verb = "raises" if reading.log_odds > 0 else "lowers"
-    return f"{_name(feature, reading.value)} {verb} the log-odds by {abs(reading.log_odds):.3g}"
+def _contribution(
+    scorer: Scorer, effect: Effect, values: dict[str, Any], log_odds: float
+) -> Contribution:
+    shown = [scorer.scope.inputs[name].show(values[name]) for name in effect.inputs]
+    contribution: Contribution = {
+        "feature": ":".join(effect.inputs),
+        "inputs": effect.inputs,
+        "value": shown[0] if len(shown) == 1 else ", ".join(map(_worded, shown)),
+        "log_odds": log_odds,
+    }
+    if words := effect.breakdown(scorer.scope, values[effect.inputs[0]]):
+        agreeing = [word for word, own in words.items() if own * log_odds > 0]
+        contribution["value"] = ", ".join(agreeing[:_WORDS_NAMED])
+        contribution["words"] = [{"word": word, "log_odds": own} for word, own in words.items()]
+    return contribution
 
 
-def _name(feature: str, value: float | str | None) -> str:
-    shown = f"{value:.10g}" if isinstance(value, float) else value or "not known"
-    return f"{feature} ({shown})"
+def reason(contribution: Contribution) -> str:
+    """A contribution in a few words, for a cell of a file."""
+    verb = "raises" if contribution["log_odds"] > 0 else "lowers"
+    return f"{_named(contribution)} {verb} the log-odds by {abs(contribution['log_odds']):.3g}"
 
 
-def _percent(probability: float) -> str:
+def _named(contribution: Contribution) -> str:
+    return f"{contribution['feature']} ({_worded(contribution['value'])})"
+
+
+def _worded(value: float | str | None) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else value or "not known"
+
+
+def percent(probability: float) -> str:
     if probability >= 0.995:
         return "over 99%"
     return "under 0.1%" if probability < 0.001 else f"{probability * 100:.2g}%"

@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from logitd.model.inputs import Input, NumberInput
 from logitd.scoring.batch import Column
-from logitd.scoring.readers import NumberReader, Reader
 from logitd.scoring.scorer import Scorer
 
 
@@ -21,7 +21,7 @@ def read_plain_rows(scorer: Scorer, body: bytes) -> list[Column] | None:
         rows = _decoder(scorer).decode(body).rows
     except (ValueError, RecursionError):
         return None
-    return [_column(rows, f"f{place}", reader) for place, reader in enumerate(scorer.readers)]
+    return [_column(rows, f"f{place}", feature) for place, feature in enumerate(scorer.inputs)]
 
 
 @lru_cache(16)
@@ -29,20 +29,20 @@ def _decoder(scorer: Scorer) -> "msgspec.json.Decoder[Any]":
     fields: list[Any] = [
         (
             f"f{place}",
-            float | None if isinstance(reader, NumberReader) else str | int | bool | None,
-            msgspec.field(name=reader.name),
+            float | None if isinstance(feature, NumberInput) else str | int | bool | None,
+            msgspec.field(name=feature.name),
         )
-        for place, reader in enumerate(scorer.readers)
+        for place, feature in enumerate(scorer.inputs)
     ]
     row: Any = msgspec.defstruct("Row", fields, gc=False)
     body = msgspec.defstruct("Body", [("rows", list[row])], forbid_unknown_fields=True)
     return msgspec.json.Decoder(body)
 
 
-def _column(rows: list[Any], field: str, reader: Reader) -> Column:
+def _column(rows: list[Any], field: str, feature: Input) -> Column:
     cells = map(attrgetter(field), rows)
-    if not isinstance(reader, NumberReader):
-        return Column.of(list(cells), reader)
+    if not isinstance(feature, NumberInput):
+        return Column.of(list(cells), feature)
     numbers = np.fromiter(cells, np.float64, len(rows))  # a null becomes NaN, which JSON lacks
     nulls = np.count_nonzero(np.isnan(numbers))
     return Column(numbers, [None] if nulls else [], np.zeros(nulls, np.intp))

@@ -2,22 +2,29 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
-from logitd.errors import Fault, Invalid
+from logitd.errors import Fault, Invalid, quote
+from logitd.model.inputs import Reading, Rules
 from logitd.model.names import find_columns
 from logitd.model.version import Version
 from logitd.options import OnUnknown
-from logitd.scoring.readers import CategoryReader, Reading, make_readers
+from logitd.scoring.one_row import RowProgram
 
 Row = Mapping[str, Any]
+LARGEST_CONTRIBUTION = 1e300  # a sum of these cannot overflow, so a probability is never NaN
 
 
 class Score(NamedTuple):
     probability: float
     warnings: list[dict[str, str]]
+    values: list[Any]
+    """What each input read."""
+    contributions: list[float]
+    """What each effect added."""
 
 
 def sigmoid(log_odds: float) -> float:
@@ -27,44 +34,45 @@ def sigmoid(log_odds: float) -> float:
 class Scorer:
     def __init__(self, version: Version) -> None:
         self.version = version
-        self.readers = make_readers(version)
-        self.names = [reader.name for reader in self.readers]
-        self._plain = SchemaValidator(
-            core_schema.typed_dict_schema(
-                {r.name: core_schema.typed_dict_field(r.plain_schema()) for r in self.readers}
-            )
-        )
-        self._has_sentinels = bool(self.readers[0].missing.numbers)
-        self._arithmetic = [
-            (r.log_odds, 0.0, 0.0) if isinstance(r, CategoryReader) else (None, r.weight, r.mean)
-            for r in self.readers
-        ]
+        self.inputs = version.features
+        self.names = [feature.name for feature in self.inputs]
+        self.scope = version.scope
+        self.expressions = [effect.expression(self.scope) for effect in version.effects]
+        self.missing = version.rules().missing
 
-    def score(self, row: Row, on_unknown: OnUnknown) -> Score:
+    def rules(self, on_unknown: OnUnknown | None) -> Rules:
+        return Rules(self.missing, on_unknown or self.version.on_unknown)
+
+    def score(self, row: Row, on_unknown: OnUnknown | None = None) -> Score:
         """Score one row, or raise `Invalid` with each of its faults."""
-        log_odds = self.version.baseline
-        if values := self._plain_values(row):
-            for value, (levels, weight, mean) in zip(values.values(), self._arithmetic):  # noqa: B905
-                log_odds += levels[value] if levels else weight * (value - mean)
-            return Score(sigmoid(log_odds), [])
         warnings = []
-        for name, reading in zip(self.names, self.read(row, on_unknown), strict=True):
-            log_odds += reading.log_odds
-            if reading.warning:
-                warnings.append({"feature": name, "code": reading.warning})
-        return Score(sigmoid(log_odds), warnings)
+        try:  # most rows have exact names, and values that are known and in range
+            values = list(self._plain.validate_python(row).values())
+        except (ValidationError, KeyError, TypeError):
+            readings = self.read(row, on_unknown)
+            values = [reading.value for reading in readings]
+            warnings = [
+                {"feature": name, "code": reading.warning}
+                for name, reading in zip(self.names, readings, strict=True)
+                if reading.warning
+            ]
+        contributions = self._program(values)
+        log_odds = sum(contributions, self.version.baseline)
+        if not abs(log_odds) <= LARGEST_CONTRIBUTION:
+            self._refuse_unscorable(values, contributions)
+        return Score(sigmoid(log_odds), warnings, values, contributions)
 
-    def read(self, row: Row, on_unknown: OnUnknown) -> list[Reading]:
+    def read(self, row: Row, on_unknown: OnUnknown | None = None) -> list[Reading]:
         """What each input makes of the row."""
-        keys = self.keys_in(row)
-        readings = [r.read(row[key], on_unknown) for r, key in zip(self.readers, keys, strict=True)]
+        keys, rules = self.keys_in(row), self.rules(on_unknown)
+        readings = [f.read(row[key], rules) for f, key in zip(self.inputs, keys, strict=True)]
         faults: list[Fault] = [
             {"column": name, "message": reading.error}
             for name, reading in zip(self.names, readings, strict=True)
             if reading.error
         ]
         if faults:
-            raise Invalid("invalid_feature", " ".join(f["message"] for f in faults[:20]), faults)
+            raise invalid_features(faults)
         return readings
 
     def keys_in(self, row: Row) -> list[str]:
@@ -73,12 +81,29 @@ class Scorer:
             return self.names
         return find_columns(self.names, row, "The feature")
 
-    def _plain_values(self, row: Row) -> dict[str, Any] | None:
-        """The row's values if pydantic finds them all exact, known and in range, as most are."""
-        try:
-            values: dict[str, Any] = self._plain.validate_python(row)
-        except ValidationError:
-            return None
-        if self._has_sentinels and any(v in self.readers[0].missing for v in values.values()):
-            return None
-        return values
+    @cached_property
+    def _program(self) -> RowProgram:
+        return RowProgram(self.names, self.expressions)
+
+    @cached_property
+    def _plain(self) -> SchemaValidator:
+        rules = self.rules("reject")
+        fields = {f.name: core_schema.typed_dict_field(f.plain_schema(rules)) for f in self.inputs}
+        return SchemaValidator(core_schema.typed_dict_schema(fields))
+
+    def _refuse_unscorable(self, values: list[Any], contributions: list[float]) -> None:
+        by_name, reasons = dict(zip(self.names, values, strict=True)), dict[str, str]()
+        for effect, contribution in zip(self.version.effects, contributions, strict=True):
+            if not abs(contribution) <= LARGEST_CONTRIBUTION and reasons.keys().isdisjoint(
+                effect.inputs
+            ):
+                name = effect.inputs[0]
+                reasons[name] = effect.refusal(self.scope.inputs[name].show(by_name[name]))
+        if reasons:
+            raise invalid_features(
+                [{"column": name, "message": f"{quote(name)} {x}"} for name, x in reasons.items()]
+            )
+
+
+def invalid_features(faults: list[Fault]) -> Invalid:
+    return Invalid("invalid_feature", " ".join(fault["message"] for fault in faults[:20]), faults)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from logitd.model.arrays import Codes, Mask
+from logitd.model.expression import Floats
 from logitd.model.spelling import Missing
-from logitd.scoring.batch import Codes, Column, Floats, Mask
+from logitd.scoring.batch import Column
 from logitd.tables.numbers import read_numbers, read_plain_numbers
 
 _NO_TEXTS = pl.Series(dtype=pl.String)

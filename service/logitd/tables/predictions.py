@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from logitd.documents import dump_json
-from logitd.model.names import find_columns
+from logitd.model.arrays import Codes
+from logitd.model.names import find_columns, kept_name
 from logitd.model.spelling import spell
 from logitd.options import OnUnknown, PredictOptions
-from logitd.scoring.answers import heading, kept_name, predictions
+from logitd.scoring.answers import heading, predictions
 from logitd.scoring.batch import Batch
 from logitd.scoring.explanation import reason
 from logitd.scoring.scorer import Scorer
@@ -42,12 +43,12 @@ class TableScorer:
         self.inputs = find_columns(scorer.names, table.names, "The feature")
         self.extras = list(dict.fromkeys(extras))
         features = zip(self.inputs, scorer.version.features, strict=True)
-        self.categories = {name for name, feature in features if feature.type == "category"}
+        self.categories = {name for name, feature in features if feature.type != "number"}
 
     def __call__(self, part: Part) -> Scored:
         names = list(dict.fromkeys([*self.inputs, *self.extras]))
         frame = part.read(names, {*self.categories, *self.extras, *with_decimal_commas(self.marks)})
-        missing = self.scorer.readers[0].missing
+        missing = self.scorer.missing
         cells = [
             read_texts(frame.get_column(name))
             if name in self.categories
@@ -107,7 +108,7 @@ def _answers(batch: Batch, options: PredictOptions) -> dict[str, pl.Series]:
         "outcome": pl.Series([spell(version.negative), spell(version.positive)]).gather(labels),
         "warnings": _remarks(batch, "warning"),
     }
-    reasons = dict(_reasons(batch)) if options.explain else {}
+    reasons = dict(_reasons(batch, labels)) if options.explain else {}
     if len(failed := np.flatnonzero(batch.failed)):
         for series in (*answers.values(), *reasons.values()):
             series.scatter(failed, None)
@@ -132,13 +133,12 @@ def _remarks(batch: Batch, remark: str) -> pl.Series:
     return pl.select(joined).to_series()
 
 
-def _reasons(batch: Batch) -> Iterator[tuple[str, pl.Series]]:
-    shares = np.array([column.log_odds for column in batch.columns])
-    ranked = np.argsort(-np.abs(shares), axis=0, kind="stable")
+def _reasons(batch: Batch, labels: Codes) -> Iterator[tuple[str, pl.Series]]:
+    """What pushed each row towards its label, the strongest first."""
+    pushing = [
+        [one for one in batch.explain(row)["contributions"] if one["log_odds"] * (label - 0.5) > 0]
+        for row, label in enumerate(labels.tolist())
+    ]
     for rank in range(_REASONS):
-        places = ranked[rank].tolist() if rank < len(ranked) else []
-        texts = [
-            reason(batch.columns[place].name, batch.columns[place].reading(row))
-            for row, place in enumerate(places)
-        ]
-        yield f"reason_{rank + 1}", pl.Series(texts or [None] * len(batch), dtype=pl.String)
+        texts = [reason(own[rank]) if rank < len(own) else None for own in pushing]
+        yield f"reason_{rank + 1}", pl.Series(texts, dtype=pl.String)

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from logitd.model.version import Baseline
-from logitd.scoring.batch import Floats
+from logitd.model.expression import Floats
+from logitd.model.metrics import Baseline
 from logitd.training.design import Design
 from logitd.training.kernel import Block, Weigh, weighted
 from logitd.training.likelihood import Likelihood

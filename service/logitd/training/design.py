@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from logitd.model.model import Term
-from logitd.scoring.batch import Codes, Floats, Mask
+from logitd.model.arrays import Codes, Mask
+from logitd.model.expression import Floats
+from logitd.model.version import Term
 from logitd.training.folds import deal
 from logitd.training.inputs import Input
 from logitd.training.kernel import Block
@@ -128,6 +129,7 @@ def make_design(inputs: Sequence[Input], rows: int) -> tuple[Design, Encoder]:
             if source.learns_missing:
                 factors.append(Factor(source, _ones([1], [end - 1], (2, width))))
             continue
+        assert feature.type == "category"
         levels = [at for at, level in enumerate(feature.levels) if level != feature.reference]
         own = slice(first, first + len(levels))
         averages[own] = np.array(feature.shares)[levels]

@@ -4,11 +4,14 @@ import numpy as np
 import polars as pl
 
 from logitd.errors import Invalid, quote
+from logitd.model.arrays import Codes, Mask
+from logitd.model.evaluation import Evaluation
+from logitd.model.expression import Floats
 from logitd.model.names import find_columns
 from logitd.model.spelling import Levels, Missing
-from logitd.model.version import Evaluation, Version
+from logitd.model.version import Version
 from logitd.options import EvaluateOptions
-from logitd.scoring.batch import Batch, Codes, Floats, Mask
+from logitd.scoring.batch import Batch
 from logitd.scoring.scorer import Scorer
 from logitd.tables.cells import read_cells, read_texts
 from logitd.tables.predictions import TableScorer

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+from logitd.model.expression import Floats
 from logitd.model.version import Note
 from logitd.options import TrainOptions
-from logitd.scoring.batch import Floats
 from logitd.training.design import Design
 from logitd.training.likelihood import Likelihood
 from logitd.training.narrowing import in_row_space, is_wide, minimise

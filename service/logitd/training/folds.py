@@ -9,7 +9,7 @@ from typing import TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from logitd.scoring.batch import Floats
+from logitd.model.expression import Floats
 from logitd.training.kernel import Block, weighted
 from logitd.training.survey import are_whole
 

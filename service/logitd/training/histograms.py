@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from logitd.model.model import Histogram
-from logitd.scoring.batch import Floats
+from logitd.model.expression import Floats
+from logitd.model.inputs import Histogram
 
 _BINS = 10
 _ROWS_PER_BIN = 20

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from logitd.model.expression import Floats
 from logitd.model.version import Coefficient, Fit
-from logitd.scoring.batch import Floats
 from logitd.training.fitting import Fitted
 from logitd.training.linear import not_converged
 from logitd.training.solvers import newton

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitd.errors import Invalid, listing, quote
-from logitd.model.model import OTHER, CategoryInput, Feature, NumberInput, Term
+from logitd.model.arrays import Codes
+from logitd.model.expression import Floats
+from logitd.model.inputs import OTHER, AnyInput, CategoryInput, NumberInput
 from logitd.model.spelling import Levels, fold
+from logitd.model.version import Term
 from logitd.options import Value
-from logitd.scoring.batch import Codes, Floats
 from logitd.training.rows import Moments
 
 _ROWS_FOR_A_MISSING_TERM = 5
@@ -18,7 +20,7 @@ _LEVELS_BEFORE_POOLING = 50
 
 @dataclass(frozen=True)
 class Input:
-    feature: Feature
+    feature: AnyInput
     place: int
     """Its column among the numbers, or the categories, of `Rows`."""
     terms: list[Term]

@@ -24,7 +24,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
-from logitd.scoring.batch import Codes, Floats
+from logitd.model.arrays import Codes
+from logitd.model.expression import Floats
 
 _CACHE_BYTES = 4 * 2**20
 

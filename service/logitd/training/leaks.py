@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitd.errors import quote
+from logitd.model.arrays import Mask
+from logitd.model.expression import Floats
 from logitd.model.version import Note
-from logitd.scoring.batch import Floats, Mask
 from logitd.training.inputs import Input
 from logitd.training.kernel import Block
 from logitd.training.shards.local import Shards

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitd.scoring.batch import Floats
+from logitd.model.expression import Floats
 from logitd.training import kernel
 from logitd.training.design import Basis
 from logitd.training.kernel import Block, Sums, Weigh, pointwise, spreads, weighted

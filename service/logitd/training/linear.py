@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from logitd.errors import Invalid
-from logitd.scoring.batch import Floats
+from logitd.model.expression import Floats
 
 
 def not_converged() -> Invalid:

@@ -7,8 +7,9 @@ from operator import add
 
 import numpy as np
 
-from logitd.model.version import CalibrationPoint, Confusion, Cuts, Metrics, RocPoint
-from logitd.scoring.batch import Floats, Mask, sigmoids
+from logitd.model.arrays import Mask, sigmoids
+from logitd.model.expression import Floats
+from logitd.model.metrics import CalibrationPoint, Confusion, Cuts, Metrics, RocPoint
 from logitd.training.kernel import pointwise
 
 _EXACT_SCORES = 2**19

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from logitd.scoring.batch import Floats, Mask
+from logitd.model.arrays import Mask
+from logitd.model.expression import Floats
 from logitd.training.design import Design
 from logitd.training.kernel import Block
 from logitd.training.likelihood import Likelihood

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from logitd.scoring.batch import Floats
+from logitd.model.expression import Floats
 from logitd.training.design import Design
 from logitd.training.likelihood import Likelihood
 from logitd.training.linear import Curvature, Factored, lasso_step

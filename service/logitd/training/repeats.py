@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from logitd.model.arrays import Mask
+from logitd.model.expression import Floats
 from logitd.model.spelling import fold
-from logitd.scoring.batch import Floats, Mask
 from logitd.training.design import Design
 from logitd.training.linear import Factored
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from logitd.scoring.batch import Codes, Floats
+from logitd.model.arrays import Codes
+from logitd.model.expression import Floats
 from logitd.tables.cells import Cells
 from logitd.training.levels import OTHER_OUTCOME, UNLABELLED, Vocabulary
 from logitd.training.survey import Parsed

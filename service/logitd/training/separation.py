@@ -9,7 +9,7 @@ it. Probabilities near 0 or 1 play no part in this.
 import numpy as np
 
 from logitd.errors import Fault, Invalid, listing, quote
-from logitd.scoring.batch import Floats
+from logitd.model.expression import Floats
 from logitd.training.design import Design
 from logitd.training.linear import Factored
 from logitd.training.objective import Objective

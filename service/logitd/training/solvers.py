@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitd.scoring.batch import Floats
+from logitd.model.expression import Floats
 from logitd.training.linear import Curvature, not_converged
 from logitd.training.objective import Objective, Point
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logitd.scoring.batch import Floats
+from logitd.model.expression import Floats
 from logitd.training.design import Design
 from logitd.training.likelihood import Likelihood
 from logitd.training.narrowing import minimise

@@ -9,8 +9,8 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
+from logitd.model.expression import Floats
 from logitd.model.spelling import Missing
-from logitd.scoring.batch import Floats
 from logitd.tables.cells import Cells, find_missing, read_cells, read_texts
 from logitd.tables.table import Part, with_decimal_commas
 

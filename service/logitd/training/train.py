@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from logitd.errors import listing, quote
-from logitd.model.model import Feature
+from logitd.model.inputs import AnyInput
+from logitd.model.upgrade import effects_of
 from logitd.model.version import Draft, Note
 from logitd.tables.table import Table
 from logitd.training.baselines import score_baselines
@@ -42,19 +43,22 @@ def train(table: Table, recipe: Recipe, scatter: Scatter, max_terms: int, report
 
     design, theta = fitted.design, fitted.solution.theta
     assert some_rows.weights is not None
+    features = list(_features(prepared, fitted, some_rows))
+    terms = [
+        term.model_copy(update={"weight": coefficient.estimate})
+        for term, coefficient in zip(design.terms, coefficients[1:], strict=True)
+    ]
     return Draft(
+        effects=effects_of(features, terms, was_trained=True),
         target=prepared.target,
         positive=prepared.outcomes.positive,
         negative=prepared.outcomes.negative,
         threshold=options.threshold,
         on_unknown=options.on_unknown,
         na_values=options.na_values,
-        features=list(_features(prepared, fitted, some_rows)),
+        features=features,
         baseline=float(design.averages @ theta),
-        terms=[
-            term.model_copy(update={"weight": coefficient.estimate})
-            for term, coefficient in zip(design.terms, coefficients[1:], strict=True)
-        ],
+        terms=terms,
         description=options.description,
         rows=sum(prepared.data.rows),
         dropped_rows=prepared.dropped_rows,
@@ -70,7 +74,7 @@ def train(table: Table, recipe: Recipe, scatter: Scatter, max_terms: int, report
     )
 
 
-def _features(prepared: Prepared, fitted: Fitted, some_rows: Block) -> Iterator[Feature]:
+def _features(prepared: Prepared, fitted: Fitted, some_rows: Block) -> Iterator[AnyInput]:
     """The inputs that still have a term, each number with its histogram."""
     used = {term.input for term in fitted.design.terms}
     dense = iter(some_rows.numbers[1:])

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from logitd.model.version import Metrics
-from logitd.scoring.batch import Floats
+from logitd.model.expression import Floats
+from logitd.model.metrics import Metrics
 from logitd.training.fitting import Fitted
 from logitd.training.folds import Fold
 from logitd.training.kernel import Block

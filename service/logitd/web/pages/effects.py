@@ -4,10 +4,10 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
-from logitd.model.model import Feature, NumberInput
+from logitd.model.inputs import AnyInput, NumberInput
 from logitd.model.version import Coefficient, Version
-from logitd.scoring.readers import CategoryReader, NumberReader
 from logitd.scoring.scorer import Scorer
+from logitd.web.pages.slopes import CategoryReader, NumberReader, readers
 from logitd.web.pages.wording import figure
 
 
@@ -46,7 +46,7 @@ def effects(scorer: Scorer) -> list[Effect]:
     """The strongest first, where that can be told."""
     found = [
         _of_number(reader) if isinstance(reader, NumberReader) else _of_category(reader)
-        for reader in scorer.readers
+        for reader in readers(scorer)
     ]
     return sorted(found, key=lambda effect: -effect.pull) if can_rank(scorer.version) else found
 
@@ -138,7 +138,9 @@ def _with_missing(reader: NumberReader | CategoryReader, known: Effect) -> Effec
     return known._replace(pull=present + absent)
 
 
-def _comparison(feature: Feature) -> str:
+def _comparison(feature: AnyInput) -> str:
     if feature.type == "number":
         return "1 against 0" if feature.flag else f"per {figure(step(feature))} more"
-    return f"against {feature.reference}" if feature.reference else ""
+    return (
+        f"against {feature.reference}" if feature.type == "category" and feature.reference else ""
+    )

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 from flask import Blueprint, request
 
 from logitd.errors import Invalid
-from logitd.model.model import Feature
+from logitd.model.inputs import AnyInput
 from logitd.model.spelling import spell
 from logitd.options import PredictOptions, parse
 from logitd.scoring.answers import answer_row
 from logitd.scoring.explanation import Explanation
-from logitd.scoring.readers import CategoryReader, NumberReader
 from logitd.scoring.schema import example_row
 from logitd.scoring.scorer import Row, Scorer
 from logitd.web.calls import Reply, status_of
@@ -23,6 +22,7 @@ from logitd.web.context import service
 from logitd.web.pages.commands import curl, printable_json
 from logitd.web.pages.effects import effects, holds_whole_numbers, round_below, step
 from logitd.web.pages.rendering import page, render
+from logitd.web.pages.slopes import CategoryReader, NumberReader, readers
 from logitd.web.pages.wording import figure
 
 blueprint = Blueprint("trial", __name__)
@@ -65,10 +65,10 @@ def trial(name: str, ref: str | None = None) -> Reply:
 def _fields(scorer: Scorer) -> list[Field]:
     """The strongest input first. Each holds what was sent, or else a typical value."""
     example = example_row(scorer.version)
-    readers = {reader.name: reader for reader in scorer.readers}
+    by_name = {reader.name: reader for reader in readers(scorer)}
     fields = []
     for place, effect in enumerate(effects(scorer)):
-        key, reader, value = f"input-{place}", readers[effect.name], example[effect.name]
+        key, reader, value = f"input-{place}", by_name[effect.name], example[effect.name]
         notch = _notch(reader.feature)
         if notch and isinstance(reader, NumberReader) and not reader.feature.flag:
             # At its average an input has no bar to show, so the first few start a step away.
@@ -87,7 +87,7 @@ def _on_a_notch(
     return near if low <= near <= high and near not in reader.missing else otherwise
 
 
-def _notch(feature: Feature) -> float | None:
+def _notch(feature: AnyInput) -> float | None:
     if feature.type != "number" or feature.min is None or feature.max is None:
         return None
     notch = round_below(abs(feature.max / 100 - feature.min / 100) or 1)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitd.errors import Invalid, listing, quote
+from logitd.model.inputs import Input, NumberInput
 from logitd.options import OnUnknown, PredictOptions
 from logitd.scoring.answers import answer_row, heading
 from logitd.scoring.batch import Batch, Column
-from logitd.scoring.readers import NumberReader, Reader
 from logitd.scoring.scorer import Scorer
 from logitd.web.protocols.messages import Parameters
 from logitd.web.service import Service
@@ -38,7 +38,7 @@ def by_name(scorer: Scorer, names: Sequence[str]) -> list[int]:
 
 def by_place(scorer: Scorer, width: int) -> range:
     """The same for columns with no names. A category's could hold codes, so it needs its name."""
-    if categories := [r.name for r in scorer.readers if not isinstance(r, NumberReader)]:
+    if categories := [r.name for r in scorer.inputs if not isinstance(r, NumberInput)]:
         raise Invalid(
             "names_needed",
             f"This model has categories ({listing(categories)}), so it takes no array without "
@@ -71,7 +71,7 @@ class Scoring:
         if lengths == {1}:
             cells = [cells[0] if isinstance(cells, list) else cells.item() for cells in columns]
             return self._of_row(dict(zip(self.scorer.names, cells, strict=True)))
-        read = list(map(_column, columns, self.scorer.readers))
+        read = list(map(_column, columns, self.scorer.inputs))
         return self._of_batch(Batch(self.scorer, read, self._on_unknown))
 
     def of_rows(self, rows: list[Any]) -> Scores:
@@ -112,10 +112,10 @@ def _without_nan(row: Mapping[str, Any]) -> dict[str, Any]:
     return {name: cell if cell == cell else None for name, cell in row.items()}
 
 
-def _column(cells: Cells, reader: Reader) -> Column:
+def _column(cells: Cells, feature: Input) -> Column:
     if isinstance(cells, list):
-        column = Column.of(cells, reader)
-    elif isinstance(reader, NumberReader) and cells.dtype != np.bool_:
+        column = Column.of(cells, feature)
+    elif isinstance(feature, NumberInput) and cells.dtype != np.bool_:
         numbers = cells.astype(np.float64)
         others = ~np.isfinite(numbers)
         values, codes = np.unique(numbers[others], return_inverse=True)

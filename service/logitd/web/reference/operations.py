@@ -6,7 +6,7 @@ from typing import Any
 
 from logitd.exchange.description import Description
 from logitd.jobs.queue import Job
-from logitd.model.version import Evaluation
+from logitd.model.evaluation import Evaluation
 from logitd.monitoring.stability import DriftReport, Window
 from logitd.options import (
     EvaluateOptions,

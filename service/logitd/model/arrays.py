@@ -1,0 +1,113 @@
+"""The numpy back end: an expression over many rows, and the cells of a table that they touch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitd.model.expression import (
+    Axis,
+    CodeAxis,
+    Expression,
+    Floats,
+    GapAxis,
+    Grid,
+    KnotAxis,
+    Linear,
+    Logarithm,
+    Multiply,
+    Number,
+    WordSum,
+)
+
+Codes = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+
+def sigmoids(log_odds: Floats) -> Floats:
+    probabilities: Floats = 1 / (1 + np.exp(np.minimum(-log_odds, 700)))
+    return probabilities
+
+
+def weighted(values: Floats, weights: Floats | None) -> Floats:
+    return values if weights is None else values * weights
+
+
+class Corner(NamedTuple):
+    """For each row, one cell of a flattened table, and the share of that cell's value it takes."""
+
+    cells: Codes
+    shares: Floats | None
+    """None where every row takes the whole value."""
+
+
+class Columns:
+    """Some rows' values, by input. It remembers where they lie among each set of knots."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self.values = values
+        self._between: dict[KnotAxis, list[Corner]] = {}
+
+    def evaluate(self, expression: Expression) -> Floats:
+        """The result may be one of the columns itself, so callers do not change it."""
+        match expression:
+            case Number(name, fill):
+                numbers: Floats = self.values[name]
+                gaps = np.isnan(numbers)
+                return np.where(gaps, fill, numbers) if gaps.any() else numbers
+            case Logarithm(of):
+                numbers = self.evaluate(of)
+                return np.log(np.where(numbers > 0, numbers, np.nan))
+            case Multiply(left, right):
+                return self.evaluate(left) * self.evaluate(right)
+            case Linear(of, centre, coefficient):
+                numbers = self.evaluate(of) - centre
+                numbers *= coefficient
+                return numbers
+            case Grid(axes, values):
+                first, *others = (weighted(values.take(c), s) for c, s in self.corners(axes))
+                for other in others:
+                    first += other
+                return first
+            case WordSum(name, values):
+                bags = self.values[name]
+                codes = [code for bag in bags for code in bag.codes]
+                amounts = [amount for bag in bags for amount in bag.amounts]
+                rows = np.repeat(np.arange(len(bags)), [len(bag.codes) for bag in bags])
+                return np.bincount(rows, values[codes] * amounts, len(bags)).astype(np.float64)
+
+    def corners(self, axes: Sequence[Axis]) -> list[Corner]:
+        """The cells that each row lies between: one along an axis of codes, two along knots."""
+        corners = self._along(axes[0])
+        for axis in axes[1:]:
+            corners = [
+                Corner(
+                    cells * axis.size + more.cells,
+                    more.shares if shares is None else weighted(shares, more.shares),
+                )
+                for cells, shares in corners
+                for more in self._along(axis)
+            ]
+        return corners
+
+    def _along(self, axis: Axis) -> list[Corner]:
+        values = self.values[axis.input]
+        match axis:
+            case CodeAxis():
+                return [Corner(axis.points.take(values), None)]
+            case GapAxis():
+                return [Corner((values == values).astype(np.intp), None)]
+            case KnotAxis():
+                if axis not in self._between:
+                    self._between[axis] = _between_knots(values, axis.knots)
+                return self._between[axis]
+
+
+def _between_knots(numbers: Floats, knots: Sequence[float]) -> list[Corner]:
+    """A missing number lies wholly at the point after the last knot."""
+    position = np.interp(numbers, knots, np.arange(len(knots), dtype=np.float64))
+    position[np.isnan(position)] = len(knots)
+    below = np.minimum(position.astype(np.intp), len(knots) - 1)
+    position -= below
+    return [Corner(below, 1 - position), Corner(below + 1, position)]

@@ -1,0 +1,24 @@
+"""Effects: how one or two inputs become log-odds. Each kind is one class, in one file."""
+
+from typing import Annotated, get_args
+
+from pydantic import Field
+
+from logitd.model.effects.base import Effect, Point, Sample, Scope, Terms
+from logitd.model.effects.calendar import Calendar
+from logitd.model.effects.curve import Curve
+from logitd.model.effects.levels import PerLevel
+from logitd.model.effects.line import Line
+from logitd.model.effects.log import Log
+from logitd.model.effects.missing import IsMissing
+from logitd.model.effects.offset import Offset
+from logitd.model.effects.pair import Pair
+from logitd.model.effects.product import Product
+from logitd.model.effects.words import Words
+
+_Kind = Offset | Log | Line | PerLevel | Calendar | Words | IsMissing | Curve | Pair | Product
+AnyEffect = Annotated[_Kind, Field(discriminator="kind")]
+KINDS: tuple[type[Effect], ...] = get_args(_Kind)
+"""In the order in which they are offered each input."""
+
+__all__ = ["KINDS", "AnyEffect", "Effect", "Point", "Sample", "Scope", "Terms"]

@@ -1,0 +1,55 @@
+"""A text with a coefficient for each word of its vocabulary."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from logitd.model.effects.base import Effect, Sample, Scope, Terms
+from logitd.model.expression import Expression, WordSum
+from logitd.model.inputs import AnyInput, TextInput
+from logitd.model.inputs.text import Bag
+from logitd.options import TrainOptions
+
+_WORDS_DRAWN = 20
+_WORDS_EXPLAINED = 10
+
+
+class Words(Effect):
+    kind: Literal["words"] = "words"
+    """A value for each word. The points are the strongest words for each outcome."""
+
+    @classmethod
+    def plan(cls, feature: AnyInput, options: TrainOptions) -> Iterator[Self]:
+        if isinstance(feature, TextInput) and feature.words:
+            yield cls(name=feature.name, inputs=[feature.name])
+
+    def terms(self, scope: Scope, sample: Sample) -> Terms:
+        return Terms(None, [f"{self.name}={word}" for word in self._text(scope).words])
+
+    def shape(self, scope: Scope) -> tuple[int, ...]:
+        return (len(self._text(scope).words) + 1,)
+
+    def expression(self, scope: Scope) -> Expression:
+        return WordSum(self.inputs[0], np.array(self.values))
+
+    def grids(self, scope: Scope) -> list[dict[float | str, Any]]:
+        values, words = np.array(self.values[:-1]), self._text(scope).words
+        order = np.argsort(-values, kind="stable")
+        codes = [*order[:_WORDS_DRAWN].tolist(), *order[-_WORDS_DRAWN:].tolist()]
+        return [{words[code]: Bag([code], [1.0]) for code in codes if values[code]}]
+
+    def breakdown(self, scope: Scope, value: Bag) -> dict[str, float]:
+        words = self._text(scope).words
+        parts = [
+            (words[code], amount * self.values[code])
+            for code, amount in zip(value.codes, value.amounts, strict=True)
+            if self.values[code]
+        ]
+        return dict(sorted(parts, key=lambda part: -abs(part[1]))[:_WORDS_EXPLAINED])
+
+    def _text(self, scope: Scope) -> TextInput:
+        feature = scope.inputs[self.inputs[0]]
+        if not isinstance(feature, TextInput):
+            raise ValueError(f"an effect takes {feature.name!r} for a text, which it is not")
+        return feature

@@ -1,0 +1,83 @@
+"""From a list of terms to effects. Format 1 stored only terms, and an import describes them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from logitd.model.effects import Effect, Scope
+from logitd.model.effects.levels import PerLevel
+from logitd.model.effects.line import Line
+from logitd.model.effects.missing import IsMissing
+from logitd.model.inputs import AnyInput, CategoryInput, NumberInput
+from logitd.model.version import Term
+
+
+def from_format_1(document: Any) -> Any:
+    """A version document of format 1, as format 2. Every field that it had stays as it was."""
+    if not isinstance(document, dict):
+        return document
+    features = TypeAdapter(list[AnyInput]).validate_python(document.get("features"))
+    terms = TypeAdapter(list[Term]).validate_python(document.get("terms"))
+    effects = effects_of(features, terms, was_trained=document.get("rows") is not None)
+    return document | {"effects": effects}
+
+
+def effects_of(
+    features: Sequence[AnyInput], terms: Sequence[Term], was_trained: bool = False
+) -> list[Any]:
+    """Only a model that was trained here says how its inputs vary, and so has importances."""
+    by_input: dict[str, list[Term]] = {feature.name: [] for feature in features}
+    for term in terms:
+        if term.input not in by_input:
+            raise ValueError(f"the term {term.label!r} matches no input")
+        by_input[term.input].append(term)
+    scope = Scope.of(features, [])
+    return [
+        effect.model_copy(
+            update={"points": effect.draw(scope), "importance": importance if was_trained else None}
+        )
+        for feature in features
+        for effect, importance in _effects(feature, by_input[feature.name])
+    ]
+
+
+def _effects(feature: AnyInput, terms: list[Term]) -> Iterator[tuple[Effect, float]]:
+    """An input's effects, each with its importance."""
+    name, present = feature.name, 1 - feature.missing_rate
+    coefficients = {(term.kind, term.level): term.weight for term in terms}
+    if isinstance(feature, NumberInput):
+        slope = coefficients.pop(("value", None), 0.0)
+        importance = present * abs(slope) * _mean_distance(feature)
+        yield Line(name=name, inputs=[name], values=[slope]), importance
+    elif isinstance(feature, CategoryInput):
+        values = [coefficients.pop(("level", level), 0.0) for level in feature.levels]
+        pairs = list(zip(values, feature.shares, strict=True))
+        average = math.fsum(value * share for value, share in pairs)
+        importance = present * sum(abs(value - average) * share for value, share in pairs)
+        yield PerLevel(name=name, inputs=[name], values=[*values, average]), importance
+    if (blank := coefficients.pop(("missing", None), None)) is not None:
+        yield IsMissing.of(name, blank), feature.missing_rate * abs(blank)
+    if coefficients:
+        raise ValueError(f"a term of {name!r} matches no level or value")
+
+
+def _mean_distance(feature: NumberInput) -> float:
+    """The mean distance from the average, as far as the histogram tells.
+
+    The distances above the average and those below have the same sum. Taking each bin at its
+    middle overstates the side that has outliers, so the smaller side stands for both.
+    """
+    if feature.flag:
+        return 2 * feature.mean * (1 - feature.mean)
+    if feature.min is None or feature.max is None or feature.histogram is None:
+        return 0
+    bins = pairwise([feature.min, *feature.histogram.edges, feature.max])
+    distances = [
+        share * ((low + high) / 2 - feature.mean)
+        for (low, high), share in zip(bins, feature.histogram.shares, strict=True)
+    ]
+    sides = sum(d for d in distances if d > 0), -sum(d for d in distances if d < 0)
+    return 2 * (min(sides) or max(sides))
