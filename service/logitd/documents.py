@@ -12,7 +12,9 @@ from logitd.errors import Invalid, Unreadable
 class Data(BaseModel):
     """An immutable value that is stored or sent as JSON."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True
+    )
 
 
 def parse_json(text: bytes, place: str = "The body") -> Any:

@@ -22,7 +22,15 @@ def from_format_1(document: Any) -> Any:
     features = TypeAdapter(list[AnyInput]).validate_python(document.get("features"))
     terms = TypeAdapter(list[Term]).validate_python(document.get("terms"))
     effects = effects_of(features, terms, was_trained=document.get("rows") is not None)
-    return document | {"effects": effects}
+    return document | {"features": list(map(_as_it_read, features)), "effects": effects}
+
+
+def _as_it_read(feature: AnyInput) -> AnyInput:
+    """Format 1 matched levels by their numbers too, and read a workbook's 12% as 0.12."""
+    if isinstance(feature, NumberInput):
+        saw_fractions = feature.max is not None and feature.max <= 10
+        return feature.model_copy(update={"percent_as_fraction": saw_fractions})
+    return feature.model_copy(update={"by_number": True})
 
 
 def effects_of(

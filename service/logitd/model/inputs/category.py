@@ -31,6 +31,8 @@ class CategoryInput(Input):
     """Levels that only an earlier version saw, scored at the average. `(other)` stands for any."""
     exact: bool = False
     """Whether a cell must spell its level exactly, and only a null or a blank is missing."""
+    by_number: bool = False
+    """Whether a level's number finds it too, as 2134 finds 02134 in a version of format 1."""
 
     @model_validator(mode="after")
     def _levels_are_whole(self) -> Self:

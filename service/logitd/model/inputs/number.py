@@ -45,6 +45,8 @@ class NumberInput(Input):
     """The highest value in training."""
     flag: bool = False
     """Whether training saw only 0 and 1, for which yes and no may then stand."""
+    percent_as_fraction: bool = False
+    """Whether a workbook's cell shown as 12% is 0.12, as in a version of format 1 that saw such."""
     histogram: Histogram | None = None
     """How the training values were spread."""
 
