@@ -1,16 +1,19 @@
 """Clients that speak HTTP in less usual ways."""
 
+import hashlib
 import json
 import socket
 import subprocess
 import sys
 import urllib.error
 import urllib.request
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
 import requests
 
-from tests.servers import eventually, free_port, new_name
+from tests.servers import Server, eventually, free_port, new_name
 from tests.tables import PEOPLE, PERSON
 
 ONE = json.dumps({"features": PERSON}).encode()
@@ -58,6 +61,32 @@ def test_an_early_refusal_reaches_a_caller_who_is_still_sending(server):
     with pytest.raises(urllib.error.HTTPError, match="403") as refusal:
         urllib.request.urlopen(request)
     refusal.value.close()
+
+
+def test_a_body_may_hold_what_looks_like_an_upgrade_header(server):
+    table = (
+        b"note,sex\r\n"
+        + b"Upgrade: h2c,male\r\nUpgrade: h2c,female\r\nno,male\r\nno,female\r\n" * 20
+    )
+    answer = exchange(server.port, post(f"/models/{new_name()}/train?target=sex", table, H2C))
+    assert hashlib.sha256(table).hexdigest().encode() in answer
+
+
+def test_headers_without_end_are_refused(server):
+    answer = exchange(server.port, b"GET /healthz HTTP/1.1\r\n", b"a: b\r\n" * 2**19)
+    assert b"over 1 MiB" in answer
+
+
+def test_a_connection_is_closed_wherever_it_falls_silent(tmp_path):
+    whole = post("/models/m/predict", ONE)
+    starts = [b"", b"\r\n", whole[:20], whole.removesuffix(ONE), whole[:-5], whole, whole + b"GE"]
+    with Server(tmp_path, 1, keep_alive_seconds=1, stall_seconds=1) as server, ExitStack() as stack:
+        address = ("127.0.0.1", server.port)
+        callers = [stack.enter_context(socket.create_connection(address, 10)) for _ in starts]
+        for caller, start in zip(callers, starts, strict=True):
+            caller.sendall(start)
+        answers = [b"".join(iter(partial(caller.recv, 2**16), b"")) for caller in callers]
+    assert [answer[9:12] for answer in answers] == [b""] * 3 + [b"400"] * 2 + [b"404"] * 2
 
 
 def test_under_plain_gunicorn_a_body_that_is_cut_off_stores_nothing(tmp_path):

@@ -30,6 +30,8 @@ def test_logs_are_json_lines_with_request_ids_and_no_secrets(tmp_path):
         401,
     ]
     assert refusal.headers["X-Request-Id"] == "trace-7"
+    (line,) = (json.loads(x) for x in log.splitlines() if f'"{own.headers["X-Request-Id"]}"' in x)
+    assert (line["model"], line["version"]) == ("people", 1)
     assert not [
         secret for secret in ("s3cret", "wr0ng", "31.4159", "private", 'a\\"') if secret in log
     ]

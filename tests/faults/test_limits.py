@@ -53,6 +53,21 @@ def test_slow_uploads_and_idle_connections_starve_nothing(server):
             assert server.get("/models").ok
 
 
+@pytest.mark.parametrize("length", [4 * MIB, 10**8])
+def test_batches_are_served_from_bounded_memory_while_uploads_stall(tmp_path, length):
+    with Server(tmp_path, workers=1) as server, contextlib.ExitStack() as stack:
+        server.train(PEOPLE, "people", target="sex")
+        (worker,) = psutil.Process(server.process.pid).children()
+        before = worker.memory_info().rss
+        for _ in range(64):
+            stack.enter_context(begin_upload(server, length, 4 * MIB - 1))
+        answer = ok(server.post("/models/people/predict", json={"rows": [PERSON] * 1000}))
+        assert len(answer["predictions"]) == 1000
+        assert worker.memory_info().rss < before + 80 * MIB
+        large = server.post("/models/people/predict", PEOPLE + b"\n" * 5 * MIB)
+        assert large.status_code == (429 if length > 4 * MIB else 200)
+
+
 def test_waiting_files_are_capped_and_starve_nothing(tmp_path):
     with Server(tmp_path, workers=1) as server, ThreadPoolExecutor(130) as pool:
         server.train(PEOPLE, "people", target="sex")

@@ -26,3 +26,20 @@ def log_as_json() -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("logitd").setLevel(logging.INFO)
     logging.captureWarnings(True)
+
+
+def log_request(
+    request_id: bytes,
+    method: str,
+    route: str,
+    status: int,
+    seconds: float,
+    headers: dict[bytes, bytes],
+) -> None:
+    """Log an answered request. If a model's version gave the answer, its `headers` say which."""
+    fields = {"request_id": request_id.decode(), "method": method, "route": route, "status": status}
+    if version := headers.get(b"x-model-version"):
+        fields |= {"model": headers[b"x-model-name"].decode(), "version": int(version)}
+    logging.getLogger("logitd").info(
+        "request", extra={"fields": fields | {"seconds": round(seconds, 6)}}
+    )

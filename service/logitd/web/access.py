@@ -19,7 +19,7 @@ from logitd.web.calls import Call
 
 _FORWARDING = frozenset(
     b"forwarded via x-forwarded-for x-forwarded-host x-forwarded-proto x-forwarded-port "
-    b"x-real-ip cf-connecting-ip true-client-ip".split()
+    b"x-forwarded-prefix x-real-ip cf-connecting-ip true-client-ip".split()
 )
 
 SESSION_SECONDS = 14 * 24 * 3600

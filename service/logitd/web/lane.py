@@ -12,11 +12,14 @@ from werkzeug.exceptions import HTTPException
 
 from logitd.errors import Problem
 from logitd.web.access import Access
-from logitd.web.app import App, route_label
-from logitd.web.bridge import SMALL_BODY_BYTES, Bridge, Receive, Scope, Send, next_piece
+from logitd.web.app import App, cut_off, route_label
+from logitd.web.bridge import Bridge, Scope, Send
 from logitd.web.calls import Call, Reply
 from logitd.web.policy import Policy
 from logitd.web.service import Service
+from logitd.web.spool import SMALL_BODY_BYTES, Receive, body_pieces
+
+_ENCODINGS = frozenset([b"content-encoding", b"transfer-encoding"])
 
 
 class _Route(NamedTuple):
@@ -45,12 +48,17 @@ class Lane:
         request_id = service.request_id(call)
         try:
             reply, body = None, None
-            if policy.quick and self._is_small(call):
+            length = int(call.headers.get(b"content-length", 0))
+            if policy.quick and length <= self._quick_bytes and _ENCODINGS.isdisjoint(call.headers):
                 service.guard.check(call, policy.access)
-                body, more = await next_piece(receive, None)
-                while more:
-                    piece, more = await next_piece(receive, service.settings.stall_seconds)
-                    body += piece
+                # The connection answers the first call at once, so only later ones are timed.
+                message = await receive()
+                body = message.get("body", b"")
+                if message.get("more_body"):
+                    async for piece in body_pieces(receive, service.settings.stall_seconds):
+                        body += piece
+                if len(body) < length or message["type"] != "http.request":
+                    raise cut_off()
                 reply = policy.quick(service, call, body, **values)
             elif not self._admits(call, policy):
                 body = b""  # Flask refuses it in the route's own way, and nothing is spooled
@@ -58,7 +66,7 @@ class Lane:
                 return await self._bridge(scope, receive, send, body, policy.access is Access.OPEN)
         except Exception as error:
             reply = service.refusal(error, policy, request_id)
-        service.record(call, label, reply.status, started, request_id, routine=True)
+        service.record(call, label, reply.status, started, request_id, True, reply.headers)
         await _send(reply, request_id, send)
         return None
 
@@ -69,11 +77,6 @@ class Lane:
             rule, values = None, {}
         policy = self._app.policy(rule) if method != "OPTIONS" else Policy()
         return _Route(route_label(rule), policy, dict(values))
-
-    def _is_small(self, call: Call) -> bool:
-        headers = call.headers
-        plain = b"content-encoding" not in headers and b"transfer-encoding" not in headers
-        return plain and int(headers.get(b"content-length", 0)) <= self._quick_bytes
 
     def _admits(self, call: Call, policy: Policy) -> bool:
         try:

@@ -7,6 +7,7 @@ import re
 import secrets
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from logitd.jobs.processes import Runners
 from logitd.jobs.queue import Jobs
 from logitd.model.version import Version
 from logitd.monitoring.drift import Drift
+from logitd.monitoring.logs import log_request
 from logitd.monitoring.metrics import Metrics
 from logitd.options import Options
 from logitd.registry.store import Store
@@ -84,18 +86,24 @@ class Service:
         return policy.on_error(problem, status_of(problem))
 
     def record(
-        self, call: Call, route: str, status: int, started: float, request_id: bytes, routine: bool
+        self,
+        call: Call,
+        route: str,
+        status: int,
+        started: float,
+        request_id: bytes,
+        routine: bool,
+        headers: Iterable[tuple[bytes, bytes]] = (),
     ) -> None:
-        """Count and log a request. `route` is its pattern: the path and query may hold values."""
+        """Count and log a request. `route` is its pattern: the path and query may hold values.
+
+        `headers` are the answer's, which name the version that gave it.
+        """
         seconds = time.perf_counter() - started
         method = call.method if call.method in _METHODS else "other"
         self.metrics.count_request(route, method, status, seconds)
         if not routine or status >= 400 or self.settings.log_predictions:
-            fields = {"request_id": request_id.decode(), "method": method, "route": route}
-            log.info(
-                "request",
-                extra={"fields": fields | {"status": status, "seconds": round(seconds, 6)}},
-            )
+            log_request(request_id, method, route, status, seconds, dict(headers))
 
     def close(self) -> None:
         """Stop the runners. Their jobs fail as interrupted, and say so."""

@@ -1,0 +1,125 @@
+"""Receiving bodies on the event loop: in memory while there is room, and else on disk.
+
+A worker's memory is bounded however many uploads stall, and those that do stall turn away
+nothing but other large uploads.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from logitd.errors import Busy, Unreadable
+from logitd.jobs.scratch import Scratch
+from logitd.settings import MIB, Settings
+from logitd.tables.files import too_large
+from logitd.web.app import cut_off
+from logitd.web.uploads import IN_MEMORY_BYTES
+
+Receive = Callable[[], Awaitable[Any]]
+
+SMALL_BODY_BYTES = 32 * 1024
+_SHARED_MEMORY_BYTES = 32 * MIB
+_LARGE_UPLOADS = 64
+_WRITE_BYTES = MIB // 2
+
+
+async def body_pieces(receive: Receive, stall_seconds: float) -> AsyncIterator[bytes]:
+    more = True
+    while more:
+        try:
+            async with asyncio.timeout(stall_seconds):
+                message = await receive()
+        except TimeoutError:
+            detail = f"The body stood still for {stall_seconds:g} seconds, so nothing was stored."
+            raise Unreadable("incomplete_upload", f"{detail} Send it again.") from None
+        if message["type"] != "http.request":
+            raise cut_off()
+        more = message.get("more_body", False)
+        yield message.get("body", b"")
+
+
+class Limit:
+    """Counts the requests that are inside it, and turns away one too many."""
+
+    def __init__(self, places: int, what: str) -> None:
+        self._places, self._what = places, what
+
+    def __enter__(self) -> None:
+        if not self._places:
+            raise Busy("busy", f"Too many {self._what} are under way. Try again soon.")
+        self._places -= 1
+
+    def __exit__(self, *_: object) -> None:
+        self._places += 1
+
+
+class Spool:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._large_uploads = Limit(_LARGE_UPLOADS, "large uploads")
+        self._free_bytes = _SHARED_MEMORY_BYTES
+
+    async def read(
+        self, receive: Receive, length: int | None, limit: int, cleanup: ExitStack
+    ) -> bytes | Path:
+        """A whole body, of the length that was declared. It is kept until `cleanup` closes."""
+        if (length or 0) > limit:
+            raise too_large(limit)
+        pieces = self._checked(receive, length, limit, cleanup)
+        body = bytearray()
+        with ExitStack() as memory:
+            memory.callback(self._release, body)
+            async for piece in pieces:
+                body += piece
+                self._free_bytes -= len(piece)
+                is_large = (length or len(body)) > IN_MEMORY_BYTES
+                if is_large or (self._free_bytes < 0 and len(body) > SMALL_BODY_BYTES):
+                    break
+            else:
+                cleanup.enter_context(memory.pop_all())
+                return bytes(body)
+        path = cleanup.enter_context(Scratch(self._settings.state_dir)).path / "upload"
+        await _write(path, body, pieces, _WRITE_BYTES if is_large else SMALL_BODY_BYTES)
+        return path
+
+    async def _checked(
+        self, receive: Receive, length: int | None, limit: int, cleanup: ExitStack
+    ) -> AsyncIterator[bytes]:
+        size, is_counted = 0, False
+        async for piece in body_pieces(receive, self._settings.stall_seconds):
+            if (size := size + len(piece)) > limit:
+                raise too_large(limit)
+            if (length or size) > IN_MEMORY_BYTES and not is_counted:
+                cleanup.enter_context(self._large_uploads)
+                is_counted = True
+            yield piece
+        if size < (length or 0):
+            raise cut_off()
+
+    def _release(self, body: bytearray) -> None:
+        self._free_bytes += len(body)
+
+
+async def _write(
+    path: Path, waiting: bytearray, pieces: AsyncIterator[bytes], write_bytes: int
+) -> None:
+    """Write the bytes that are waiting, then the rest. More arrive while a thread writes."""
+
+    def start_writing() -> asyncio.Task[int]:
+        data = bytes(waiting)
+        waiting.clear()
+        return asyncio.create_task(asyncio.to_thread(file.write, data))
+
+    with path.open("wb") as file:
+        writing = start_writing()
+        try:
+            async for piece in pieces:
+                waiting += piece
+                if len(waiting) > write_bytes:
+                    await writing
+                    writing = start_writing()
+        finally:
+            await writing
+        await start_writing()
