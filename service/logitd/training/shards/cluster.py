@@ -1,8 +1,11 @@
 """A table in pieces, on a Dask cluster. Rows stay on the workers, and summaries come back."""
 
 import operator
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from functools import partial, reduce
 from typing import Any
 
@@ -12,7 +15,8 @@ from logitd.training.shards.local import S, Shards, T, U
 _FAN_IN = 16
 _TASKS_PER_THREAD = 4
 _PARTS_PER_TASK = 16
-_PATIENCE_SECONDS = 10
+_CONNECT_SECONDS = 10
+_SILENCE_SECONDS = 40
 
 
 @contextmanager
@@ -23,26 +27,57 @@ def connect(address: str) -> Iterator[Any]:
     except ImportError:
         detail = "LOGITD_DASK_ADDRESS is set, and Dask is not installed. Install logitd[dask]."
         raise NotInstalled("missing_extra", detail) from None
-    from concurrent.futures import CancelledError
-
-    def unreachable(what: str) -> Unavailable:
-        advice = "Check `dask scheduler`, `dask worker` and LOGITD_DASK_ADDRESS, then train again."
-        return Unavailable("cluster_unavailable", f"The Dask {what}. {advice}")
-
     try:
-        client = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):
-        raise unreachable("scheduler does not answer") from None
+        raise _unavailable("scheduler does not answer") from None
     with client:
         try:
-            client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
-            yield client
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+            with _watching_workers(client):
+                yield client
         except TimeoutError:
-            raise unreachable("cluster has no worker") from None
+            raise _unavailable("cluster has no worker") from None
         except (CancelledError, distributed.comm.CommClosedError):
-            raise unreachable("scheduler was lost during the fit") from None
+            raise _unavailable("scheduler was lost during the fit") from None
         except distributed.KilledWorker:
-            raise unreachable("workers died on this table, perhaps for lack of memory") from None
+            raise _unavailable("workers died on this table, perhaps for lack of memory") from None
+
+
+def _unavailable(what: str) -> Unavailable:
+    advice = "Check `dask scheduler`, `dask worker` and LOGITD_DASK_ADDRESS, then train again."
+    return Unavailable("cluster_unavailable", f"The Dask {what}. {advice}")
+
+
+@contextmanager
+def _watching_workers(client: Any) -> Iterator[None]:
+    """Fail the work once no worker has been heard from for a while. Dask would wait for ever."""
+    done, lost = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        newest, heard_at = 0.0, time.monotonic()
+        while not done.wait(1):
+            with suppress(OSError, CancelledError):
+                info = client.scheduler_info(n_workers=-1)
+                heartbeats = [worker["last_seen"] for worker in info.get("workers", {}).values()]
+                if max(heartbeats, default=0) > newest:
+                    newest, heard_at = max(heartbeats), time.monotonic()
+            if time.monotonic() - heard_at > _SILENCE_SECONDS:
+                lost.set()
+                client.close()  # which cancels whatever is being waited for
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except Exception:
+        if not lost.is_set():
+            raise
+        raise _unavailable(
+            f"cluster lost all its workers, and none came back in {_SILENCE_SECONDS} seconds"
+        ) from None
+    finally:
+        done.set()
 
 
 class ClusterShards(Shards[T]):
