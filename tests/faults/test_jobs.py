@@ -1,19 +1,31 @@
 """However a training ends, it says so and leaves nothing behind."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
 
+from logitd.jobs.processes import Runners
+from logitd.settings import Settings
 from tests.servers import Server, eventually, is_alive, ok, refused
 from tests.tables import PEOPLE, PERSON, as_csv, measurements
 
 ASYNC = {"Prefer": "respond-async"}
-WIDE = as_csv(measurements(4000, 150))  # Firth's intervals for all of these take minutes
 
 
-def start_slow(server, name="slow"):
-    answer = server.try_train(WIDE, name, ASYNC, target="y", penalty="firth")
+@pytest.fixture
+def hold(tmp_path, monkeypatch):
+    """A file. While it exists, no job gets further than opening its table."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("holding")), prepend=os.pathsep)
+    monkeypatch.setenv("HOLD", str(tmp_path / "hold"))
+    return tmp_path / "hold"
+
+
+def start_slow(server, hold):
+    hold.touch()
+    answer = server.try_train(PEOPLE, "slow", ASYNC, target="sex")
     assert ok(answer, 202)["state"] == "queued"
     return answer.headers["Location"]
 
@@ -41,22 +53,38 @@ def test_a_job_is_seen_from_any_worker_and_ends_with_its_version(server):
     refused(server.get("/jobs/..%2Ftoken"), 404)
 
 
-def test_the_queue_is_bounded_and_any_job_in_it_can_be_cancelled(tmp_path):
+def test_a_runner_reports_each_stage_with_rising_progress(tmp_path):
+    (upload := tmp_path / "upload").write_bytes(PEOPLE)
+    runners, reports = Runners(Settings(registry=tmp_path, state_dir=tmp_path)), []
+    runners.run(
+        "train", {"upload": upload, "name": "m", "query": {"target": "sex"}}, reports.append
+    )
+    runners.close()
+    stages, progress = zip(*(report.values() for report in reports if report), strict=True)
+    assert "fitting" in stages
+    assert 0 <= progress[0] < progress[-1] < 1
+
+
+def test_the_queue_is_bounded_and_any_job_in_it_can_be_cancelled(tmp_path, hold):
     with Server(tmp_path, max_jobs=2, max_running_jobs=1) as server:
         server.train(PEOPLE, "people", target="sex")
-        running, queued = start_slow(server), start_slow(server)
-        assert 0 < job_when(server, running, stage="fitting")["progress"] < 1
+        running, queued = start_slow(server, hold), start_slow(server, hold)
+        job_when(server, running, state="running")
         assert ok(server.get(queued))["state"] == "queued"
         refused(server.try_train(PEOPLE, target="sex"), 429, "queue_full")
         assert server.predict("people", PERSON)["label"] == 1
         assert [ok(server.delete(path))["state"] for path in (queued, running)] == ["cancelled"] * 2
         assert_nothing_is_left(server)
+        hold.unlink()
         assert server.train(PEOPLE, "people", target="sex")["version"] == 2
 
 
-def test_a_job_is_stopped_at_the_time_limit_and_its_record_is_cleared_later(tmp_path):
+def test_a_job_is_stopped_at_the_time_limit_and_its_record_is_cleared_later(tmp_path, hold):
     with Server(tmp_path, workers=1, job_seconds=1, job_retention_seconds=2) as server:
-        assert job_when(server, start_slow(server), state="failed")["error"]["code"] == "time_limit"
+        assert (
+            job_when(server, start_slow(server, hold), state="failed")["error"]["code"]
+            == "time_limit"
+        )
         assert server.runners() == []
         assert_nothing_is_left(server)
         eventually(lambda: ok(server.get("/jobs"))["jobs"] == [])
@@ -71,10 +99,10 @@ def test_a_job_is_stopped_at_the_time_limit_and_its_record_is_cleared_later(tmp_
         ("stop", "interrupted"),
     ],
 )
-def test_a_job_whose_process_ends_fails_and_says_so(tmp_path, fault, code):
+def test_a_job_whose_process_ends_fails_and_says_so(tmp_path, hold, fault, code):
     with Server(tmp_path) as server:
-        path = start_slow(server)
-        job_when(server, path, stage="fitting")
+        path = start_slow(server, hold)
+        eventually(hold.with_name("held").exists)
         (runner,) = server.runners()
         if fault in ("runner", "worker"):
             (runner if fault == "runner" else runner.parent()).kill()
