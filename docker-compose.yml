@@ -11,6 +11,10 @@ x-server: &server
   volumes:
     - models:/data/models
     - state:/data/state
+  networks:
+    default:
+      aliases: [replicas]  # the name under which nginx finds them all
+  read_only: true
   init: true
   restart: unless-stopped
   stop_grace_period: 35s
@@ -19,9 +23,6 @@ services:
   logitd:
     <<: *server
     hostname: replica-1
-    networks:
-      default:
-        aliases: [replica-1]
     ports:
       - 127.0.0.1:8000:8000
 

@@ -62,11 +62,13 @@ def refused(response, status, code=None):
 class Server:
     def __init__(self, home, workers=2, prefix=(), **settings):
         """`settings` become LOGITD_* variables. `prefix` is a command to run the server under."""
-        self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.port = settings.get("port") or free_port()
+        host = settings.get("host", "127.0.0.1").replace("0.0.0.0", "127.0.0.1")
+        self.url = f"http://{host}:{self.port}"
+        self.verify = True
         self.registry = settings.pop("registry", home / "models")
         self.state_dir = settings.pop("state_dir", home / "state")
-        self.log = home / f"server-{self.port}.log"
+        self.log = home / f"server-{host}-{self.port}.log"
         self.token = settings.get("token")
         self.workers = workers
         self._prefix = prefix
@@ -114,8 +116,8 @@ class Server:
     def request(self, method, path, headers=None, **arguments):
         """Each request has a new connection, so that any worker may get it."""
         own = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        headers = own | (headers or {})
-        return requests.request(method, self.url + path, headers=headers, timeout=120, **arguments)
+        arguments |= {"headers": own | (headers or {}), "timeout": 120, "verify": self.verify}
+        return requests.request(method, self.url + path, **arguments)
 
     def get(self, path, **arguments):
         return self.request("GET", path, **arguments)

@@ -1,20 +1,49 @@
 """Every setting and limit, once. Each is also a `LOGITD_*` environment variable."""
 
 import hashlib
+import math
 import os
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MIB = 2**20
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """How many threads this process should keep busy. A runner is given the server's number."""
+    return int(os.environ.get("LOGITD_CORES") or _available_cores())
+
+
+@cache
+def _available_cores() -> int:
+    seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(seen or 1, cpu_quota()))
+
+
+def cpu_quota(root: Path = Path("/")) -> float:
+    """The cores' worth of time that this process's cgroup and those above it allow, or infinity."""
+    quotas = [math.inf]
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers:  # cgroup v2
+                mount, names = root / "sys/fs/cgroup", ["cpu.max"]
+            elif "cpu" in controllers.split(","):
+                mount, names = root / "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            else:
+                continue
+            group = Path(path.lstrip("/"))
+            for directory in (group, *group.parents):
+                with suppress(OSError, ValueError):  # not mounted here, or the quota is "max"
+                    text = " ".join((mount / directory / name).read_text() for name in names)
+                    quota, period = map(int, text.split())
+                    quotas += [quota / period] if quota > 0 else []
+    return min(quotas)
 
 
 def _default_state_dir(settings: dict[str, Any]) -> Path:
@@ -31,8 +60,12 @@ class Settings(BaseSettings):
     """The address to listen on."""
     port: int = Field(default=8000, ge=0, le=65535)
     """The port to listen on."""
-    workers: PositiveInt = Field(default_factory=lambda: min(usable_cores(), 4))
+    cores: PositiveInt = Field(default_factory=_available_cores)
+    """How many threads a training, or the scoring of a file, may keep busy."""
+    workers: PositiveInt = Field(default_factory=lambda settings: min(settings["cores"], 4))
     """Serving processes."""
+    keep_alive_seconds: PositiveInt = 75
+    """How long an idle connection stays open. A load balancer should be the first to close one."""
     registry: Path = Path("models")
     """The directory that holds the models."""
     state_dir: Path = Field(default_factory=_default_state_dir)
@@ -43,7 +76,7 @@ class Settings(BaseSettings):
     predict_token: SecretStr | None = None
     """A bearer token that may only predict, and read schemas and metrics."""
     log_predictions: bool = False
-    """Also log successful predictions and probes."""
+    """Log a line for each successful prediction and probe too. It holds no inputs or scores."""
 
     data_root: str | None = None
     """The directory or fsspec URL under which `source=` may name files."""
@@ -72,6 +105,16 @@ class Settings(BaseSettings):
     """How much of a table a training keeps in memory. The rest streams from disk."""
     cached_versions: PositiveInt = 512
     """How many versions each worker keeps loaded."""
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, port: object) -> object:
+        """Kubernetes sets LOGITD_PORT=tcp://host:port in every pod, if a Service is named logitd.
+
+        That is where the Service listens, and says nothing of where the pod should.
+        """
+        is_link = isinstance(port, str) and port.startswith("tcp://")
+        return cls.model_fields["port"].default if is_link else port
 
     def without_tokens(self) -> "Settings":
         """For processes that serve nobody."""

@@ -1,36 +1,23 @@
 """Two servers on one registry, behind the nginx configuration that the compose profile uses."""
 
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.servers import Server, eventually, ok, program
-from tests.tables import PEOPLE, PERSON, ROOT
+from tests.proxy import Site
+from tests.servers import eventually, ok
+from tests.tables import PEOPLE, PERSON
 
 
 @pytest.fixture
 def site(tmp_path):
-    first, second, front = (Server(tmp_path, workers=1, token="t") for _ in range(3))
-    included = (ROOT / "deploy/nginx.conf").read_text().replace("8080", f"127.0.0.1:{front.port}")
-    for number, replica in enumerate((first, second), 1):
-        included = included.replace(f"replica-{number}:8000", f"127.0.0.1:{replica.port}")
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    paths = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
-    config = f"daemon off; master_process off; pid pid; events {{}} http {{ {paths}\n{included} }}"
-    (tmp_path / "nginx.conf").write_text(config)
-    command = [program("nginx", "/usr/sbin"), "-p", tmp_path, "-c", "nginx.conf", "-e", "nginx.log"]
-    with first, second, subprocess.Popen(command) as nginx:
-        try:
-            eventually(lambda: front.get("/readyz").ok)
-            yield first, second, front
-        finally:
-            nginx.terminate()
+    with Site(tmp_path) as running:
+        yield running
 
 
 def test_replicas_share_versions_and_one_can_die_under_load(site):
-    first, second, front = site
+    (first, second), front = site.replicas, site.front
     first.train(PEOPLE, "m", target="sex")
     assert second.predict("m", PERSON) == first.predict("m", PERSON)
     job = second.try_train(PEOPLE, "m", {"Prefer": "respond-async"}, target="sex", features="age")
@@ -58,3 +45,13 @@ def test_replicas_share_versions_and_one_can_die_under_load(site):
     assert answers == [right] * len(answers)
     assert front.train(PEOPLE, "m", target="sex")["version"] == 4
     assert [entry["version"] for entry in ok(front.get("/models/m"))["versions"]] == [1, 2, 3, 4]
+
+
+def test_a_replica_is_found_at_a_new_address(site):
+    site.front.train(PEOPLE, "m", target="sex")
+    for replica in site.replicas:
+        replica.kill()
+    assert site.front.try_predict("m", PERSON).status_code == 502
+    site.names.addresses = []
+    site.start_replica("127.0.0.4")
+    eventually(lambda: site.front.try_predict("m", PERSON).ok, 10)

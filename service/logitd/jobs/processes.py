@@ -25,8 +25,10 @@ def stopping() -> Unavailable:
     return Unavailable("interrupted", "The server stopped before the work was done. Send it again.")
 
 
-def _environment() -> dict[str, str]:
-    own = {"OPENBLAS_NUM_THREADS": "1"}  # the sweeps bring their own threads
+def _environment(settings: Settings) -> dict[str, str]:
+    own = dict.fromkeys(["LOGITD_CORES", "POLARS_MAX_THREADS"], str(settings.cores))
+    # Each of the training's own threads calls BLAS, which so needs none.
+    own |= dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"], "1")
     if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
         # Left alone, glibc's allocator and polars' reserve over a gigabyte that they never use.
         own |= {"MALLOC_ARENA_MAX": "2", "_RJEM_MALLOC_CONF": "retain:false"}
@@ -42,7 +44,7 @@ class _Runner:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # Ctrl-C is for the server, which then stops its runners
-                env=_environment(),
+                env=_environment(settings),
             )
         self.connection = Connection(ours.detach())
         self.connection.send_bytes(dump_json(settings.without_tokens()))

@@ -19,7 +19,7 @@ from logitd.settings import Settings
 
 def main(connection: Connection) -> None:
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    _give_way()
+    _lower_priority()
     threading.Thread(target=_listen, args=(connection, inbox), daemon=True).start()
     log_as_json()
     from logitd.jobs.tasks import Tasks
@@ -46,7 +46,7 @@ def _listen(connection: Connection, inbox: "queue.SimpleQueue[Any]") -> None:
     os._exit(0)
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     """Predictions come first for the processor, and this process goes first if memory runs out."""
     os.nice(15)
     with contextlib.suppress(OSError):

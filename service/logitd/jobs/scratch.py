@@ -13,9 +13,9 @@ from typing import Self
 
 class Scratch:
     def __init__(self, state_dir: Path, name: str | None = None) -> None:
-        self.path = _area(state_dir) / (name or secrets.token_hex(8))
+        self.path = _uploads_directory(state_dir) / (name or secrets.token_hex(8))
         self._descriptor = -1
-        while self._descriptor < 0 or not self.path.exists():  # a sweep may beat us to the lock
+        while self._descriptor < 0 or not self.path.exists():  # `sweep` may remove it first
             self._release()
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
@@ -47,7 +47,7 @@ class Scratch:
 def sweep(state_dir: Path, prefix: str = "") -> list[str]:
     """Remove the abandoned directories with this prefix, and name those that are held."""
     held = []
-    for path in sorted(_area(state_dir).glob(f"{prefix}*")):
+    for path in sorted(_uploads_directory(state_dir).glob(f"{prefix}*")):
         try:
             descriptor = os.open(path, os.O_RDONLY)
         except FileNotFoundError:
@@ -62,5 +62,5 @@ def sweep(state_dir: Path, prefix: str = "") -> list[str]:
     return held
 
 
-def _area(state_dir: Path) -> Path:
+def _uploads_directory(state_dir: Path) -> Path:
     return state_dir.absolute() / "uploads"

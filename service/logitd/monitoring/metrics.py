@@ -61,7 +61,8 @@ class _Totals(NamedTuple):
 
 def _directory(settings: Settings) -> Path:
     """Each server has its own, also where replicas share the state directory."""
-    return settings.state_dir / "metrics" / f"{socket.gethostname()}-{settings.port}"
+    server = f"{socket.gethostname()}-{settings.host}-{settings.port}"
+    return settings.state_dir / "metrics" / server
 
 
 def reset_metrics(settings: Settings) -> None:

@@ -3,7 +3,9 @@
 import contextlib
 import gc
 import logging
+import os
 import resource
+import signal
 import sys
 from typing import Any
 
@@ -21,6 +23,8 @@ from logitd.web.connection import Connection
 from logitd.web.lane import Lane
 
 _GRACE_SECONDS = 30
+_ORPHAN_GRACE_SECONDS = 2
+_SHARED_MEMORY = "/dev/shm"  # noqa: S108
 
 
 class Worker(UvicornWorker):  # type: ignore[misc]
@@ -33,7 +37,15 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         "server_header": False,
         "proxy_headers": False,  # the guard must see the true peer
         "timeout_graceful_shutdown": _GRACE_SECONDS - 5,
+        "timeout_notify": 0,  # so `callback_notify` is called every second
     }
+
+    async def callback_notify(self) -> None:
+        """Tell the master that this worker is alive. If it was killed, stop, and free the port."""
+        self.notify()
+        if os.getppid() != self.ppid:
+            self.config.timeout_graceful_shutdown = _ORPHAN_GRACE_SECONDS
+            signal.raise_signal(signal.SIGTERM)
 
 
 class JsonLogger(Logger):  # type: ignore[misc]
@@ -58,7 +70,8 @@ class Server(BaseApplication):  # type: ignore[misc]
             "worker_class": Worker,
             "logger_class": JsonLogger,
             "graceful_timeout": _GRACE_SECONDS,
-            "keepalive": 75,  # longer than a load balancer's, so that it is the one to hang up
+            "keepalive": self._settings.keep_alive_seconds,
+            "worker_tmp_dir": _heartbeat_directory(self._settings),
             "control_socket_disable": True,
             "proc_name": "logitd",
             "when_ready": lambda _: reset_metrics(self._settings),
@@ -73,6 +86,14 @@ class Server(BaseApplication):  # type: ignore[misc]
         gc.enable()
         sys.setswitchinterval(0.001)  # so that the event loop never waits long behind a thread
         return lane
+
+
+def _heartbeat_directory(settings: Settings) -> str:
+    """Where gunicorn keeps an empty file for each worker. Its default, /tmp, may be read-only."""
+    if os.access(_SHARED_MEMORY, os.W_OK):
+        return _SHARED_MEMORY
+    settings.state_dir.mkdir(parents=True, exist_ok=True)
+    return str(settings.state_dir)
 
 
 def serve(settings: Settings) -> None:
