@@ -4,7 +4,6 @@ import contextlib
 import subprocess
 import sys
 
-import fsspec
 import pytest
 
 from logitd.errors import Problem
@@ -41,13 +40,6 @@ def expected():
 def test_files_streamed_from_disk_give_the_model_of_the_whole_table(root, expected, source):
     settings = {"data_root": str(root), "training_memory_bytes": 1}
     version = train(b"", settings, target="left", source=source)
-    assert weights_of(version) == pytest.approx(weights_of(expected), rel=1e-8)
-
-
-@pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_the_root_may_be_an_fsspec_url(root, expected, kind):
-    fsspec.filesystem("memory").put(str(root / f"parts/*.{kind}"), "/bucket/")
-    version = train(b"", {"data_root": "memory://bucket"}, target="left", source=f"*.{kind}")
     assert weights_of(version) == pytest.approx(weights_of(expected), rel=1e-8)
 
 

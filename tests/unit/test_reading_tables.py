@@ -3,12 +3,13 @@
 import gzip
 import io
 import json
+import zipfile
 
 import pandas as pd
 import pytest
 
 from logitd.errors import Problem
-from logitd.tables import delimited, parquet
+from logitd.tables import delimited, json_rows, parquet
 from tests.in_process import probabilities, score_file, train
 from tests.tables import as_csv, as_rows, customers
 
@@ -31,6 +32,13 @@ def workbook(cover=False, **arguments):
         CLEAN.to_excel(writer, index=False, **arguments)
         if arguments:
             writer.sheets["Sheet1"].write(0, 0, "Customers who left")
+    return file.getvalue()
+
+
+def zipped(**files):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
     return file.getvalue()
 
 
@@ -57,6 +65,10 @@ SPELLINGS = {
     "padding": TEXT.replace(",", " , ").encode(),
     "padded quotes": as_csv(CLEAN, quoting=1).replace(b",", b" , "),
     "all quoted": as_csv(CLEAN, quoting=1),
+    "single quotes": as_csv(CLEAN.assign(said="it's, no"), quoting=2, quotechar="'"),
+    "single quotes under double ones": b'"months","spend","plan","paper","left"\n'
+    + as_csv(CLEAN, quoting=2, quotechar="'", header=False),
+    "an apostrophe": as_csv(CLEAN.assign(said="'t is")),
     "byte-order mark": TEXT.encode("utf-8-sig"),
     "utf-16": TEXT.replace(",", "\t").encode("utf-16"),
     "utf-16, big-endian": ("\ufeff" + TEXT).encode("utf-16-be"),
@@ -85,6 +97,8 @@ SPELLINGS = {
         for na in ["NA", "n/a", "#N/A", "nan", "NULL", "?", ".", " "]
     },
     "gzip": gzip.compress(TEXT.encode()),
+    "zip": zipped(table=TEXT),
+    "zip with other files": zipped(**{"a/t.csv": TEXT, "README.txt": "", "__MACOSX/._t.csv": ""}),
     "json array": json.dumps(as_rows(CLEAN), indent=2).encode(),
     "json in utf-16": json.dumps(as_rows(CLEAN)).encode("utf-16"),
     "json lines": "\n".join(map(json.dumps, as_rows(CLEAN))).encode(),
@@ -115,6 +129,7 @@ def parts(request, monkeypatch):
     if request.param == "many parts":
         monkeypatch.setattr(delimited, "PART_BYTES", 1500)
         monkeypatch.setattr(parquet, "PART_BYTES", 500)
+        monkeypatch.setattr(json_rows, "PART_BYTES", 1500)
 
 
 @pytest.mark.usefixtures("parts")
@@ -126,6 +141,11 @@ def test_any_spelling_trains_and_scores_as_the_clean_file(clean, spelling):
     assert probabilities(version, CLEAN) == pytest.approx(expected, abs=1e-7)
     scored = [row["probability"] for row in score_file(clean, SPELLINGS[spelling])]
     assert scored == pytest.approx(expected, abs=1e-12)
+
+
+def stata(version):
+    CLEAN[["months"]].to_stata(file := io.BytesIO(), version=version)
+    return file.getvalue()
 
 
 def with_line(number, line):
@@ -174,6 +194,38 @@ BROKEN = {
     "cut-off json lines": (SPELLINGS["json lines"][:-20], "invalid_json", "Line 120"),
     "rows that are lists": (b"[[1, 2], [3, 4]]", "invalid_row", "Row 1"),
     "deep json": (b"[" * 5000, "json_too_deep", "200"),
+    "a row of descriptions": (
+        with_line(2, "Months with us,In dollars,,On paper?,Did they leave?"),
+        "invalid_row",
+        "Delete line 2,",
+    ),
+    "questions and units": (
+        "\n".join([HEADER, "How long?,How much?,Which?,,Gone?", "months,USD,,,", *LINES]).encode(),
+        "invalid_row",
+        "Delete lines 2 to 3,",
+    ),
+    "a stray text in the first row": (with_line(2, "twelve,,plus,yes,no"), "not_a_number", "row 1"),
+    "one comma among points": (
+        b"x;z;left\n" + b"81.125;1;yes\n62.250;2;no\n" * 20 + b"70.500;1,5;no",
+        "ambiguous_number",
+        "'81.125'",
+    ),
+    "thousands points between tabs": (
+        b"x\tz\tleft\n" + b"1.250\t1,5\tyes\n950\t2,5\tno\n" * 20,
+        "ambiguous_number",
+        "'1.250'",
+    ),
+    "a zip of two tables": (
+        zipped(**{"a.csv": TEXT, "b.csv": TEXT}),
+        "unreadable_table",
+        "'b.csv'",
+    ),
+    "a cut-off zip": (SPELLINGS["zip"][:-30], "unreadable_table", "zip"),
+    "arff": (b"% a remark\n\n@RELATION demo\n@data\n1,2\n", "unreadable_table", "ARFF"),
+    "stata": (stata(114), "unreadable_table", "Stata"),
+    "newer stata": (stata(118), "unreadable_table", "Stata"),
+    "spss": (b"$FL2@(#) IBM SPSS STATISTICS\2\0\0\0", "unreadable_table", "SPSS"),
+    "another code page": ("left\nЃ\n".encode("cp1251"), "unreadable_table", "encoding="),
     "a picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "unreadable_table", "UTF-8"),
 }
 
@@ -201,7 +253,7 @@ def test_the_decimal_option_settles_an_ambiguous_file(decimal, highest):
         ("7;1", "1.250;1|12,50;1", 1250),
         ("NA;0.5", "1,250;1|0,5;1|1;1", 1.25),
         ("1.250;0,5", "2.500;1", 2500),
-        ("1.250;1", "2,5;1", 1250),
+        ("1.250;1", "|".join(["2,5;1"] * 100), 1250),
     ],
 )
 def test_a_decimal_mark_counts_wherever_in_the_file_it_shows(usual, telling, highest):
@@ -250,3 +302,45 @@ def test_names_that_look_like_patterns_are_only_names(write):
     assert [feature.name for feature in version.features] == ["^m.*$", "0", "*", "paper"]
     assert score_file(version, write(frame), keep="*")[0]["*"] == frame["*"][0]
     assert score_file(version, write(frame), False, keep="^m.*$").startswith("^m.*$,probability")
+
+
+@pytest.mark.parametrize("options", [{"features": "spend"}, {"exclude": "months"}])
+def test_two_columns_of_one_name_do_no_harm_if_they_are_not_used(options):
+    content = with_line(1, "months,spend,months,paper,left")
+    version = train(content, target="left", **options)
+    assert version.features[0].name == "spend"
+    assert len(score_file(version, content)) == len(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("content", "code"),
+    [
+        (lambda: with_line(1, "x" * 5_000_000), "row_too_long"),
+        (lambda: with_line(2, "3,5,plus,yes," + "x" * 5_000_000), "row_too_long"),
+        (lambda: with_line(3, "3,5,plus,yes," + "x" * 12_000_000), "row_too_long"),
+        (lambda: with_line(3, '3,5,plus,yes,"' + "a line\n" * 800_000 + '"'), "row_too_long"),
+        (lambda: zipped(table="0" * 21_000_000), "too_large"),
+        (lambda: "".join(f'{{"left":1,"k{n}":1}}\n' for n in range(9000)), "too_many_columns"),
+    ],
+)
+def test_a_table_past_a_limit_is_refused_for_that(content, code):
+    with pytest.raises(Problem) as refusal:
+        train(content(), {"max_upload_bytes": 20_000_000}, target="left")
+    assert refusal.value.code == code
+
+
+@pytest.mark.parametrize(
+    ("late", "name", "kept"),
+    [
+        ('{"spend": 2.5, "new": null}', "new", None),
+        ('{"spend": 2.5, "new" : 1}', "new", 1),
+        ('{"spend": 2.5, "ID": 7}', "id", 7),
+        ('{"spend": 2.5, "id": "a"}', "id", "a"),
+        ('{"spend": 2.5, "id": 1.5}', "id", 1.5),
+        ('{"spend": 2.5, "id": 9007199254740993}', "id", 9007199254740993),
+    ],
+)
+def test_a_key_or_a_type_that_json_lines_show_late_is_read_too(late, name, kept):
+    version = train(CLEAN, target="left", features="spend")
+    content = '{"spend": 1.5, "id": 1}\n{"spend": null}\n' * 100 + late
+    assert score_file(version, content.encode(), keep=name)[-1][name] == kept

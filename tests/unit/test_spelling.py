@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from logitd.model.spelling import Levels, read_number
+from logitd.model.spelling import Levels, level_key, read_number
 from logitd.tables.numbers import read_numbers
 
 
@@ -59,10 +59,35 @@ def test_a_column_reads_numbers_as_a_single_cell_does(texts):
         (["No", "Yes"], True, 1),
         (["No", "Yes"], 0, 0),
         (["F", "M"], False, None),
-        (["02134", "10001"], 2134, 0),
+        (["02134", "10001"], 2134, None),
+        (["3.1", "3.2"], "3.10", None),
+        (["250", "300"], "250.00", 0),
+        (["250", "300"], "0250", None),
+        (["0", "1"], "-0.0", 0),
+        (["'left'", "'right'"], "right", 1),
         (["3.1", "3.10"], "3.10", 1),
         (["007", "07"], 7, None),
     ],
 )
 def test_a_level_is_found_in_any_spelling_that_can_mean_only_it(levels, value, found):
     assert Levels(levels).find(value) == found
+
+
+@pytest.mark.parametrize(
+    ("levels", "value", "found"),
+    [
+        (["02134", "10001"], 2134, 0),
+        (["2.50", "3"], "2.5", 0),
+        (["3.1", "3.2"], "3.10", None),
+        (["007", "07"], 7, None),
+    ],
+)
+def test_an_older_version_also_finds_a_level_by_its_plain_number(levels, value, found):
+    assert Levels(levels, by_number=True).find(value) == found
+
+
+@settings(max_examples=200)
+@given(st.text("0012.,-aA ", min_size=1, max_size=5), st.text("0012.,-aA ", max_size=5))
+def test_serving_finds_a_level_only_where_training_would_join_the_two(level, value):
+    found = Levels([level, "another"]).find(value) == 0
+    assert found == (level_key(value) == level_key(level))

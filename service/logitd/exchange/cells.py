@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from logitd.errors import Invalid, quote
 from logitd.model.inputs import OTHER, CategoryInput, Input, Rules
 from logitd.model.inputs.date import PARTS
-from logitd.model.spelling import fold, level_key, read_number
+from logitd.model.spelling import Levels, fold, read_number
 
 LARGEST_NUMBER = 1e100
 """An export scores no number beyond this, so that its arithmetic cannot overflow."""
@@ -47,7 +47,7 @@ def unseen(feature: CategoryInput, rules: Rules) -> Unseen | None:
     """None if the service refuses an unseen level."""
     if not (feature.pooled or OTHER in feature.retired or rules.on_unknown == "average"):
         return None
-    keys = {*map(level_key, feature.levels), *map(fold, rules.missing.texts)}
+    keys = {*Levels(feature.levels).keys, *map(fold, rules.missing.texts)}
     keys |= {word for word in _TRUTHS if feature.find(word) is not None}
     numbers = {n for key in keys if (n := read_number(key)) is not None} | rules.missing.numbers
     keys |= {str(int(number)) for number in numbers if number.is_integer()}

@@ -4,7 +4,8 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 # The patterns are shared with the table reader, so they keep to what both `re` and polars know.
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|BRL)"
@@ -24,7 +25,7 @@ GROUPING = {".": r"[,'’\s]", ",": r"[.'’\s]"}
 """What may stand between groups of digits, by decimal mark."""
 
 _TRUTHS = {"true": True, "1": True, "y": True, "t": True}
-_TRUTHS |= {"false": False, "0": False, "n": False, "f": False}
+_TRUTHS |= {"false": False, "0": False, "-0": False, "n": False, "f": False}
 _SYNONYMS = {"yes": "true", "no": "false"}
 _WHOLE_WITH_ZEROS = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0{1,2}|(-?(?:0|[1-9][0-9]*))\.0+")
 
@@ -47,7 +48,15 @@ def tidy_level(text: str) -> str:
     """A level as it is shown: trimmed, composed, and `1` for `1.0`."""
     text = unicodedata.normalize("NFC", text.strip())
     whole = _WHOLE_WITH_ZEROS.fullmatch(text)
-    return whole[1] or whole[2] if whole else text
+    if not whole:
+        return text
+    digits = whole[1] or whole[2]
+    return "0" if digits == "-0" else digits
+
+
+def unquoted(text: str) -> str:
+    """The text without a pair of quote marks around it."""
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
 def level_key(value: object) -> str:
@@ -84,26 +93,34 @@ def read_number(text: str) -> float | None:
 
 
 class Levels:
-    """Finds which of some known values a cell means, however it is spelled."""
+    """Finds which of some known values a cell means: the one that training would join it with."""
 
-    def __init__(self, levels: Iterable[object]) -> None:
+    def __init__(self, levels: Iterable[object], by_number: bool = False) -> None:
+        """With `by_number`, as in versions from 0.1.0, `2134` also finds `02134`."""
         keys = [level_key(level) for level in levels]
-        self._by_key = {key: index for index, key in enumerate(keys)}
+        self.keys = {key: index for index, key in enumerate(keys)}
+        """The level that each `level_key` means."""
         if all(key in _TRUTHS for key in keys) and len({_TRUTHS[key] for key in keys}) == len(keys):
             by_truth = {_TRUTHS[key]: index for index, key in enumerate(keys)}
-            self._by_key = {k: by_truth[said] for k, said in _TRUTHS.items() if said in by_truth}
-        # A spreadsheet turns 02134 into 2134. That is safe to undo while it points at one level.
-        self._by_number: dict[float, int | None] = {}
-        for index, key in enumerate(keys):
-            if (number := read_number(key)) is not None and abs(number) < 1e15:
-                self._by_number[number] = None if number in self._by_number else index
+            self.keys = {k: by_truth[said] for k, said in _TRUTHS.items() if said in by_truth}
+        self.keys = _aliases(keys, unquoted) | self.keys
+        if by_number:
+            self.keys = _aliases(keys, _plainest) | self.keys
 
     def find(self, value: object) -> int | None:
-        key = level_key(value)
-        if key in self._by_key:
-            return self._by_key[key]
-        number = read_number(key) if self._by_number else None
-        return None if number is None else self._by_number.get(number)
+        return self.keys.get(level_key(value))
+
+
+def _aliases(keys: list[str], respell: Callable[[str], object]) -> dict[str, int]:
+    """The other spelling of each level that has one, unless two levels would have the same."""
+    others = [(level_key(new), at) for at, key in enumerate(keys) if (new := respell(key)) != key]
+    counts = Counter(alias for alias, _ in others)
+    return {alias: index for alias, index in others if counts[alias] == 1}
+
+
+def _plainest(key: str) -> str | float:
+    number = read_number(key)
+    return key if number is None or abs(number) >= 1e15 else number
 
 
 class Missing:

@@ -7,7 +7,7 @@ import polars as pl
 
 from logitd.model.arrays import Codes, Mask
 from logitd.model.expression import Floats
-from logitd.model.spelling import Missing
+from logitd.model.spelling import Missing, spell
 from logitd.scoring.batch import Column
 from logitd.tables.numbers import read_numbers, read_plain_numbers
 
@@ -39,10 +39,26 @@ def as_text(series: pl.Series) -> pl.Series:
     if isinstance(kind := series.dtype, pl.Datetime) and ":" in (kind.time_zone or ""):  # +05:30
         series = series.to_physical().cast(pl.Datetime(kind.time_unit, "UTC"))
     if series.dtype == pl.Binary:
-        return series.bin.encode("hex")
+        return _decoded(series)
     if series.dtype == pl.Duration:
         return series.dt.total_seconds(fractional=True).cast(pl.String)
     return series.cast(pl.String)
+
+
+def _decoded(series: pl.Series) -> pl.Series:
+    """Parquet from Impala or an old Spark holds its texts as bytes. Other bytes become hex."""
+    try:
+        return series.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        cells = [None if cell is None else _text_or_hex(cell) for cell in series]
+        return pl.Series(series.name, cells, pl.String)
+
+
+def _text_or_hex(cell: bytes) -> str:
+    try:
+        return cell.decode()
+    except UnicodeDecodeError:
+        return cell.hex()
 
 
 def read_texts(series: pl.Series) -> Cells:
@@ -54,7 +70,10 @@ def read_texts(series: pl.Series) -> Cells:
     firsts, places = ids.arg_unique(), ids.to_numpy()
     codes = np.empty(places.max(initial=0) + 1, np.min_scalar_type(-len(firsts) - 2))
     codes[places[firsts.to_numpy()]] = np.arange(len(firsts))
-    return Cells(None, texts.gather(firsts).alias(""), codes.take(places))
+    distinct = texts.gather(firsts).alias("")
+    if series.dtype.is_float():  # as JSON spells them: polars writes 0.00001 for 1e-05
+        distinct = pl.Series([text and spell(float(text)) for text in distinct], dtype=pl.String)
+    return Cells(None, distinct, codes.take(places))
 
 
 def find_missing(texts: pl.Series, missing: Missing) -> Mask:
@@ -77,8 +96,13 @@ def _are_words(texts: pl.Series, mark: str | None) -> bool:
 def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
     """Each cell that spells a finite number as that number, and the others as text."""
     series = series.alias("")
-    if series.dtype.is_numeric() or series.dtype == pl.Duration:
-        numbers = (series if series.dtype.is_numeric() else as_text(series)).cast(pl.Float64)
+    if series.dtype.is_numeric():
+        numbers = series.cast(pl.Float64)
+        if series.dtype in (pl.Float32, pl.Float16) and missing.numbers:
+            # Widened, -999.9 is -999.900024, which is no code for a missing value.
+            numbers = as_text(series).cast(pl.Float64)
+    elif series.dtype == pl.Duration:
+        numbers = as_text(series).cast(pl.Float64)
     else:
         series = as_text(series)
         if len(series) > _MANY_CELLS and _are_words(series.head(20), mark):

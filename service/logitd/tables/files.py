@@ -1,29 +1,46 @@
-"""Opening a file, and taking off its compression and its text encoding."""
+"""Opening a file, and taking off its compression."""
 
 import gzip
 import io
 import tempfile
+import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import IO, cast
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
-from logitd.errors import Invalid, TooLarge, Unreadable
+from logitd.errors import Invalid, TooLarge, Unreadable, listing
 
 CHUNK = 2**20
-GZIP_MAGIC = b"\x1f\x8b"
+_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_IN_A_WORKBOOK = {"[Content_Types].xml", "xl/workbook.xml", "META-INF/manifest.xml"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz"}
 
 
 def is_remote(location: str) -> bool:
     return "://" in location
 
 
+def file_system(url: str) -> tuple[Any, str]:
+    """The fsspec store and the path in it. It remembers no listing, since files come and go."""
+    import fsspec
+
+    system, path = fsspec.url_to_fs(url, use_listings_cache=False)
+    return system, path
+
+
 def open_file(location: str) -> IO[bytes]:
     if is_remote(location):
-        import fsspec
-
-        return cast(IO[bytes], fsspec.open(location, expand=False).open())
+        system, path = file_system(location)
+        # A store's own files read tens of megabytes ahead, and have only part of a file's methods.
+        return io.BufferedReader(system.open(path, "rb", cache_type="none"), 2**16)
     return open(location, "rb")
+
+
+def first_bytes(location: str) -> bytes:
+    with open_file(location) as file:
+        return file.read(4096)
 
 
 def chunks(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
@@ -53,15 +70,45 @@ def write_scratch(pieces: Iterable[bytes], scratch: Path | None, limit: int | No
     return file.name
 
 
+def unpack(location: str, scratch: Path | None, limit: int | None) -> str:
+    """The location of the table in a gzip or zip file. Any other file is its own table."""
+    with open_file(location) as file:
+        start = file.read(4)
+        file.seek(0)
+        if start.startswith(_GZIP):
+            return write_scratch(gunzip(file), scratch, limit)
+        if start == _ZIP and zipfile.is_zipfile(file):
+            with _unpacking(), zipfile.ZipFile(file) as archive:
+                if not _IN_A_WORKBOOK & set(archive.namelist()):
+                    with _only_table(archive) as table:
+                        return write_scratch(chunks(table), scratch, limit)
+    return location
+
+
+def _only_table(archive: zipfile.ZipFile) -> IO[bytes]:
+    """Beside the table there may be a README, and the hidden files that macOS adds."""
+    files = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
+    names = [name for name in files if not PurePosixPath(name).name.startswith(".")]
+    tables = [n for n in names if PurePosixPath(n).suffix.lower() in _TABLE_SUFFIXES] or names
+    if len(tables) != 1:
+        detail = f"The zip archive must hold one table, and it has {listing(names) or 'no file'}."
+        raise Unreadable("unreadable_table", f"{detail} Unpack it, and send the table.")
+    try:
+        return archive.open(tables[0])
+    except RuntimeError:
+        detail = "The zip archive has a password, or a compression that is not known here."
+        raise Unreadable("invalid_compression", f"{detail} Send the table itself.") from None
+
+
 def gunzip(file: IO[bytes]) -> Iterator[bytes]:
-    return _unpacked(lambda: chunks(gzip.GzipFile(fileobj=file, mode="rb")))
+    with _unpacking():
+        yield from chunks(gzip.GzipFile(fileobj=file, mode="rb"))
 
 
 def inflate(file: IO[bytes]) -> Iterator[bytes]:
     """What HTTP calls deflate: a zlib stream."""
-
-    def pieces() -> Iterator[bytes]:
-        stream = zlib.decompressobj()
+    stream = zlib.decompressobj()
+    with _unpacking():
         while not stream.eof:
             packed = stream.unconsumed_tail or file.read(CHUNK)
             piece = stream.decompress(packed, CHUNK)
@@ -69,51 +116,11 @@ def inflate(file: IO[bytes]) -> Iterator[bytes]:
                 raise EOFError("it ends early")
             yield piece
 
-    return _unpacked(pieces)
 
-
-def _unpacked(pieces: Callable[[], Iterator[bytes]]) -> Iterator[bytes]:
+@contextmanager
+def _unpacking() -> Iterator[None]:
     try:
-        yield from pieces()
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        yield
+    except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
         detail = f"The compressed body is cut off or damaged ({error}). Send it again."
         raise Unreadable("invalid_compression", detail) from None
-
-
-def as_utf8(location: str, scratch: Path | None) -> str:
-    """The location of the same text in UTF-8."""
-    from charset_normalizer import from_bytes
-
-    with open_file(location) as file:
-        # The first chunk that is not ASCII tells the encoding. It is read on to a line's end, and
-        # to an even length for UTF-16, so that it does not stop inside a character.
-        sample = next((chunk for chunk in chunks(file) if not chunk.isascii()), b"")
-        rest = file.readline(CHUNK)
-        sample += rest[:-1] if len(rest) % 2 and rest.endswith(b"\n") else rest
-        text = from_bytes(
-            sample,
-            cp_isolation=["utf_8", "utf_16", "cp1252"],
-            # The first that decodes is right. Judged as prose, prices in UTF-8 lose to cp1252.
-            steps=1,
-            chunk_size=1,
-            threshold=100,
-            preemptive_behaviour=False,
-        ).best()
-        if text is None:
-            raise not_text()
-        if text.encoding == "utf_8":
-            return location
-        file.seek(0)
-        reader = io.TextIOWrapper(file, text.encoding, newline="")
-        try:
-            return write_scratch(iter(lambda: reader.read(CHUNK).encode(), b""), scratch)
-        except UnicodeError:
-            raise not_text() from None
-
-
-def not_text(sign: str = "") -> Unreadable:
-    return Unreadable(
-        "unreadable_table",
-        f"{sign}The body is neither Parquet, a workbook, nor text in one encoding (UTF-8, "
-        "Windows-1252, or UTF-16 with a byte-order mark). Save it as UTF-8 CSV.",
-    )

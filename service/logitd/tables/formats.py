@@ -2,26 +2,39 @@
 
 import codecs
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from logitd.documents import parse_json
-from logitd.errors import Invalid, Problem, listing
+from logitd.errors import Invalid, Problem, Unreadable, listing
+from logitd.model.version import Note
 from logitd.settings import Settings
 from logitd.tables import files
 from logitd.tables.delimited import open_delimited
+from logitd.tables.encodings import as_utf8
 from logitd.tables.json_rows import open_array, open_lines
-from logitd.tables.marks import find_marks
 from logitd.tables.parquet import open_parquet
-from logitd.tables.table import Expectation, Table, no_rows
-from logitd.tables.workbook import sheet_as_csv
+from logitd.tables.table import Expectation, Table, explaining, no_rows, refusing_faults
+from logitd.tables.workbook import open_workbook
 
 _JSON = re.compile(
     rb'\s*(\{\s*["}]|\[\s*[-{\[\]"0-9]|[\[{]\s*$|\{[^\n}]*:)'
     rb'|(?:(?://|#|```)[^\n]*\n)+[\s\[]*\{\s*"'  # under a comment, so that the error is JSON's
 )
-_MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}
+_OTHER_FORMATS = {  # how each begins
+    "an ARFF file, from Weka": rb"(?i)(\xef\xbb\xbf)?(\s|%[^\n]*\n)*+(@relation\s|%[^\n]*\Z)",
+    "a Stata file": rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\x00",
+    "an SPSS file": rb"\$FL[23]@\(#\)",
+    "a SAS file": rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}",
+    "an R data file": rb"RD[XA][23]\n|X\n\x00\x00\x00[\x02\x03]",
+    "an Arrow or Feather file": rb"ARROW1\x00|FEA1\x00",
+    "an SQLite database": rb"SQLite format 3\x00",
+    "a PDF": rb"%PDF-",
+    "HTML or XML": rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|table|\?xml)[\s>]",
+    "compressed, but not with gzip or zip": rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf",
+    "a tar archive": rb"(?s).{257}ustar[\x00 ]",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,7 @@ class Content:
     settings: Settings
     max_bytes: int | None
     document: Any = None
+    notes: list[Note] = field(default_factory=list)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -46,28 +60,38 @@ class Content:
         """Whether there is nothing here but options."""
         if isinstance(self.document, dict):
             return "rows" not in self.document
-        return not _head(self.location).strip()
+        return not files.first_bytes(self.location).strip()
 
 
 def identify(
-    location: str, scratch: Path | None, settings: Settings, max_bytes: int | None
+    location: str,
+    scratch: Path | None,
+    settings: Settings,
+    max_bytes: int | None,
+    encoding: str | None = None,
 ) -> Content:
-    """`max_bytes` bounds the table once unpacked."""
-    head = _head(location)
-    if head.startswith(files.GZIP_MAGIC):
-        with files.open_file(location) as file:
-            location = files.write_scratch(files.gunzip(file), scratch, max_bytes)
-        head = _head(location)
+    """`max_bytes` bounds the table once unpacked. `encoding` is the option of that name."""
+    for _ in range(2):  # a zip may hold a gzipped table, or be gzipped on its way
+        location = files.unpack(location, scratch, max_bytes)
     content = Content("delimited", location, scratch, settings, max_bytes)
+    head = files.first_bytes(location)
     if head.startswith(b"PAR1") and not head[4:5].isalnum() and head[4:5] not in b",;\t":
         return replace(content, format="parquet")
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return replace(content, format="workbook")
+    for name, start in _OTHER_FORMATS.items():
+        if re.match(start, head):
+            detail = f"The body is {name}, which is not read here."
+            raise Unreadable("unreadable_table", f"{detail} Save the table as CSV or Parquet.")
 
-    content = replace(content, location=files.as_utf8(location, scratch))
-    if not _JSON.match(_head(content.location).removeprefix(codecs.BOM_UTF8)):
-        return content
-    limit = settings.max_document_bytes
+    location, notes = as_utf8(location, scratch, encoding)
+    content = replace(content, location=location, notes=notes)
+    is_json = _JSON.match(files.first_bytes(location).removeprefix(codecs.BOM_UTF8))
+    return _as_json(content) if is_json else content
+
+
+def _as_json(content: Content) -> Content:
+    limit = content.settings.max_document_bytes
     with files.open_file(content.location) as file:
         first = file.readline(2**20).removeprefix(codecs.BOM_UTF8)
         while first.isspace():
@@ -82,11 +106,6 @@ def identify(
     return replace(content, format="json", document=document)
 
 
-def _head(location: str) -> bytes:
-    with files.open_file(location) as file:
-        return file.read(4096)
-
-
 def _is_object(line: bytes) -> bool:
     try:
         return isinstance(parse_json(line), dict)
@@ -95,34 +114,26 @@ def _is_object(line: bytes) -> bool:
 
 
 def open_table(content: Content, expected: Expectation) -> Table:
-    table, separator = _open(content, expected)
+    with explaining(content.notes):
+        table = _open(content, expected)
     if not table.parts or not table.names:
         raise no_rows()
-    if expected.options.decimal:
-        marks = dict.fromkeys(table.names, _MARKS[expected.options.decimal])
-    else:
-        marks = find_marks(table, semicolons=separator == ";")
-    if content.format == "workbook" and "," in marks.values():
-        table, _ = _open(content, expected, guard_numbers=True)
-    return replace(table, marks=marks)
+    return refusing_faults(replace(table, notes=content.notes + table.notes))
 
 
-def _open(
-    content: Content, expected: Expectation, guard_numbers: bool = False
-) -> tuple[Table, str | None]:
-    """The table, and its separator if it has one."""
-    location, scratch, most = content.location, content.scratch, expected.max_columns
+def _open(content: Content, expected: Expectation) -> Table:
+    location, scratch = content.location, content.scratch
     match content.format:
         case "parquet":
-            return open_parquet(location, most, content.max_bytes), None
+            return open_parquet(location, expected, content.max_bytes)
         case "lines":
-            return open_lines(location, scratch, most), None
+            return open_lines(location, expected, scratch)
         case "json":
-            return open_array(_rows(content.document), scratch, most), None
+            return open_array(_rows(content.document), expected, scratch)
         case "workbook":
-            limit = content.settings.max_document_bytes
-            location = sheet_as_csv(location, expected, scratch, limit, guard_numbers)
-    return open_delimited(location, expected)
+            return open_workbook(location, expected, scratch, content.settings.max_document_bytes)
+        case "delimited":
+            return open_delimited(location, expected)
 
 
 def _rows(document: Any) -> list[Any]:

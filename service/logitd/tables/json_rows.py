@@ -2,26 +2,27 @@
 
 import codecs
 import io
-import math
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from logitd.documents import parse_json
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid, TooLarge, listing, quote
 from logitd.model.spelling import fold, spell
 from logitd.tables.files import open_file, write_scratch
-from logitd.tables.marks import unmistakable
-from logitd.tables.table import PART_BYTES, Table, checked_names
+from logitd.tables.marks import guard_numbers, with_marks
+from logitd.tables.plain_lines import read_plain_lines
+from logitd.tables.table import PART_BYTES, Expectation, Part, Table, checked_names, table_of
 
 _ROWS_IN_A_PART = 20_000
-_FLAT_ROW = msgspec.json.Decoder(dict[str, str | int | float | bool | None])
+_LINES_TO_JUDGE = 100
+
+Batch = tuple[int, list[pl.Series]]
+"""A number of rows, and their columns."""
 
 
 @dataclass(frozen=True)
@@ -38,64 +39,81 @@ class JsonPart:
         return pl.DataFrame([columns.get(fold(name), nulls).alias(name) for name in names])
 
 
-def open_array(rows: list[Any], scratch: Path | None, max_columns: int) -> Table:
-    batches = (rows[at : at + _ROWS_IN_A_PART] for at in range(0, len(rows), _ROWS_IN_A_PART))
-    return _collect(batches, scratch, max_columns)
+def open_array(rows: list[Any], expected: Expectation, scratch: Path | None) -> Table:
+    starts = range(0, len(rows), _ROWS_IN_A_PART)
+    batches = (_batch(rows[at : at + _ROWS_IN_A_PART], at, expected) for at in starts)
+    return _collect(batches, expected, scratch)
 
 
-def open_lines(location: str, scratch: Path | None, max_columns: int) -> Table:
-    def batches() -> Iterable[list[Any]]:
-        with open_file(location) as file:
-            done = 0
-            while lines := file.readlines(PART_BYTES):
-                lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
-                yield _parse_lines(lines, done)
-                done += len(lines)
-
-    return _collect(batches(), scratch, max_columns)
+def open_lines(location: str, expected: Expectation, scratch: Path | None) -> Table:
+    return _collect(_read_lines(location, expected), expected, scratch)
 
 
-def _parse_lines(lines: list[bytes], done: int) -> list[Any]:
-    """Flat rows of finite values, as most are, have a quicker parser."""
-    with suppress(ValueError):
-        return [_FLAT_ROW.decode(line) for line in lines if not line.isspace()]
-    numbered = enumerate(lines, done + 1)
-    return [parse_json(line, f"Line {number}") for number, line in numbered if not line.isspace()]
+def _read_lines(location: str, expected: Expectation) -> Iterator[Batch]:
+    lines_before, rows_before = 0, 0
+
+    def parse(lines: Iterable[bytes]) -> Batch:
+        numbered = enumerate(lines, lines_before + 1)
+        rows = [parse_json(line, f"Line {number}") for number, line in numbered if line.strip()]
+        return _batch(rows, rows_before, expected)
+
+    with open_file(location) as file:
+        while data := (file.read(PART_BYTES) + file.readline()).removeprefix(codecs.BOM_UTF8):
+            _, sample = parse(islice(io.BytesIO(data), _LINES_TO_JUDGE))
+            columns = sample and read_plain_lines(data, sample)
+            batch = (len(columns[0]), columns) if columns else parse(io.BytesIO(data))
+            yield batch
+            lines_before, rows_before = lines_before + data.count(b"\n"), rows_before + batch[0]
 
 
-def _collect(batches: Iterable[list[Any]], scratch: Path | None, max_columns: int) -> Table:
-    table, everywhere, done = Table([], []), dict[str, str](), 0
-    for rows in filter(None, batches):
-        columns = _columns(rows, done, max_columns)
-        series = [_series(str(at), cells) for at, cells in enumerate(columns.values())]
+def _collect(batches: Iterable[Batch], expected: Expectation, scratch: Path | None) -> Table:
+    parts: list[Part] = []
+    spellings, texts = dict[str, str](), set[str]()
+    for rows, columns in batches:
+        if not rows:
+            continue
+        names = [column.name for column in columns]
+        spellings |= {fold(name): name for name in names if fold(name) not in spellings}
+        checked_names(list(spellings), expected.max_columns)
+        texts.update(fold(column.name) for column in columns if column.dtype == pl.String)
         arrow = io.BytesIO()
-        pl.DataFrame(series or {"0": [None] * len(rows)}).write_ipc(arrow)
-        table.parts.append(JsonPart(write_scratch([arrow.getvalue()], scratch), list(columns)))
-        for name in columns:
-            everywhere.setdefault(fold(name), name)
-        table.names[:] = checked_names(list(everywhere.values()), max_columns)
-        done += len(rows)
-    return table
+        by_place = {str(place): column for place, column in enumerate(columns)}
+        pl.DataFrame(by_place or {"0": [None] * rows}).write_ipc(arrow)
+        parts.append(JsonPart(write_scratch([arrow.getvalue()], scratch), names))
+    table = Table(list(spellings.values()), parts)
+    return with_marks(table, expected, [name for name in table.names if fold(name) in texts])
 
 
-def _columns(rows: list[Any], done: int, max_columns: int) -> dict[str, list[Any]]:
-    """The cells by column. Keys that differ only in spelling are one column."""
-    for number, row in enumerate(rows, done + 1):
+def _batch(rows: list[Any], rows_before: int, expected: Expectation) -> Batch:
+    for number, row in enumerate(rows, rows_before + 1):
         if not isinstance(row, dict):
             detail = f"Row {number:,} is {quote(row)}. Each row is an object of values by name."
             raise Invalid("invalid_row", detail)
+    columns = _columns(rows, expected.max_columns)
+    return len(rows), [_series(name, cells, expected.mark) for name, cells in columns.items()]
+
+
+def _columns(rows: list[dict[str, Any]], max_columns: int) -> dict[str, list[Any]]:
+    """The cells by column. Keys that differ only in spelling are one column."""
     shapes = list(dict.fromkeys(map(tuple, rows)))
+    spellings: dict[str, list[str]] = {}
+    for key in dict.fromkeys(chain.from_iterable(shapes)):
+        spellings.setdefault(fold(key), []).append(key)
+    names = checked_names([keys[0] for keys in spellings.values()], max_columns)
+    if any(len(keys) > 1 for keys in spellings.values()):
+        for shape in shapes:
+            for fault in table_of(shape, []).faults.values():
+                raise fault
     if len(shapes) == 1:
         cells = list(chain.from_iterable(map(dict.values, rows)))
-        names = checked_names(shapes[0], max_columns)
         return {name: cells[place :: len(names)] for place, name in enumerate(names)}
-    spellings: dict[str, list[str]] = {}
-    for shape in shapes:
-        checked_names(shape, max_columns)
-        for key in shape:
-            if key not in (keys := spellings.setdefault(fold(key), [])):
-                keys.append(key)
-    names = checked_names([keys[0] for keys in spellings.values()], max_columns)
+    if len(names) > 1000 and len(rows) * len(names) > 20 * sum(map(len, rows)) + 2_000_000:
+        raise TooLarge(
+            "too_many_columns",
+            f"{len(rows):,} rows have {len(names):,} keys between them, and each row has few: "
+            f"the last are {listing(names[-3:])}. A key names a column, so give each row the same "
+            "keys, and move what varies into the values.",
+        )
     return {
         name: [row.get(keys[0]) for row in rows]
         if len(keys) == 1
@@ -104,17 +122,11 @@ def _columns(rows: list[Any], done: int, max_columns: int) -> dict[str, list[Any
     }
 
 
-def _series(name: str, cells: list[Any]) -> pl.Series:
+def _series(name: str, cells: Sequence[Any], mark: str | None) -> pl.Series:
     kinds = set(map(type, cells)) - {type(None)}
     whole = (cell for cell in cells if type(cell) is int) if int in kinds else ()
     if kinds <= {int, float} and all(abs(cell) < 2**53 for cell in whole):
         return pl.Series(name, cells, pl.Int64 if kinds == {int} else pl.Float64)
     if kinds != {str}:
-        cells = list(map(_as_text, cells))
+        cells = [None if cell is None else spell(cell) for cell in guard_numbers(cells, mark)]
     return pl.Series(name, cells, pl.String)
-
-
-def _as_text(cell: Any) -> str | None:
-    if type(cell) is float and math.isfinite(cell) and not cell.is_integer():
-        return unmistakable(cell)
-    return cell if cell is None else spell(cell)

@@ -1,60 +1,137 @@
-"""Which decimal mark each column uses, which settles what `1,234` and `1.234` mean."""
+"""Each column's decimal mark, which settles what the ambiguous `1,234` and `1.234` mean.
+
+Cells such as `0,5` or `1,234.5` can be read in one way only, so each is a vote for its mark. A
+column's own votes decide, or else the whole table's. A few stray cells decide nothing.
+"""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import polars as pl
 
-from logitd.model.spelling import DRESSED_NUMBER, WITH_COMMA, WITH_POINT, Missing
+from logitd.errors import quote
+from logitd.model.spelling import DRESSED_NUMBER, Missing
+from logitd.model.version import Note
 from logitd.options import NA_VALUES
+from logitd.tables.cells import as_text
+from logitd.tables.dialect import Dialect
 from logitd.tables.numbers import either_way
-from logitd.tables.table import Part, Table
+from logitd.tables.table import Expectation, Table
 
-_FIRST_ROWS = 1000
-_EITHER_WAY = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
-_TELLING = r"(^|[^0-9])0?M[0-9]|[0-9]{4}M|M([0-9]{1,2}|[0-9]{4,})([^0-9]|$)|[.,][0-9]+M"
-_KINDS = [_EITHER_WAY, _TELLING.replace("M", "[.]"), _TELLING.replace("M", ",")]
+_OTHER = {".": ",", ",": "."}
+_FORMS = {  # M is the mark, and O the other one
+    "ambiguous": r"[1-9][0-9]{0,2}M[0-9]{3}",
+    "decimal": r"([0-9][0-9'’\s]*)?M[0-9]+([eE][-+]?[0-9]+)?",  # the ambiguous ones too
+    "grouped": r"[1-9][0-9]{0,2}(O[0-9]{2,3})+(M[0-9]+|O[0-9]{3})",
+}
+_PATTERNS = {
+    (form, mark): f"^[^0-9.,]*{digits}[^0-9.,]*$".replace("M", f"[{mark}]").replace("O", f"[{o}]")
+    for form, digits in _FORMS.items()
+    for mark, o in _OTHER.items()
+}
+_ENOUGH_VOTES = 20
 _MISSING = Missing(NA_VALUES)
+_COMMA_IN_DIGITS = re.compile("[0-9],[0-9]")
+
+Counts = Counter[tuple[str, str]]
+"""How many cells have each form with each mark."""
 
 
-def find_marks(table: Table, semicolons: bool) -> dict[str, str]:
-    """By a column's own cells, else by the other columns if they agree."""
-    names = [name for name in table.names if name not in table.typed]
-    if not (names and (semicolons or table.may_have_commas)):
-        return {}
-    marks, unsettled, doubts = dict[str, str](), list[str](), dict[str, str]()
-    for name, texts in _texts(table.parts[0], names):
-        if _may_be_numbers(texts.head(_FIRST_ROWS)):
-            if mark := _shown_mark(name, _marked(texts.head(_FIRST_ROWS))):
-                marks[name] = mark
-            else:
-                unsettled.append(name)
-    for part in table.parts:  # a column's first fraction may come late
-        for name, texts in _texts(part, [name for name in unsettled if name not in marks]):
-            if mark := _shown_mark(name, marked := _marked(texts)):
-                marks[name] = mark
-            elif doubt := _doubtful(marked):
-                doubts.setdefault(name, doubt)
+def with_marks(
+    table: Table,
+    expected: Expectation,
+    texts: Sequence[str],
+    separator: str = ",",
+    possible: Collection[str] = (".", ","),
+) -> Table:
+    """`texts` are the columns to look at, and `possible` the marks that ambiguous cells may have.
 
-    if len(shown := set(marks.values())) == 1:
-        return dict.fromkeys(names, shown.pop())
-    # Where semicolons separate, a point often marks thousands.
-    if semicolons and (doubted := [name for name in doubts if name not in marks]):
-        raise either_way(doubted[0], doubts[doubted[0]])
-    return marks
+    A format that has no separator follows the rules of comma-separated text.
+    """
+    if expected.mark:
+        return replace(table, marks=dict.fromkeys(table.names, expected.mark))
+    if "," not in possible and separator != ";":
+        return table
+    columns, examples = _count(table, [n for n in texts if n not in table.faults], possible)
+    everywhere = sum(columns.values(), Counts())
+    marks, faults, notes = dict[str, str](), dict(table.faults), list[Note]()
+    for name, own in columns.items():
+        by_column = _elected(own, own)
+        mark = by_column or _elected(everywhere, own)
+        # Only between semicolons is `1.234` ever taken for thousands, and there it needs a vote.
+        in_doubt = name in examples and (not mark if separator == ";" else mark == ",")
+        if in_doubt and separator == "," and not by_column:
+            notes.append(_mixed_marks(name, examples[name]))
+        elif in_doubt:
+            faults[name] = either_way(name, examples[name])
+        elif mark:
+            marks[name] = mark
+    return replace(table, marks=marks, faults=faults, notes=table.notes + notes[:1])
 
 
-def unmistakable(number: float) -> str:
-    """A number that a file holds as such, spelled so that no decimal mark can change it."""
-    text = repr(number)
-    return f"{text}0" if text[-4:-3] == "." else text
+def possible_marks(rows: bytes, dialect: Dialect, besides: set[str]) -> set[str]:
+    """A quick look at raw text for commas between digits, and for points as in `1.234`."""
+    patterns = {".": r"[0-9]\.[0-9]{3}([^0-9]|$)", ",": "[0-9],[0-9]"}
+    if dialect.separator == ",":  # where points are usual, and a comma needs quotes around it
+        q = dialect.quote
+        patterns = {",": rf"{q}[^{q},\r\n]*[0-9],[0-9]"} if ord(q) in rows else {}
+    wanted = [mark for mark in patterns if mark not in besides and ord(mark) in rows]
+    text = pl.Series([rows.decode("latin-1")]) if wanted else pl.Series()
+    found = {mark for mark in wanted if text.str.contains(patterns[mark])[0]}
+    return found | {"."} if dialect.separator == "," and b"." in rows else found
 
 
-def _texts(part: Part, names: list[str]) -> Iterator[tuple[str, pl.Series]]:
-    for column in part.read(names, names) if names else ():
-        if column.dtype == pl.String:
-            yield column.name, column.alias("")
+def _count(
+    table: Table, names: list[str], possible: Collection[str]
+) -> tuple[dict[str, Counts], dict[str, str]]:
+    """The counts of each column of numbers, and its first cell like `1.234` if it has one."""
+    columns, examples = {name: Counts() for name in names}, dict[str, str]()
+    for place, part in enumerate(table.parts):
+        if not names:
+            break
+        for name, series in zip(names, part.read(names, names), strict=True):
+            texts = pl.Series(dtype=pl.String) if series.dtype.is_numeric() else as_text(series)
+            if not place and not _may_be_numbers(texts.head(1000)):
+                del columns[name]
+                continue
+            marked = texts.filter(texts.alias("").str.contains("[.,]")).alias("")
+            for key, pattern in _PATTERNS.items() if len(marked) else ():
+                matches = marked.str.contains(pattern)
+                columns[name][key] += int(matches.sum())
+                if key == ("ambiguous", ".") and matches.any():
+                    examples.setdefault(name, marked.filter(matches)[0].strip())
+        everywhere = sum(columns.values(), Counts())
+        names = [n for n, own in columns.items() if not _is_settled(own, everywhere, possible)]
+    return columns, examples
+
+
+def _is_settled(own: Counts, everywhere: Counts, possible: Collection[str]) -> bool:
+    """Whether the rest of a column need not be read. Its first fraction may come late."""
+    mark = _elected(own, own) or _elected(everywhere, own)
+    if not mark:
+        return not possible
+    if _OTHER[mark] in possible:
+        return mark == "." and _votes(own, mark) >= _ENOUGH_VOTES
+    return _votes(everywhere, mark) >= _ENOUGH_VOTES
+
+
+def _votes(counts: Counts, mark: str) -> int:
+    return counts["decimal", mark] - counts["ambiguous", mark] + counts["grouped", mark]
+
+
+def _elected(voters: Counts, column: Counts) -> str | None:
+    """The mark with most votes, if they are enough to speak for the column's ambiguous cells."""
+    ambiguous = column["ambiguous", "."] + column["ambiguous", ","]
+    quorum = max(min(ambiguous, 3), ambiguous / 20)
+    for mark, other in _OTHER.items():
+        votes = _votes(voters, mark)
+        if votes > _votes(voters, other) and (votes >= quorum or column["grouped", mark]):
+            return mark
+    return None
 
 
 def _may_be_numbers(texts: pl.Series) -> bool:
@@ -62,22 +139,19 @@ def _may_be_numbers(texts: pl.Series) -> bool:
     return 2 * sum(bool(re.match(DRESSED_NUMBER, text)) for text in first) >= len(first)
 
 
-def _marked(texts: pl.Series) -> list[str]:
-    """Some cells that have a point or a comma: a few of each kind that tells, and of the rest."""
-    marked = texts.filter(texts.str.contains("[.,]"))
-    kinds = [marked.filter(marked.str.contains(kind)).head(20) for kind in _KINDS if len(marked)]
-    return [cell.strip() for cells in kinds for cell in cells.to_list()]
+def _mixed_marks(name: str, cell: str) -> Note:
+    message = (
+        f"In {quote(name)}, {quote(cell)} was read with a decimal point, though other columns have "
+        "decimal commas. If the point marks thousands, set decimal=comma."
+    )
+    return Note(code="mixed_decimal_marks", column=name, message=message)
 
 
-def _doubtful(cells: list[str]) -> str | None:
-    return next((cell for cell in cells if re.match(_EITHER_WAY, cell)), None)
+def guard_numbers(cells: Sequence[Any], mark: str | None) -> Sequence[Any]:
+    """A column of numbers and texts, made safe to write as text beside decimal commas.
 
-
-def _shown_mark(name: str, cells: list[str]) -> str | None:
-    """A column that shows both marks is refused, if it has a cell that needs one."""
-    digits = [parts["digits"] for cell in cells if (parts := re.match(DRESSED_NUMBER, cell))]
-    fits = {(bool(re.match(WITH_POINT, x)), bool(re.match(WITH_COMMA, x))) for x in digits}
-    point, comma = (True, False) in fits, (False, True) in fits
-    if point and comma and (cell := _doubtful(cells)):
-        raise either_way(name, cell)
-    return "." if point else "," if comma else None
+    The number 1.125 becomes `1.1250`, which no one takes for a thousand and more.
+    """
+    if mark != "," and not any(type(x) is str and _COMMA_IN_DIGITS.search(x) for x in cells):
+        return cells
+    return [f"{x}0" if type(x) is float and repr(x)[-4:-3] == "." else x for x in cells]

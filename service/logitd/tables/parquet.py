@@ -9,7 +9,10 @@ import polars as pl
 
 from logitd.errors import NotInstalled, Unreadable
 from logitd.tables.files import is_remote, open_file, too_large
-from logitd.tables.table import PART_BYTES, Part, Table, checked_names
+from logitd.tables.marks import with_marks
+from logitd.tables.table import PART_BYTES, Expectation, Part, Table, checked_names, table_of
+
+_TEXTS = (pl.String, pl.Categorical, pl.Binary)
 
 
 @contextmanager
@@ -61,11 +64,11 @@ class RemoteRowGroup:
             from pyarrow.parquet import ParquetFile
 
             frame = pl.DataFrame(ParquetFile(file).read_row_group(self.group))
-        frame.columns = self.names
-        return pl.DataFrame([frame.get_column(name) for name in names])
+        columns = dict(zip(self.names, frame, strict=True))
+        return pl.DataFrame([columns[name].alias(name) for name in names])
 
 
-def open_parquet(location: str, max_columns: int, max_bytes: int | None) -> Table:
+def open_parquet(location: str, expected: Expectation, max_bytes: int | None) -> Table:
     parts: list[Part]
     with _reading():
         if is_remote(location):
@@ -73,18 +76,23 @@ def open_parquet(location: str, max_columns: int, max_bytes: int | None) -> Tabl
 
             with open_file(location) as file:
                 remote = ParquetFile(file)
-            names = checked_names(remote.schema_arrow.names, max_columns)
+            schema = pl.DataFrame(remote.schema_arrow.empty_table()).schema
+            names = checked_names(schema.names(), expected.max_columns)
             parts = [RemoteRowGroup(location, names, at) for at in range(remote.num_row_groups)]
-            return Table(names, parts)
-        schema = _scan(location).collect_schema()
-        names = checked_names(schema.names(), max_columns)
-        rows = _scan(location).select(pl.len()).collect().item()
+        else:
+            schema = _scan(location).collect_schema()
+            names = checked_names(schema.names(), expected.max_columns)
+            parts = _slices(location, names, max_bytes)
+    texts = [name for name, kind in zip(names, schema.dtypes(), strict=True) if kind in _TEXTS]
+    return with_marks(table_of(names, parts), expected, texts)
+
+
+def _slices(location: str, names: list[str], max_bytes: int | None) -> list[Part]:
+    rows = _scan(location).select(pl.len()).collect().item()
     if max_bytes is not None and rows * len(names) * 8 > max_bytes:
         raise too_large(max_bytes, f"The table, at 8 bytes for each of its {rows:,} rows' cells,")
     step = _slice_rows(location, len(names), rows)
-    parts = [Slice(location, names, first, step) for first in range(0, rows, step)]
-    typed = {name for name, kind in zip(names, schema.dtypes(), strict=True) if kind != pl.String}
-    return Table(names, parts, typed=typed)
+    return [Slice(location, names, first, step) for first in range(0, rows, step)]
 
 
 def _slice_rows(location: str, width: int, rows: int) -> int:
@@ -92,7 +100,7 @@ def _slice_rows(location: str, width: int, rows: int) -> int:
     usual = max(4 * PART_BYTES // (8 * max(width, 1)), 1)
     if rows <= usual:
         return usual
-    with _reading():  # polars shows a group only as a chunk of what it reads
-        first = _scan(location).select(pl.nth(0)).head(2 * usual).collect()
+    # polars shows a group only as a chunk of what it reads.
+    first = _scan(location).select(pl.nth(0)).head(2 * usual).collect()
     group = max(first.to_series().chunk_lengths()[0], 1)
     return group * max(usual // group, 1)

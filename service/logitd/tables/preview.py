@@ -1,10 +1,10 @@
 """A first look at a table, for someone who has still to pick its target."""
 
-import polars as pl
 from typing_extensions import TypedDict
 
 from logitd.model.spelling import Missing, level_key, level_order, tidy_level
-from logitd.tables.cells import as_text
+from logitd.model.version import Note
+from logitd.tables.cells import read_texts
 from logitd.tables.table import Table
 
 _MOST_SPELLINGS = 30
@@ -13,22 +13,36 @@ _MOST_SPELLINGS = 30
 class ColumnPreview(TypedDict):
     name: str
     values: list[str] | None
-    """Its distinct values, or None if it has many."""
+    """Its distinct values, or None if it has many or cannot be read."""
+
+
+class TablePreview(TypedDict):
+    columns: list[ColumnPreview]
+    sheets: list[str]
+    """Of a workbook: the sheet that was read, and then the others."""
+    notes: list[Note]
+
+
+def preview_table(table: Table, missing: Missing) -> TablePreview:
+    return {"columns": preview(table, missing), "sheets": table.sheets, "notes": table.notes}
 
 
 def preview(table: Table, missing: Missing) -> list[ColumnPreview]:
-    """Only the first and the last part are read. A sorted table has an outcome at each end."""
-    ends = [table.parts[place] for place in {0, len(table.parts) - 1}]
-    frames = [part.read(table.names, table.names) for part in ends]
+    """A column is read for as long as it has few values: a sorted table has some only late."""
+    few = {name: set[str]() for name in table.names if name not in table.faults}
+    for part in table.parts:
+        if not (names := list(few)):
+            break
+        for name, series in zip(names, part.read(names, names), strict=True):
+            few[name].update(read_texts(series).texts.head(_MOST_SPELLINGS + 1))
+            if len(few[name]) > _MOST_SPELLINGS:
+                del few[name]
     return [
-        {"name": name, "values": _values([frame[:, place] for frame in frames], missing)}
-        for place, name in enumerate(table.names)
+        {"name": name, "values": _levels(few[name], missing) if name in few else None}
+        for name in table.names
     ]
 
 
-def _values(pieces: list[pl.Series], missing: Missing) -> list[str] | None:
-    spellings = pl.concat([as_text(piece.alias("")) for piece in pieces]).unique()
-    if len(spellings) > _MOST_SPELLINGS:
-        return None
-    levels = {level_key(text): tidy_level(text) for text in spellings.sort() if text not in missing}
-    return sorted(levels.values(), key=level_order)
+def _levels(spellings: set[str], missing: Missing) -> list[str]:
+    texts = sorted(text for text in spellings if text not in missing)
+    return sorted({level_key(text): tidy_level(text) for text in texts}.values(), key=level_order)

@@ -5,16 +5,20 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 import polars as pl
 
 from logitd.errors import Forbidden, Invalid, Problem, listing, quote
 from logitd.model.spelling import fold
+from logitd.model.version import Note
 from logitd.settings import Settings
-from logitd.tables.files import is_remote
+from logitd.tables.files import file_system, is_remote
 from logitd.tables.formats import identify, open_table
 from logitd.tables.table import Expectation, Part, Table, no_rows
+
+_HIDDEN = ("_", ".")
 
 
 def find_sources(patterns: Sequence[str], root: str | None) -> list[str]:
@@ -51,10 +55,12 @@ def open_sources(
     names: dict[str, str] = {}
     parts: list[Part] = []
     marks: dict[str, str] = {}
+    notes: dict[str, Note] = {}
     for location in locations:
         with _naming(location):
             try:
-                table = open_table(identify(location, scratch, settings, max_bytes=None), expected)
+                content = identify(location, scratch, settings, None, expected.options.encoding)
+                table = open_table(content, expected)
             except Invalid as problem:
                 if problem.code == "empty_table" and len(locations) > 1:
                     continue  # writers of partitioned data leave empty files
@@ -69,10 +75,11 @@ def open_sources(
                 if (mark := table.marks.get(spelling)) and marks.setdefault(name, mark) != mark:
                     detail = f"Column {quote(name)} has another decimal mark in an earlier file."
                     raise Invalid("ambiguous_number", f"{detail} Write them alike.")
+            notes = {note.code: note for note in table.notes} | notes  # one of a kind is enough
             parts += [_FilePart(location, part, spellings) for part in table.parts]
     if not parts:
         raise no_rows()
-    return Table(list(names.values()), parts, marks)
+    return Table(list(names.values()), parts, marks, list(notes.values()))
 
 
 @dataclass(frozen=True)
@@ -103,7 +110,8 @@ def _naming(location: str) -> Iterator[None]:
 def _local(root: Path, pattern: str) -> list[str]:
     root = root.resolve()
     exact = os.path.isfile(root / pattern)
-    names = [pattern] if exact else sorted(glob.glob(pattern, root_dir=root, recursive=True))
+    found = sorted(glob.glob(pattern, root_dir=root, recursive=True))
+    names = [pattern] if exact else [name for name in found if not _is_hidden(name, pattern)]
     paths = [Path(os.path.realpath(root / name)) for name in names]
     if not all(path.is_relative_to(root) for path in paths):
         raise _outside(pattern)
@@ -111,16 +119,27 @@ def _local(root: Path, pattern: str) -> list[str]:
 
 
 def _remote(root: str, pattern: str) -> list[str]:
-    import fsspec
-
     if any(mark in pattern for mark in "%\\#"):  # a store reached over HTTP would decode these
         raise _outside(pattern)
-    system, base = fsspec.url_to_fs(root)
+    system, base = file_system(root)
     base = base.rstrip("/") + "/"
-    names = sorted(name for name in system.glob(base + pattern) if system.isfile(name))
-    if not all(name.startswith(base) and not system.info(name).get("islink") for name in names):
+    found = system.glob(base + pattern, detail=True)
+    if any(not name.startswith(base) or entry.get("islink") for name, entry in found.items()):
         raise _outside(pattern)
-    return [system.unstrip_protocol(name) for name in names]
+    return [
+        system.unstrip_protocol(name)
+        for name in sorted(found)
+        if found[name]["type"] == "file" and not _is_hidden(name.removeprefix(base), pattern)
+    ]
+
+
+def _is_hidden(path: str, pattern: str) -> bool:
+    """Writers keep their own files under names such as `_temporary`, which `*` does not match."""
+    spelled_out = [piece for piece in pattern.split("/") if piece.startswith(_HIDDEN)]
+    return any(
+        name.startswith(_HIDDEN) and not any(fnmatchcase(name, piece) for piece in spelled_out)
+        for name in path.split("/")
+    )
 
 
 def _outside(pattern: str) -> Forbidden:

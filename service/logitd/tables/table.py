@@ -1,12 +1,13 @@
 """A table as the rest of the service sees it: names, and parts that can be read one at a time."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import polars as pl
 
-from logitd.errors import Invalid, TooLarge, quote
+from logitd.errors import Fault, Invalid, Problem, TooLarge, Unreadable, quote
 from logitd.model.spelling import fold
 from logitd.model.version import Note
 from logitd.options import ReadOptions
@@ -27,12 +28,12 @@ class Table:
     parts: list[Part]
     marks: dict[str, str] = field(default_factory=dict)
     """The decimal mark of each column for which it is known."""
-    typed: Collection[str] = ()
-    """Columns that the format says hold no text."""
-    may_have_commas: bool = True
-    """False if no cell has a comma between two digits."""
     notes: list[Note] = field(default_factory=list)
     """What the reader had to assume, for the answer to pass on."""
+    faults: dict[str, Problem] = field(default_factory=dict)
+    """The columns that cannot be read. That matters only to a caller who reads one."""
+    sheets: list[str] = field(default_factory=list)
+    """Of a workbook: the sheet that was read, and then the others."""
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,48 @@ class Expectation:
     """Columns that should be there. They tell the header from a title above it."""
     empty_rows_up_to: int = 0
     """In a table of at most so many columns, a line of only separators is a row, not a blank."""
+    fractions: Collection[str] = ()
+    """Columns in which a workbook's 36% is 0.36, as versions from 0.1.0 were trained on it."""
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, if the options give one."""
+        given = self.options.decimal
+        return given and ("," if given in (",", "comma") else ".")
+
+
+@contextmanager
+def explaining(notes: Sequence[Note]) -> Iterator[None]:
+    """Add what the reader assumed to a complaint about the table, as that may be its cause."""
+    try:
+        yield
+    except (Invalid, Unreadable) as problem:
+        detail = " ".join([problem.detail, *(note.message for note in notes)])
+        raise type(problem)(problem.code, detail, problem.errors) from None
+
+
+def refusing_faults(table: Table) -> Table:
+    """The table with parts that raise a column's fault when they are asked for that column."""
+    if not table.faults:
+        return table
+    return replace(table, parts=[_FaultyPart(part, table.faults) for part in table.parts])
+
+
+@dataclass(frozen=True)
+class _FaultyPart:
+    part: Part
+    faults: dict[str, Problem]
+
+    def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
+        for name in names:
+            if name in self.faults:
+                raise self.faults[name]
+        return self.part.read(names, as_text)
 
 
 def with_decimal_commas(marks: dict[str, str]) -> set[str]:
-    """These must be read as text, or `1.250` would pass for a plain decimal."""
-    return {name for name, mark in marks.items() if mark == ","}
-
-
-def unnamed(place: int) -> str:
-    return f"(column {place + 1})"
+    """No column: a part now knows by itself which ones it must read as text."""
+    return set()
 
 
 def checked_names(header: Sequence[str], max_columns: int) -> list[str]:
@@ -64,15 +98,22 @@ def checked_names(header: Sequence[str], max_columns: int) -> list[str]:
             f"The table has {len(header):,} columns, over the limit of {max_columns:,}. "
             "Send fewer, or raise LOGITD_MAX_COLUMNS.",
         )
-    names = [name.strip() or unnamed(place) for place, name in enumerate(header)]
+    return [name.strip() or f"(column {place + 1})" for place, name in enumerate(header)]
+
+
+def table_of(header: Sequence[str], parts: list[Part]) -> Table:
+    """A name that the header has twice is listed once, with a fault."""
     places: dict[str, int] = {}
-    for place, name in enumerate(names):
+    faults: dict[str, Problem] = {}
+    for place, name in enumerate(header):
         if (first := places.setdefault(fold(name), place)) != place:
             detail = (
-                f"Columns {first + 1} and {place + 1} are both named {quote(name)}. Rename one."
+                f"Columns {first + 1} and {place + 1} are both named {quote(name)}. Rename one, or "
+                "to train without them list the name in exclude=."
             )
-            raise Invalid("duplicate_column", detail, [{"column": name, "message": detail}])
-    return names
+            fault: Fault = {"column": name, "message": detail}
+            faults.setdefault(header[first], Invalid("duplicate_column", detail, [fault]))
+    return Table([header[place] for place in places.values()], parts, faults=faults)
 
 
 def no_rows(reason: str = "") -> Invalid:

@@ -1,76 +1,134 @@
-"""A sheet of a workbook, written out as CSV so that titles and blank rows follow the same rules."""
+"""A workbook's table: its sheet is written out as CSV, and so follows the same rules."""
 
-import csv
-import io
-import zipfile
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+import polars as pl
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
-from logitd.errors import Invalid, Unreadable, listing, quote
-from logitd.model.spelling import fold, spell
+from logitd.errors import Invalid, Problem, TooLarge, Unreadable, listing, quote
+from logitd.model.spelling import fold, read_number
+from logitd.model.version import Note
+from logitd.tables import xlsx
+from logitd.tables.delimited import open_delimited
+from logitd.tables.dialect import Dialect
 from logitd.tables.files import open_file, too_large, write_scratch
-from logitd.tables.marks import unmistakable
-from logitd.tables.table import Expectation, no_rows
+from logitd.tables.header import find_header, names_in
+from logitd.tables.sheets import NO_RESULT, Sheet
+from logitd.tables.table import Expectation, Table, explaining, no_rows
+
+_BYTES_FOR_A_CELL = 32  # in calamine, which holds the empty ones too
+_DAMAGE = (CalamineError, BadZipFile, ParseError, pl.exceptions.PolarsError, KeyError, ValueError)
 
 
-def sheet_as_csv(
-    location: str, expected: Expectation, scratch: Path | None, max_bytes: int, guard_numbers: bool
-) -> str:
-    """`guard_numbers` is for a sheet whose texts have decimal commas."""
+def open_workbook(
+    location: str, expected: Expectation, scratch: Path | None, max_bytes: int
+) -> Table:
     try:
         with open_file(location) as file:
-            entries = zipfile.ZipFile(file).infolist() if file.read(2) == b"PK" else []
-            if sum(entry.file_size for entry in entries) > max_bytes:
+            archive = ZipFile(file) if is_zipfile(file) else None
+            if archive and sum(entry.file_size for entry in archive.infolist()) > max_bytes:
                 raise too_large(max_bytes, "The workbook, unpacked,", "MAX_DOCUMENT_BYTES")
             file.seek(0)
-            chosen = _choose(CalamineWorkbook.from_filelike(file), expected)
-    except (CalamineError, zipfile.BadZipFile):
+            workbook = CalamineWorkbook.from_filelike(file)
+            names = _candidates(workbook, expected.options.sheet)
+            sheet = _choose((_load(workbook, archive, n, max_bytes) for n in names), expected)
+    except _DAMAGE:
         raise Unreadable(
             "unreadable_table",
-            "The body is an archive, but no whole workbook: it is cut off, locked with a password, "
-            "or a zip of other files. Send the table itself, plain or gzipped.",
+            "The body is no whole workbook or zip archive: it is cut off, locked with a password, "
+            "or another kind of document. Send the table itself, as xlsx or CSV.",
         ) from None
-    return write_scratch(_lines(chosen, guard_numbers), scratch, max_bytes)
+
+    name = sheet.values.name
+    others = [other for other in _candidates(workbook, None) if other != name]
+    notes = [_sheet_note(name, others)] if others and not expected.options.sheet else []
+    text = write_scratch(sheet.as_csv(expected.mark, expected.fractions), scratch, max_bytes)
+    with explaining(notes):
+        table = open_delimited(text, expected, Dialect(","))
+    faults = table.faults | (_uncalculated(table) if sheet.markup.uncalculated else {})
+    return replace(table, notes=notes + table.notes, faults=faults, sheets=[name, *others])
 
 
-def _choose(workbook: CalamineWorkbook, expected: Expectation) -> CalamineSheet:
-    """The first sheet that has the expected columns, or else the first that has data."""
-    if (wanted := expected.options.sheet) is None:
-        names = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    elif not (names := [name for name in workbook.sheet_names if fold(name) == fold(wanted)]):
-        detail = f"The workbook has no sheet {quote(wanted)}, only {listing(workbook.sheet_names)}."
-        raise Invalid("invalid_option", detail)
-    first, columns = None, set(map(fold, expected.names))
-    for name in names:
-        if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=False)).height:
-            top = {fold(str(cell)) for row in islice(sheet.iter_rows(), 30) for cell in row}
-            if expected.options.columns or columns <= top:
-                return sheet
-            first = first or sheet
-    if first is None:
+def _candidates(workbook: CalamineWorkbook, wanted: str | None) -> list[str]:
+    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if wanted is None:
+        return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    if names := [sheet.name for sheet in sheets if fold(sheet.name) == fold(wanted)]:
+        return names
+    detail = f"The workbook has no sheet {quote(wanted)}, only {listing(s.name for s in sheets)}."
+    raise Invalid("invalid_option", detail)
+
+
+def _load(workbook: CalamineWorkbook, archive: ZipFile | None, name: str, max_bytes: int) -> Sheet:
+    """The size is checked first, as calamine makes room for every cell up to the farthest."""
+    parts = archive.namelist() if archive else []
+    markup = (
+        xlsx.read_markup(archive, name) if archive and xlsx.WORKBOOK in parts else xlsx.Markup()
+    )
+    if (markup.height * markup.width - markup.filled) * _BYTES_FOR_A_CELL > max_bytes:
+        raise TooLarge(
+            "too_large",
+            f"Sheet {quote(name)} reaches to {markup.last}, and only {markup.filled:,} of its "
+            f"{markup.height * markup.width:,} cells hold anything. Delete the stray cells far "
+            "from the table, name another sheet with sheet=, or send the table as CSV.",
+        )
+    knows_merges = "content.xml" not in parts  # all formats but OpenDocument
+    values = workbook.get_sheet_by_name(name, load_merged_cells=knows_merges)
+    return Sheet(values, markup, values.merged_cell_ranges if knows_merges else [])
+
+
+def _choose(sheets: Iterator[Sheet], expected: Expectation) -> Sheet:
+    """The first sheet whose header has the expected names, and that looks like data.
+
+    A glossary has the names too, but down a column, or above words alone.
+    """
+    names = [] if expected.options.columns else list(dict.fromkeys(map(fold, expected.names)))
+    best, best_fit = None, (-1, False, False)
+    for sheet in sheets:
+        if not (rows := sheet.first_rows()):
+            continue
+        place = find_header(rows, names)
+        below = rows[place + 1 :]
+        numbers = sum(any(read_number(cell) is not None for cell in row) for row in below)
+        repeats = any(len(set(column) - {""}) * 4 <= len(column) for column in zip(*below))  # noqa: B905
+        is_data = bool(below) and (numbers * 2 > len(below) or (repeats and len(below) > 30))
+        fit = (names_in(rows[place], names), is_data, place == find_header(rows, []))
+        if fit == (len(names), True, True):
+            return sheet
+        if fit > best_fit:
+            best, best_fit = sheet, fit
+    if best is None:
         raise no_rows("The sheet is empty.")
-    return first
+    return best
 
 
-def _lines(sheet: CalamineSheet, guard_numbers: bool) -> Iterator[bytes]:
-    yield b"sep=,\n"
-    rows, width = sheet.iter_rows(), sheet.width
-    while some := list(islice(rows, 1000)):
-        text = io.StringIO()
-        cells = [_cells(row[-width:]) for row in some]
-        if guard_numbers:
-            cells = [[unmistakable(x) if type(x) is float else x for x in row] for row in cells]
-        csv.writer(text).writerows(cells)
-        yield text.getvalue().encode()
+def _sheet_note(name: str, others: list[str]) -> Note:
+    message = (
+        f"The workbook was read from its sheet {quote(name)}. It also has {listing(others)}: "
+        "set sheet= to read another."
+    )
+    return Note(code="sheet_chosen", message=message)
 
 
-def _cells(row: list[Any]) -> list[Any]:
-    """A sheet holds whole numbers as floats."""
-    return [
-        spell(cell) if type(cell) is bool or (type(cell) is float and cell.is_integer()) else cell
-        for cell in row
-    ]
+def _uncalculated(table: Table) -> dict[str, Problem]:
+    faults: dict[str, Problem] = {}
+    for part in table.parts:
+        for name, cells in zip(table.names, part.read(table.names, table.names), strict=True):
+            if NO_RESULT in cells.alias(""):
+                detail = (
+                    f"Column {quote(name)} has a formula that was saved without its result. Open "
+                    "the workbook in a spreadsheet program, and save it again."
+                )
+                faults[name] = Invalid(
+                    "not_a_number", detail, [{"column": name, "message": detail}]
+                )
+    return faults

@@ -58,7 +58,7 @@ class CategoryInput(Input):
 
     @cached_property
     def _spellings(self) -> Levels:
-        return Levels(self.levels)
+        return Levels(self.levels, self.by_number)
 
     @cached_property
     def _retired_spellings(self) -> Levels:

@@ -1,0 +1,71 @@
+"""Text in any encoding, as a file in UTF-8."""
+
+import codecs
+import io
+import re
+from pathlib import Path
+from typing import IO
+
+from charset_normalizer import from_bytes
+
+from logitd.errors import Invalid, Unreadable, quote
+from logitd.model.version import Note
+from logitd.tables.files import CHUNK, chunks, open_file, write_scratch
+
+_FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]{0,20}")
+
+
+def as_utf8(location: str, scratch: Path | None, given: str | None) -> tuple[str, list[Note]]:
+    """The location of the same text in UTF-8, and a note if its encoding had to be assumed."""
+    with open_file(location) as file:
+        encoding, notes = (given, []) if given else _default_encoding(file)
+        file.seek(0)
+        try:
+            reader = io.TextIOWrapper(file, encoding, newline="")
+        except (LookupError, ValueError):
+            detail = f"Option encoding is {quote(given)}, which is not known here."
+            raise Invalid("invalid_option", f"{detail} Give one such as cp1251.") from None
+        with reader:
+            if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+                return location, notes
+            pieces = iter(lambda: reader.read(CHUNK).encode(), b"")
+            try:
+                return write_scratch(pieces, scratch), notes
+            except UnicodeError:
+                raise not_text(f"Some bytes are not {encoding}. ") from None
+
+
+def _default_encoding(file: IO[bytes]) -> tuple[str, list[Note]]:
+    """Code pages cannot be told apart, so any that is not named is taken for Windows-1252."""
+    # The first chunk that is not ASCII tells the encoding. It is read on to a line's end, and
+    # to an even length for UTF-16, so that it does not stop inside a character.
+    sample = next((chunk for chunk in chunks(file) if not chunk.isascii()), b"")
+    rest = file.readline(CHUNK)
+    sample += rest[:-1] if len(rest) % 2 and rest.endswith(b"\n") else rest
+    text = from_bytes(
+        sample,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        # The first that decodes is right. Judged as prose, prices in UTF-8 lose to cp1252.
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        preemptive_behaviour=False,
+    ).best()
+    if text is None:
+        raise not_text()
+    if text.encoding != "cp1252" or not (word := _FOREIGN_WORD.search(sample)):
+        return text.encoding, []
+    message = (
+        "The file is not UTF-8, so it was read as Windows-1252, in which it has "
+        f"{quote(word[0].decode('cp1252'))}. If that looks wrong, set encoding= to the file's own, "
+        "such as cp1251 for Cyrillic or cp1250 for Central European."
+    )
+    return text.encoding, [Note(code="encoding_assumed", message=message)]
+
+
+def not_text(sign: str = "") -> Unreadable:
+    return Unreadable(
+        "unreadable_table",
+        f"{sign}The body is neither Parquet, a workbook, nor text in one encoding. Save it as "
+        "UTF-8 CSV, or name its encoding, as in encoding=cp1251 or encoding=shift_jis.",
+    )

@@ -1,0 +1,112 @@
+"""What an xlsx file says of its cells that calamine, which reads their values, does not tell."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from posixpath import join, normpath
+from xml.etree.ElementTree import Element, fromstring
+from zipfile import ZipFile
+
+import polars as pl
+
+WORKBOOK = "xl/workbook.xml"
+_BUILT_IN_PERCENT_FORMATS = {"9", "10"}
+_LITERAL_TEXT = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
+_TAG = r"<(?:[a-z0-9]+:)?"
+_CELL = _TAG + r"c\s"
+_FILLED_CELL = _CELL + r"[^>]*[^/>]>\s*<[^/]"
+_FORMULA_ALONE = (
+    rf"{_CELL}[^>]*>\s*{_TAG}f(?:[^>]*/>|[^>]*>[^<]*</[^>]*>)\s*"
+    rf"(?:{_TAG}v\s*(?:/>|></[^>]*>)\s*)?</"
+)
+
+Place = tuple[int, int]
+"""A row and a column, counted from 0."""
+
+
+@dataclass(frozen=True)
+class Markup:
+    filled: int = 0
+    """How many cells hold something."""
+    height: int = 0
+    width: int = 0
+    """The size of the smallest range that has all of those."""
+    last: str = ""
+    """The last cell of that range, such as `C40`."""
+    percentages: Collection[Place] = ()
+    """The cells that are shown as a percentage."""
+    uncalculated: Collection[Place] = ()
+    """The formulas that were saved without their result."""
+
+
+def read_markup(archive: ZipFile, sheet: str) -> Markup:
+    xml = pl.Series([archive.read(_sheet_path(archive, sheet))]).cast(pl.String)
+    cells = _tags(xml, _FILLED_CELL)
+    places = _places(cells)
+    if places.is_empty():
+        return Markup()
+    (top, left), (bottom, right) = places.min().row(0), places.max().row(0)
+    styles = _percent_styles(archive)
+    shown_as_percent = cells.filter(_attribute(cells, "s").is_in(styles)) if styles else cells[:0]
+    formulas = _tags(xml, _FORMULA_ALONE)
+    formulas = formulas.filter(_attribute(formulas, "t").ne_missing("str"))  # a result of ""
+    return Markup(
+        len(places),
+        bottom - top + 1,
+        right - left + 1,
+        f"{_letters(right)}{bottom + 1}",
+        _places(shown_as_percent).rows(),
+        _places(formulas).rows(),
+    )
+
+
+def _tags(xml: pl.Series, pattern: str) -> pl.Series:
+    tags: pl.Series = xml.str.extract_all(pattern)[0]
+    return tags
+
+
+def _attribute(tags: pl.Series, name: str) -> pl.Series:
+    return tags.str.extract(rf"""^[^>]*?\s{name}=["']([^"']*)""")
+
+
+def _places(cells: pl.Series) -> pl.DataFrame:
+    references = _attribute(cells, "r").drop_nulls()
+    letters = references.str.strip_chars_end("0123456789")
+    rows = references.str.strip_chars_start("ABCDEFGHIJKLMNOPQRSTUVWXYZ").cast(pl.Int64) - 1
+    numbers = {name: _column_number(name) for name in letters.unique()}
+    columns = letters.replace_strict(numbers, return_dtype=pl.Int64)
+    return pl.DataFrame({"row": rows, "column": columns})
+
+
+def _column_number(letters: str) -> int:
+    return sum((ord(x) - ord("A") + 1) * 26**at for at, x in enumerate(reversed(letters[:4]))) - 1
+
+
+def _letters(column: int) -> str:
+    before, last = divmod(column, 26)
+    return (_letters(before - 1) if before else "") + chr(ord("A") + last)
+
+
+def _elements(archive: ZipFile, path: str, pattern: str) -> list[Element]:
+    return fromstring(archive.read(path)).findall(pattern)  # noqa: S314, as expat bounds entities
+
+
+def _sheet_path(archive: ZipFile, name: str) -> str:
+    sheets = {sheet.get("name"): sheet for sheet in _elements(archive, WORKBOOK, ".//{*}sheet")}
+    ids = {value for key, value in sheets[name].items() if key.endswith("}id")}
+    links = _elements(archive, "xl/_rels/workbook.xml.rels", "{*}Relationship")
+    (target,) = (link.attrib["Target"] for link in links if link.get("Id") in ids)
+    return normpath(join("/xl", target)).lstrip("/")
+
+
+def _percent_styles(archive: ZipFile) -> list[str]:
+    """The numbers of the styles whose format multiplies by 100."""
+    if (path := "xl/styles.xml") not in archive.namelist():
+        return []
+    formats = _BUILT_IN_PERCENT_FORMATS | {
+        custom.get("numFmtId")
+        for custom in _elements(archive, path, "{*}numFmts/{*}numFmt")
+        if "%" in _LITERAL_TEXT.sub("", custom.get("formatCode", ""))
+    }
+    styles = _elements(archive, path, "{*}cellXfs/{*}xf")
+    return [str(place) for place, style in enumerate(styles) if style.get("numFmtId") in formats]
