@@ -66,6 +66,10 @@ def as_text(headers: Headers) -> list[tuple[str, str]]:
     return [(name.decode().title(), value.decode()) for name, value in headers]
 
 
+def as_bytes(headers: Iterable[tuple[str, str]]) -> Headers:
+    return [(name.lower().encode("latin-1"), value.encode("latin-1")) for name, value in headers]
+
+
 def json_reply(document: object, status: int = 200, headers: Headers | None = None) -> Reply:
     return Reply(
         status,
