@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import polars as pl
 import pytest
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
@@ -25,7 +27,7 @@ from sklearn.preprocessing import (
 from sklearn.tree import DecisionTreeClassifier
 
 from logitd.from_sklearn import Untranslatable, describe
-from tests.servers import new_name, ok
+from tests.servers import new_name, ok, refused
 from tests.tables import as_rows, customers
 
 NUMBERS, CATEGORIES = ["months", "spend"], ["plan", "paper"]
@@ -163,11 +165,77 @@ def test_levels_and_outcomes_may_be_numbers_or_booleans(server, unknown):
 
 
 @pytest.mark.parametrize("shape", [pd.DataFrame, as_rows, lambda x: pl.DataFrame(as_rows(x))])
-def test_given_check_rows_are_used_and_reveal_flags(server, shape):
+def test_given_check_rows_are_added_to_the_made_ones_and_reveal_flags(server, shape):
     frame = pd.get_dummies(table(gaps=False)[0])
     estimator = regression().fit(frame, table()[1])
     description = assert_served_alike(server, estimator, frame, check_rows=shape(frame[:7]))
-    assert [check["features"] for check in description["checks"]] == as_rows(frame[:7])
+    assert [check["features"] for check in description["checks"][:7]] == as_rows(frame[:7])
+    assert description["checks"][7:] == describe(estimator, target="left")["checks"]
+
+
+def imported(server, estimator):
+    name, description = new_name(), describe(estimator, target="left")
+    ok(server.post(f"/models/{name}/import", json.dumps(description)), 201)
+    return name
+
+
+def encoded(levels, *before):
+    frame = pd.DataFrame({"c": (levels * 300)[:300]})
+    return fit(*before, OneHotEncoder(handle_unknown="ignore"), regression(), on=frame)
+
+
+@pytest.mark.parametrize(
+    ("levels", "marker"),
+    [
+        (["plus", "250", "Yes", "yes", "1.0", " a", None], np.nan),
+        (["plus", "250", "", "NA", None], np.nan),
+        (["plus", "250", "?", "plus"], "?"),
+        (["plus", "250", "", "plus"], ""),
+    ],
+)
+def test_a_text_gets_the_estimators_probability_however_it_is_spelled(server, levels, marker):
+    imputer = SimpleImputer(missing_values=marker, strategy="most_frequent")
+    estimator = encoded(levels, imputer)
+    texts = [*filter(lambda level: level is not None, levels), "Plus", "plus ", "0250", "250.0"]
+    texts += ["NA", "null", "?", " ", "true", "1", "a"]
+    rows = {"rows": [{"c": text} for text in texts]}
+    answer = ok(server.post(f"/models/{imported(server, estimator)}/predict", json=rows))
+    expected = estimator.predict_proba(pd.DataFrame({"c": texts}))[:, 1]
+    assert [row["probability"] for row in answer["predictions"]] == pytest.approx(expected)
+
+
+def test_a_files_blank_is_missing_and_a_blank_text_is_refused(server):
+    estimator = encoded(["a", "a", "b", None], SimpleImputer(strategy="most_frequent"))
+    name = imported(server, estimator)
+    scored = pd.read_csv(io.StringIO(server.post(f"/models/{name}/predict", "c,z\n,1\na,2").text))
+    assert scored.probability[0] == pytest.approx(scored.probability[1])
+    refused(server.try_predict(name, {"c": ""}), 422, "invalid_feature")
+
+
+@pytest.mark.parametrize(
+    ("levels", "cells"),
+    [
+        ([250, 2.5, 7], {"250.0": 250, "2.50": 2.5, 7.0: 7, "9": 9, "0250": None, "$7": None}),
+        ([True, False, False], {"True": True, "FALSE": False, 1: True}),
+    ],
+)
+def test_a_level_that_is_no_text_is_found_by_its_value_or_refused(server, levels, cells):
+    estimator = encoded(levels)
+    name = imported(server, estimator)
+    for cell, value in cells.items():
+        if value is None:
+            refused(server.try_predict(name, {"c": cell}), 422, "invalid_feature")
+        else:
+            expected = estimator.predict_proba(pd.DataFrame({"c": [value]}))[0, 1]
+            assert server.predict(name, {"c": cell})["probability"] == pytest.approx(expected)
+
+
+def test_a_text_pipeline_is_refused_by_name():
+    frame = table(gaps=False)[0]
+    within = make_column_transformer((TfidfVectorizer(), "plan"))
+    for step, given in ((TfidfVectorizer(), frame.plan), (within, frame)):
+        with pytest.raises(Untranslatable, match="TfidfVectorizer"):
+            describe(fit(step, LogisticRegression(), on=given), target="left")
 
 
 def test_an_estimator_fitted_on_an_array_takes_names(server):

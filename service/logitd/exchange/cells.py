@@ -39,7 +39,7 @@ def exact_codes(feature: CategoryInput, na_values: list[str], rules: Rules) -> d
     printed = [f"{level}.{'0' * zeros}" for level in whole for zeros in (1, 2, 3, 4)]
     printed = [text for text in (*printed, *_TRUTHS[:4]) if feature.find(text) is not None]
     texts = [*feature.levels, *feature.retired, *printed, "", *na_values]
-    readings = {text: feature.read(text, rules) for text in texts}
+    readings = {text: feature.read(text or None, rules) for text in texts}
     return {text: reading.value for text, reading in readings.items() if not reading.error}
 
 

@@ -29,6 +29,8 @@ class DescribedFeature(Data):
     """A number's average, for explanations and `on_unknown=average`. The default is `fill` or 0."""
     flag: bool = False
     """Whether a number is 0 or 1, so that true, false, yes and no may stand for it."""
+    exact: bool = False
+    """Whether a level must be spelled as it is listed, so that `Plus` is not `plus`."""
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
@@ -38,13 +40,22 @@ class DescribedFeature(Data):
             raise ValueError("a number has no levels")
         if self.levels and (self.mean is not None or self.flag):
             raise ValueError("mean and flag are for numbers, not categories")
+        if self.exact and not self.levels:
+            raise ValueError("exact is for categories, not numbers")
         if self.fill is None:
             return self
-        if self.levels and Levels(self.levels).find(self.fill) is None:
+        if self.levels and self.fill_level is None:
             raise ValueError(f"fill is {quote(self.fill)}, not one of {listing(self.levels)}")
         if not self.levels and (isinstance(self.fill, str | bool) or abs(self.fill) > 1e100):
             raise ValueError(f"fill must be a number up to 1e100, not {quote(self.fill)}")
         return self
+
+    @property
+    def fill_level(self) -> int | None:
+        """The place of `fill` among the levels."""
+        if self.fill in self.levels:
+            return self.levels.index(self.fill)
+        return None if self.exact or self.fill is None else Levels(self.levels).find(self.fill)
 
 
 class Check(Data):

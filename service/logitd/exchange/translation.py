@@ -7,18 +7,18 @@ from typing import NamedTuple
 from logitd.errors import Invalid, listing, nearest, quote
 from logitd.exchange.description import DescribedFeature, Description
 from logitd.model.inputs import OTHER, AnyInput, CategoryInput, NumberInput
-from logitd.model.spelling import Levels, Missing, fold, level_key, spell, tidy_level
+from logitd.model.spelling import Missing, fold, level_key, spell
 from logitd.model.upgrade import effects_of
 from logitd.model.version import Coefficient, Draft, Note, Term
 
 
-class _Input(NamedTuple):
+class _Translated(NamedTuple):
     feature: AnyInput
     terms: list[Term]
     average: float
-    """Its share of an average row's log-odds."""
+    """Its contribution to an average row's log-odds."""
     filled: float
-    """Its share for the fill value."""
+    """Its contribution at the fill value."""
 
 
 def translate(description: Description) -> Draft:
@@ -31,9 +31,10 @@ def translate(description: Description) -> Draft:
         (_category if feature.levels else _number)(feature, by_input[feature.name])
         for feature in description.features
     ]
-    levels = Missing(level for feature in description.features for level in _levels(feature))
-    features = [source.feature for source in inputs]
-    terms = [term for source in inputs for term in _centred_terms(source)]
+    loose = [feature for feature in description.features if not feature.exact]
+    levels = Missing(level for feature in loose for level in _levels(feature))
+    features = [translated.feature for translated in inputs]
+    terms = [term for translated in inputs for term in _centred_terms(translated)]
     return Draft(
         **description.model_dump(
             include={"target", "positive", "negative", "threshold", "on_unknown", "description"}
@@ -41,7 +42,7 @@ def translate(description: Description) -> Draft:
         na_values=[text for text in description.na_values if not text or text not in levels],
         features=features,
         effects=effects_of(features, terms),
-        baseline=math.fsum([description.intercept, *(source.average for source in inputs)]),
+        baseline=math.fsum([description.intercept, *(translated.average for translated in inputs)]),
         terms=terms,
         coefficients=[
             Coefficient.of("(Intercept)", description.intercept),
@@ -61,7 +62,7 @@ def _levels(feature: DescribedFeature) -> list[str]:
 
 
 def _check_spellings(description: Description) -> None:
-    """Names and levels match whatever their case and spacing, so no two may differ only there."""
+    """No two names, and no two levels, may be spellings of one."""
     if level_key(description.positive) == level_key(description.negative):
         raise _fault("negative", "is the same as positive. Give the other outcome.")
     names: set[str] = set()
@@ -72,17 +73,18 @@ def _check_spellings(description: Description) -> None:
         seen: dict[str, str] = {}
         for level in _levels(feature):
             field = f"features[{place}].levels"
-            if not tidy_level(level):
+            key = level if feature.exact else level_key(level)
+            if not (key or feature.exact):
                 term = quote(f"{feature.name}=(missing)")
                 raise _fault(field, f"a blank is a missing value. Give it the term {term}.")
-            if level_key(level) in seen:
-                pair = listing([seen[level_key(level)], level])
+            if key in seen:
+                pair = listing([seen[key], level])
                 raise _fault(field, f"{pair} are one level of {quote(feature.name)}. Merge them.")
-            seen[level_key(level)] = level
+            seen[key] = level
 
 
 def _given_terms(description: Description) -> list[Term]:
-    """The term that each coefficient names, with its weight."""
+    """The term that each coefficient names, with its value."""
     possible: dict[str, list[Term]] = {}
     for feature in description.features:
         terms = [Term(input=feature.name, kind="level", level=x) for x in _levels(feature)]
@@ -90,15 +92,16 @@ def _given_terms(description: Description) -> list[Term]:
         for term in [*terms, Term(input=feature.name, kind="missing")]:
             possible.setdefault(fold(term.label), []).append(term)
     given: dict[str, Term] = {}
-    for label, weight in description.coefficients.items():
+    for label, coefficient in description.coefficients.items():
         matches = possible.get(fold(label), [])
+        matches = [term for term in matches if term.label == label] or matches
         if not matches:
             raise _unknown_term(label, [terms[0].label for terms in possible.values()])
         if len(matches) > 1:
             raise _fault("coefficients", f"{quote(label)} could be two terms. Rename one.")
-        if fold(label) in given:
+        if matches[0].label in given:
             raise _fault("coefficients", f"{quote(label)} is given twice.")
-        given[fold(label)] = matches[0].model_copy(update={"weight": weight})
+        given[matches[0].label] = matches[0].model_copy(update={"weight": coefficient})
     return list(given.values())
 
 
@@ -115,43 +118,48 @@ def _nullable(described: DescribedFeature, terms: list[Term]) -> bool:
     return described.fill is not None or any(term.kind == "missing" for term in terms)
 
 
-def _number(described: DescribedFeature, terms: list[Term]) -> _Input:
-    weight = next((term.weight for term in terms if term.kind == "value"), None)
-    if weight is None:
+def _number(described: DescribedFeature, terms: list[Term]) -> _Translated:
+    slope = next((term.weight for term in terms if term.kind == "value"), None)
+    if slope is None:
         raise _fault("coefficients", f"{quote(described.name)} has none. Give it one, even 0.")
     fill = float(described.fill or 0)
     mean = fill if described.mean is None else described.mean
     feature = NumberInput(
         name=described.name, nullable=_nullable(described, terms), mean=mean, flag=described.flag
     )
-    return _Input(feature, terms, weight * mean, weight * fill)
+    return _Translated(feature, terms, slope * mean, slope * fill)
 
 
-def _category(described: DescribedFeature, terms: list[Term]) -> _Input:
+def _category(described: DescribedFeature, terms: list[Term]) -> _Translated:
     """How common the levels are is not known, so the average is over them all alike."""
     levels = _levels(described)
     by_level = {term.level: term.weight for term in terms if term.kind == "level"}
-    weights = [by_level.get(level, 0.0) for level in levels]
-    unweighted = [level for level in levels if level not in by_level]
+    coefficients = [by_level.get(level, 0.0) for level in levels]
+    without_term = [level for level in levels if level not in by_level]
+    texts = {level for level in described.levels if isinstance(level, str)}
     feature = CategoryInput(
         name=described.name,
         nullable=_nullable(described, terms),
         levels=levels,
         shares=[1 / len(levels)] * len(levels),
-        reference=unweighted[0] if len(unweighted) == 1 else None,
+        reference=without_term[0] if len(without_term) == 1 else None,
         pooled=OTHER in levels,
+        exact=described.exact,
+        by_number=described.exact and not texts - {OTHER},
     )
-    fill = None if described.fill is None else Levels(levels).find(described.fill)
-    average = math.fsum(weights) / len(levels)
-    return _Input(feature, terms, average, 0.0 if fill is None else weights[fill])
+    fill = described.fill_level
+    average = math.fsum(coefficients) / len(levels)
+    return _Translated(feature, terms, average, 0.0 if fill is None else coefficients[fill])
 
 
-def _centred_terms(source: _Input) -> Iterator[Term]:
+def _centred_terms(translated: _Translated) -> Iterator[Term]:
     """A model scores a missing value at the average, so its term makes up the way to the fill."""
-    yield from (term for term in source.terms if term.kind != "missing")
-    own = sum(term.weight for term in source.terms if term.kind == "missing")
-    if source.feature.nullable and (weight := own + source.filled - source.average):
-        yield Term(input=source.feature.name, kind="missing", weight=weight)
+    yield from (term for term in translated.terms if term.kind != "missing")
+    own = sum(term.weight for term in translated.terms if term.kind == "missing")
+    if translated.feature.nullable and (
+        coefficient := own + translated.filled - translated.average
+    ):
+        yield Term(input=translated.feature.name, kind="missing", weight=coefficient)
 
 
 def _notes(description: Description) -> Iterator[Note]:

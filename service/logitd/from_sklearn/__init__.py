@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from logitd.from_sklearn.checks import made_rows, read_rows, score_rows
-from logitd.from_sklearn.columns import Column, Input, Untranslatable, plain
-from logitd.from_sklearn.steps import follow, kind_of
+from logitd.from_sklearn.columns import Column, Feature, Untranslatable, plain
+from logitd.from_sklearn.steps import follow, kind_of, refusal
 from logitd.from_sklearn.terms import collect, missing_spellings
 
 __all__ = ["Untranslatable", "describe"]
@@ -24,30 +24,31 @@ def describe(
     """The description of a `LogisticRegression`, alone or at the end of a `Pipeline`.
 
     `check_rows` is a frame, an array or a list of dicts, which the server must score as the
-    estimator does. The default is rows made from the fitted inputs. `feature_names` names the
-    estimator's columns in order. Raises `Untranslatable`, a `ValueError`, with the reason.
+    estimator does, besides rows that are made up here. `feature_names` names the estimator's
+    columns in order. Raises `Untranslatable`, a `ValueError`, with the reason.
     """
     *steps, regression = _steps(estimator)
     _check_regression(regression)
     first = [*steps, regression][0]
+    if not hasattr(first, "n_features_in_"):
+        raise refusal(first, "was not fitted on a table of columns")
     fitted_names = getattr(first, "feature_names_in_", None)
-    inputs = [Input(name) for name in _names(first, feature_names, check_rows)]
-    columns = follow(steps, [Column(source) for source in inputs])
-    intercept, effects = collect(columns, regression)
-    if check_rows is None:
-        rows = made_rows(intercept, effects)
-    else:
-        rows = read_rows(check_rows, inputs, [effect.input for effect in effects])
+    features = [Feature(name) for name in _names(first, feature_names, check_rows)]
+    columns = follow(steps, [Column(feature) for feature in features])
+    intercept, terms = collect(columns, regression)
+    used = [own.feature for own in terms]
+    rows = [] if check_rows is None else read_rows(check_rows, features, used)
+    rows += made_rows(intercept, terms)
     negative, positive = map(plain, regression.classes_)
     return {
         "target": target,
         "positive": positive,
         "negative": negative,
-        "features": [effect.feature(rows) for effect in effects],
+        "features": [own.described(rows) for own in terms],
         "intercept": intercept,
-        "coefficients": dict(pair for effect in effects for pair in effect.coefficients()),
-        **missing_spellings([effect.input for effect in effects]),
-        "checks": score_rows(estimator, rows, inputs, fitted_names),
+        "coefficients": dict(pair for own in terms for pair in own.coefficients()),
+        **missing_spellings(used),
+        "checks": score_rows(estimator, rows, features, fitted_names),
     }
 
 

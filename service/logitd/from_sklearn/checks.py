@@ -7,14 +7,14 @@ from importlib.util import find_spec
 from numbers import Real
 from typing import Any
 
-from logitd.from_sklearn.columns import OTHER, Input, Untranslatable, is_null, plain
-from logitd.from_sklearn.terms import Effect, Row
+from logitd.from_sklearn.columns import OTHER, Feature, Untranslatable, is_null, plain
+from logitd.from_sklearn.terms import Row, Terms
 
 _MOST_GIVEN = 1000
 _FEWEST_MADE, _MOST_MADE = 20, 200
 
 
-def read_rows(rows: Any, inputs: list[Input], used: list[Input]) -> list[Row]:
+def read_rows(rows: Any, features: list[Feature], used: list[Feature]) -> list[Row]:
     """The first rows of a pandas or polars frame, an array, or a list of dicts or lists."""
     rows = rows[:_MOST_GIVEN]
     if hasattr(rows, "columns"):
@@ -24,40 +24,40 @@ def read_rows(rows: Any, inputs: list[Input], used: list[Input]) -> list[Row]:
             rows = [dict(zip(columns, row, strict=True)) for row in rows]
     elif hasattr(rows, "toarray"):
         rows = rows.toarray()
-    return [_read_row(row, inputs, used) for row in rows]
+    return [_read_row(row, features, used) for row in rows]
 
 
-def _read_row(row: Any, inputs: list[Input], used: list[Input]) -> Row:
+def _read_row(row: Any, features: list[Feature], used: list[Feature]) -> Row:
     if not isinstance(row, Mapping):
-        if len(row) != len(inputs):
-            raise Untranslatable(f"A check row has {len(row)} values, not {len(inputs)}.")
-        row = {source.name: value for source, value in zip(inputs, row, strict=True)}
-    if absent := [source.name for source in used if source.name not in row]:
+        if len(row) != len(features):
+            raise Untranslatable(f"A check row has {len(row)} values, not {len(features)}.")
+        row = {feature.name: value for feature, value in zip(features, row, strict=True)}
+    if absent := [feature.name for feature in used if feature.name not in row]:
         raise Untranslatable(f"A check row lacks {absent}. It has {list(row)}.")
-    return {source.name: row[source.name] for source in used}
+    return {feature.name: row[feature.name] for feature in used}
 
 
-def made_rows(intercept: float, effects: list[Effect]) -> list[Row]:
+def made_rows(intercept: float, terms: list[Terms]) -> list[Row]:
     """Rows that go through the levels, then rows with missing values.
 
     Numbers are chosen to keep the log-odds near 0, where a wrong coefficient shows.
     """
     draw = random.Random(0).uniform  # noqa: S311
-    numbers = [effect for effect in effects if not effect.input.levels]
-    centres = [effect.input.mean or float(effect.fill or 0) for effect in numbers]
-    excess = intercept + sum(e.weight * x for e, x in zip(numbers, centres, strict=True))
-    choices = {e.input.name: _examples(e.input.levels) for e in effects if e.input.levels}
-    gaps = [effect.input.name for effect in effects if effect.takes_null]
-    whole = min(max([_FEWEST_MADE, *map(len, choices.values())]), _MOST_MADE)
+    numbers = [own for own in terms if not own.feature.levels]
+    centres = [own.feature.mean or float(own.fill or 0) for own in numbers]
+    at_centres = intercept + sum(own.slope * x for own, x in zip(numbers, centres, strict=True))
+    choices = {t.feature.name: _examples(t.feature.levels) for t in terms if t.feature.levels}
+    nullable = [own.feature.name for own in terms if own.takes_null]
+    complete = min(max([_FEWEST_MADE, *map(len, choices.values())]), _MOST_MADE)
     rows = []
-    for index in range(whole + min(len(gaps), _MOST_MADE)):
+    for index in range(complete + min(len(nullable), _MOST_MADE)):
         row = {name: levels[-index % len(levels)] for name, levels in choices.items()}
-        for effect, centre in zip(numbers, centres, strict=True):
-            share = (draw(-2, 2) - excess) / len(numbers)
-            weight = effect.weight if abs(effect.weight) > 1e-50 else 1
-            row[effect.input.name] = centre + share / weight
-        if index >= whole:
-            row |= dict.fromkeys(gaps[index - whole :: _MOST_MADE])
+        for own, centre in zip(numbers, centres, strict=True):
+            contribution = (draw(-2, 2) - at_centres) / len(numbers)
+            slope = own.slope if abs(own.slope) > 1e-50 else 1
+            row[own.feature.name] = centre + contribution / slope
+        if index >= complete:
+            row |= dict.fromkeys(nullable[index - complete :: _MOST_MADE])
         rows.append(row)
     return rows
 
@@ -75,24 +75,25 @@ def _are_numbers(values: list[Any]) -> bool:
 
 
 def score_rows(
-    estimator: Any, rows: list[Row], inputs: list[Input], fitted_names: Any
+    estimator: Any, rows: list[Row], features: list[Feature], fitted_names: Any
 ) -> list[Row]:
-    if not rows:
-        return []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # about unseen levels, which are meant
-        probabilities = estimator.predict_proba(_table(rows, inputs, fitted_names))[:, 1]
+        try:
+            probabilities = estimator.predict_proba(_table(rows, features, fitted_names))[:, 1]
+        except (TypeError, ValueError) as error:
+            raise Untranslatable(f"The estimator cannot score the check rows: {error}") from error
     return [
         {"features": {name: plain(value) for name, value in row.items()}, "probability": chance}
         for row, chance in zip(rows, probabilities.tolist(), strict=True)
     ]
 
 
-def _table(rows: list[Row], inputs: list[Input], fitted_names: Any) -> Any:
+def _table(rows: list[Row], features: list[Feature], fitted_names: Any) -> Any:
     """A frame if the estimator was fitted on one, else an array."""
     import numpy as np
 
-    arrays = [_array(rows, source) for source in inputs]
+    arrays = [_array(rows, feature) for feature in features]
     if fitted_names is None:
         return np.column_stack(arrays)
     if find_spec("pandas") is None:
@@ -105,12 +106,12 @@ def _table(rows: list[Row], inputs: list[Input], fitted_names: Any) -> Any:
     return pd.DataFrame(dict(zip(fitted_names, series, strict=True)))
 
 
-def _array(rows: list[Row], source: Input) -> Any:
-    """An input that the model does not use still needs a value that its steps accept."""
+def _array(rows: list[Row], feature: Feature) -> Any:
+    """A feature that the model does not use still needs a value that its steps accept."""
     import numpy as np
 
-    cells = [row.get(source.name, source.levels[0] if source.levels else 0) for row in rows]
-    cells = [source.gap if is_null(cell) else cell for cell in cells]
-    if source.levels:
+    cells = [row.get(feature.name, feature.levels[0] if feature.levels else 0) for row in rows]
+    cells = [feature.marker if is_null(cell) else cell for cell in cells]
+    if feature.levels:
         return np.array(cells, None if _are_numbers(cells) else object)
-    return np.array(cells, float if _are_numbers([source.gap]) else object)
+    return np.array(cells, float if _are_numbers([feature.marker]) else object)

@@ -1,4 +1,4 @@
-"""The columns that flow through a pipeline, each as a formula in one input."""
+"""The columns that flow through a pipeline, each as a formula in one of its features."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -12,22 +12,22 @@ class Untranslatable(ValueError):
 
 
 @dataclass(eq=False)
-class Input:
-    """A column of the estimator's own input, and what the steps reveal about it."""
+class Feature:
+    """A column that the estimator is given, and what the steps reveal about it."""
 
     name: str
     levels: list[Any] = field(default_factory=list)
     """With `OTHER` if an unseen value is let through."""
-    gap: Any = math.nan
+    marker: Any = math.nan
     """How the estimator expects a missing value to be written."""
     mean: float | None = None
 
 
 @dataclass(frozen=True)
 class Column:
-    """offset + slope * term, where the term is the input's value or a 0 or 1 about it."""
+    """offset + slope * term, where the term is a feature's value or an indicator of 0 or 1."""
 
-    input: Input
+    feature: Feature
     kind: Literal["value", "level", "missing"] = "value"
     slope: float = 1.0
     offset: float = 0.0
@@ -47,7 +47,7 @@ class Column:
         return replace(self, slope=self.slope * factor, offset=self.offset * factor + shift)
 
     def unscaled(self, number: float) -> float:
-        """The value of the input at which this column holds a number."""
+        """The value of the feature at which this column holds a number."""
         return (float(number) - self.offset) / self.slope
 
     def term_beyond(self, fill: Any) -> float:
@@ -60,9 +60,7 @@ class Column:
 
 
 def is_null(value: Any) -> bool:
-    """None, NaN, pandas' NA or NaT, or a blank."""
-    if isinstance(value, str):
-        return not value.strip()
+    """None, NaN, pandas' NA or NaT."""
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 

@@ -22,14 +22,14 @@ def follow(steps: Iterable[Any], columns: Columns) -> Columns:
         kind = kind_of(step)
         rule = _select if kind and hasattr(step, "get_support") else _RULES.get(kind or "")
         if rule is None:
-            raise _refusal(step, f"is none of {', '.join(_RULES)} or a feature selector")
+            raise refusal(step, f"is none of {', '.join(_RULES)} or a feature selector")
         if getattr(step, "clip", False):
-            raise _refusal(step, "has clip=True, which is not linear")
+            raise refusal(step, "has clip=True, which is not linear")
         columns = list(rule(step, columns))
     return columns
 
 
-def _refusal(step: Any, reason: str) -> Untranslatable:
+def refusal(step: Any, reason: str) -> Untranslatable:
     return Untranslatable(
         f"The step {type(step).__name__} cannot be translated: it {reason}. "
         "Do its work before the pipeline, and fit on the columns that result."
@@ -45,8 +45,8 @@ def _column_transformer(step: Any, columns: Columns) -> Iterator[Column]:
     for name, part, selection in step.transformers_:
         chosen = [columns[place] for place in _places(selection, names, len(columns))]
         if chosen and part != "drop":
-            weight = (step.transformer_weights or {}).get(name, 1)
-            yield from (column.scaled(weight) for column in follow([part], chosen))
+            factor = (step.transformer_weights or {}).get(name, 1)
+            yield from (column.scaled(factor) for column in follow([part], chosen))
 
 
 def _places(selection: Any, names: list[str], count: int) -> list[int]:
@@ -66,7 +66,7 @@ def _places(selection: Any, names: list[str], count: int) -> list[int]:
 
 def _function(step: Any, columns: Columns) -> Columns:
     if step.func is not None:  # without one it is how "passthrough" is stored
-        raise _refusal(step, "runs a function")
+        raise refusal(step, "runs a function")
     return columns
 
 
@@ -77,7 +77,7 @@ def _select(step: Any, columns: Columns) -> Columns:
 def _standard_scaler(step: Any, columns: Columns) -> Iterator[Column]:
     for place, column in enumerate(columns):
         if step.mean_ is not None and column.kind == "value" and not is_null(step.mean_[place]):
-            column.input.mean = column.unscaled(step.mean_[place])
+            column.feature.mean = column.unscaled(step.mean_[place])
     return _rescale(columns, step.mean_ if step.with_mean else None, step.scale_)
 
 
@@ -88,20 +88,24 @@ def _rescale(columns: Columns, centres: Any, scales: Any) -> Iterator[Column]:
 
 
 def _imputer(step: Any, columns: Columns) -> Iterator[Column]:
-    gap = step.missing_values
-    open_columns = [column.kind == "value" and not column.takes_null for column in columns]
-    if not is_null(gap) and not all(column.is_raw and not column.takes_null for column in columns):
-        raise _refusal(step, f"looks for {gap!r} in values that an earlier step has changed")
-    for column, is_open, fill in zip(columns, open_columns, _fills(step), strict=True):
-        if is_open:
-            column.input.gap = gap
-            if is_null(fill) and not isinstance(fill, str):
+    marker = step.missing_values
+    can_be_missing = [column.kind == "value" and not column.takes_null for column in columns]
+    if not is_null(marker) and not all(
+        column.is_raw and not column.takes_null for column in columns
+    ):
+        raise refusal(step, f"looks for {marker!r} in values that an earlier step has changed")
+    for column, is_imputed, fill in zip(columns, can_be_missing, _fills(step), strict=True):
+        if is_imputed:
+            column.feature.marker = marker
+            if is_null(fill):
                 continue  # training saw no value, so the imputer drops the column
             fill = fill if column.is_raw else column.unscaled(fill)
             column = replace(column, takes_null=True, fill=fill)
         yield column
     for place in step.indicator_.features_ if step.add_indicator else ():
-        yield Column(columns[place].input, "missing", float(open_columns[place]), takes_null=True)
+        yield Column(
+            columns[place].feature, "missing", float(can_be_missing[place]), takes_null=True
+        )
 
 
 def _fills(imputer: Any) -> Any:
@@ -112,26 +116,28 @@ def _fills(imputer: Any) -> Any:
 
 def _one_hot_encoder(step: Any, columns: Columns) -> Iterator[Column]:
     for place, column in enumerate(columns):
-        source, seen = column.input, list(step.categories_[place])
-        if not column.is_raw or source.levels:
-            raise _refusal(step, f"encodes {source.name!r} after it was scaled or encoded")
+        feature, seen = column.feature, list(step.categories_[place])
+        if not column.is_raw or feature.levels:
+            raise refusal(step, f"encodes {feature.name!r} after it was scaled or encoded")
         if OTHER in seen:
-            raise _refusal(step, f"has a level of {source.name!r} with the reserved name {OTHER}")
+            raise refusal(step, f"has a level of {feature.name!r} with the reserved name {OTHER}")
         nulls = [level for level in seen if is_null(level)]
         if len(nulls) > 1 or (nulls and column.takes_null and not is_null(column.fill)):
-            raise _refusal(step, f"tells two kinds of missing {source.name!r} apart")
+            raise refusal(step, f"tells two kinds of missing {feature.name!r} apart")
         if nulls and not column.takes_null:
-            source.gap = nulls[0]
+            feature.marker = nulls[0]
         lenient = step.handle_unknown != "error"
-        source.levels = [level for level in seen if not is_null(level)] + [OTHER] * lenient
-        fill = None if nulls else column.fill if column.fill in source.levels else OTHER
+        feature.levels = [level for level in seen if not is_null(level)] + [OTHER] * lenient
+        fill = None if nulls else column.fill if column.fill in feature.levels else OTHER
+        if fill == OTHER and "" in feature.levels:  # it was fitted on blanks for missing values
+            feature.marker = fill = ""
         takes_null = fill != OTHER or lenient
         for group in _groups(step, place):
-            yield Column(source, "level", hot=group, takes_null=takes_null, fill=fill)
+            yield Column(feature, "level", hot=group, takes_null=takes_null, fill=fill)
 
 
 def _groups(encoder: Any, place: int) -> list[frozenset[Any]]:
-    """The levels that each of one input's columns stands for. Infrequent ones share the last."""
+    """The levels that each of one feature's columns stands for. Infrequent ones share the last."""
     seen = _nulls_as_none(encoder.categories_[place])
     infrequent = getattr(encoder, "infrequent_categories_", None)
     rare = set(_nulls_as_none(infrequent[place] if infrequent else None))

@@ -25,7 +25,8 @@ class Cells:
     codes: Codes
 
     def column(self) -> Column:
-        return Column(self.numbers, self.texts.to_list(), self.codes)
+        """A file's blank is a null."""
+        return Column(self.numbers, [text or None for text in self.texts.to_list()], self.codes)
 
 
 def as_text(series: pl.Series) -> pl.Series:

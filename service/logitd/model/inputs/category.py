@@ -1,6 +1,8 @@
 """A category. Its value is a level's place in the list, then missing, then unknown."""
 
 import heapq
+import json
+import re
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -9,11 +11,12 @@ from pydantic_core import CoreSchema, core_schema
 
 from logitd.errors import listing, quote
 from logitd.model.inputs.base import Input, Reading, Rules
-from logitd.model.spelling import Levels, Missing, spell
+from logitd.model.spelling import Levels, Missing, read_number, spell
 from logitd.options import OnUnknown, Share
 
 OTHER = "(other)"
 _MOST_SHOWN = 100
+_JSON_NUMBER = re.compile(r"true|false|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e[-+]?[0-9]+)?")
 
 
 class CategoryInput(Input):
@@ -30,9 +33,9 @@ class CategoryInput(Input):
     retired: list[str] = []
     """Levels that only an earlier version saw, scored at the average. `(other)` stands for any."""
     exact: bool = False
-    """Whether a cell must spell its level exactly, and only a null or a blank is missing."""
+    """Whether a text must spell its level exactly, and only a null is missing."""
     by_number: bool = False
-    """Whether a level's number finds it too, as 2134 finds 02134 in a version of format 1."""
+    """Whether a level's number finds it too: 2134 finds 02134, or if `exact`, 2.50 finds 2.5."""
 
     @model_validator(mode="after")
     def _levels_are_whole(self) -> Self:
@@ -64,17 +67,33 @@ class CategoryInput(Input):
     def _retired_spellings(self) -> Levels:
         return Levels(self.retired)
 
+    @cached_property
+    def _codes_by_value(self) -> dict[float | None, int]:
+        values = map(_json_number, self.levels)
+        return {value: code for code, value in enumerate(values) if value is not None}
+
     def find(self, cell: object) -> int | None:
         """The code of the level that a cell spells."""
-        code = self.codes.get(spell(cell))
-        return self._spellings.find(cell) if code is None and not self.exact else code
+        if (code := self.codes.get(spell(cell))) is not None:
+            return code
+        if not self.exact:
+            return self._spellings.find(cell)
+        return self._codes_by_value.get(_json_number(cell)) if self.by_number else None
 
     def is_missing(self, cell: object, missing: Missing) -> bool:
-        return cell in (None, "") if self.exact else cell in missing
+        if not self.exact:
+            return cell in missing
+        is_word = self.by_number and _json_number(cell) is None  # such as NA among numbers
+        return cell is None or (is_word and cell in missing)
 
     def read_present(self, cell: object, on_unknown: OnUnknown) -> Reading:
         if (code := self.find(cell)) is not None:
             return Reading(code)
+        if self.exact and self._is_doubtful(cell):
+            return self.refuse(
+                f"is {quote(cell)}, which the original model might or might not take for a known "
+                f"value. Send null if it is missing, or else one of {self._listing}."
+            )
         if self.pooled:
             return Reading(self.codes[OTHER])
         if on_unknown == "average" or self._is_retired(cell):
@@ -83,6 +102,11 @@ class CategoryInput(Input):
             f"is {quote(cell)}, which training never saw. Send one of "
             f"{self._listing}, or set on_unknown=average."
         )
+
+    def _is_doubtful(self, cell: object) -> bool:
+        """A blank, or a level's number in disguise, means what the caller's parser makes of it."""
+        number = read_number(spell(cell)) if self.by_number else None
+        return cell == "" or number in self._codes_by_value
 
     def _is_retired(self, cell: object) -> bool:
         return OTHER in self.retired or self._retired_spellings.find(cell) is not None
@@ -112,3 +136,9 @@ class CategoryInput(Input):
 
     def _commonest(self, count: int) -> list[int]:
         return heapq.nlargest(count, range(len(self.levels)), key=self.shares.__getitem__)
+
+
+def _json_number(cell: object) -> float | None:
+    """The number that a cell is, written as in JSON. True and false are 1 and 0, as in Python."""
+    text = spell(cell).lower()
+    return json.loads(text) if _JSON_NUMBER.fullmatch(text) else None
