@@ -86,10 +86,8 @@ FRAME = customers()
     ("frame", "options", "code", "cause"),
     [
         (FRAME.assign(calls=FRAME.months**2 % 17), {}, "new_input", "'calls'"),
-        (FRAME[FRAME.plan != "basic"], {}, "level_removed", "'basic'"),
-        (FRAME.dropna(subset="spend"), {}, "null_refused", "'spend'"),
-        (FRAME, {"positive": "no"}, "outcome_changed", "'no' against 'yes'"),
-        (FRAME, {"categorical": "months"}, "type_changed", "'months'"),
+        (FRAME, {"threshold": 0.25}, "threshold_changed", "0.25, in place of 0.5"),
+        (FRAME.assign(months=FRAME.months * 30), {}, "scale_changed", "30.0 times larger"),
     ],
 )
 def test_a_move_that_would_break_callers_needs_force_and_a_rollback_does_not(

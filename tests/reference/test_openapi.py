@@ -39,8 +39,9 @@ def own_server(tmp_path):
     with Server(tmp_path, workers=1, token="secret") as running:
         running.train(PEOPLE, "people", target="sex", baselines=True)
         running.train(as_csv(customers()), "customers", target="left")
+        running.train(PEOPLE, "people", like=1)
         for name in ("people", "customers"):
-            ok(running.put(f"/models/{name}/aliases/live", json={"version": 1}))
+            ok(running.put(f"/models/{name}/aliases/live", json={"version": "latest"}))
         yield running
 
 
@@ -48,6 +49,16 @@ def operations(document):
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             yield method.upper(), path, operation
+
+
+def example_path(path, operation):
+    parameters = [entry for entry in operation["parameters"] if entry["in"] == "path"]
+    return path.format(**{entry["name"]: entry["example"] for entry in parameters})
+
+
+def example_body(operation):
+    content = operation.get("requestBody", {}).get("content", {})
+    return content.get("application/json", {}).get("example")
 
 
 def test_the_document_is_valid_openapi_3_1(document):
@@ -74,17 +85,21 @@ def test_every_option_is_explained(document):
         assert all(parameter["description"] for parameter in operation["parameters"]), path
 
 
+def test_no_example_changes_the_readmes_model(document, own_server):
+    before = ok(own_server.get("/models/people/history"))
+    for method, path, operation in operations(document):
+        own_server.request(method, example_path(path, operation), json=example_body(operation))
+    assert ok(own_server.get("/models/people/history")) == before
+
+
 def test_each_example_works_and_is_answered_as_documented(document, own_server):
     schema = schemathesis.openapi.from_dict(document)
     for method, path, operation in operations(document):
         if method == "DELETE" or "{id}" in path:
             continue
-        values = {p["name"]: p["example"] for p in operation["parameters"] if p["in"] == "path"}
-        content = operation.get("requestBody", {}).get("content", {})
-        body = content.get("application/json", {}).get("example")
-        if operation["operationId"] == "roll_back":
-            ok(own_server.put("/models/people/aliases/live", json={"version": "latest"}))
-        response = own_server.request(method, path.format(**values), json=body)
+        response = own_server.request(
+            method, example_path(path, operation), json=example_body(operation)
+        )
         assert response.ok, (path, response.text)
         assert str(response.status_code) in operation["responses"]
         schema[path][method].validate_response(response)
@@ -92,8 +107,9 @@ def test_each_example_works_and_is_answered_as_documented(document, own_server):
 
 def test_a_route_is_open_exactly_where_the_document_says_so(document, own_server):
     for method, path, operation in operations(document):
-        values = {p["name"]: p["example"] for p in operation["parameters"] if p["in"] == "path"}
-        response = own_server.request(method, path.format(**values), {"Authorization": None})
+        response = own_server.request(
+            method, example_path(path, operation), {"Authorization": None}
+        )
         assert response.status_code == (401 if operation["security"] else 200), path
 
 

@@ -3,13 +3,23 @@
 import json
 import math
 
+_FEW = 10
+
 
 def fixed(number: float | None, places: int = 4) -> str:
-    return "" if number is None else f"{number:,.{places}f}"
+    return "" if number is None else f"{number:z,.{places}f}"
 
 
 def count(number: float | None) -> str:
     return fixed(number, 0)
+
+
+def signed(number: float | None, places: int = 4) -> str:
+    return "" if number is None else f"{number:+z,.{places}f}"
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "" if low is None else f"{fixed(low)} to {fixed(high)}"
 
 
 def percent(share: float | None) -> str:
@@ -42,3 +52,15 @@ def moment(timestamp: str | None) -> str:
 def value(cell: object) -> str:
     """A caller's own value, as they would write it."""
     return cell if isinstance(cell, str) else json.dumps(cell)
+
+
+def label(point: float | str) -> str:
+    """A level as it is, and a number in few digits."""
+    if isinstance(point, str):
+        return point
+    return f"{point:.0f}" if 1000 <= abs(point) < 1e7 else f"{point:.4g}"
+
+
+def first_few(texts: list[str]) -> str:
+    more = f" and {len(texts) - _FEW:,} more" if len(texts) > _FEW else ""
+    return ", ".join(texts[:_FEW]) + more

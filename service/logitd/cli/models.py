@@ -9,8 +9,8 @@ import click
 from logitd.cli import arguments, figures
 from logitd.cli.arguments import Model
 from logitd.cli.calling import Run, command
-from logitd.cli.reports import Document, show_version
-from logitd.cli.terminal import open_answer, say, table
+from logitd.cli.reports import show_version
+from logitd.cli.terminal import Document, open_answer, say, table
 
 _FORMATS = ("json", "onnx", "sql")
 

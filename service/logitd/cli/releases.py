@@ -7,8 +7,8 @@ import click
 from logitd.cli import figures
 from logitd.cli.arguments import Model
 from logitd.cli.calling import Run, command
-from logitd.cli.reports import Document, show_breaking
-from logitd.cli.terminal import say, table
+from logitd.cli.reports import show_breaking
+from logitd.cli.terminal import Document, say, table
 
 
 def _expect(ctx: click.Context, _: click.Parameter, text: str | None) -> None:

@@ -1,14 +1,11 @@
-"""A version, and how well it does, for a person to read."""
-
-from typing import Any
+"""A version, and how it differs from the one before, for a person to read."""
 
 from logitd.cli import figures
-from logitd.cli.flags import in_flags
-from logitd.cli.terminal import bullets, heading, say, table
+from logitd.cli.effects import show_coefficients, show_effects
+from logitd.cli.metrics import TITLES, metrics_table, show_metrics
+from logitd.cli.terminal import Document, heading, messages, say, show_notes, table
 
-Document = dict[str, Any]
-_MEASURES = {"auc": "AUC", "log_loss": "Log-loss", "brier": "Brier", "accuracy": "Accuracy"}
-_TITLES = [f">{title}" for title in _MEASURES.values()]
+_FORMS = {"linear": "a linear model", "curves": "curves", "pairs": "curves and pairs"}
 
 
 def show_version(version: Document) -> None:
@@ -21,15 +18,16 @@ def show_version(version: Document) -> None:
     say(_origin(version))
     if version["description"]:
         say(version["description"])
-    _show_coefficients(version)
+    show_effects(version["effects"])
+    if len(version["coefficients"]) > 1:
+        show_coefficients(version)
     if version["metrics"]:
         show_metrics(version["metrics"])
     if version["baselines"]:
         heading("Baselines")
-        table(["", *_TITLES], ([row["name"], *_scores(row)] for row in version["baselines"]))
-    if version["notes"]:
-        heading("Notes")
-        bullets(in_flags(note["message"]) for note in version["notes"])
+        rows = [(row["name"], row) for row in version["baselines"]]
+        metrics_table("", rows, "auc log_loss brier accuracy")
+    show_notes(version["notes"])
     if version["changes"]:
         _show_changes(version["changes"], version["version"])
 
@@ -41,85 +39,40 @@ def _origin(version: Document) -> str:
     dropped = f" ({version['dropped_rows']:,} dropped)" if version["dropped_rows"] else ""
     penalty = "no penalty" if fit["penalty"] == "none" else f"penalty {fit['penalty']}"
     strength = f" of strength {fit['strength']:.3g}" if fit["strength"] else ""
-    return f"Stored {when}. Fitted on {version['rows']:,} rows{dropped}, with {penalty}{strength}."
-
-
-def _show_coefficients(version: Document) -> None:
-    heading("Coefficients")
-    table(
-        ["Term", ">Estimate", ">Odds ratio", ">95% interval", ">p"],
-        (
-            [
-                row["term"],
-                figures.significant(row["estimate"]),
-                figures.ratio(row["odds_ratio"]),
-                _interval(row),
-                figures.p_value(row["p_value"]),
-            ]
-            for row in version["coefficients"]
-        ),
+    return (
+        f"Stored {when}. Fitted on {version['rows']:,} rows{dropped}, "
+        f"as {_FORMS[fit['form']]}, with {penalty}{strength}."
     )
-    references = [
-        f"{x['name']}={x['reference']}" for x in version["features"] if x.get("reference")
-    ]
-    if references:
-        say(f"Levels are compared with {', '.join(references)}.", "dim")
-
-
-def _interval(row: Document) -> str:
-    if row["ci_low"] is None:
-        return ""
-    return " to ".join(figures.ratio(row[f"odds_ratio_{end}"]) or "inf" for end in ("low", "high"))
-
-
-def _scores(metrics: Document) -> list[str]:
-    return [figures.fixed(metrics[name]) for name in _MEASURES]
-
-
-def show_metrics(metrics: Document) -> None:
-    heading(f"Metrics ({metrics['method']})")
-    shares = [figures.fixed(metrics[name]) for name in ("precision", "recall", "base_rate")]
-    table([*_TITLES, ">Precision", ">Recall", ">Base rate"], [[*_scores(metrics), *shares]])
-    if metrics["majority_accuracy"] is not None:
-        accuracy = figures.fixed(metrics["majority_accuracy"])
-        say(f"Always guessing the commoner outcome has an accuracy of {accuracy}.", "dim")
-
-
-def show_evaluation(evaluation: Document) -> None:
-    dropped = f" ({evaluation['dropped_rows']:,} dropped)" if evaluation["dropped_rows"] else ""
-    say(
-        f"{evaluation['model']}, version {evaluation['version']}, "
-        f"on {evaluation['rows']:,} rows{dropped}",
-        "bold",
-    )
-    show_metrics(evaluation["metrics"])
-    if confusion := evaluation["metrics"]["confusion"]:
-        tp, fn, fp, tn = (figures.count(confusion[cell]) for cell in ("tp", "fn", "fp", "tn"))
-        heading("Rows")
-        table(["", ">Label 1", ">Label 0"], [["Positive", tp, fn], ["Negative", fp, tn]])
 
 
 def _show_changes(changes: Document, number: int) -> None:
+    """Only what differs in the digits that are shown."""
     heading(f"Against version {changes['against']}")
-    rows = [
+    compared = [
         _compared("Rows", changes["rows"], places=0),
         _compared("Base rate", changes["base_rate"]),
-        *(_compared(title, changes["metrics"][name]) for name, title in _MEASURES.items()),
+        *(_compared(TITLES[name], change) for name, change in changes["metrics"].items()),
     ]
-    table(["", f">Version {changes['against']}", f">Version {number}", ">Change"], rows)
+    if rows := [row for row in compared if row[1] != row[2]]:
+        table(["", f">Version {changes['against']}", f">Version {number}", ">Change"], rows)
+    else:
+        say("The rows and the metrics are the same.")
     for what, names in changes["inputs"].items():
         if names:
-            say(f"Inputs {what}: {', '.join(names)}.")
+            say(f"Inputs {what}: {figures.first_few(names)}.")
+    if effects := changes.get("effects"):
+        moved = [f"{name} ({distance:.2f})" for name, distance in effects.items()]
+        say(f"Effects that changed, in log-odds: {figures.first_few(moved)}.")
     show_breaking(changes["breaking"], changes["against"])
 
 
 def show_breaking(notes: list[Document], against: int) -> None:
     if notes:
         say(f"Breaking changes for callers of version {against}:", "red")
-        bullets(note["message"] for note in notes)
+        messages(notes)
 
 
 def _compared(title: str, change: Document, places: int = 4) -> list[str]:
     before, after = change["before"], change["after"]
-    difference = "" if None in (before, after) else f"{after - before:+z,.{places}f}"
+    difference = "" if None in (before, after) else figures.signed(after - before, places)
     return [title, figures.fixed(before, places), figures.fixed(after, places), difference]

@@ -10,8 +10,8 @@ import click
 from logitd.cli import arguments, figures
 from logitd.cli.arguments import Model
 from logitd.cli.calling import Exit, Run, command, fail
-from logitd.cli.reports import Document, show_evaluation
-from logitd.cli.terminal import open_answer, progress_bar, say, table, tell
+from logitd.cli.metrics import show_evaluation
+from logitd.cli.terminal import Document, open_answer, progress_bar, say, table, tell
 
 _WARNINGS = {
     "imputed": "was filled in with its training average",
@@ -58,6 +58,9 @@ def _show_row(answer: Document) -> None:
         f"{figures.value(answer['positive'])} is {answer['probability']:.4g} "
         f"(version {answer['version']}, threshold {answer['threshold']:g})"
     )
+    if answer.get("probability_low") is not None:
+        low, high = answer["probability_low"], answer["probability_high"]
+        say(f"Its 95% interval is {low:.4g} to {high:.4g}.")
     for warning in answer.get("warnings", ()):
         tell(f"Warning: {warning['feature']} {_WARNINGS.get(warning['code'], warning['code'])}.")
     if explanation := answer.get("explanation"):

@@ -5,13 +5,17 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import click
+
+from logitd.cli.flags import in_flags
 
 if TYPE_CHECKING:
     from rich.console import Console
 
+Document = dict[str, Any]
+_MOST_NOTES = 25
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNLIMITED = 10_000
 
@@ -47,14 +51,23 @@ def heading(text: str) -> None:
     say(text, "bold")
 
 
-def bullets(texts: Iterable[str], style: str | None = None) -> None:
+def show_notes(notes: list[Document]) -> None:
+    if notes:
+        heading("Notes")
+        messages(notes)
+
+
+def messages(notes: list[Document]) -> None:
+    """The first notes as a list, with their advice in flags."""
     from rich.table import Table
 
     grid = Table.grid(padding=(0, 1))
     grid.add_column()
-    grid.add_column(overflow="fold", style=style)
-    for text in texts:
-        grid.add_row("-", _escaped(text))
+    grid.add_column(overflow="fold")
+    for note in notes[:_MOST_NOTES]:
+        grid.add_row("-", _escaped(in_flags(note["message"])))
+    if len(notes) > _MOST_NOTES:
+        grid.add_row("-", f"{len(notes) - _MOST_NOTES:,} more, which --json has.")
     _console(sys.stdout).print(grid)
 
 

@@ -6,8 +6,8 @@ import click
 
 from logitd.cli import arguments, figures
 from logitd.cli.calling import Run, command
-from logitd.cli.reports import Document, show_version
-from logitd.cli.terminal import progress_bar, say, table
+from logitd.cli.reports import show_version
+from logitd.cli.terminal import Document, progress_bar, say, table
 
 _name = click.option("--name", "-n", required=True, help="The model that gets a new version.")
 

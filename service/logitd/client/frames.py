@@ -68,16 +68,18 @@ def kept_columns(frame: Any, keep: Names) -> dict[str, Any]:
     return {name: frame[name] for name in names}
 
 
-def scores_like(frame: Any, kept: dict[str, Any], answers: list[Document], explain: bool) -> Any:
+def scores_like(
+    frame: Any, kept: dict[str, Any], answers: list[Document], options: Document
+) -> Any:
     """The predictions, as a frame of the same kind, order and index."""
+    ends = ("probability_low", "probability_high") if options.get("interval") else ()
+    fields = ("probability", *ends, "label", "outcome")
     scores = {
-        **{
-            name: [row.get(name) for row in answers] for name in ("probability", "label", "outcome")
-        },
+        **{name: [row.get(name) for row in answers] for name in fields},
         "warnings": [_warnings(row) if "warnings" in row else None for row in answers],
         "error": [row["error"]["detail"] if "error" in row else None for row in answers],
     }
-    if explain:
+    if options.get("explain"):
         scores["explanation"] = [row.get("explanation", {}).get("sentence") for row in answers]
     columns = {f"input_{name}" if name in scores else name: kept[name] for name in kept} | scores
     if _is_pandas(frame):

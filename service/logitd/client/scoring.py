@@ -1,4 +1,4 @@
-"""Using a version: predicting and evaluating."""
+"""Using a version: predicting, evaluating and comparing."""
 
 from collections.abc import Iterable
 from typing import IO, Any, Literal, TypeVar, overload
@@ -50,7 +50,7 @@ class Scoring(Connection):
         kept = frames.kept_columns(data, options.pop("keep", ()))
         table = frames.without_blank_rows(data) if len(data) else []
         answer = self._post(path, table, query=options, changes_nothing=True)
-        return frames.scores_like(data, kept, answer["predictions"], options.get("explain", False))
+        return frames.scores_like(data, kept, answer["predictions"], options)
 
     def predict_file(
         self,
@@ -83,7 +83,7 @@ class Scoring(Connection):
     def evaluate(
         self,
         name: str,
-        table: Table,
+        table: Table = b"",
         *,
         ref: Ref | None = None,
         progress: Progress | None = None,
@@ -91,4 +91,11 @@ class Scoring(Connection):
     ) -> Document:
         """A version's `metrics` on a labelled table."""
         path = model_path(name, ref, "evaluate")
+        return self._post(path, table, progress, query=options, changes_nothing=True)
+
+    def compare(
+        self, name: str, table: Table = b"", *, progress: Progress | None = None, **options: Any
+    ) -> Document:
+        """Score the versions `a` and `b` on the same rows. The `verdict` is a, b or unclear."""
+        path = model_path(name, None, "compare")
         return self._post(path, table, progress, query=options, changes_nothing=True)

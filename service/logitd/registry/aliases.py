@@ -7,7 +7,7 @@ from logitd.documents import Data, now
 from logitd.errors import Conflict, Fault, Invalid, NotFound, Unavailable, quote
 from logitd.model.version import Note
 from logitd.options import AliasOptions, PromoteOptions, RollbackOptions, UnsetOptions
-from logitd.registry.changes import breaking, in_words
+from logitd.registry.guard import breaking, in_words
 from logitd.registry.history import earlier_version
 from logitd.registry.refs import LIVE, Event, Refs, check_alias_name
 from logitd.registry.store import Store

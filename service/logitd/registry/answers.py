@@ -7,7 +7,7 @@ from pydantic import Field
 from logitd.documents import Data
 from logitd.model.metrics import Metrics
 from logitd.model.version import Note, Version
-from logitd.registry.changes import in_words
+from logitd.registry.guard import in_words
 from logitd.registry.refs import LIVE, Refs
 
 

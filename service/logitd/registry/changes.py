@@ -1,16 +1,15 @@
-"""What differs between two versions, and which of it would break a caller."""
+"""What differs between two versions."""
 
-from collections.abc import Iterator
+import numpy as np
 
-from logitd.errors import listing, quote
-from logitd.model.inputs import OTHER, AnyInput
+from logitd.model.effects import Effect
 from logitd.model.metrics import Metrics
-from logitd.model.model import Model
-from logitd.model.spelling import Missing, fold, spell
-from logitd.model.version import Change, Changes, Draft, InputChanges, Note, Version
+from logitd.model.spelling import fold, level_key
+from logitd.model.version import Change, Changes, Draft, InputChanges, Version
+from logitd.registry.guard import breaking
 
-_MOST_TOLD = 20
-_UNSEEN = "\0a level that no model has"
+_SMALLEST_CHANGE = 0.005
+_MOST_EFFECTS = 50
 
 
 def compare(before: Version, after: Draft) -> Changes:
@@ -24,80 +23,45 @@ def compare(before: Version, after: Draft) -> Changes:
         base_rate=Change[float](before=old["base_rate"], after=new["base_rate"]),
         metrics={
             name: Change[float](before=old[name], after=new[name])
-            for name in ("log_loss", "auc", "accuracy", "brier")
+            for name in ("log_loss", "auc", "accuracy", "brier", "precision", "recall")
         },
         inputs=InputChanges(
             added=[name for key, name in new_names.items() if key not in old_names],
             removed=[name for key, name in old_names.items() if key not in new_names],
         ),
+        effects=changed_effects(before, after),  # type: ignore[call-arg,unused-ignore]
         breaking=list(breaking(before, after)),
     )
 
 
-def breaking(before: Model, after: Model) -> Iterator[Note]:
-    """Each way in which a request that `before` answered fails or means another thing `after`."""
-    was, now = (
-        f"{quote(side.positive)} against {quote(side.negative)} of {quote(fold(side.target))}"
-        for side in (before, after)
-    )
-    if _question(before) != _question(after):
-        yield Note(code="outcome_changed", message=f"It predicts {now}, in place of {was}.")
+def changed_effects(before: Draft, after: Draft) -> dict[str, float]:
+    """How far each effect of one input has moved, the furthest first."""
+    earlier = {fold(effect.name): effect for effect in before.effects if len(effect.inputs) == 1}
+    distances = {
+        effect.name: _distance(old, effect)
+        for effect in after.effects
+        if len(effect.inputs) == 1 and (old := earlier.get(fold(effect.name)))
+    }
+    furthest = sorted(distances, key=lambda name: -distances[name])[:_MOST_EFFECTS]
+    return {name: distances[name] for name in furthest if distances[name] >= _SMALLEST_CHANGE}
 
-    old_inputs = {fold(feature.name): feature for feature in before.features}
-    old_rules, new_rules = before.rules(), after.rules()
-    for new in after.features:
-        name, old = quote(new.name), old_inputs.get(fold(new.name))
-        if old is None:
-            yield Note(code="new_input", column=new.name, message=f"It needs a new input, {name}.")
-            continue
-        if old.type != new.type and not _is_yes_or_no(old):
-            message = f"{name} is a {new.type}, and was a {old.type}."
-            yield Note(code="type_changed", column=new.name, message=message)
-            continue
-        lost = [
-            cell
-            for cell in _examples(old, before)
-            if not old.read(cell, old_rules).error and new.read(cell, new_rules).error
+
+def _distance(old: Effect, new: Effect) -> float:
+    """The most by which the log-odds between two of the input's values has changed.
+
+    A contrast between values depends on no reference level and no average row.
+    """
+    was, now = ({p["at"][0]: p["log_odds"] for p in effect.points} for effect in (old, new))
+    if was and now and not any(isinstance(at, str) for at in (*was, *now)):
+        low, high = max(min(was), min(now)), min(max(was), max(now))
+        shared = np.array([at for at in (*was, *now) if low <= at <= high])  # type: ignore[operator]
+        before, after = (np.interp(shared, np.array([*x]), [*x.values()]) for x in (was, now))
+        gaps = (after - before).tolist()
+    else:
+        levels = {level_key(at): height for at, height in was.items()}
+        gaps = [
+            height - levels[key] for at, height in now.items() if (key := level_key(at)) in levels
         ]
-        if None in lost:
-            message = f"{name} no longer accepts null."
-            yield Note(code="null_refused", column=new.name, message=message)
-            lost = [cell for cell in lost if cell not in Missing(before.na_values)]
-        if lost:
-            values = listing("any new level" if cell == _UNSEEN else cell for cell in lost)
-            message = f"{name} no longer accepts {values}."
-            yield Note(code="level_removed", column=new.name, message=message)
-
-
-def _question(model: Model) -> tuple[str, str, str]:
-    """Callers compare `outcome` letter by letter, so another spelling is another outcome."""
-    return fold(model.target), spell(model.positive), spell(model.negative)
-
-
-def _is_yes_or_no(feature: AnyInput) -> bool:
-    return (
-        feature.flag
-        if feature.type == "number"
-        else feature.type == "category" and len(feature.levels) == 2
-    )
-
-
-def _examples(feature: AnyInput, model: Model) -> list[object]:
-    """One cell of each kind that a caller may be sending."""
-    if feature.type == "number":
-        return [None, *model.na_values, *([0, 1] if feature.flag else [])]
-    if feature.type != "category":
-        return [None, *model.na_values]
-    return [
-        None,
-        *model.na_values,
-        _UNSEEN,
-        *feature.retired,
-        *(x for x in feature.levels if x != OTHER),
-    ]
-
-
-def in_words(notes: list[Note]) -> str:
-    """The first notes' messages, and how many more there are."""
-    more = [f"There are {len(notes) - _MOST_TOLD:,} more."] if len(notes) > _MOST_TOLD else []
-    return " ".join([*(note.message for note in notes[:_MOST_TOLD]), *more])
+    if len(was) == len(now) == 1:  # a missing value, against any that is present
+        gaps.append(0)
+    return float(np.ptp(gaps)) if gaps else 0

@@ -30,6 +30,7 @@ Content = dict[str, Any]
 """By media type, a Python type or a JSON Schema."""
 
 JSON, PROBLEM, BYTES = "application/json", "application/problem+json", "application/octet-stream"
+SCRATCH = "scratch"
 _TEXT, _FILE = {"type": "string"}, {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
 _TABLE: Content = {"multipart/form-data": _FORM, "text/csv": _TEXT, BYTES: _FILE}
@@ -44,11 +45,15 @@ class Operation:
     query: type[Options] = Options
     body: Content = field(default_factory=dict)
     example: object = None
-    """Of a JSON body. Without one, the body is optional."""
+    """Of a JSON body."""
     headers: dict[str, str] = field(default_factory=dict)
     errors: Content = field(default_factory=dict)
     """Its own shape of error, beside the one that all routes have."""
     notes: str = ""
+    model: str = "people"
+    """The name that a viewer fills in. A route that stores or erases must not name a real model."""
+    summary_with_ref: str = ""
+    """Of the path with `/versions/{ref}`, if that does something else."""
 
 
 def _gives(answer: object) -> dict[int, Content]:
@@ -82,6 +87,7 @@ OPERATIONS = {
         {"target": "sex", "rows": examples.PEOPLE},
         headers={"Prefer": "`respond-async` gives 202 and a job, without waiting for the fit."},
         notes=_FORMATS,
+        model=SCRATCH,
     ),
     "predictions.evaluate": _training(
         "Measure a version on a labelled table",
@@ -101,19 +107,27 @@ OPERATIONS = {
     ),
     "models.drift": _models("Recent inputs against training", _gives(DriftReport), Window),
     "models.delete": _models(
-        "Delete the model, or one version", {204: {}}, notes="409 while an alias points at it."
+        "Delete a model, with all of its versions and records",
+        {204: {}},
+        notes="This cannot be undone. It is a 409 while an alias points at what would be deleted.",
+        model=SCRATCH,
+        summary_with_ref="Delete one version",
     ),
     "releases.promote": _aliases(
         "Point an alias at a version",
         _gives(Move),
         PromoteOptions,
         {JSON: PromoteOptions},
-        {"version": 1},
+        {"version": 1, "dry_run": True},
     ),
     "releases.roll_back": _aliases(
-        "Move an alias back", _gives(Move), RollbackOptions, {JSON: RollbackOptions}
+        "Move an alias back",
+        _gives(Move),
+        RollbackOptions,
+        {JSON: RollbackOptions},
+        {"dry_run": True},
     ),
-    "releases.unset": _aliases("Unset an alias", {204: {}}, UnsetOptions),
+    "releases.unset": _aliases("Unset an alias", {204: {}}, UnsetOptions, model=SCRATCH),
     "releases.history": _aliases("What changed, and when", _gives(History), Page),
     "exchange.export": _exchange(
         "Take a version out",
@@ -126,6 +140,7 @@ OPERATIONS = {
         ImportOptions,
         body={JSON: Description | shapes.Export},
         example=examples.DESCRIPTION,
+        model=SCRATCH,
     ),
     "protocols.v2.infer": _v2(
         "Score tensors",

@@ -18,13 +18,16 @@ class Failure(TypedDict):
     detail: str
     """The fault and the way out, for people."""
     errors: NotRequired[list[Fault]]
+    """Each bad cell or option."""
 
 
 class Problem(Failure):
     """An error, as RFC 9457 has it."""
 
     status: int
+    """The HTTP status."""
     title: str
+    """Its name."""
 
 
 class OneRow(PredictOptions):
@@ -34,15 +37,17 @@ class OneRow(PredictOptions):
 
 class ManyRows(PredictOptions):
     rows: list[Row]
+    """Each has the inputs by name."""
 
 
 class TrainingRows(TrainOptions):
     rows: list[Row] = []
-    """Left out with `source`."""
+    """The table. Left out with `source` or `recorded`."""
 
 
 class LabelledRows(EvaluateOptions):
-    rows: list[Row]
+    rows: list[Row] = []
+    """Each has the inputs and the target. Left out with `recorded`."""
 
 
 class OneAnswer(Heading, Prediction):
@@ -51,23 +56,29 @@ class OneAnswer(Heading, Prediction):
 
 class FailedRow(TypedDict):
     error: Failure
+    """Why the row was not scored."""
 
 
 class ManyAnswers(Heading):
     """The answer to `rows` or a file, in order. A bad row fails alone."""
 
     failed: int
+    """How many rows were not scored."""
     predictions: list[Prediction | FailedRow]
+    """One for each row."""
 
 
 class Export(TypedDict):
     """A version as the registry stores it."""
 
     format: int
+    """The number of the stored format."""
     checksum: str
+    """Of the document's values."""
     document: JsonObject
     """The version document."""
 
 
 class Status(TypedDict):
     status: str
+    """`ok`."""

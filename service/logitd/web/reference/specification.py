@@ -5,8 +5,9 @@ from http import HTTPStatus
 from typing import Any
 
 from flask import Flask
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
+from typing_extensions import is_typeddict
 from werkzeug.routing import Rule
 
 from logitd import __version__
@@ -22,12 +23,12 @@ Json = dict[str, Any]
 _INTRODUCTION = """\
 Send it a table, get a versioned logistic-regression model, and call that model from any service.
 
-A path without `/versions/{ref}` means the version that the alias `live` points at, or with no
-such alias the newest. An option may stand in the query or at the top of a JSON body.
-The examples fit `examples/people.csv`, trained as `people`.
+A path without `/versions/{ref}` means the version that is being served. An option may stand in
+the query or at the top of a JSON body. The examples fit `examples/people.csv`, trained as `people`.
+Those that store or erase something name the model `scratch`.
 """
 _PATH_VALUES = {
-    "name": ("The model: up to 64 lower-case letters, digits, `-` and `_`.", "people"),
+    "name": ("The model: up to 64 lower-case letters, digits, `-` and `_`.", None),
     "ref": ("A version number, an alias or `latest`.", "latest"),
     "alias": ("`live` is the one that is served by default.", "live"),
     "id": ("The job, from the `Location` of a 202.", "job-18d0c2f1a4b3e5d07c1e"),
@@ -79,6 +80,17 @@ class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def typed_dict_schema(self, schema: Any) -> Json:
+        """pydantic reads the docstrings of a TypedDict's own fields, but not of inherited ones."""
+        described = super().typed_dict_schema(schema)
+        for base in filter(is_typeddict, getattr(schema.get("cls"), "__orig_bases__", ())):
+            fields = _adapter(base).json_schema()["$defs"][base.__name__]["properties"]
+            for name, field in fields.items():
+                described["properties"][name].setdefault(
+                    "description", field.get("description", "")
+                )
+        return described
+
 
 class _Schemas:
     """The schemas of all bodies, made in one go so that they share their components."""
@@ -94,11 +106,12 @@ class _Schemas:
             for kind in content.values()
             if not isinstance(kind, dict)
         }
-        self._schemas, shared = TypeAdapter.json_schemas(
-            [(kind, mode, TypeAdapter(kind)) for kind, mode in kinds],
+        lists, shared = TypeAdapter.json_schemas(
+            [(kind, mode, _adapter(kind)) for kind, mode in kinds],
             ref_template="#/components/schemas/{model}",
             schema_generator=_Generator,
         )
+        self._schemas = {key: schema["items"] for key, schema in lists.items()}
         self.components = shared["$defs"]
 
     def of(self, content: Content, mode: JsonSchemaMode = "serialization") -> Json:
@@ -106,6 +119,11 @@ class _Schemas:
             media_type: {"schema": kind if isinstance(kind, dict) else self._schemas[kind, mode]}
             for media_type, kind in content.items()
         }
+
+
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    """For a list of the kind, since a TypedDict takes a config only from a type around it."""
+    return TypeAdapter(list[kind], config=ConfigDict(use_attribute_docstrings=True))
 
 
 def _errors(operation: Operation) -> Content:
@@ -122,19 +140,19 @@ def _operation(operation: Operation, rule: Rule, access: Access, schemas: _Schem
         responses[statuses] = {"description": meaning, "content": schemas.of(_errors(operation))}
     described = {
         "tags": [operation.tag],
-        "summary": operation.summary,
+        "summary": ("ref" in rule.arguments and operation.summary_with_ref) or operation.summary,
         "description": f"{operation.notes} {_WHO[access]}".strip(),
         "security": [] if access is Access.OPEN else [{"token": []}],
         "parameters": [
-            *_path_parameters(rule),
+            *_path_parameters(rule, operation.model),
             *_query_parameters(operation.query),
             *(_parameter(name, "header", text) for name, text in operation.headers.items()),
         ],
         "responses": responses,
     }
     if content := schemas.of(operation.body, "validation"):
-        content[JSON]["example"] = operation.example or {}
-        described["requestBody"] = {"required": bool(operation.example), "content": content}
+        content[JSON]["example"] = operation.example
+        described["requestBody"] = {"content": content}
     return described
 
 
@@ -143,9 +161,9 @@ def _parameter(name: str, place: str, description: str, schema: Json | None = No
     return {"name": name, "in": place, "description": description, "schema": schema}
 
 
-def _path_parameters(rule: Rule) -> list[Json]:
+def _path_parameters(rule: Rule, model: str) -> list[Json]:
     return [
-        _parameter(name, "path", description) | {"required": True, "example": example}
+        _parameter(name, "path", description) | {"required": True, "example": example or model}
         for name, (description, example) in _PATH_VALUES.items()
         if name in rule.arguments
     ]

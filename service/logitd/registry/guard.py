@@ -1,0 +1,116 @@
+"""The guard: the reasons not to let one version take over another's callers."""
+
+import math
+from collections.abc import Iterator
+
+from logitd.errors import listing, quote
+from logitd.model.inputs import OTHER, AnyInput, Rules
+from logitd.model.metrics import Metrics
+from logitd.model.spelling import fold, spell
+from logitd.model.version import Draft, Note
+from logitd.registry.units import scale_factor
+
+_MOST_TOLD = 20
+_UNSEEN = "\0a level that no model has"
+
+
+def breaking(before: Draft, after: Draft) -> Iterator[Note]:
+    """Each way in which a request that `before` answered fails or is answered wrongly `after`."""
+    if _question(before) != _question(after):
+        was, now = (
+            f"{quote(side.positive)} against {quote(side.negative)} of {quote(side.target)}"
+            for side in (before, after)
+        )
+        yield Note(code="outcome_changed", message=f"It predicts {now}, in place of {was}.")
+    if before.threshold != after.threshold:
+        message = f"Its threshold is {after.threshold}, in place of {before.threshold}."
+        yield Note(code="threshold_changed", message=message)
+    if before.metrics and after.metrics and _has_lost_skill(before.metrics, after.metrics):
+        message = (
+            f"It is no better than guessing the base rate: its AUC is {after.metrics.auc:.2f}, "
+            f"in place of {before.metrics.auc:.2f}."
+        )
+        yield Note(code="no_skill", message=message)
+
+    old_inputs = {fold(feature.name): feature for feature in before.features}
+    old_rules, new_rules = before.rules(), after.rules()
+    for new in after.features:
+        name, old = quote(new.name), old_inputs.get(fold(new.name))
+        if old is None:
+            yield Note(code="new_input", column=new.name, message=f"It needs a new input, {name}.")
+        elif old.type != new.type and not _is_yes_or_no(old):
+            message = f"{name} is a {new.type}, and was a {old.type}."
+            yield Note(code="type_changed", column=new.name, message=message)
+        else:
+            cells = [None, *before.na_values, *_examples(old)]
+            yield from _refused_cells(cells, old, old_rules, new, new_rules)
+            yield from _changed_scale(old, new)
+
+
+def in_words(notes: list[Note]) -> str:
+    """The first notes' messages, and how many more there are."""
+    more = [f"There are {len(notes) - _MOST_TOLD:,} more."] if len(notes) > _MOST_TOLD else []
+    return " ".join([*(note.message for note in notes[:_MOST_TOLD]), *more])
+
+
+def _question(model: Draft) -> tuple[str, str, str]:
+    """Callers compare `outcome` letter by letter, so another spelling is another outcome."""
+    return fold(model.target), spell(model.positive), spell(model.negative)
+
+
+def _has_lost_skill(before: Metrics, after: Metrics) -> bool:
+    """Two weak versions may fall on either side of the bar by chance, so the AUC must drop too."""
+    if after.auc is None or not _beats_base_rate(before):
+        return False
+    return not _beats_base_rate(after) and after.auc < _auc_low(before)
+
+
+def _beats_base_rate(metrics: Metrics) -> bool:
+    """The AUC is above 0.5 beyond chance: well above, if the log-loss is not lower as well."""
+    rate = metrics.base_rate
+    if metrics.log_loss is None or not rate or rate == 1:
+        return False
+    guessing = -rate * math.log(rate) - (1 - rate) * math.log1p(-rate)
+    return _auc_low(metrics) > (0.5 if metrics.log_loss < guessing else 0.55)
+
+
+def _auc_low(metrics: Metrics) -> float:
+    """A version of format 1 has no interval, and gets one from the AUC's largest variance."""
+    if metrics.auc_low is not None:
+        return metrics.auc_low
+    auc, rate = metrics.auc or 0, metrics.base_rate or 0
+    return auc - 1.96 * math.sqrt(auc * (1 - auc) / max(metrics.rows * min(rate, 1 - rate), 1))
+
+
+def _is_yes_or_no(feature: AnyInput) -> bool:
+    if feature.type == "category":
+        return len(feature.levels) == 2
+    return feature.type == "number" and feature.flag
+
+
+def _examples(feature: AnyInput) -> list[object]:
+    """One cell of each kind that a caller may be sending, beside missing values."""
+    if feature.type == "category":
+        return [_UNSEEN, *(x for x in (*feature.retired, *feature.levels) if x != OTHER)]
+    return [0, 1] if feature.type == "number" and feature.flag else []
+
+
+def _refused_cells(
+    cells: list[object], old: AnyInput, old_rules: Rules, new: AnyInput, new_rules: Rules
+) -> Iterator[Note]:
+    name = quote(new.name)
+    lost = [x for x in cells if new.read(x, new_rules).error and not old.read(x, old_rules).error]
+    if None in lost:
+        yield Note(code="null_refused", column=new.name, message=f"{name} no longer accepts null.")
+        lost = [cell for cell in lost if cell not in old_rules.missing]
+    if lost:
+        values = listing("any new level" if cell == _UNSEEN else cell for cell in lost)
+        message = f"{name} no longer accepts {values}."
+        yield Note(code="level_removed", column=new.name, message=message)
+
+
+def _changed_scale(old: AnyInput, new: AnyInput) -> Iterator[Note]:
+    if old.type == "number" and new.type == "number" and (factor := scale_factor(old, new)):
+        size = f"{max(factor, 1 / factor):,.1f} times {'larger' if factor > 1 else 'smaller'}"
+        message = f"The values of {quote(new.name)} are about {size}, as if in another unit."
+        yield Note(code="scale_changed", column=new.name, message=message)

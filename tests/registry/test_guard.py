@@ -1,0 +1,95 @@
+"""The guard refuses what would harm callers, and lets an ordinary retrain through."""
+
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from logitd.registry.changes import changed_effects, compare
+from logitd.registry.guard import breaking
+from tests.in_process import train
+from tests.tables import customers
+
+FRAME, NEXT_WEEK = customers(), customers(seed=1)
+
+
+def fit(frame, **options):
+    return train(frame, **{"target": "left", "form": "linear"} | options)
+
+
+def refusals(before, after):
+    return [(note.code, note.column) for note in breaking(before, after)]
+
+
+@pytest.fixture(scope="module")
+def served():
+    return fit(FRAME)
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "expected"),
+    [
+        (FRAME.assign(calls=FRAME.months**2 % 17), {}, ("new_input", "calls")),
+        (FRAME[FRAME.plan != "basic"], {}, ("level_removed", "plan")),
+        (FRAME.dropna(subset="spend"), {}, ("null_refused", "spend")),
+        (FRAME, {"positive": "no"}, ("outcome_changed", None)),
+        (FRAME, {"categorical": "months"}, ("type_changed", "months")),
+        (FRAME, {"threshold": 0.25}, ("threshold_changed", None)),
+        (NEXT_WEEK.assign(months=NEXT_WEEK.months * 30), {}, ("scale_changed", "months")),
+        (NEXT_WEEK.assign(months=NEXT_WEEK.months / 12), {}, ("scale_changed", "months")),
+        (NEXT_WEEK.assign(spend=NEXT_WEEK.spend * 100), {}, ("scale_changed", "spend")),
+        (FRAME.assign(left=NEXT_WEEK.left), {}, ("no_skill", None)),
+    ],
+)
+def test_each_harm_is_named(served, frame, options, expected):
+    assert refusals(served, fit(frame, **options)) == [expected]
+
+
+def test_a_version_with_no_skill_may_replace_another():
+    noise = [fit(FRAME.assign(left=customers(seed=seed).left)) for seed in (1, 2)]
+    assert refusals(*noise) == []
+
+
+def awkward(seed, rows=300):
+    """Columns whose summaries jump from one sample to the next, with no change of unit."""
+    random = np.random.default_rng(seed)
+    signal = random.normal(size=rows)
+    columns = {
+        "centred": signal,
+        "heavy_tail": random.lognormal(0, 2, rows),
+        "mostly_zero": random.lognormal(3, 1, rows) * (random.random(rows) < 0.1),
+        "rare_count": random.poisson(0.15, rows),
+        "outlier": np.where(np.arange(rows) < seed % 2, 1e6, random.normal(50, 10, rows)),
+        "week": random.uniform(0, 7, rows) + 7 * seed,
+        "kilograms": random.normal(75, 12, rows),
+        "left": random.random(rows) < 1 / (1 + np.exp(-signal)),
+    }
+    return pd.DataFrame(columns).round(4)
+
+
+def test_new_samples_of_awkward_columns_raise_no_alarm():
+    versions = [fit(awkward(seed)) for seed in range(8)]
+    assert [found for pair in permutations(versions, 2) if (found := refusals(*pair))] == []
+
+
+@pytest.mark.parametrize(
+    ("column", "factor"),
+    [("centred", 10), ("heavy_tail", 100), ("mostly_zero", 100), ("kilograms", 2.2)],
+)
+def test_another_unit_is_found_in_awkward_columns(column, factor):
+    frame = awkward(2)
+    frame[column] *= factor
+    assert refusals(fit(awkward(0)), fit(frame)) == [("scale_changed", column)]
+
+
+def test_another_reference_level_or_spelling_of_a_name_is_no_change(served):
+    same = fit(FRAME[::-1].rename(columns={"months": "Months"}), reference={"plan": "plus"})
+    changes = compare(served, same)
+    assert (changed_effects(served, same), changes.inputs.added, changes.breaking) == ({}, [], [])
+
+
+def test_the_effect_that_moved_most_comes_first(served):
+    swapped = FRAME.assign(paper=FRAME.paper.map({"yes": "no", "no": "yes"}))
+    (paper,) = (row.estimate for row in served.coefficients if row.term.startswith("paper="))
+    assert changed_effects(served, fit(swapped)) == pytest.approx({"paper": 2 * abs(paper)})
