@@ -58,13 +58,14 @@ def _watching_workers(client: Any) -> Iterator[None]:
         newest, heard_at = 0.0, time.monotonic()
         while not done.wait(1):
             with suppress(OSError, CancelledError):
-                info = client.scheduler_info(n_workers=-1)
-                heartbeats = [worker["last_seen"] for worker in info.get("workers", {}).values()]
+                info = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=2)
+                heartbeats = [worker["last_seen"] for worker in info["workers"].values()]
                 if max(heartbeats, default=0) > newest:
                     newest, heard_at = max(heartbeats), time.monotonic()
             if time.monotonic() - heard_at > _SILENCE_SECONDS:
                 lost.set()
-                client.close()  # which cancels whatever is being waited for
+                with suppress(OSError):
+                    client.close(timeout=2)  # which cancels whatever is being waited for
                 return
 
     threading.Thread(target=watch, daemon=True).start()
@@ -74,7 +75,7 @@ def _watching_workers(client: Any) -> Iterator[None]:
         if not lost.is_set():
             raise
         raise _unavailable(
-            f"cluster lost all its workers, and none came back in {_SILENCE_SECONDS} seconds"
+            f"cluster lost all its workers, or hangs: none was heard from in {_SILENCE_SECONDS} s"
         ) from None
     finally:
         done.set()
