@@ -16,7 +16,7 @@ from logitd.errors import Problem, Unreadable, quote
 from logitd.settings import Settings
 from logitd.tables.files import too_large
 from logitd.web import pages, protocols, reference
-from logitd.web.calls import Call, Reply
+from logitd.web.calls import Call, Reply, as_bytes
 from logitd.web.context import service
 from logitd.web.policy import Policy, policy_of
 from logitd.web.policy import route_label as route_label
@@ -46,7 +46,7 @@ def create_app(settings: Settings | None = None) -> App:
         g.policy = app.policy(request.url_rule)
         if request.content_length is not None:  # so that werkzeug holds the body to that length
             request.environ.pop("wsgi.input_terminated", None)
-        headers = {k.lower().encode("latin-1"): v.encode("latin-1") for k, v in request.headers}
+        headers = dict(as_bytes(request.headers))
         g.call = Call(request.method, headers, request.query_string, request.remote_addr)
         g.request_id = service().request_id(g.call)
         service().guard.check(g.call, g.policy.access)
@@ -85,5 +85,6 @@ def _finish(response: Response) -> Response:
     response.headers["X-Request-Id"] = g.request_id.decode()
     response.headers["X-Content-Type-Options"] = "nosniff"
     route, routine = route_label(request.url_rule), g.policy.quick is not None
-    service().record(g.call, route, response.status_code, g.started, g.request_id, routine)
+    status, headers = response.status_code, as_bytes(response.headers)
+    service().record(g.call, route, status, g.started, g.request_id, routine, headers)
     return response

@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.resources import files
 
-from flask import Blueprint, Response, current_app, send_from_directory
+from flask import Blueprint, Response, current_app, request, send_from_directory
 
 from logitd.options import Options
 from logitd.scoring.schema import features_schema
@@ -33,7 +33,7 @@ def read_schema(name: str, ref: str | None = None) -> Reply:
 @blueprint.get("/openapi.json")
 @Policy(Access.PREDICT)
 def openapi() -> Reply:
-    return json_reply(_document())
+    return json_reply(_document() | {"servers": [{"url": request.script_root or "/"}]})
 
 
 @blueprint.get("/docs")
@@ -54,7 +54,7 @@ def docs_file(file: str) -> Response:
 
 
 @cache
-def _document() -> object:
+def _document() -> dict[str, object]:
     """Built on first use, so that a server starts without every model's schema."""
     from logitd.web.reference.specification import specify
 

@@ -26,7 +26,7 @@ class JobList(Data):
 
 
 def created(version: VersionAnswer) -> Reply:
-    location = f"/models/{version.model}/versions/{version.version}"
+    location = f"{request.script_root}/models/{version.model}/versions/{version.version}"
     return json_reply(version, 201, [(b"location", location.encode())])
 
 
@@ -45,7 +45,8 @@ def train(name: str) -> Reply:
     job, version = service().jobs.submit(name, upload.path, upload.options(TrainOptions))
     if "respond-async" not in request.headers.get("Prefer", "").lower():
         return created(version.result())
-    headers = [(b"location", f"/jobs/{job.id}".encode()), (b"preference-applied", b"respond-async")]
+    location = f"{request.script_root}/jobs/{job.id}"
+    headers = [(b"location", location.encode()), (b"preference-applied", b"respond-async")]
     return json_reply(job, 202, headers)
 
 
