@@ -11,6 +11,7 @@ from logitd.model.version import Draft, Note
 from logitd.registry.units import scale_factor
 
 _MOST_TOLD = 20
+_STANDARD_ERRORS = 3.3  # more than usual, as a cross-validated AUC varies more than its error says
 _UNSEEN = "\0a level that no model has"
 
 
@@ -27,7 +28,7 @@ def breaking(before: Draft, after: Draft) -> Iterator[Note]:
         yield Note(code="threshold_changed", message=message)
     if before.metrics and after.metrics and _has_lost_skill(before.metrics, after.metrics):
         message = (
-            f"It is no better than guessing the base rate: its AUC is {after.metrics.auc:.2f}, "
+            f"It is no better than guessing the base rate, beyond chance: its AUC is {after.metrics.auc:.2f}, "
             f"in place of {before.metrics.auc:.2f}."
         )
         yield Note(code="no_skill", message=message)
@@ -59,27 +60,20 @@ def _question(model: Draft) -> tuple[str, str, str]:
 
 
 def _has_lost_skill(before: Metrics, after: Metrics) -> bool:
-    """Two weak versions may fall on either side of the bar by chance, so the AUC must drop too."""
-    if after.auc is None or not _beats_base_rate(before):
+    """Two weak versions may fall on either side of 0.5 by chance, so the AUC must also drop."""
+    if before.auc is None or after.auc is None:
         return False
-    return not _beats_base_rate(after) and after.auc < _auc_low(before)
+    floor = before.auc - _STANDARD_ERRORS * _auc_error(before, before.auc)
+    shows_skill = after.auc - _STANDARD_ERRORS * _auc_error(after, after.auc) > 0.5
+    return floor > 0.5 and after.auc < floor and not shows_skill
 
 
-def _beats_base_rate(metrics: Metrics) -> bool:
-    """The AUC is above 0.5 beyond chance: well above, if the log-loss is not lower as well."""
-    rate = metrics.base_rate
-    if metrics.log_loss is None or not rate or rate == 1:
-        return False
-    guessing = -rate * math.log(rate) - (1 - rate) * math.log1p(-rate)
-    return _auc_low(metrics) > (0.5 if metrics.log_loss < guessing else 0.55)
-
-
-def _auc_low(metrics: Metrics) -> float:
-    """A version of format 1 has no interval, and gets one from the AUC's largest variance."""
+def _auc_error(metrics: Metrics, auc: float) -> float:
+    """A version of format 1 has no interval, and gets the largest error that an AUC can have."""
     if metrics.auc_low is not None:
-        return metrics.auc_low
-    auc, rate = metrics.auc or 0, metrics.base_rate or 0
-    return auc - 1.96 * math.sqrt(auc * (1 - auc) / max(metrics.rows * min(rate, 1 - rate), 1))
+        return (auc - metrics.auc_low) / 1.96
+    rate = metrics.base_rate or 0
+    return math.sqrt(auc * (1 - auc) / max(metrics.rows * min(rate, 1 - rate), 1))
 
 
 def _is_yes_or_no(feature: AnyInput) -> bool:

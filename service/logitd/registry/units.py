@@ -26,15 +26,15 @@ def scale_factor(old: NumberInput, new: NumberInput) -> float | None:
     else:
         sizes = (max(-old.min, old.max), max(-new.min, new.max))
         measures, bar = [sizes, spreads], _GROSS_WITHOUT_QUANTILES
-    if not all(before and after for before, after in measures):
+    ratios = [after / before for before, after in measures if before and after]
+    if len(ratios) < 2:
         return None
-    ratios = [after / before for before, after in measures]
     return ratios[0] if min(ratios) >= bar or max(ratios) <= 1 / bar else None
 
 
 def _usual_values(feature: NumberInput) -> tuple[float, float] | None:
     """About the 10th and 90th percentiles. None for a column that is nearly all one value."""
-    if feature.histogram is None or len(feature.histogram.edges) < 3:
+    if feature.histogram is None or max(feature.histogram.shares) > 0.75:
         return None
     below = np.cumsum(feature.histogram.shares[:-1])
     low, high = np.interp([0.1, 0.9], below, feature.histogram.edges).tolist()
