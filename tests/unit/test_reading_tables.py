@@ -332,7 +332,7 @@ def test_a_table_past_a_limit_is_refused_for_that(content, code):
 @pytest.mark.parametrize(
     ("late", "name", "kept"),
     [
-        ('{"spend": 2.5, "new": null}', "new", None),
+        ('{"spend": 2.5, "new": "no"}', "new", "no"),
         ('{"spend": 2.5, "new" : 1}', "new", 1),
         ('{"spend": 2.5, "ID": 7}', "id", 7),
         ('{"spend": 2.5, "id": "a"}', "id", "a"),

@@ -92,6 +92,11 @@ def read_number(text: str) -> float | None:
     return None
 
 
+def spells_number(text: str) -> bool:
+    """Whether a text is a number, even one that needs a decimal mark to say which."""
+    return read_number(text) is not None or bool(re.match(EITHER_WAY, text))
+
+
 class Levels:
     """Finds which of some known values a cell means: the one that training would join it with."""
 

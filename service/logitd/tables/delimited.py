@@ -30,10 +30,10 @@ def open_delimited(location: str, expected: Expectation, dialect: Dialect | None
         head = _first_lines(file)
         layout = find_layout(head, expected, dialect)
         keep_empty_rows = len(layout.names) <= expected.empty_rows_up_to
-        parts, possible = [], set[str]()
+        parts, possible = [], frozenset[str]()
         for start, rows in _cut(file, layout):
             parts.append(DelimitedPart(location, layout, start, start + len(rows), keep_empty_rows))
-            possible |= possible_marks(rows, layout.dialect, besides=possible)
+            possible = possible_marks(rows, layout.dialect, possible)
     table = table_of(layout.names, list(parts))
     table = with_marks(table, expected, table.names, layout.dialect.separator, possible)
 

@@ -1,11 +1,10 @@
 """Finding the header among the first rows of a text or a sheet, and checking what is below it."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 from logitd.errors import Invalid, listing
-from logitd.model.spelling import DRESSED_NUMBER, Missing, fold, read_number, unquoted
+from logitd.model.spelling import Missing, fold, read_number, spells_number, unquoted
 
 Rows = Sequence[list[str]]
 _MOST_DESCRIPTION_ROWS = 3
@@ -80,15 +79,11 @@ def count_descriptions(rows: Rows, missing: Missing) -> int:
         return 0
     for top, *below in zip(rows[0], *rows[count:], strict=False):
         values = [cell for cell in below if cell not in missing]
-        if top not in missing and values and all(map(_is_number, values)):
+        if top not in missing and values and all(map(spells_number, values)):
             return count  # words above numbers
     return 0
 
 
 def _is_prose(cells: list[str], missing: Missing) -> bool:
     values = [cell for cell in cells if cell not in missing]
-    return len(values) > 1 and not any(map(_is_number, values))
-
-
-def _is_number(cell: str) -> bool:
-    return bool(re.match(DRESSED_NUMBER, cell.strip()))
+    return len(values) > 1 and not any(map(spells_number, values))

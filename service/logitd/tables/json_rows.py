@@ -50,7 +50,7 @@ def open_lines(location: str, expected: Expectation, scratch: Path | None) -> Ta
 
 
 def _read_lines(location: str, expected: Expectation) -> Iterator[Batch]:
-    lines_before, rows_before = 0, 0
+    lines_before, rows_before, sample = 0, 0, list[pl.Series]()
 
     def parse(lines: Iterable[bytes]) -> Batch:
         numbered = enumerate(lines, lines_before + 1)
@@ -59,10 +59,11 @@ def _read_lines(location: str, expected: Expectation) -> Iterator[Batch]:
 
     with open_file(location) as file:
         while data := (file.read(PART_BYTES) + file.readline()).removeprefix(codecs.BOM_UTF8):
-            _, sample = parse(islice(io.BytesIO(data), _LINES_TO_JUDGE))
+            sample = sample or parse(islice(io.BytesIO(data), _LINES_TO_JUDGE))[1]
             columns = sample and read_plain_lines(data, sample)
             batch = (len(columns[0]), columns) if columns else parse(io.BytesIO(data))
             yield batch
+            sample = batch[1]
             lines_before, rows_before = lines_before + data.count(b"\n"), rows_before + batch[0]
 
 

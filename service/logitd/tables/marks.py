@@ -14,12 +14,13 @@ from typing import Any
 import polars as pl
 
 from logitd.errors import quote
-from logitd.model.spelling import DRESSED_NUMBER, Missing
+from logitd.model.spelling import Missing, spells_number
 from logitd.model.version import Note
 from logitd.options import NA_VALUES
 from logitd.tables.cells import as_text
 from logitd.tables.dialect import Dialect
 from logitd.tables.numbers import either_way
+from logitd.tables.row_ends import may_hold_separator
 from logitd.tables.table import Expectation, Table
 
 _OTHER = {".": ",", ",": "."}
@@ -73,16 +74,22 @@ def with_marks(
     return replace(table, marks=marks, faults=faults, notes=table.notes + notes[:1])
 
 
-def possible_marks(rows: bytes, dialect: Dialect, besides: set[str]) -> set[str]:
-    """A quick look at raw text for commas between digits, and for points as in `1.234`."""
-    patterns = {".": r"[0-9]\.[0-9]{3}([^0-9]|$)", ",": "[0-9],[0-9]"}
-    if dialect.separator == ",":  # where points are usual, and a comma needs quotes around it
-        q = dialect.quote
-        patterns = {",": rf"{q}[^{q},\r\n]*[0-9],[0-9]"} if ord(q) in rows else {}
-    wanted = [mark for mark in patterns if mark not in besides and ord(mark) in rows]
-    text = pl.Series([rows.decode("latin-1")]) if wanted else pl.Series()
-    found = {mark for mark in wanted if text.str.contains(patterns[mark])[0]}
-    return found | {"."} if dialect.separator == "," and b"." in rows else found
+def possible_marks(rows: bytes, dialect: Dialect, found: frozenset[str]) -> frozenset[str]:
+    """What was `found` in earlier rows, with a comma if these have one between digits, and a
+    point if they may have a cell like `1.234`."""
+    if dialect.separator != ",":
+        commas = "," in found or _has(rows, ",", "[0-9],[0-9]")
+    else:
+        in_quotes = rf"{dialect.quote}[^{dialect.quote},\r\n]*[0-9],[0-9]"
+        commas = "," in found or (may_hold_separator(rows, dialect) and _has(rows, ",", in_quotes))
+    # Points matter only beside commas or semicolons, so most files are spared the search.
+    search = "." not in found and (commas or dialect.separator == ";")
+    points = _has(rows, ".", r"[0-9]\.[0-9]{3}([^0-9]|$)") if search else b"." in rows
+    return found | {mark for mark, seen in ((",", commas), (".", points)) if seen}
+
+
+def _has(rows: bytes, mark: str, pattern: str) -> bool:
+    return ord(mark) in rows and pl.Series([rows.decode("latin-1")]).str.contains(pattern)[0]
 
 
 def _count(
@@ -135,8 +142,8 @@ def _elected(voters: Counts, column: Counts) -> str | None:
 
 
 def _may_be_numbers(texts: pl.Series) -> bool:
-    first = list(islice((text.strip() for text in texts.to_list() if text not in _MISSING), 20))
-    return 2 * sum(bool(re.match(DRESSED_NUMBER, text)) for text in first) >= len(first)
+    first = list(islice((text for text in texts.to_list() if text not in _MISSING), 20))
+    return 2 * sum(map(spells_number, first)) >= len(first)
 
 
 def _mixed_marks(name: str, cell: str) -> Note:
@@ -152,6 +159,7 @@ def guard_numbers(cells: Sequence[Any], mark: str | None) -> Sequence[Any]:
 
     The number 1.125 becomes `1.1250`, which no one takes for a thousand and more.
     """
-    if mark != "," and not any(type(x) is str and _COMMA_IN_DIGITS.search(x) for x in cells):
+    texts = " ".join([cell for cell in cells if type(cell) is str])
+    if mark != "," and not _COMMA_IN_DIGITS.search(texts):
         return cells
     return [f"{x}0" if type(x) is float and repr(x)[-4:-3] == "." else x for x in cells]

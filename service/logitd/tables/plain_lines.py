@@ -3,38 +3,44 @@
 It decides nothing: any other lines are left to the general reader, and so is every error.
 """
 
-import json
+import re
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
-_GAP_BEFORE_COLON = r'"\s+:'
 _RESPELLED = r"^-?[0-9]{1,3}\.[0-9]{3}$|^-?0\.0000"
 """Numbers among texts that the general reader may spell otherwise, such as 1.125 and 1e-05."""
 
 
 def read_plain_lines(data: bytes, sample: Sequence[pl.Series]) -> list[pl.Series] | None:
-    """The lines as columns like `sample`, which the general reader made of the first few."""
+    """The lines as columns like `sample`, which the general reader made of earlier ones."""
     try:
-        text = pl.Series([data]).cast(pl.String).str
-        schema = {column.name: column.dtype for column in sample}
-        columns = pl.read_ndjson(data, schema=schema).get_columns()
-        # polars passes over a key that it was not told of, so all keys are counted.
-        with_gaps = [json.dumps(c.name, ensure_ascii=False) + ":" for c in columns if c.has_nulls()]
-        known_keys = sum(len(column) for column in columns if not column.has_nulls())
-        known_keys += text.find_many(with_gaps).list.len()[0] if with_gaps else 0
+        frame = pl.read_ndjson(data, schema={column.name: column.dtype for column in sample})
     except pl.exceptions.PolarsError:
         return None
-    if known_keys != text.count_matches('":', literal=True)[0]:
-        return None
-    if text.contains(_GAP_BEFORE_COLON)[0] or any(map(_may_have_changed, columns)):
-        return None
-    return columns
+    columns = frame.get_columns()
+    return None if _has_other_values(data, columns) or _may_have_changed(frame) else columns
 
 
-def _may_have_changed(column: pl.Series) -> bool:
+def _has_other_values(data: bytes, columns: list[pl.Series]) -> bool:
+    """polars passes over a key that it was not told of, so the values are counted."""
+    text = np.frombuffer(data, np.uint8)
+    colons = np.flatnonzero(text == ord(":"))
+    before = text[colons - 1]
+    if (before <= ord(" ")).any() and re.search(rb'"\s+:', data):
+        return True
+    starts = colons[before == ord('"')] + 1
+    starts += text.take(starts, mode="clip") == ord(" ")
+    not_null = np.count_nonzero(text.take(starts, mode="clip") != ord("n"))
+    return bool(not_null != sum(column.count() for column in columns))
+
+
+def _may_have_changed(frame: pl.DataFrame) -> bool:
     """polars turns a number among texts into text, and a long whole number into a float."""
-    column = column.alias("")
-    if column.dtype == pl.String:
-        return bool(column.str.contains(_RESPELLED).any())
-    return column.dtype == pl.Float64 and bool((column.abs() >= 2**53).any())
+    frame = frame.rename({name: str(place) for place, name in enumerate(frame.columns)})
+    signs = (
+        pl.col(pl.String).str.contains(_RESPELLED).any(),
+        pl.col(pl.Float64).abs().max() >= 2**53,
+    )
+    return any(sign.any() for sign in frame.select(signs))

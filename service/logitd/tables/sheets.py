@@ -67,7 +67,9 @@ class Sheet:
 
 
 def _spelled(cells: Iterable[Any]) -> list[Any]:
-    return [x if type(x) is float and not x.is_integer() else _text(x) for x in cells]
+    """As a CSV would have them. A sheet holds whole numbers as floats."""
+    cells = [int(x) if type(x) is float and x.is_integer() and abs(x) < 1e16 else x for x in cells]
+    return [cell if type(cell) in (float, int, str) else _text(cell) for cell in cells]
 
 
 def _text(cell: Any) -> str:

@@ -47,9 +47,9 @@ def read_markup(archive: ZipFile, sheet: str) -> Markup:
         return Markup()
     (top, left), (bottom, right) = places.min().row(0), places.max().row(0)
     styles = _percent_styles(archive)
-    shown_as_percent = cells.filter(_attribute(cells, "s").is_in(styles)) if styles else cells[:0]
+    shown_as_percent = cells.filter(_has_attribute(cells, "s", styles)) if styles else cells[:0]
     formulas = _tags(xml, _FORMULA_ALONE)
-    formulas = formulas.filter(_attribute(formulas, "t").ne_missing("str"))  # a result of ""
+    formulas = formulas.filter(~_has_attribute(formulas, "t", ["str"]))  # a result of ""
     return Markup(
         len(places),
         bottom - top + 1,
@@ -65,12 +65,13 @@ def _tags(xml: pl.Series, pattern: str) -> pl.Series:
     return tags
 
 
-def _attribute(tags: pl.Series, name: str) -> pl.Series:
-    return tags.str.extract(rf"""^[^>]*?\s{name}=["']([^"']*)""")
+def _has_attribute(tags: pl.Series, name: str, values: list[str]) -> pl.Series:
+    return tags.str.contains(rf"""^[^>]*\s{name}=["']({"|".join(values)})["']""")
 
 
 def _places(cells: pl.Series) -> pl.DataFrame:
-    references = _attribute(cells, "r").drop_nulls()
+    attributes = cells.str.extract_all(r"""\sr=["'][A-Z]+[0-9]+""").list.first().drop_nulls()
+    references = attributes.str.slice(len(' r="'))
     letters = references.str.strip_chars_end("0123456789")
     rows = references.str.strip_chars_start("ABCDEFGHIJKLMNOPQRSTUVWXYZ").cast(pl.Int64) - 1
     numbers = {name: _column_number(name) for name in letters.unique()}
