@@ -8,9 +8,11 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -50,9 +52,19 @@ def _pairs(value: object) -> object:
     return dict(pairs)
 
 
+def _in_utc(text: str) -> str:
+    try:
+        moment = datetime.fromisoformat(text)
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("write it as 2024-01-31 or 2024-01-31T17:30:00Z") from None
+    return moment.isoformat().replace("+00:00", "Z")
+
+
 Value = str | bool | int | float
 Names = Annotated[list[str], BeforeValidator(_split)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Moment = Annotated[str, AfterValidator(_in_utc)]
 OnUnknown = Literal["reject", "average"]
 
 
@@ -92,9 +104,35 @@ class PredictOptions(ReadOptions):
     """Add each effect's contribution to the log-odds."""
     interval: bool = False
     """Add the probability's 95% interval."""
+    id: StrictStr | StrictInt | None = None
+    """Your own id for the prediction of one row, under which it is recorded."""
+    id_column: str | None = None
+    """The column that holds your own id for each row's prediction."""
 
 
-class LabelledOptions(ReadOptions):
+class Span(Options):
+    """Which of a model's recorded predictions to use."""
+
+    since: Moment | None = None
+    """Only the predictions made from this time on, in ISO 8601. The default zone is UTC."""
+    until: Moment | None = None
+    """Only the predictions made before this time."""
+
+
+class TableOptions(Span, ReadOptions):
+    """Where a table with outcomes comes from."""
+
+    recorded: bool = False
+    """Use the model's recorded predictions and their outcomes, in place of a body."""
+
+    @model_validator(mode="after")
+    def _only_records_have_times(self) -> Self:
+        if (self.since or self.until) and not self.recorded:
+            raise ValueError("since and until need recorded=true")
+        return self
+
+
+class LabelledOptions(TableOptions):
     """How to score a table whose outcomes are known."""
 
     on_unknown: OnUnknown | None = None
@@ -117,7 +155,7 @@ class CompareOptions(LabelledOptions):
     """The version to compare with it."""
 
 
-class TrainOptions(ReadOptions):
+class TrainOptions(TableOptions):
     target: str | None = None
     """The column to predict. Required, unless `like` gives it."""
     positive: Value | None = None
