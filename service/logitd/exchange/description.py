@@ -19,6 +19,7 @@ class DescribedFeature(Data):
     model_config = ConfigDict(extra="forbid")
 
     name: Name
+    """The name under which callers send its value."""
     type: Literal["number", "category"] | None = None
     """The default is `category` if there are levels, else `number`."""
     levels: list[Value] = []
@@ -64,6 +65,7 @@ class Check(Data):
     model_config = ConfigDict(extra="forbid")
 
     features: dict[str, Any]
+    """The row's values, by the name of each input."""
     probability: Annotated[Share, Strict()]
     """Of the positive outcome."""
 
