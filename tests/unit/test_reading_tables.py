@@ -56,6 +56,7 @@ SPELLINGS = {
     "quoted decimal commas": as_csv(CLEAN, decimal=","),
     "thousands marks": restyled("spend", "{:,.2f}".format),
     "european thousands": restyled("spend", european, sep=";"),
+    "european thousands between commas": restyled("spend", european).replace(b',00"', b'"'),
     "dollars": restyled("spend", "${:,.2f}".format),
     "euros": restyled("spend", lambda number: european(number) + "\xa0€", sep=";"),
     "percent": restyled("months", "{}%".format),

@@ -21,6 +21,8 @@ from logitd.tables.numbers import read_numbers
         ("12,34,567", 1234567),
         ("−4e-3", -0.004),
         ("0,125", 0.125),
+        ("1.234,50-", -1234.5),
+        ("－５８．４", -58.4),
         ("1.234", 1.234),
         *[
             (text, None)
@@ -34,6 +36,8 @@ from logitd.tables.numbers import read_numbers
                 ".",
                 "-",
                 "1_0",
+                "12.-",
+                "10²",
                 "(5",
                 "5kg",
                 "2020-01-02",
@@ -46,7 +50,7 @@ def test_a_number_is_read_as_people_write_it_or_not_at_all(text, number):
 
 
 @settings(max_examples=200)
-@given(st.lists(st.text("0012345.,.,$%-+e( )'", max_size=9), min_size=1, max_size=30))
+@given(st.lists(st.text("0012345.,.,$%-+e( )'５，", max_size=9), min_size=1, max_size=30))
 def test_a_column_reads_numbers_as_a_single_cell_does(texts):
     assert read_numbers(pl.Series(texts), None).to_list() == list(map(read_number, texts))
 

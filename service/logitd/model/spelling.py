@@ -12,9 +12,12 @@ _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|A
 _DIGITS = r"[0-9.,](?:[0-9.,'’\s]*[0-9.])?(?:[eE][-+]?[0-9]+)?"
 DRESSED_NUMBER = (
     rf"^(?P<open>\(?)(?P<sign>[-+−]?)\s*{_CURRENCY}?\s*(?P<inner_sign>[-−]?)"
-    rf"(?P<digits>{_DIGITS})\s*(?:%|{_CURRENCY})?(?P<close>\)?)$"
+    rf"(?P<digits>{_DIGITS})(?P<last_sign>(?:\b-)?)\s*(?:%|{_CURRENCY})?(?P<close>\)?)$"
 )
-"""Digits with a sign, a currency, a percent sign or an accountant's brackets around them."""
+"""Digits with a sign at either end, a currency, a percent sign or an accountant's brackets."""
+FULL_WIDTH = {chr(ord(narrow) + 0xFEE0): narrow for narrow in "0123456789.,+-%"}
+"""The forms that East Asian keyboards type."""
+_NARROWED = str.maketrans(FULL_WIDTH)
 _WHOLE = r"[0-9]+|[1-9][0-9]{0,2}(?:[%s'’\s][0-9]{3})+"
 _LAKHS = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
 WITH_POINT = rf"^(?:{_WHOLE % ','}|{_LAKHS})?(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?$"
@@ -78,6 +81,7 @@ def level_order(level: str) -> tuple[bool, float, str]:
 
 def read_number(text: str) -> float | None:
     """The finite number that a text spells. None if it spells none, or could be either of two."""
+    text = text if text.isascii() else text.translate(_NARROWED)
     parts = re.match(DRESSED_NUMBER, text.strip()) if len(text) < 400 else None
     if not parts or len(parts["open"]) != len(parts["close"]) or re.match(EITHER_WAY, text):
         return None
@@ -87,7 +91,8 @@ def read_number(text: str) -> float | None:
                 number = float(re.sub(GROUPING[mark], "", parts["digits"]).replace(",", "."))
             except ValueError:
                 return None
-            negative = parts["open"] or parts["inner_sign"] or parts["sign"] in ("-", "−")
+            negative = parts["open"] or parts["inner_sign"] or parts["last_sign"]
+            negative = negative or parts["sign"] in ("-", "−")
             return (-number if negative else number) if math.isfinite(number) else None
     return None
 

@@ -13,7 +13,7 @@ from logitd.tables.numbers import read_numbers, read_plain_numbers
 
 _NO_TEXTS = pl.Series(dtype=pl.String)
 _MANY_CELLS = 2000
-_PERHAPS_A_NUMBER = r"^[^a-z0-9]*[0-9][^a-df-z]*$"
+_PERHAPS_A_NUMBER = r"^[^a-z0-9]*[0-9０-９][^a-df-z]*$"
 
 
 @dataclass(frozen=True)

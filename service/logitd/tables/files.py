@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from logitd.errors import Invalid, TooLarge, Unreadable, listing
+from logitd.errors import Invalid, NotInstalled, TooLarge, Unreadable, listing
 
 CHUNK = 2**20
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
@@ -26,7 +26,11 @@ def file_system(url: str) -> tuple[Any, str]:
     """The fsspec store and the path in it. It remembers no listing, since files come and go."""
     import fsspec
 
-    system, path = fsspec.url_to_fs(url, use_listings_cache=False)
+    try:
+        system, path = fsspec.url_to_fs(url, use_listings_cache=False)
+    except ImportError as error:
+        detail = f"The data root's store needs a package that this server lacks: {error}."
+        raise NotInstalled("missing_extra", detail) from None
     return system, path
 
 

@@ -63,8 +63,10 @@ def with_marks(
     for name, own in columns.items():
         by_column = _elected(own, own)
         mark = by_column or _elected(everywhere, own)
-        # Only between semicolons is `1.234` ever taken for thousands, and there it needs a vote.
-        in_doubt = name in examples and (not mark if separator == ";" else mark == ",")
+        # `1.234` is taken for thousands only between semicolons, or among many like `1.234,5`.
+        mostly_grouped = own["grouped", ","] >= own["ambiguous", "."]
+        in_doubt = not mark if separator == ";" else mark == "," and not mostly_grouped
+        in_doubt &= name in examples
         if in_doubt and separator == "," and not by_column:
             notes.append(_mixed_marks(name, examples[name]))
         elif in_doubt:

@@ -3,7 +3,14 @@
 import polars as pl
 
 from logitd.errors import Invalid, quote
-from logitd.model.spelling import DRESSED_NUMBER, EITHER_WAY, GROUPING, WITH_COMMA, WITH_POINT
+from logitd.model.spelling import (
+    DRESSED_NUMBER,
+    EITHER_WAY,
+    FULL_WIDTH,
+    GROUPING,
+    WITH_COMMA,
+    WITH_POINT,
+)
 
 
 def read_plain_numbers(texts: pl.Series, mark: str | None) -> pl.Series:
@@ -15,6 +22,7 @@ def read_plain_numbers(texts: pl.Series, mark: str | None) -> pl.Series:
 
 def read_numbers(texts: pl.Series, mark: str | None) -> pl.Series:
     """`spelling.read_number` over a column, with the mark to settle `1,234` and `1.234`."""
+    texts = texts.str.replace_many(FULL_WIDTH)
     parts = texts.str.strip_chars().str.extract_groups(DRESSED_NUMBER).struct.unnest()
     digits = pl.col("digits")
     point, comma = (
@@ -26,7 +34,7 @@ def read_numbers(texts: pl.Series, mark: str | None) -> pl.Series:
         for own, pattern in ((".", WITH_POINT), (",", WITH_COMMA))
     )
     size = pl.coalesce(comma, point) if mark == "," else pl.coalesce(point, comma)
-    negative = (pl.col("open") != "") | (pl.col("inner_sign") != "")
+    negative = (pl.col("open") != "") | (pl.col("inner_sign") != "") | (pl.col("last_sign") != "")
     negative |= pl.col("sign").is_in(["-", "−"])
     sound = size.is_finite() & ((pl.col("open") == "") == (pl.col("close") == ""))
     if mark is None:

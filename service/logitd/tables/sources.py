@@ -123,7 +123,11 @@ def _remote(root: str, pattern: str) -> list[str]:
         raise _outside(pattern)
     system, base = file_system(root)
     base = base.rstrip("/") + "/"
-    found = system.glob(base + pattern, detail=True)
+    try:
+        found = system.glob(base + pattern, detail=True)
+    except PermissionError:
+        detail = "The store refuses to list the data root. Have the operator check its credentials."
+        raise Invalid("source_not_found", detail) from None
     if any(not name.startswith(base) or entry.get("islink") for name, entry in found.items()):
         raise _outside(pattern)
     return [

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile, ZipFile, is_zipfile
+from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 from python_calamine import (
@@ -34,7 +34,7 @@ def open_workbook(
 ) -> Table:
     try:
         with open_file(location) as file:
-            archive = ZipFile(file) if is_zipfile(file) else None
+            archive = ZipFile(file) if file.read(2) == b"PK" else None
             if archive and sum(entry.file_size for entry in archive.infolist()) > max_bytes:
                 raise too_large(max_bytes, "The workbook, unpacked,", "MAX_DOCUMENT_BYTES")
             file.seek(0)
