@@ -36,7 +36,9 @@ def exchange(port, *pieces):
         return b"".join(iter(lambda: connection.recv(2**16), b""))
 
 
-@pytest.mark.parametrize("headers", ["", H2C], ids=["plain", "asking for HTTP/2"])
+@pytest.mark.parametrize(
+    "headers", ["", H2C, H2C.upper()], ids=["plain", "asking for HTTP/2", "in capitals"]
+)
 def test_requests_in_a_row_are_all_answered_after_the_caller_shuts_its_side(server, headers):
     predicting = post("/models/people/predict", ONE, headers)
     training = post(f"/models/{new_name()}/train?target=sex", PEOPLE, headers)
@@ -101,3 +103,9 @@ def test_under_plain_gunicorn_a_body_that_is_cut_off_stores_nothing(tmp_path):
             assert b'"version":1,' in exchange(port, post(path, PEOPLE))
         finally:
             gunicorn.terminate()
+
+
+@pytest.mark.parametrize("route", ["predict", "train?target=sex"])
+def test_a_request_whose_body_the_parser_drops_is_refused(server, route):
+    sent = post(f"/models/people/{route}", ONE, H2C * 17)
+    assert b"incomplete_upload" in exchange(server.port, sent)

@@ -19,6 +19,7 @@ _RAW_TARGET = re.compile(rb"\A[A-Z]+ /[!-~]*[\x80-\xff][!-\xff]*")
 _PRINTABLE = bytes(range(32, 127))
 _UPGRADE = re.compile(rb"(?i)\r\n(?=upgrade:)")
 _MAX_UPGRADES = 16  # in one read, so that a body full of the word takes no longer than another
+_UPLOAD_READ_BYTES = 32 * 1024  # to search an upload for headers would double its time
 _MAX_HEAD_BYTES = 2**20
 
 
@@ -41,7 +42,8 @@ class Connection(HttpToolsProtocol):
         self._socket.was_used = True
         if not self._arriving and not data.isascii():  # curl sends a query as it was typed
             data = _RAW_TARGET.sub(lambda raw: quote_from_bytes(raw[0], _PRINTABLE).encode(), data)
-        if b"pgrade:" in data:
+        is_upload = self._arriving == "body" and len(data) > _UPLOAD_READ_BYTES
+        if not is_upload and b"upgrade:" in data.lower():
             self._decline_upgrades(data)
         else:
             super().data_received(data)
@@ -77,7 +79,8 @@ class Connection(HttpToolsProtocol):
     def _decline_upgrades(self, data: bytes) -> None:
         """Rename an `Upgrade` header, because the parser would drop that request's body.
 
-        Java's client sends one by default, to ask for HTTP/2.
+        Java's client sends one by default, to ask for HTTP/2. Should one slip through, split
+        between two reads, the app finds the body shorter than declared and refuses the request.
         """
         first, *others = _UPGRADE.split(data, _MAX_UPGRADES)
         super().data_received(first)

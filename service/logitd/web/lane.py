@@ -12,10 +12,10 @@ from werkzeug.exceptions import HTTPException
 
 from logitd.errors import Problem
 from logitd.web.access import Access
-from logitd.web.app import App, cut_off, route_label
+from logitd.web.app import App, cut_off
 from logitd.web.bridge import Bridge, Scope, Send
 from logitd.web.calls import Call, Reply
-from logitd.web.policy import Policy
+from logitd.web.policy import Policy, route_label
 from logitd.web.service import Service
 from logitd.web.spool import SMALL_BODY_BYTES, Receive, body_pieces
 

@@ -23,6 +23,7 @@ SMALL_BODY_BYTES = 32 * 1024
 _SHARED_MEMORY_BYTES = 32 * MIB
 _LARGE_UPLOADS = 64
 _WRITE_BYTES = MIB // 2
+_WRITE_PIECES = 1024
 
 
 async def body_pieces(receive: Receive, stall_seconds: float) -> AsyncIterator[bytes]:
@@ -68,14 +69,15 @@ class Spool:
         if (length or 0) > limit:
             raise too_large(limit)
         pieces = self._checked(receive, length, limit, cleanup)
-        body = bytearray()
+        body, size = bytearray(), 0
         with ExitStack() as memory:
-            memory.callback(self._release, body)
+            memory.callback(lambda: self._release(size))
             async for piece in pieces:
                 body += piece
+                size = len(body)
                 self._free_bytes -= len(piece)
-                is_large = (length or len(body)) > IN_MEMORY_BYTES
-                if is_large or (self._free_bytes < 0 and len(body) > SMALL_BODY_BYTES):
+                is_large = (length or size) > IN_MEMORY_BYTES
+                if is_large or (self._free_bytes < 0 and size > SMALL_BODY_BYTES):
                     break
             else:
                 cleanup.enter_context(memory.pop_all())
@@ -98,28 +100,26 @@ class Spool:
         if size < (length or 0):
             raise cut_off()
 
-    def _release(self, body: bytearray) -> None:
-        self._free_bytes += len(body)
+    def _release(self, size: int) -> None:
+        self._free_bytes += size
 
 
 async def _write(
-    path: Path, waiting: bytearray, pieces: AsyncIterator[bytes], write_bytes: int
+    path: Path, start: bytearray, pieces: AsyncIterator[bytes], write_bytes: int
 ) -> None:
-    """Write the bytes that are waiting, then the rest. More arrive while a thread writes."""
-
-    def start_writing() -> asyncio.Task[int]:
-        data = bytes(waiting)
-        waiting.clear()
-        return asyncio.create_task(asyncio.to_thread(file.write, data))
-
+    """Move the body's start to a file, and then the rest. More arrives while a thread writes."""
     with path.open("wb") as file:
-        writing = start_writing()
+        await asyncio.to_thread(file.write, start)
+        start.clear()
+        waiting: list[bytes] = []
+        size, writing = 0, asyncio.create_task(asyncio.sleep(0))
         try:
             async for piece in pieces:
-                waiting += piece
-                if len(waiting) > write_bytes:
+                waiting.append(piece)
+                if (size := size + len(piece)) > write_bytes or len(waiting) > _WRITE_PIECES:
                     await writing
-                    writing = start_writing()
+                    writing = asyncio.create_task(asyncio.to_thread(file.writelines, waiting))
+                    waiting, size = [], 0
         finally:
             await writing
-        await start_writing()
+        await asyncio.to_thread(file.writelines, waiting)
