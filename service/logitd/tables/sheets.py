@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice, product
@@ -27,7 +27,7 @@ class Sheet:
     merged: list[tuple[tuple[int, int], tuple[int, int]]]
 
     def first_rows(self) -> list[list[str]]:
-        rows = self.values.to_python(nrows=1000)
+        rows = self.values.to_python(nrows=300)
         texts = (list(map(_text, row)) for row in rows)
         return list(islice((row for row in texts if not is_blank(row)), _ROWS_TO_JUDGE))
 
@@ -66,10 +66,11 @@ class Sheet:
         return rows
 
 
-def _spelled(cells: Iterable[Any]) -> list[Any]:
+def _spelled(cells: Collection[Any]) -> list[Any]:
     """As a CSV would have them. A sheet holds whole numbers as floats."""
-    cells = [int(x) if type(x) is float and x.is_integer() and abs(x) < 1e16 else x for x in cells]
-    return [cell if type(cell) in (float, int, str) else _text(cell) for cell in cells]
+    if not set(map(type, cells)) <= {float, int, str}:
+        cells = [cell if type(cell) is float else _text(cell) for cell in cells]
+    return [int(x) if type(x) is float and x.is_integer() and abs(x) < 1e16 else x for x in cells]
 
 
 def _text(cell: Any) -> str:

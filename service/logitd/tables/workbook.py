@@ -7,14 +7,9 @@ from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
 import polars as pl
-from python_calamine import (
-    CalamineError,
-    CalamineWorkbook,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from logitd.errors import Invalid, Problem, TooLarge, Unreadable, listing, quote
+from logitd.errors import Invalid, Problem, Unreadable, listing, quote
 from logitd.model.spelling import fold, read_number
 from logitd.model.version import Note
 from logitd.tables import xlsx
@@ -25,7 +20,6 @@ from logitd.tables.header import find_header, names_in
 from logitd.tables.sheets import NO_RESULT, Sheet
 from logitd.tables.table import Expectation, Table, explaining, no_rows
 
-_BYTES_FOR_A_CELL = 32  # in calamine, which holds the empty ones too
 _DAMAGE = (CalamineError, BadZipFile, ParseError, pl.exceptions.PolarsError, KeyError, ValueError)
 
 
@@ -69,18 +63,9 @@ def _candidates(workbook: CalamineWorkbook, wanted: str | None) -> list[str]:
 
 
 def _load(workbook: CalamineWorkbook, archive: ZipFile | None, name: str, max_bytes: int) -> Sheet:
-    """The size is checked first, as calamine makes room for every cell up to the farthest."""
-    parts = archive.namelist() if archive else []
-    markup = (
-        xlsx.read_markup(archive, name) if archive and xlsx.WORKBOOK in parts else xlsx.Markup()
-    )
-    if (markup.height * markup.width - markup.filled) * _BYTES_FOR_A_CELL > max_bytes:
-        raise TooLarge(
-            "too_large",
-            f"Sheet {quote(name)} reaches to {markup.last}, and only {markup.filled:,} of its "
-            f"{markup.height * markup.width:,} cells hold anything. Delete the stray cells far "
-            "from the table, name another sheet with sheet=, or send the table as CSV.",
-        )
+    parts, markup = archive.namelist() if archive else [], xlsx.Markup()
+    if archive and xlsx.WORKBOOK in parts:
+        markup = xlsx.read_markup(archive, name, max_bytes)  # first, as it checks the size
     knows_merges = "content.xml" not in parts  # all formats but OpenDocument
     values = workbook.get_sheet_by_name(name, load_merged_cells=knows_merges)
     return Sheet(values, markup, values.merged_cell_ranges if knows_merges else [])

@@ -9,12 +9,17 @@ from zipfile import ZipFile
 
 import polars as pl
 
+from logitd.errors import TooLarge, quote
+
 WORKBOOK = "xl/workbook.xml"
 _BUILT_IN_PERCENT_FORMATS = {"9", "10"}
 _LITERAL_TEXT = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 _TAG = r"<(?:[a-z0-9]+:)?"
 _CELL = _TAG + r"c\s"
 _FILLED_CELL = _CELL + r"[^>]*[^/>]>\s*<[^/]"
+_FAR_CELL = r"""r=["'](?:[A-Z]{3}|[A-Z]{2}[0-9]{5}|[A-Z][0-9]{6})"""
+"""Without such a cell, a sheet is too small to need measuring."""
+_BYTES_FOR_A_CELL = 32
 _FORMULA_ALONE = (
     rf"{_CELL}[^>]*>\s*{_TAG}f(?:[^>]*/>|[^>]*>[^<]*</[^>]*>)\s*"
     rf"(?:{_TAG}v\s*(?:/>|></[^>]*>)\s*)?</"
@@ -26,47 +31,42 @@ Place = tuple[int, int]
 
 @dataclass(frozen=True)
 class Markup:
-    filled: int = 0
-    """How many cells hold something."""
-    height: int = 0
-    width: int = 0
-    """The size of the smallest range that has all of those."""
-    last: str = ""
-    """The last cell of that range, such as `C40`."""
     percentages: Collection[Place] = ()
     """The cells that are shown as a percentage."""
     uncalculated: Collection[Place] = ()
     """The formulas that were saved without their result."""
 
 
-def read_markup(archive: ZipFile, sheet: str) -> Markup:
+def read_markup(archive: ZipFile, sheet: str, max_bytes: int) -> Markup:
     xml = pl.Series([archive.read(_sheet_path(archive, sheet))]).cast(pl.String)
-    cells = _tags(xml, _FILLED_CELL)
-    places = _places(cells)
-    if places.is_empty():
-        return Markup()
-    (top, left), (bottom, right) = places.min().row(0), places.max().row(0)
-    styles = _percent_styles(archive)
-    shown_as_percent = cells.filter(_has_attribute(cells, "s", styles)) if styles else cells[:0]
+    if xml.str.contains(_FAR_CELL)[0]:
+        _check_size(sheet, _places(_tags(xml, _FILLED_CELL)), max_bytes)
+    percentages = []
+    if styles := "|".join(_percent_styles(archive)):
+        percentages = _places(_tags(xml, rf"""{_CELL}[^>]*\bs=["'](?:{styles})["'][^>]*""")).rows()
     formulas = _tags(xml, _FORMULA_ALONE)
-    formulas = formulas.filter(~_has_attribute(formulas, "t", ["str"]))  # a result of ""
-    return Markup(
-        len(places),
-        bottom - top + 1,
-        right - left + 1,
-        f"{_letters(right)}{bottom + 1}",
-        _places(shown_as_percent).rows(),
-        _places(formulas).rows(),
-    )
+    gives_text = formulas.str.contains(r"""^[^>]*\st=["']str["']""")  # so its result may be empty
+    return Markup(percentages, _places(formulas.filter(~gives_text)).rows())
+
+
+def _check_size(sheet: str, filled: pl.DataFrame, max_bytes: int) -> None:
+    """calamine makes room for every cell up to the farthest that holds anything."""
+    if filled.is_empty():
+        return
+    (top, left), (bottom, right) = filled.min().row(0), filled.max().row(0)
+    cells = (bottom - top + 1) * (right - left + 1)
+    if (cells - len(filled)) * _BYTES_FOR_A_CELL > max_bytes:
+        raise TooLarge(
+            "too_large",
+            f"Sheet {quote(sheet)} reaches to {_letters(right)}{bottom + 1}, and only "
+            f"{len(filled):,} of its {cells:,} cells hold anything. Delete the stray cells far "
+            "from the table, name another sheet with sheet=, or send the table as CSV.",
+        )
 
 
 def _tags(xml: pl.Series, pattern: str) -> pl.Series:
     tags: pl.Series = xml.str.extract_all(pattern)[0]
     return tags
-
-
-def _has_attribute(tags: pl.Series, name: str, values: list[str]) -> pl.Series:
-    return tags.str.contains(rf"""^[^>]*\s{name}=["']({"|".join(values)})["']""")
 
 
 def _places(cells: pl.Series) -> pl.DataFrame:
