@@ -39,6 +39,7 @@ services:
       replica-2: {condition: service_healthy}
     volumes:
       - ./deploy/nginx.conf:/etc/nginx/conf.d/default.conf:ro
+      - ./deploy/nginx-pool.conf:/etc/nginx/conf.d/pool.conf:ro
     ports:
       - 127.0.0.1:8080:8080
     restart: unless-stopped

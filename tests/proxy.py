@@ -34,6 +34,7 @@ class Site:
 
     def __init__(self, home, tls=False):
         self._home, self._tls, self._port = home, tls, free_port()
+        self._nginx = program("nginx", "/usr/sbin")
         self.front = Server(home, token=TOKEN)
         self.certificate = home / "certificate.pem"
         if tls:
@@ -41,7 +42,7 @@ class Site:
             self.front.verify = str(self.certificate)
 
     def __enter__(self):
-        nginx = [program("nginx", "/usr/sbin"), "-p", self._home, "-c", "nginx.conf", "-e", "log"]
+        nginx = [self._nginx, "-p", self._home, "-c", "nginx.conf", "-e", "log"]
         with contextlib.ExitStack() as self._stack:
             self.names = self._stack.enter_context(NameServer([]))
             threading.Thread(target=self.names.serve_forever, args=(0.02,)).start()
@@ -64,6 +65,9 @@ class Site:
 
     def _configuration(self):
         included = (ROOT / "deploy/nginx.conf").read_text()
+        version = subprocess.check_output([self._nginx, "-v"], stderr=subprocess.STDOUT, text=True)
+        if tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", version).groups())) >= (1, 27, 3):
+            included += (ROOT / "deploy/nginx-pool.conf").read_text()
         if self._tls:
             self._make_certificate()
             example = re.search(
