@@ -97,6 +97,7 @@ def test_a_body_declared_too_large_is_refused_before_it_is_sent(strict):
 
 def zipped(content):
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/workbook.xml", "")
         archive.writestr("xl/worksheets/sheet1.xml", content)
     return file.getvalue()
 
