@@ -18,8 +18,7 @@ from logitd.tables.files import too_large
 from logitd.web import pages, protocols, reference
 from logitd.web.calls import Call, Reply, as_bytes
 from logitd.web.context import service
-from logitd.web.policy import Policy, policy_of
-from logitd.web.policy import route_label as route_label
+from logitd.web.policy import Policy, policy_of, route_label
 from logitd.web.routes import exchange, models, operations, predictions, releases, training
 from logitd.web.service import Service
 
