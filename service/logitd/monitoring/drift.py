@@ -1,93 +1,173 @@
-"""Counting the inputs and scores that a version meets, by the bins of its training data.
+"""Keeping count of what each version is sent.
 
-Workers add their counts to one file per version and hour. Only counts reach the disk.
+Workers add their counts to a file for each version, hour and kind of traffic. Only counts reach
+the disk. Files are counted apart from live traffic, so that one of them cannot hide it.
 """
 
-import json
 import threading
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
 from logitd.disk import locked, replace_file
-from logitd.errors import Invalid
-from logitd.model.arrays import Mask
 from logitd.model.expression import Floats
-from logitd.model.inputs import AnyInput, Histogram
+from logitd.model.inputs import CategoryInput, TextInput
 from logitd.model.version import Version
-from logitd.scoring.batch import Batch, ReadColumn
-from logitd.scoring.scorer import Row, Scorer
+from logitd.monitoring.bins import Bins, Counts, Totals, level_bins
+from logitd.options import DRIFT_HOURS
+from logitd.scoring.batch import Batch
+from logitd.scoring.scorer import Score, Scorer
 from logitd.settings import Settings
 
-KEPT_HOURS = 7 * 24
-_CELLS_TO_HOLD = 4096
+Traffic = Literal["live", "files"]
+_MOST_LIVE_ROWS = 1000
+_CELLS_TO_HOLD = 2**13
+_VERSIONS_TO_HOLD = 64
 
-Counts = list[list[int]]
-"""For each input its bins or levels, then missing, then unknown. Last come the score's bins."""
+
+class Recent(NamedTuple):
+    live: Counts
+    files: Counts
+
+
+@dataclass(slots=True)
+class _Held:
+    """Live rows that wait to be counted together, which costs each far less."""
+
+    room: int
+    unknown: list[int]
+    rows: list[list[Any]] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
+    blocks: list[list[Any]] = field(default_factory=list)
+    """Each has a column for each input, then the log-odds."""
 
 
 class Drift:
     def __init__(self, settings: Settings) -> None:
         self._root = settings.state_dir / "drift"
-        self._most_versions = settings.cached_versions  # a held row keeps its version in memory
         self._lock = threading.Lock()
-        self._rows: dict[Scorer, list[Row]] = {}
-        self._counts: dict[Path, Counts] = {}
+        self._held: dict[Scorer, _Held] = {}
+        self._totals: dict[tuple[str, Traffic], tuple[Bins, Totals]] = {}
+        self._bins: dict[str, Bins] = {}
+        self._most_bins = settings.cached_versions
 
-    def observe_row(self, scorer: Scorer, row: Row) -> None:
-        """Rows are held for up to a second and counted together, which costs each far less."""
+    def observe_row(self, scorer: Scorer, score: Score) -> None:
+        """A row that was refused has NaN for its log-odds."""
         with self._lock:
-            rows = self._rows.setdefault(scorer, [])
-            rows.append(row)
-            if len(self._rows) > self._most_versions:
-                scorer = next(iter(self._rows))
-            elif len(rows) < 32 or len(rows) * len(row) < _CELLS_TO_HOLD:
+            held = self._held.get(scorer) or self._hold(scorer)
+            held.rows.append(score.values)
+            held.scores.append(score.log_odds)
+            for place, reading in enumerate(score.readings):
+                held.unknown[place] += reading.state == "unknown"
+            held.room -= 1
+            if held.room > 0:
                 return
-            rows = self._rows.pop(scorer)
-        self._observe_rows(scorer, rows)
+            del self._held[scorer]
+        self._count_held(scorer, held)
 
-    def observe_batch(self, batch: Batch) -> None:
-        directory, counts = self._directory(batch.scorer.version), _count(batch)
+    def observe_batch(self, batch: Batch, is_file: bool) -> None:
+        """A request of very many rows counts as a file."""
+        scorer, log_odds = batch.scorer, batch.log_odds
+        if batch.succeeded < len(batch):
+            log_odds = np.where(batch.failed, np.nan, log_odds)
+        values, unknown = list(batch.values.values()), [0] * len(batch.columns)
+        for place, column in enumerate(batch.columns):
+            if (rows := column.in_state("unknown")) is not None:
+                unknown[place] = int(np.count_nonzero(rows))
+        if is_file or len(batch) > _MOST_LIVE_ROWS:
+            return self._count(scorer.version, "files", values, unknown, log_odds)
         with self._lock:
-            self._counts[directory] = _add(counts, self._counts.get(directory))
+            held = self._held.get(scorer) or self._hold(scorer)
+            held.blocks.append([*values, log_odds])
+            held.unknown = list(map(int.__add__, held.unknown, unknown))
+            held.room -= len(batch) + 1
+            if held.room > 0:
+                return None
+            del self._held[scorer]
+        return self._count_held(scorer, held)
 
     def flush(self) -> None:
         with self._lock:
-            held, self._rows = self._rows, {}
-        for scorer, rows in held.items():
-            self._observe_rows(scorer, rows)
+            waiting, self._held = self._held, {}
+        for scorer, held in waiting.items():
+            self._count_held(scorer, held)
         with self._lock:
-            pending, self._counts = self._counts, {}
-        for directory, counts in pending.items():
+            pending, self._totals = self._totals, {}
+        for (key, traffic), (bins, totals) in pending.items():
+            directory = self._root / key
             with suppress(OSError):
                 directory.mkdir(parents=True, exist_ok=True)
                 with locked(directory / ".lock"):
-                    path = directory / f"{_hour()}.json"
-                    replace_file(path, json.dumps(_add(counts, _read(path))).encode())
+                    path = directory / f"{_hour()}.{traffic}.json"
+                    replace_file(path, msgspec.json.encode(_add(bins.counts(totals), _read(path))))
 
-    def recent(self, version: Version, hours: int) -> Counts:
+    def recent(self, version: Version, hours: int) -> Recent:
         """The counts of all workers, in this hour and so many before it."""
         self.flush()
-        total = [[0] * (_size(feature) + 2) for feature in version.features]
-        total.append([0] * (len(version.score_histogram.shares) if version.score_histogram else 1))
-        for hour in range(_hour() - hours, _hour() + 1):
-            total = _add(total, _read(self._directory(version) / f"{hour}.json"))
-        return total
+        live = files = self._bins_of(version).counts(None)
+        for path in (self._root / _key(version)).glob("[0-9]*.json"):
+            hour, kind = path.name.split(".")[:2]
+            if int(hour) >= _hour() - hours and (counts := _read(path)):
+                if kind == "files":
+                    files = _add(files, counts)
+                else:
+                    live = _add(live, counts if kind == "live" else _from_0_1(version, counts))
+        return Recent(live, files)
+
+    def active(self, hours: int) -> list[tuple[str, int]]:
+        """The models and numbers of the versions that were sent something in those hours."""
+        self.flush()
+        keys = [
+            directory.name.split(".")
+            for directory in self._root.glob("*.*.*")
+            if directory.stat().st_mtime >= (_hour() - hours) * 3600
+        ]
+        return sorted({(model, int(number)) for model, number, _ in keys})
 
     def tidy(self) -> None:
         for path in self._root.glob("*/[0-9]*.json"):
-            if int(path.stem) < _hour() - KEPT_HOURS:
+            if int(path.name.partition(".")[0]) < _hour() - DRIFT_HOURS:
                 path.unlink(missing_ok=True)
 
-    def _observe_rows(self, scorer: Scorer, rows: list[Row]) -> None:
-        with suppress(Invalid):  # not one of them had every input
-            self.observe_batch(Batch.of_rows(scorer, rows, scorer.version.on_unknown))
+    def _hold(self, scorer: Scorer) -> _Held:
+        """A held row keeps its version in memory, so of very many versions none are held."""
+        room = max(_CELLS_TO_HOLD // len(scorer.inputs), 16)
+        if any(isinstance(feature, TextInput) for feature in scorer.inputs):
+            room = 32
+        room = room if len(self._held) < _VERSIONS_TO_HOLD else 1
+        return self._held.setdefault(scorer, _Held(room, [0] * len(scorer.inputs)))
 
-    def _directory(self, version: Version) -> Path:
-        created = "".join(filter(str.isdigit, version.created_at))
-        return self._root / f"{version.model}.{version.version}.{created}"
+    def _count_held(self, scorer: Scorer, held: _Held) -> None:
+        if held.rows:
+            columns = zip(scorer.inputs, zip(*held.rows, strict=True), strict=True)
+            held.blocks.append([*(f.column(values) for f, values in columns), held.scores])
+        *values, log_odds = map(np.concatenate, zip(*held.blocks, strict=True))
+        self._count(scorer.version, "live", values, held.unknown, log_odds)
+
+    def _count(
+        self, version: Version, traffic: Traffic, values: Any, unknown: list[int], log_odds: Floats
+    ) -> None:
+        bins, key = self._bins_of(version), (_key(version), traffic)
+        totals = bins.count(values, unknown, log_odds)
+        with self._lock:
+            self._totals[key] = bins, totals + self._totals.get(key, (bins, 0))[1]
+
+    def _bins_of(self, version: Version) -> Bins:
+        if (bins := self._bins.get(key := _key(version))) is None:
+            if len(self._bins) >= self._most_bins:
+                self._bins.clear()
+            bins = self._bins[key] = Bins(version)
+        return bins
+
+
+def _key(version: Version) -> str:
+    created = "".join(filter(str.isdigit, version.created_at))
+    return f"{version.model}.{version.version}.{created}"
 
 
 def _hour() -> int:
@@ -96,53 +176,23 @@ def _hour() -> int:
 
 def _read(path: Path) -> Counts | None:
     try:
-        counts: Counts = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        return msgspec.json.decode(path.read_bytes(), type=Counts)
+    except (OSError, msgspec.DecodeError):
         return None
-    return counts
 
 
 def _add(counts: Counts, more: Counts | None) -> Counts:
     if more is None or list(map(len, more)) != list(map(len, counts)):
         return counts
-    return [list(map(sum, zip(a, b, strict=True))) for a, b in zip(counts, more, strict=True)]
+    return [list(map(int.__add__, a, b)) for a, b in zip(counts, more, strict=True)]
 
 
-def _size(feature: AnyInput) -> int:
-    if feature.type == "category":
-        return len(feature.levels)
-    return len(feature.histogram.shares) if feature.type == "number" and feature.histogram else 1
-
-
-def _count(batch: Batch) -> Counts:
-    version = batch.scorer.version
-    sound: Mask | slice = slice(None)
-    if batch.malformed:
-        sound = ~np.isin(np.arange(len(batch)), list(batch.malformed))
-    counts = [
-        _count_column(feature, column, sound)
-        for feature, column in zip(version.features, batch.columns, strict=True)
-    ]
-    return [*counts, _bin(batch.log_odds[~batch.failed], version.score_histogram)]
-
-
-def _count_column(feature: AnyInput, column: ReadColumn, rows: Mask | slice) -> list[int]:
-    counts, values = {"known": 0, "missing": 0, "unknown": 0}, column.values[rows]
-    if column.codes is not None:
-        for reading, count in zip(
-            column.readings, np.bincount(column.codes[rows]).tolist(), strict=False
-        ):
-            counts[reading.state] += count
-    known = [counts.pop("known")]
-    if feature.type == "category":
-        known = np.bincount(values, minlength=len(feature.levels))[: len(feature.levels)].tolist()
-    elif feature.type == "number":
-        known = _bin(values, feature.histogram)
-    return [*known, *counts.values()]
-
-
-def _bin(values: Floats, histogram: Histogram | None) -> list[int]:
-    """NaN falls in no bin."""
-    edges = [*(histogram.edges if histogram else ()), np.inf]
-    below = np.searchsorted(np.sort(values), edges, side="right").tolist()
-    return [upto - before for before, upto in zip([0, *below], below, strict=False)]
+def _from_0_1(version: Version, counts: Counts) -> Counts:
+    """Release 0.1.0 counted every level, put the score last, and did not tell files apart."""
+    *by_input, scores = counts
+    upgraded = [[sum(by_input[0])], scores]
+    for feature, (*bins, missing, unknown) in zip(version.features, by_input, strict=False):
+        if isinstance(feature, CategoryInput) and len(bins) == len(feature.levels):
+            bins = np.bincount(level_bins(feature), bins).astype(int).tolist()
+        upgraded.append([*bins, missing, unknown, 0])
+    return upgraded

@@ -1,98 +1,193 @@
-"""The drift report: recent counts against training, by the population stability index.
+"""The drift report: recent counts against training.
+
+An input has drifted if its distribution has, by the population stability index over its bins,
 
     psi = sum((recent share - training share) * log(recent share / training share))
 
-over an input's bins, with "missing" and "unknown" as two more.
+or if its rate of missing, unknown or out-of-range values, or of unseen words, has clearly risen.
+Each test must pass both a size that matters and what chance would give.
 """
 
 import math
-from typing import Literal
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from logitd.documents import Data
-from logitd.model.inputs import AnyInput
+from logitd.model.inputs import AnyInput, CategoryInput, DateInput, NumberInput, TextInput
 from logitd.model.version import Version
-from logitd.monitoring.drift import KEPT_HOURS, Counts
-from logitd.options import Options
+from logitd.monitoring.bins import Counts, level_bins
+from logitd.monitoring.drift import Recent, Traffic
+from logitd.options import Window
+
+__all__ = ["DriftReport", "Window", "drift_report"]
 
 _ENOUGH_ROWS = 100
-_DRIFTED = 0.2
-_MOST_LEVELS = 20
+_DRIFTED_PSI = 0.2
+_FALSE_ALARMS = 0.001
+"""The most that chance may give, for each kind of test over all of a report's inputs."""
 
 Status = Literal["ok", "drifted", "too_few"]
-
-
-class Window(Options):
-    hours: int = Field(default=24, ge=0, le=KEPT_HOURS)
-    """How many whole hours before the present one to include."""
+Cause = Literal["distribution", "missing", "unknown", "out_of_range", "unseen_words"]
+_SMALLEST_RISE: dict[Cause, float] = {
+    "missing": 0.03,
+    "unknown": 0.02,
+    "out_of_range": 0.02,
+    "unseen_words": 0.05,
+}
 
 
 class Stability(Data):
     psi: float | None
+    """The population stability index against training."""
     status: Status
+    """`too_few` is for under 100 rows, or a model that was fitted elsewhere."""
 
 
 class FeatureDrift(Stability):
     name: str
+    """The input's name."""
+    causes: list[Cause]
+    """What has drifted."""
     missing_rate: float | None
+    """The share of rows with no value."""
     unknown_rate: float | None
+    """The share with an unseen level, or a value that could not be read."""
+    out_of_range_rate: float | None
+    """The share with a number far outside the training range."""
+    unseen_rate: float | None
+    """Of a text, the share of its words that the vocabulary lacks."""
     training_missing_rate: float
+    """The share of training rows with no value."""
+    training_unseen_rate: float | None
+    """Of a text, the share of unseen words that training expected."""
 
 
-class DriftReport(Data):
-    model: str
-    version: int
-    hours: int
+class TrafficDrift(Data):
     rows: int
+    """The rows that were counted, refused ones too."""
     features: list[FeatureDrift]
+    """Each input."""
     score: Stability
+    """The log-odds."""
+
+    @property
+    def statuses(self) -> set[Status]:
+        return {self.score.status, *(feature.status for feature in self.features)}
 
 
-def drift_report(version: Version, counts: Counts, hours: int) -> DriftReport:
-    *by_feature, scores = counts
-    shares = version.score_histogram.shares if version.score_histogram else None
+class _Heading(Data):
+    model: str
+    """The model's name."""
+    version: int
+    """The version's number."""
+    hours: int
+    """The whole hours that were counted, before the present one."""
+    status: Status
+    """`drifted` if anything has, in live traffic or in files."""
+    traffic: Traffic
+    """What `rows`, `features` and `score` are of: live traffic, unless only files came."""
+
+
+class DriftReport(TrafficDrift, _Heading):
+    files: TrafficDrift
+    """The same of files, and of requests of over 1,000 rows."""
+
+
+class _Sizes(NamedTuple):
+    """What chance depends on."""
+
+    rows: int
+    training_rows: int
+    inputs: int
+
+
+def drift_report(version: Version, recent: Recent, hours: int) -> DriftReport:
+    live, files = (_traffic_drift(version, counts) for counts in recent)
+    statuses: list[Status] = ["drifted", "ok", "too_few"]
+    only_files = files.rows and not live.rows
     return DriftReport(
+        **dict(files if only_files else live),
         model=version.model,
         version=version.version,
         hours=hours,
-        rows=sum(by_feature[0]),
+        status=min(live.statuses | files.statuses, key=statuses.index),
+        traffic="files" if only_files else "live",
+        files=files,
+    )
+
+
+def _traffic_drift(version: Version, counts: Counts) -> TrafficDrift:
+    (rows,), scores, *by_input = counts
+    sizes = _Sizes(rows, version.rows or 0, len(by_input))
+    shares = version.score_histogram.shares if version.score_histogram else []
+    return TrafficDrift(
+        rows=rows,
         features=[
-            _feature_drift(feature, own, version.rows)
-            for feature, own in zip(version.features, by_feature, strict=True)
+            _feature_drift(feature, own, sizes)
+            for feature, own in zip(version.features, by_input, strict=True)
         ],
-        score=_compare(scores, shares, version.rows),
+        score=_compare(scores, shares, sizes),
     )
 
 
-def _feature_drift(feature: AnyInput, counts: list[int], training_rows: int | None) -> FeatureDrift:
-    *known, missing, unknown = counts
-    if feature.type == "number":
-        shares = feature.histogram.shares if feature.histogram else [1.0]
-    elif feature.type != "category":
-        shares = [1.0]
-    else:  # many levels are dealt into few bins, the commonest first, so that chance stays small
-        order = np.argsort(np.negative(feature.shares), kind="stable")
-        ranked = np.array(feature.shares)[order]
-        bins = np.arange(len(order))
-        if len(order) > _MOST_LEVELS:
-            bins = ((np.cumsum(ranked) - ranked) * _MOST_LEVELS).astype(np.intp)
-        known = np.bincount(bins, np.array(known)[order]).tolist()
-        shares = np.bincount(bins, ranked).tolist()
-    expected = [share * (1 - feature.missing_rate) for share in shares] + [feature.missing_rate, 0]
-    rows = sum(counts)
+def _feature_drift(feature: AnyInput, counts: list[int], sizes: _Sizes) -> FeatureDrift:
+    *bins, missing, unknown, out_of_range = counts
+    rates: dict[Cause, tuple[float, float]] = {}
+    if sizes.rows:
+        rates["missing"] = missing / sizes.rows, feature.missing_rate
+        rates["unknown"] = unknown / sizes.rows, 0
+        rates["out_of_range"] = out_of_range / sizes.rows, 0
+    if isinstance(feature, TextInput) and any(bins):
+        rates["unseen_words"] = bins[1] / sum(bins), feature.unseen_rate
+
+    compared = []
+    for recent, trained in _distributions(feature, bins):
+        trained = [share * (1 - feature.missing_rate) for share in trained]
+        absent = [feature.missing_rate, 0]
+        compared.append(_compare([*recent, missing, unknown], [*trained, *absent], sizes))
+    causes: list[Cause] = ["distribution"] if any(c.status == "drifted" for c in compared) else []
+    status: Status = "too_few"
+    if sizes.rows >= _ENOUGH_ROWS and sizes.training_rows:
+        causes += [cause for cause, pair in rates.items() if _has_risen(cause, *pair, sizes)]
+        status = "drifted" if causes else "ok"
+    now = {cause: rate for cause, (rate, _) in rates.items()}
     return FeatureDrift(
-        **dict(_compare([*known, missing, unknown], expected, training_rows)),
         name=feature.name,
-        missing_rate=missing / rows if rows else None,
-        unknown_rate=unknown / rows if rows else None,
+        psi=max((c.psi for c in compared if c.psi is not None), default=None),
+        status=status,
+        causes=causes,
+        missing_rate=now.get("missing"),
+        unknown_rate=now.get("unknown"),
+        out_of_range_rate=now.get("out_of_range"),
+        unseen_rate=now.get("unseen_words"),
         training_missing_rate=feature.missing_rate,
+        training_unseen_rate=feature.unseen_rate if isinstance(feature, TextInput) else None,
     )
 
 
-def _compare(counts: list[int], shares: list[float] | None, training_rows: int | None) -> Stability:
-    rows = sum(counts)
+def _distributions(feature: AnyInput, bins: list[int]) -> list[tuple[list[int], list[float]]]:
+    """Recent counts with training's shares, for whatever of the input can be compared."""
+    if isinstance(feature, NumberInput):
+        return [(bins, feature.histogram.shares if feature.histogram else [1.0])]
+    if isinstance(feature, CategoryInput):
+        return [(bins, np.bincount(level_bins(feature), feature.shares).tolist())]
+    if not isinstance(feature, DateInput):
+        return []
+    # Today's dates all share a weekday and a month, and that is no drift. So hours are compared
+    # once the dates span a whole day, weekdays once they span a whole month, and months never.
+    by_day, compared = np.reshape(bins[24:], (12, 7)), []
+    if "hour" in feature.shares and np.count_nonzero(by_day) >= 3:
+        compared.append((bins[:24], feature.shares["hour"]))
+    if "weekday" in feature.shares and np.count_nonzero(by_day.sum(axis=1)) >= 3:
+        compared.append((by_day.sum(axis=0).tolist(), feature.shares["weekday"]))
+    return compared
+
+
+def _compare(counts: Sequence[int], shares: Sequence[float], sizes: _Sizes) -> Stability:
+    rows, training_rows = sum(counts), sizes.training_rows
     if not rows or not shares or not training_rows:  # a model fitted elsewhere brings no shares
         return Stability(psi=None, status="too_few")
     # Each share is padded by half a row of the smaller side, so that an empty bin is finite.
@@ -101,7 +196,23 @@ def _compare(counts: list[int], shares: list[float] | None, training_rows: int |
     psi = float((recent - trained) @ np.log(recent / trained))
     if rows < _ENOUGH_ROWS:
         return Stability(psi=psi, status="too_few")
-    # Without drift, psi / (1/n + 1/m) is chi-squared. Chance passes this bound once in thousands.
+    # Without drift, psi / (1/n + 1/m) is chi-squared. This is Wilson and Hilferty's quantile.
     freedom = max(sum(map(bool, shares)) - 1, 1)
-    chance = (freedom + 4 * math.sqrt(2 * freedom) + 5) * (1 / rows + 1 / training_rows)
-    return Stability(psi=psi, status="drifted" if psi > max(_DRIFTED, chance) else "ok")
+    variance, z = 2 / (9 * freedom), NormalDist().inv_cdf(1 - _FALSE_ALARMS / sizes.inputs)
+    quantile = freedom * (1 - variance + z * math.sqrt(variance)) ** 3
+    chance = quantile * (1 / rows + 1 / training_rows)
+    return Stability(psi=psi, status="drifted" if psi > max(_DRIFTED_PSI, chance) else "ok")
+
+
+def _has_risen(cause: Cause, rate: float, trained: float, sizes: _Sizes) -> bool:
+    """By the likelihood ratio of two rates against one. Its inverse bounds the p-value."""
+    if rate < trained * 1.25 + _SMALLEST_RISE[cause]:
+        return False
+    rows, training_rows, inputs = sizes
+    pooled = (rate * rows + trained * training_rows) / (rows + training_rows)
+    log_ratio = rows * _divergence(rate, pooled) + training_rows * _divergence(trained, pooled)
+    return log_ratio > math.log(inputs / _FALSE_ALARMS)
+
+
+def _divergence(rate: float, other: float) -> float:
+    return sum(p * math.log(p / q) for p, q in ((rate, other), (1 - rate, 1 - other)) if p > 0)

@@ -1,69 +1,63 @@
-"""The JSON answers to a prediction, for one row and for many."""
+"""The JSON answer for one row, and the parts that the answers for many share with it."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, NotRequired, Protocol
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any, Literal, NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from logitd.errors import Invalid, listing, quote
 from logitd.model.names import find_columns, kept_name
-from logitd.model.version import Version
-from logitd.options import PredictOptions, Value, merge
-from logitd.scoring.batch import Batch
+from logitd.model.version import Note, Version
+from logitd.options import PredictOptions, Value
 from logitd.scoring.explanation import Explanation, explain
-from logitd.scoring.plain_rows import read_plain_rows
-from logitd.scoring.scorer import Row, Scorer
+from logitd.scoring.intervals import intervals
+from logitd.scoring.predictions import is_positive, threshold_of
+from logitd.scoring.scorer import Row, Score, Scorer
 
-REQUEST_KEYS = {"features", "rows"}
+ERRORS_IN_FULL = 20
+"""After so many failed rows of an answer, an error says what is wrong and gives no advice."""
+_FIRST_SENTENCE = re.compile(r"""(?:'[^']*'|"[^"]*"|[^.]|\.(?! ))*+\.?""")
 
 
 class RowWarning(TypedDict):
     feature: str
+    """The input's name."""
     code: Literal["imputed", "out_of_range"]
+    """Its value was filled in, or lies far outside the training range."""
 
 
 class Prediction(TypedDict):
+    id: NotRequired[Value]
+    """The caller's own id, or while the model is recorded a new one."""
     probability: float
+    """The chance of the positive outcome."""
+    probability_low: NotRequired[float]
+    """With `interval`, the lower end of the probability's 95% interval."""
+    probability_high: NotRequired[float]
+    """With `interval`, the upper end."""
     label: int
+    """1 from the threshold up, else 0."""
     outcome: Value
+    """The target's own value for that label."""
     warnings: NotRequired[list[RowWarning]]
+    """What was unusual in the row."""
     explanation: NotRequired[Explanation]
+    """With `explain`, what each input added."""
 
 
 class Heading(TypedDict):
     model: str
+    """The model's name."""
     version: int
+    """The version that answered."""
     positive: Value
+    """The outcome that the probability is of."""
     threshold: float
-
-
-class Observer(Protocol):
-    """Sees every row that is sent for scoring, refused ones too."""
-
-    def observe_row(self, scorer: Scorer, row: Row) -> None: ...
-
-    def observe_batch(self, batch: Batch) -> None: ...
-
-
-def open_request(
-    document: Any, query: PredictOptions, scorer: Scorer
-) -> tuple[Any, PredictOptions]:
-    """The one row (a dict) or the rows (a list) of a JSON body, and the options beside them."""
-    keys = document.keys() & REQUEST_KEYS if isinstance(document, dict) else ()
-    if len(keys) != 1:
-        sent = listing(document) or "no key" if isinstance(document, dict) else quote(document)
-        raise Invalid(
-            "invalid_request",
-            'Send one row as {"features": {...}} or many as {"rows": [{...}]}, with the inputs '
-            f"{listing(scorer.names)}. The body has {sent}.",
-        )
-    (key,) = keys
-    content = document.pop(key)
-    if not isinstance(content, dict if key == "features" else list):
-        shape = "an object of values by name" if key == "features" else "a list of objects"
-        raise Invalid("invalid_request", f"{key} must be {shape}, not {quote(content)}.")
-    return content, merge(query, document)
+    """The probability from which the label is 1."""
+    notes: NotRequired[list[Note]]
+    """What the reader of a file had to assume."""
 
 
 def heading(version: Version, options: PredictOptions) -> Heading:
@@ -71,101 +65,83 @@ def heading(version: Version, options: PredictOptions) -> Heading:
         "model": version.model,
         "version": version.version,
         "positive": version.positive,
-        "threshold": version.threshold if options.threshold is None else options.threshold,
+        "threshold": threshold_of(version, options),
     }
 
 
 def answer_row(scorer: Scorer, row: Row, options: PredictOptions) -> dict[str, Any]:
-    version = scorer.version
-    on_unknown = options.on_unknown or version.on_unknown
-    threshold = version.threshold if options.threshold is None else options.threshold
-    probability, warnings, values, contributions = scorer.score(row, on_unknown)
-    label = probability >= threshold
+    """For a row that is only being tried out, and so is not counted or recorded."""
+    return describe(scorer, scorer.score(row, options.on_unknown), options)
+
+
+def describe(scorer: Scorer, score: Score, options: PredictOptions) -> dict[str, Any]:
+    version, probability = scorer.version, score.probability
+    threshold = threshold_of(version, options)
+    positive = version.positive
+    label = is_positive(probability, threshold)
     answer: dict[str, Any] = {
         "model": version.model,
         "version": version.version,
         "probability": probability,
         "label": 1 if label else 0,
-        "outcome": version.positive if label else version.negative,
-        "positive": version.positive,
+        "outcome": positive if label else version.negative,
+        "positive": positive,
         "threshold": threshold,
     }
-    if warnings:
+    if options.interval:
+        columns = {f.name: f.column([x]) for f, x in zip(scorer.inputs, score.values, strict=True)}
+        low, high = intervals(scorer, columns, np.array([score.log_odds]))
+        answer |= {"probability_low": low.item(), "probability_high": high.item()}
+    if score.readings and (warnings := _warnings(scorer, score)):
         answer["warnings"] = warnings
     if options.explain:
-        answer["explanation"] = explain(scorer, values, contributions, probability)
-    if options.keep:
-        answer |= _kept([row], options.keep)[0]
+        answer["explanation"] = explain(scorer, score.values, score.contributions, probability)
     return answer
 
 
-def answer_request(
-    scorer: Scorer, content: Row | list[Any], options: PredictOptions, observer: Observer
-) -> tuple[dict[str, Any], int]:
-    """The answer to what `open_request` found, and how many rows it scored."""
-    if not isinstance(content, list):
-        observer.observe_row(scorer, content)
-        return answer_row(scorer, content, options), 1
-    batch = Batch.of_rows(scorer, content, options.on_unknown or scorer.version.on_unknown)
-    return _answer_batch(batch, options, _kept(content, options.keep), observer)
+def _warnings(scorer: Scorer, score: Score) -> list[RowWarning]:
+    readings = zip(scorer.names, score.readings, strict=True)
+    return [{"feature": name, "code": each.warning} for name, each in readings if each.warning]
 
 
-def answer_plain_rows(
-    scorer: Scorer, body: bytes, options: PredictOptions, observer: Observer
-) -> tuple[dict[str, Any], int] | None:
-    """The same from a body's bytes, and much sooner. None if the body needs `open_request`."""
-    if options.keep or not (columns := read_plain_rows(scorer, body)):
-        return None
-    batch = Batch(scorer, columns, options.on_unknown or scorer.version.on_unknown)
-    return _answer_batch(batch, options, [], observer)
+def briefly(message: str) -> str:
+    """A message's first sentence, which names the fault. The rest is advice."""
+    found = _FIRST_SENTENCE.match(message)
+    return found[0] if found else message
 
 
-def _answer_batch(
-    batch: Batch, options: PredictOptions, kept: Sequence[dict[str, Any]], observer: Observer
-) -> tuple[dict[str, Any], int]:
-    answer = {
-        **heading(batch.scorer.version, options),
-        "failed": len(batch) - batch.succeeded,
-        "predictions": predictions(batch, options, kept),
-    }
-    observer.observe_batch(batch)
-    return answer, batch.succeeded
+def extra_columns(
+    options: PredictOptions, present: Iterable[str], is_recorded: bool
+) -> tuple[str | None, dict[str, str]]:
+    """Of the columns that are present: that of the ids, and those to keep by their new names.
+
+    A kept column named `id` holds the ids, so that turning recording on changes no answer's `id`.
+    """
+    if not (options.keep or options.id_column):
+        return None, {}
+    present = list(present)
+    kept = find_columns(options.keep, present, "The column to keep")
+    names = {kept_name(column): column for column in kept}
+    if options.id_column:
+        ids: str | None = find_columns([options.id_column], present, "The column of ids")[0]
+    elif is_recorded and "id" in names and options.id is None:
+        ids = "id"
+    else:
+        ids = None
+    if (ids or options.id is not None) and names.get("id", ids) != ids:
+        names["input_id"] = names.pop("id")
+    return ids, names
 
 
-def predictions(
-    batch: Batch, options: PredictOptions, kept: Sequence[dict[str, Any]]
-) -> list[dict[str, Any]]:
-    version = batch.scorer.version
-    threshold = heading(version, options)["threshold"]
-    positive, negative = version.positive, version.negative
-    answers: list[dict[str, Any]] = [
-        {"probability": probability, "label": 1, "outcome": positive}
-        if probability >= threshold
-        else {"probability": probability, "label": 0, "outcome": negative}
-        for probability in batch.probabilities.tolist()
-    ]
-    for column in batch.columns:
-        if (warned := column.having("warning")) is not None:
-            assert column.codes is not None
-            rows = np.flatnonzero(warned)
-            for row, code in zip(rows.tolist(), column.codes[rows].tolist(), strict=True):
-                warning = {"feature": column.name, "code": column.readings[code].warning}
-                answers[row].setdefault("warnings", []).append(warning)
-    if options.explain:
-        for row, answer in enumerate(answers):
-            answer["explanation"] = batch.explain(row)
-    for row in np.flatnonzero(batch.failed).tolist():
-        problem = batch.problem(row)
-        answers[row] = {
-            "error": {"code": problem.code, "detail": problem.detail, "errors": problem.errors}
-        }
-    return [own | answer for own, answer in zip(kept, answers, strict=True)] if kept else answers
-
-
-def _kept(rows: Sequence[Any], keep: list[str]) -> list[dict[str, Any]]:
-    if not keep or not rows:
-        return []
+def extra_cells(
+    rows: Sequence[Any], options: PredictOptions, is_recorded: bool
+) -> tuple[list[Any] | None, dict[str, list[Any]]]:
+    """The same of JSON rows, with each column's cells."""
+    if not rows or not (options.keep or options.id_column):
+        return None, {}
     objects = [row if isinstance(row, dict) else {} for row in rows]
-    keys = find_columns(keep, {key: None for row in objects for key in row}, "The column to keep")
-    names = [kept_name(key) for key in keys]
-    return [dict(zip(names, map(row.get, keys), strict=True)) for row in objects]
+    ids, kept = extra_columns(options, dict.fromkeys(chain.from_iterable(objects)), is_recorded)
+    return (
+        None if ids is None else [row.get(ids) for row in objects],
+        {name: [row.get(key) for row in objects] for name, key in kept.items()},
+    )

@@ -41,22 +41,16 @@ class Explanation(TypedDict):
     """The same in plain words."""
 
 
-def by_inputs(effects: Sequence[Effect]) -> dict[tuple[str, ...], list[int]]:
-    """The effects' places, by their inputs. Effects of the same inputs are explained as one."""
-    places: dict[tuple[str, ...], list[int]] = {}
-    for place, effect in enumerate(effects):
-        places.setdefault(tuple(effect.inputs), []).append(place)
-    return places
-
-
 def explain(
     scorer: Scorer, values: Sequence[Any], contributions: Sequence[float], probability: float
 ) -> Explanation:
     """`values` are those of the inputs, and `contributions` those of the effects."""
     model, by_name = scorer.version, dict(zip(scorer.names, values, strict=True))
     listed = [
-        _contribution(scorer, model.effects[own[0]], by_name, sum(contributions[at] for at in own))
-        for own in by_inputs(model.effects).values()
+        describe_contribution(
+            scorer, model.effects[own[0]], by_name, sum(contributions[at] for at in own)
+        )
+        for own in scorer.effects_by_inputs
     ]
     listed.sort(key=lambda one: -abs(one["log_odds"]))
     sentence = (
@@ -76,14 +70,14 @@ def explain(
     return {"baseline": model.baseline, "contributions": listed, "sentence": sentence}
 
 
-def _contribution(
+def describe_contribution(
     scorer: Scorer, effect: Effect, values: dict[str, Any], log_odds: float
 ) -> Contribution:
     shown = [scorer.scope.inputs[name].show(values[name]) for name in effect.inputs]
     contribution: Contribution = {
         "feature": ":".join(effect.inputs),
         "inputs": effect.inputs,
-        "value": shown[0] if len(shown) == 1 else ", ".join(map(_worded, shown)),
+        "value": shown[0] if len(shown) == 1 else ", ".join(map(worded, shown)),
         "log_odds": log_odds,
     }
     if words := effect.breakdown(scorer.scope, values[effect.inputs[0]]):
@@ -93,17 +87,11 @@ def _contribution(
     return contribution
 
 
-def reason(contribution: Contribution) -> str:
-    """A contribution in a few words, for a cell of a file."""
-    verb = "raises" if contribution["log_odds"] > 0 else "lowers"
-    return f"{_named(contribution)} {verb} the log-odds by {abs(contribution['log_odds']):.3g}"
-
-
 def _named(contribution: Contribution) -> str:
-    return f"{contribution['feature']} ({_worded(contribution['value'])})"
+    return f"{contribution['feature']} ({worded(contribution['value'])})"
 
 
-def _worded(value: float | str | None) -> str:
+def worded(value: float | str | None) -> str:
     return f"{value:.10g}" if isinstance(value, float) else value or "not known"
 
 

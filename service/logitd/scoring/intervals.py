@@ -8,7 +8,7 @@ import numpy as np
 
 from logitd.errors import Invalid
 from logitd.model.arrays import Columns, sigmoids
-from logitd.model.covariance import Z_95, combine, unpack
+from logitd.model.covariance import Z_95, combine
 from logitd.model.expression import Floats
 from logitd.model.version import Version
 from logitd.scoring.scorer import Scorer
@@ -34,7 +34,7 @@ def require_intervals(version: Version) -> None:
 def intervals(scorer: Scorer, values: Mapping[str, Any], log_odds: Floats) -> tuple[Floats, Floats]:
     """The lower and upper ends for some rows, from each input's column of values."""
     require_intervals(scorer.version)
-    root = unpack(scorer.version.covariance or "")
+    root = scorer.covariance_root
     errors, step = np.empty(len(log_odds)), math.ceil(_ENTRIES_AT_ONCE / root.shape[1])
     for start in range(0, len(log_odds), step):
         rows = slice(start, start + step)

@@ -1,48 +1,83 @@
 """Many JSON rows, read from bytes into columns with no dict for each row.
 
-This is a short cut for the usual body: `{"rows": [...]}`, with exact keys, and numbers for
-numbers. It decides nothing: any other body is left to the general reader.
+This is a short cut for the usual body: an object whose first key holds the rows, with exact keys,
+and numbers for numbers. It decides nothing: any other body is left to the general reader.
 """
 
-from functools import lru_cache
-from operator import attrgetter
+import re
+import struct
+from collections.abc import Mapping, Sequence
+from itertools import chain, starmap
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from logitd.model.inputs import Input, NumberInput
-from logitd.scoring.batch import Column
+from logitd.scoring.columns import Column
 from logitd.scoring.scorer import Scorer
 
-
-def read_plain_rows(scorer: Scorer, body: bytes) -> list[Column] | None:
-    try:
-        rows = _decoder(scorer).decode(body).rows
-    except (ValueError, RecursionError):
-        return None
-    return [_column(rows, f"f{place}", feature) for place, feature in enumerate(scorer.inputs)]
+_LONGEST_OPENING = 64
 
 
-@lru_cache(16)
-def _decoder(scorer: Scorer) -> "msgspec.json.Decoder[Any]":
-    fields: list[Any] = [
-        (
-            f"f{place}",
-            float | None if isinstance(feature, NumberInput) else str | int | bool | None,
-            msgspec.field(name=feature.name),
-        )
-        for place, feature in enumerate(scorer.inputs)
-    ]
-    row: Any = msgspec.defstruct("Row", fields, gc=False)
-    body = msgspec.defstruct("Body", [("rows", list[row])], forbid_unknown_fields=True)
-    return msgspec.json.Decoder(body)
+class PlainRows:
+    fewest_bytes = 1024
+    """A shorter body gains nothing."""
+
+    def __init__(self, key: str, beside: Sequence[str]) -> None:
+        """`key` holds the rows. `beside` are the other keys that the body may have."""
+        self._key, self._beside = key, beside
+        self._opening = re.compile(rb'\s*\{\s*"%b"\s*:\s*\[\s*\{' % key.encode())
+        self._decoders: WeakKeyDictionary[Scorer, msgspec.json.Decoder[Any]] = WeakKeyDictionary()
+
+    def may_read(self, start: bytes) -> bool:
+        return bool(self._opening.match(start, 0, _LONGEST_OPENING))
+
+    def read(self, scorer: Scorer, body: bytes) -> tuple[list[Column], Mapping[str, Any]] | None:
+        """The columns, and what stands beside the rows."""
+        if len(body) < self.fewest_bytes or not self.may_read(body):
+            return None
+        try:
+            if scorer not in self._decoders:
+                self._decoders[scorer] = self._decoder(scorer.inputs)
+            rows, *others = astuple(self._decoders[scorer].decode(body))
+        except (ValueError, RecursionError):
+            return None
+        beside = zip(self._beside, others, strict=True)
+        return _columns(rows, scorer.inputs), {k: v for k, v in beside if v is not msgspec.UNSET}
+
+    def _decoder(self, inputs: Sequence[Input]) -> "msgspec.json.Decoder[Any]":
+        cells: list[Any] = [
+            (
+                f"f{place}",
+                float | None if isinstance(feature, NumberInput) else str | int | bool | None,
+                msgspec.field(name=feature.name),
+            )
+            for place, feature in enumerate(inputs)
+        ]
+        row: Any = msgspec.defstruct("Row", cells, gc=False)
+        keys: list[Any] = [(self._key, list[row]), *((k, Any, msgspec.UNSET) for k in self._beside)]
+        return msgspec.json.Decoder(msgspec.defstruct("Body", keys, forbid_unknown_fields=True))
 
 
-def _column(rows: list[Any], field: str, feature: Input) -> Column:
-    cells = map(attrgetter(field), rows)
+def _columns(rows: list[Any], inputs: Sequence[Input]) -> list[Column]:
+    width = len(inputs)
+    if all(isinstance(feature, NumberInput) for feature in inputs):
+        try:
+            packed = b"".join(starmap(struct.Struct(f"{width}d").pack, map(astuple, rows)))
+        except struct.error:  # there is a null
+            pass
+        else:
+            return list(map(Column, np.frombuffer(packed).reshape(-1, width).T.copy()))
+    cells = list(chain.from_iterable(map(astuple, rows)))
+    return [_column(cells[place::width], feature) for place, feature in enumerate(inputs)]
+
+
+def _column(cells: list[Any], feature: Input) -> Column:
     if not isinstance(feature, NumberInput):
-        return Column.of(list(cells), feature)
-    numbers = np.fromiter(cells, np.float64, len(rows))  # a null becomes NaN, which JSON lacks
+        return Column.of(cells, feature)
+    numbers = np.fromiter(cells, np.float64, len(cells))  # a null becomes NaN, which JSON lacks
     nulls = np.count_nonzero(np.isnan(numbers))
     return Column(numbers, [None] if nulls else [], np.zeros(nulls, np.intp))

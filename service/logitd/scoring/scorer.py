@@ -1,13 +1,15 @@
 """A version made ready to score, and the scoring of one row. `batch` does many at once."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from logitd.errors import Fault, Invalid, quote
+from logitd.model.covariance import unpack
+from logitd.model.expression import Floats
 from logitd.model.inputs import Reading, Rules
 from logitd.model.names import find_columns
 from logitd.model.version import Version
@@ -16,15 +18,18 @@ from logitd.scoring.one_row import RowProgram
 
 Row = Mapping[str, Any]
 LARGEST_CONTRIBUTION = 1e300  # a sum of these cannot overflow, so a probability is never NaN
+_MOST_FAULTS = 20
 
 
 class Score(NamedTuple):
     probability: float
-    warnings: list[dict[str, str]]
+    log_odds: float
     values: list[Any]
     """What each input read."""
     contributions: list[float]
     """What each effect added."""
+    readings: Sequence[Reading]
+    """Each input's. Empty for a row in which no cell was unusual."""
 
 
 def sigmoid(log_odds: float) -> float:
@@ -36,36 +41,64 @@ class Scorer:
         self.version = version
         self.inputs = version.features
         self.names = [feature.name for feature in self.inputs]
+        self.worded_places = [at for at, f in enumerate(self.inputs) if f.type != "number"]
+        """Of the inputs that are not numbers."""
         self.scope = version.scope
         self.expressions = [effect.expression(self.scope) for effect in version.effects]
         self.missing = version.rules().missing
+        self._baseline = version.baseline
 
     def rules(self, on_unknown: OnUnknown | None) -> Rules:
         return Rules(self.missing, on_unknown or self.version.on_unknown)
 
     def score(self, row: Row, on_unknown: OnUnknown | None = None) -> Score:
         """Score one row, or raise `Invalid` with each of its faults."""
-        warnings = []
+        readings: Sequence[Reading] = ()
         try:  # most rows have exact names, and values that are known and in range
-            values = list(self._plain.validate_python(row).values())
+            values = [*self._read_plainly(row).values()]
         except (ValidationError, KeyError, TypeError):
             readings = self.read(row, on_unknown)
-            values = [reading.value for reading in readings]
-            warnings = [
-                {"feature": name, "code": reading.warning}
-                for name, reading in zip(self.names, readings, strict=True)
-                if reading.warning
-            ]
+            values = self._values_of(readings)
         contributions = self._program(values)
-        log_odds = sum(contributions, self.version.baseline)
+        log_odds = sum(contributions, self._baseline)
         if not abs(log_odds) <= LARGEST_CONTRIBUTION:
             self._refuse_unscorable(values, contributions)
-        return Score(sigmoid(log_odds), warnings, values, contributions)
+        return Score(sigmoid(log_odds), log_odds, values, contributions, readings)
 
     def read(self, row: Row, on_unknown: OnUnknown | None = None) -> list[Reading]:
-        """What each input makes of the row."""
+        """What each input makes of the row. A reading may be an error."""
         keys, rules = self.keys_in(row), self.rules(on_unknown)
-        readings = [f.read(row[key], rules) for f, key in zip(self.inputs, keys, strict=True)]
+        return [f.read(row[key], rules) for f, key in zip(self.inputs, keys, strict=True)]
+
+    def keys_in(self, row: Row) -> list[str]:
+        """How the row spells each input's name."""
+        if all(map(row.__contains__, self.names)):
+            return self.names
+        return find_columns(self.names, row, "The feature")
+
+    @cached_property
+    def covariance_root(self) -> Floats:
+        return unpack(self.version.covariance or "")
+
+    @cached_property
+    def effects_by_inputs(self) -> list[list[int]]:
+        """The effects' places, in groups. Effects of the same inputs are explained as one."""
+        places: dict[tuple[str, ...], list[int]] = {}
+        for place, effect in enumerate(self.version.effects):
+            places.setdefault(tuple(effect.inputs), []).append(place)
+        return list(places.values())
+
+    @cached_property
+    def _program(self) -> RowProgram:
+        return RowProgram(self.names, self.expressions)
+
+    @cached_property
+    def _read_plainly(self) -> Callable[[Row], dict[str, Any]]:
+        rules = self.rules("reject")
+        fields = {f.name: core_schema.typed_dict_field(f.plain_schema(rules)) for f in self.inputs}
+        return SchemaValidator(core_schema.typed_dict_schema(fields)).validate_python
+
+    def _values_of(self, readings: Sequence[Reading]) -> list[Any]:
         faults: list[Fault] = [
             {"column": name, "message": reading.error}
             for name, reading in zip(self.names, readings, strict=True)
@@ -73,23 +106,7 @@ class Scorer:
         ]
         if faults:
             raise invalid_features(faults)
-        return readings
-
-    def keys_in(self, row: Row) -> list[str]:
-        """How the row spells each input's name."""
-        if all(name in row for name in self.names):
-            return self.names
-        return find_columns(self.names, row, "The feature")
-
-    @cached_property
-    def _program(self) -> RowProgram:
-        return RowProgram(self.names, self.expressions)
-
-    @cached_property
-    def _plain(self) -> SchemaValidator:
-        rules = self.rules("reject")
-        fields = {f.name: core_schema.typed_dict_field(f.plain_schema(rules)) for f in self.inputs}
-        return SchemaValidator(core_schema.typed_dict_schema(fields))
+        return [reading.value for reading in readings]
 
     def _refuse_unscorable(self, values: list[Any], contributions: list[float]) -> None:
         by_name, reasons = dict(zip(self.names, values, strict=True)), dict[str, str]()
@@ -106,4 +123,5 @@ class Scorer:
 
 
 def invalid_features(faults: list[Fault]) -> Invalid:
-    return Invalid("invalid_feature", " ".join(fault["message"] for fault in faults[:20]), faults)
+    told = faults[:_MOST_FAULTS]
+    return Invalid("invalid_feature", " ".join(fault["message"] for fault in told), told)

@@ -1,27 +1,25 @@
-"""Scoring a table part by part, and writing the answers as CSV or JSON."""
+"""Scoring a table part by part."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import IO
 
-import numpy as np
 import polars as pl
 
-from logitd.documents import dump_json
-from logitd.model.arrays import Codes
-from logitd.model.names import find_columns, kept_name
-from logitd.model.spelling import spell
-from logitd.options import OnUnknown, PredictOptions
-from logitd.scoring.answers import heading, predictions
+from logitd.model.inputs import DateInput, Input, NumberInput
+from logitd.model.names import find_columns
+from logitd.options import OnUnknown
 from logitd.scoring.batch import Batch
-from logitd.scoring.explanation import reason
+from logitd.scoring.columns import Column
 from logitd.scoring.scorer import Scorer
 from logitd.tables.cells import as_text, read_cells, read_texts
-from logitd.tables.table import Part, Table, with_decimal_commas
+from logitd.tables.table import Part, Table
 
-_REASONS = 4
-_FORMULA = r"^[\t\r]|^\s*[-=+@＝＋－＠]"
-_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
+_ISO_TIMESTAMP = (
+    r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?"
+    r"(Z|[-+]([01][0-9]|2[0-3])(:?[0-5][0-9])?)?$"
+)
+_MINUTES = r"( [0-9]{1,2}):[0-5][0-9]"
+_SECONDS = r"( [0-9]{1,2}):[0-5][0-9]:[0-5][0-9]"
 
 
 @dataclass(frozen=True)
@@ -42,103 +40,33 @@ class TableScorer:
         self.on_unknown = on_unknown or scorer.version.on_unknown
         self.inputs = find_columns(scorer.names, table.names, "The feature")
         self.extras = list(dict.fromkeys(extras))
-        features = zip(self.inputs, scorer.version.features, strict=True)
-        self.categories = {name for name, feature in features if feature.type != "number"}
 
     def __call__(self, part: Part) -> Scored:
         names = list(dict.fromkeys([*self.inputs, *self.extras]))
-        frame = part.read(names, {*self.categories, *self.extras, *with_decimal_commas(self.marks)})
-        missing = self.scorer.missing
-        cells = [
-            read_texts(frame.get_column(name))
-            if name in self.categories
-            else read_cells(frame.get_column(name), self.marks.get(name), missing)
-            for name in self.inputs
+        texts = {*(self.inputs[place] for place in self.scorer.worded_places), *self.extras}
+        by_name = {series.name: series for series in part.read(names, texts)}
+        columns = [
+            self._column(by_name[name], feature)
+            for name, feature in zip(self.inputs, self.scorer.inputs, strict=True)
         ]
-        batch = Batch(self.scorer, [column.column() for column in cells], self.on_unknown)
-        return Scored(batch, [frame.get_column(name) for name in self.extras])
+        batch = Batch(self.scorer, columns, self.on_unknown)
+        return Scored(batch, [by_name[name] for name in self.extras])
+
+    def _column(self, series: pl.Series, feature: Input) -> Column:
+        if isinstance(feature, NumberInput):
+            return read_cells(series, self.marks.get(series.name), self.scorer.missing).column()
+        if not isinstance(feature, DateInput):
+            return read_texts(series).column()
+        texts = as_text(series)
+        return read_texts(_on_the_hour(texts, feature)).column()._replace(originals=texts)
 
 
-def write_csv(parts: Iterable[Scored], options: PredictOptions, file: IO[bytes]) -> None:
-    for index, scored in enumerate(parts):
-        columns = {kept_name(series.name): as_text(series) for series in scored.extras}
-        columns |= _answers(scored.batch, options)
-        if not index:
-            header = _inert(pl.Series(list(columns)))
-            pl.DataFrame([header.to_list()], orient="row").write_csv(file, include_header=False)
-        inert = [_inert(series).alias(str(at)) for at, series in enumerate(columns.values())]
-        pl.DataFrame(inert).write_csv(file, include_header=False)
-
-
-def write_json(parts: Iterable[Scored], options: PredictOptions, file: IO[bytes]) -> None:
-    failed, comma = 0, b""
-    for index, scored in enumerate(parts):
-        if not index:
-            opening = dump_json(heading(scored.batch.scorer.version, options))
-            file.write(opening[:-1] + b',"predictions":[')
-        if len(scored.batch):
-            kept = [
-                (series if series.dtype.is_numeric() else as_text(series)).alias(
-                    kept_name(series.name)
-                )
-                for series in scored.extras
-            ]
-            answers = predictions(scored.batch, options, pl.DataFrame(kept).to_dicts())
-            file.write(comma + dump_json(answers)[1:-1])
-            failed, comma = failed + int(scored.batch.failed.sum()), b","
-    file.write(b'],"failed":%d}' % failed)
-
-
-def _inert(series: pl.Series) -> pl.Series:
-    """An apostrophe in front of any text that a spreadsheet would run as a formula."""
-    if series.dtype != pl.String or series.null_count() == len(series):
-        return series
-    text = pl.col("text")
-    runs = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-    safe = pl.when(runs).then("'" + text).when(text != "").then(text)
-    return series.to_frame("text").select(safe).to_series()
-
-
-def _answers(batch: Batch, options: PredictOptions) -> dict[str, pl.Series]:
-    version = batch.scorer.version
-    labels = (batch.probabilities >= heading(version, options)["threshold"]).astype(np.uint8)
-    answers = {
-        "probability": pl.Series(batch.probabilities),
-        "label": pl.Series(labels),
-        "outcome": pl.Series([spell(version.negative), spell(version.positive)]).gather(labels),
-        "warnings": _remarks(batch, "warning"),
-    }
-    reasons = dict(_reasons(batch, labels)) if options.explain else {}
-    if len(failed := np.flatnonzero(batch.failed)):
-        for series in (*answers.values(), *reasons.values()):
-            series.scatter(failed, None)
-    return answers | {"error": _remarks(batch, "error")} | reasons
-
-
-def _remarks(batch: Batch, remark: str) -> pl.Series:
-    """Each row's warnings, or its errors, in one cell."""
-    remarks = []
-    for column in batch.columns:
-        if column.codes is not None and column.having(remark) is not None:
-            texts = [
-                reading.error
-                if remark == "error"
-                else reading.warning and f"{column.name}: {reading.warning}"
-                for reading in column.readings
-            ]
-            remarks.append(pl.Series(texts, dtype=pl.String).gather(column.codes))
-    if not remarks:
-        return pl.Series([None], dtype=pl.String).new_from_index(0, len(batch))
-    joined = pl.concat_str(remarks, separator=" " if remark == "error" else "; ", ignore_nulls=True)
-    return pl.select(joined).to_series()
-
-
-def _reasons(batch: Batch, labels: Codes) -> Iterator[tuple[str, pl.Series]]:
-    """What pushed each row towards its label, the strongest first."""
-    pushing = [
-        [one for one in batch.explain(row)["contributions"] if one["log_odds"] * (label - 0.5) > 0]
-        for row, label in enumerate(labels.tolist())
-    ]
-    for rank in range(_REASONS):
-        texts = [reason(own[rank]) if rank < len(own) else None for own in pushing]
-        yield f"reason_{rank + 1}", pl.Series(texts, dtype=pl.String)
+def _on_the_hour(texts: pl.Series, feature: DateInput) -> pl.Series:
+    """Timestamps without their minutes and seconds, so that each distinct hour is read once."""
+    text = shortened = pl.col("text")
+    if " %H:%M" in (spelling := feature.spelling or "").replace("%I", "%H"):
+        pattern, zeros = (_SECONDS, ":00:00") if ":%M:%S" in spelling else (_MINUTES, ":00")
+        shortened = text.str.replace(pattern, "${1}" + zeros)
+    hour = text.str.slice(0, len("2024-01-31T17")) + ":00"
+    chosen = pl.when(text.str.contains(_ISO_TIMESTAMP)).then(hour).otherwise(shortened)
+    return texts.to_frame("text").select(chosen).to_series()

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,16 @@ from logitd.model.version import Version
 from logitd.monitoring.drift import Drift
 from logitd.monitoring.logs import log_request
 from logitd.monitoring.metrics import Metrics
+from logitd.monitoring.records.recorder import Recorder
 from logitd.options import Options
 from logitd.registry.store import Store
+from logitd.serving.budget import AT_ONCE, IN_TURN
+from logitd.serving.predictor import Observers, Predictor
 from logitd.settings import Settings
 from logitd.web.access import Guard
 from logitd.web.calls import Call, Reply, status_of
 from logitd.web.policy import Policy
+from logitd.web.turns import once_per_turn
 
 log = logging.getLogger("logitd")
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9_.:=/+-]{1,128}")
@@ -32,6 +37,7 @@ _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
 FILES_WAITING = 64
 _FILES_AT_ONCE = 2
 _SMALL_FILE_BYTES = 2**20
+_SMALL_BODY_BYTES = 32 * 1024
 _TIDY_SECONDS = 30
 
 
@@ -44,6 +50,11 @@ class Service:
         self.store = Store(settings.registry, settings.cached_versions)
         self.metrics = Metrics(settings)
         self.drift = Drift(settings)
+        self.recorder = Recorder(settings)
+        observers = Observers(self.drift, self.recorder, self.metrics.count_predictions)
+        self._predictor = once_per_turn(partial(Predictor, self.store, observers))
+        self.one_batch_at_a_time = threading.Lock()
+        """For threads: each that scores takes memory, and the interpreter from the event loop."""
         self._runners = Runners(settings)
         self.jobs = Jobs(settings, self.store, self._runners, self.metrics.count_training)
         self._file_places = threading.Semaphore(FILES_WAITING)
@@ -54,6 +65,11 @@ class Service:
         self._closing = threading.Event()
         self._upkeep = threading.Thread(target=self._keep_up, daemon=True)
         self._upkeep.start()
+
+    def predictor(self, name: str, ref: str | None, body_bytes: float = math.inf) -> Predictor:
+        """Small bodies do not wait their turn on the event loop, so each may do less there."""
+        budget = AT_ONCE if body_bytes <= _SMALL_BODY_BYTES else IN_TURN
+        return self._predictor(budget, name, ref)
 
     def run_on_file(
         self, task: str, upload: Path, version: Version | None, options: Options, **more: Any
@@ -72,11 +88,11 @@ class Service:
             self._file_places.release()
 
     def request_id(self, call: Call) -> bytes:
-        """The caller's own, if it is plain enough to repeat."""
+        """The caller's own, if it is plain enough to repeat. A new one is kept in the call."""
         given = call.headers.get(b"x-request-id")
-        return (
-            given if given and _REQUEST_ID.fullmatch(given) else self._id_format % next(self._ids)
-        )
+        if not (given and _REQUEST_ID.fullmatch(given)):
+            given = call.headers[b"x-request-id"] = self._id_format % next(self._ids)
+        return given
 
     def refusal(self, error: Exception, policy: Policy, request_id: bytes) -> Reply:
         problem = as_problem(error)
@@ -111,6 +127,8 @@ class Service:
         self._closing.set()
         self._upkeep.join()
         self.drift.flush()
+        self.recorder.flush()
+        self.recorder.close()
         self.metrics.flush()
 
     def _keep_up(self) -> None:
@@ -119,6 +137,7 @@ class Service:
             try:
                 self.metrics.flush()
                 self.drift.flush()
+                self.recorder.flush()
                 if second % tidy_seconds == 0:
                     with suppress(OSError):
                         self.jobs.tidy()

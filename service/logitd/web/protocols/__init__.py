@@ -2,6 +2,7 @@
 
 from flask import Blueprint
 
+from logitd.serving.protocols import infer as infer
 from logitd.web.protocols import mlflow, v2
 
 blueprint = Blueprint("protocols", __name__)

@@ -1,53 +1,78 @@
 """The routes of the Open Inference Protocol, which KServe, Triton and MLServer speak."""
 
-from flask import Blueprint
+from pathlib import Path
+
+from flask import Blueprint, Response
 
 from logitd import __version__
 from logitd.documents import Data
 from logitd.errors import Problem
+from logitd.serving.predictor import Predictor
+from logitd.serving.protocols import infer as inference
+from logitd.serving.protocols.infer import InferParameters, output_types
+from logitd.serving.protocols.tensors import TensorMetadata
 from logitd.web.access import Access
-from logitd.web.calls import Call, Reply, json_reply
+from logitd.web.answering import (
+    answer_reply,
+    in_a_runner,
+    in_this_thread,
+    on_the_loop,
+    send_file,
+    version_headers,
+)
+from logitd.web.calls import Call, Headers, Reply, json_reply
 from logitd.web.context import call, service, version_route
 from logitd.web.policy import Policy
-from logitd.web.protocols.infer import answer_inference, output_types
-from logitd.web.protocols.messages import error_reply
-from logitd.web.protocols.tensors import TensorMetadata
+from logitd.web.protocols.refusals import error_reply
 from logitd.web.routes.operations import check_ready
 from logitd.web.service import Service
 from logitd.web.uploads import Upload
 
 blueprint = Blueprint("v2", __name__, url_prefix="/v2")
+_JSON_LENGTH = b"inference-header-content-length"
 
 
 class InferError(Data):
     error: str
+    """The fault and the way out."""
 
 
 class Health(Data):
     """Both keys, since clients differ on which they read."""
 
     live: bool = True
+    """Always true: a server that is not gives an error."""
     ready: bool = True
+    """The same."""
 
 
 class ServerMetadata(Data):
     name: str = "logitd"
+    """The server's name."""
     version: str = __version__
+    """Its release."""
     extensions: list[str] = ["binary_tensor_data"]
+    """The protocol's extensions that it speaks."""
 
 
 class ModelMetadata(Data):
     name: str
+    """The model's name."""
     versions: list[str]
+    """The numbers of all its versions."""
     platform: str = "logitd"
+    """What runs it."""
     inputs: list[TensorMetadata]
     """In the order that the columns of a single matrix must have."""
     outputs: list[TensorMetadata]
+    """What an answer has by default."""
 
 
 class ModelReady(Data):
     name: str
+    """The model's name."""
     ready: bool = True
+    """Always true: a version that is not gives an error."""
 
 
 def _refusal(problem: Problem, status: int) -> Reply:
@@ -107,7 +132,41 @@ def model_ready(name: str, ref: str | None = None) -> Reply:
     return json_reply(ModelReady(name=name))
 
 
+def _json_length(call: Call) -> str | None:
+    given = call.headers.get(_JSON_LENGTH)
+    return None if given is None else given.decode("latin-1")
+
+
+def _framing(json_length: int | None) -> tuple[str, Headers]:
+    """The media type and the headers of an answer."""
+    if json_length is None:
+        return "application/json", []
+    return "application/octet-stream", [(_JSON_LENGTH, b"%d" % json_length)]
+
+
+def _answer(service: Service, predictor: Predictor, call: Call, body: bytes) -> Reply:
+    query, request_id = call.options(InferParameters), service.request_id(call).decode()
+    answer = inference.infer(predictor, body, query, request_id, _json_length(call))
+    media_type, headers = _framing(answer.json_length)
+    reply = answer_reply(predictor.version, answer.body, media_type.encode())
+    reply.headers += headers
+    return reply
+
+
 @version_route(blueprint, "POST", "/infer")
-@Policy(Access.PREDICT, answer_inference, _refusal)
-def infer(name: str, ref: str | None = None) -> Reply:
-    return answer_inference(service(), call(), Upload(service().settings).read(), name, ref)
+@Policy(Access.PREDICT, on_the_loop(_answer), _refusal)
+def infer(name: str, ref: str | None = None) -> Reply | Response:
+    upload = Upload(service().settings)
+    if reply := in_this_thread(_answer, upload, name, ref):
+        return reply
+    version = service().store.scorer(name, ref).version
+    written = in_a_runner(
+        "infer",
+        upload,
+        version,
+        call().options(InferParameters),
+        request_id=service().request_id(call()).decode(),
+        json_length=_json_length(call()),
+    )
+    media_type, headers = _framing(written["json_length"])
+    return send_file(Path(written["path"]), media_type, version_headers(version) + headers)

@@ -2,8 +2,8 @@
 
 from flask import Blueprint
 
-from logitd.monitoring.stability import Window, drift_report
-from logitd.options import Options
+from logitd.monitoring.stability import drift_report
+from logitd.options import Options, Window
 from logitd.registry import listings, releases
 from logitd.registry.listings import Page
 from logitd.web.calls import Reply, json_reply, no_content
@@ -20,12 +20,6 @@ def list_models() -> Reply:
 @blueprint.get("/models/<name>")
 def read_model(name: str) -> Reply:
     return json_reply(listings.describe_model(service().store, name, call().options(Page)))
-
-
-@blueprint.get("/models/<name>/versions/<ref>")
-def read_version(name: str, ref: str) -> Reply:
-    call().options(Options)
-    return json_reply(service().store.scorer(name, ref).version)
 
 
 @version_route(blueprint, "DELETE", "")

@@ -1,20 +1,21 @@
 """The Open Inference Protocol's tensors, as JSON and as little-endian bytes."""
 
+import base64
 import math
 import struct
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 
-import msgspec
 import numpy as np
 from pydantic import Field, NonNegativeInt
 from typing_extensions import TypedDict
 
 from logitd.documents import parse_json
 from logitd.errors import Invalid, Unreadable, quote
-from logitd.web.protocols.frames import Cells
+from logitd.serving.budget import Budget
+from logitd.serving.protocols.frames import Cells
+from logitd.serving.protocols.messages import JsonList
 
 Datatype = Literal[
     "BOOL", "BYTES", "FP16", "FP32", "FP64",
@@ -24,25 +25,31 @@ _DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"}
 _DTYPES |= {f"INT{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)}
 _DTYPES |= {f"UINT{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)}
 _LENGTH = struct.Struct("<I")
-_FEW_CELLS = 1000
 
 
 class TensorParameters(TypedDict, total=False):
     binary_data_size: NonNegativeInt
+    """The length of the tensor's bytes, if they follow the JSON."""
     content_type: str | None
+    """With `base64` or `pd_json`, each text is decoded first."""
 
 
 class TensorMetadata(TypedDict):
     name: str
+    """The name of an input or an output."""
     datatype: Datatype
+    """`BYTES` is UTF-8 text."""
     shape: Annotated[list[Annotated[int, Field(ge=-1, lt=2**63)]], Field(max_length=8)]
+    """The rows come first. -1 leaves their number open."""
 
 
 class Tensor(TensorMetadata):
     """Its values are in `data`, row by row, or after the JSON in `binary_data_size` bytes."""
 
     parameters: NotRequired[TensorParameters | None]
-    data: NotRequired[list[Any] | None]
+    """How the values are encoded."""
+    data: NotRequired[JsonList | None]
+    """The values, flat or nested."""
 
 
 class Values(NamedTuple):
@@ -52,19 +59,36 @@ class Values(NamedTuple):
     width: int
 
 
-def read_tensors(tensors: Sequence[Tensor], binary: memoryview) -> list[Values]:
+def _from_base64(text: bytes, place: str) -> str:
+    try:
+        return base64.b64decode(b"".join(text.split()), validate=True).decode()
+    except ValueError:
+        detail = f"{place} is not the base64 of a UTF-8 text, as its content_type says it is."
+        raise Unreadable("invalid_tensor", detail) from None
+
+
+# MLServer writes bytes as base64, and each cell of a column of mixed types as JSON.
+_DECODERS: dict[str | None, Callable[[bytes, str], Any]] = {
+    "base64": _from_base64,
+    "pd_json": parse_json,
+}
+
+
+def read_tensors(tensors: Sequence[Tensor], binary: memoryview, budget: Budget) -> list[Values]:
     """`binary` is what follows the JSON: the bytes of the tensors with no `data`, in order."""
-    read, start = [], 0
+    read, start, one_by_one = [], 0, 0
     for tensor in tensors:
         parameters = tensor.get("parameters") or {}
         if (size := parameters.get("binary_data_size")) is None:
             cells: Cells = _flattened(tensor)
         else:
+            if tensor["datatype"] == "BYTES":
+                budget.spend(one_by_one := one_by_one + min(size, len(binary)) // 16)
             cells = _unpacked(tensor, binary[start : (start := start + size)], size)
-        # MLServer writes each cell of a column of mixed types as JSON.
-        if parameters.get("content_type") == "pd_json" and isinstance(cells, list):
+        if (decode := _DECODERS.get(parameters.get("content_type"))) and isinstance(cells, list):
+            budget.spend(one_by_one := one_by_one + len(cells))
             place = f"A cell of {quote(tensor['name'])}"
-            cells = [parse_json(c.encode(), place) if isinstance(c, str) else c for c in cells]
+            cells = [decode(c.encode(), place) if isinstance(c, str) else c for c in cells]
         read.append(Values(cells, _width(tensor, len(cells))))
     if start < len(binary):
         detail = f"The last {len(binary) - start:,} bytes belong to no tensor."
@@ -91,17 +115,16 @@ def _width(tensor: Tensor, count: int) -> int:
 def _flattened(tensor: Tensor) -> Cells:
     if (cells := tensor.get("data")) is None:
         raise _misshapen(tensor, "has no data")
+    if isinstance(cells, np.ndarray):
+        if cells.ndim == 1 or list(cells.shape[1:]) == tensor["shape"][1:]:
+            return cells.ravel()
+        cells = cells.tolist()
     for size in tensor["shape"][1:]:
         if not cells or not isinstance(cells[0], list):
             break
         if set(map(type, cells)) != {list} or set(map(len, cells)) != {size}:
             raise _misshapen(tensor, "is nested otherwise")
         cells = list(chain.from_iterable(cells))
-    if len(cells) > _FEW_CELLS and tensor["datatype"].startswith("FP"):
-        with suppress(msgspec.ValidationError):  # unless all are numbers
-            return np.frombuffer(
-                struct.pack(f"{len(cells)}d", *msgspec.convert(cells, list[float]))
-            )
     return cells
 
 

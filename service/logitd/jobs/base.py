@@ -1,0 +1,38 @@
+"""What a runner's tasks have in common. Most read an upload from a scratch directory."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from logitd.model.inputs import NumberInput
+from logitd.model.version import Version
+from logitd.monitoring.drift import Drift
+from logitd.options import ReadOptions
+from logitd.registry.store import Store
+from logitd.settings import Settings
+from logitd.tables.formats import Content, identify
+from logitd.tables.table import Expectation
+
+
+class BaseTasks:
+    def __init__(self, settings: Settings, report: Callable[[str, float], None]) -> None:
+        self._settings = settings
+        self._report = report
+        self._store = Store(settings.registry, cached_versions=8)
+        self._drift = Drift(settings)
+
+    def _identify(self, upload: str, query: dict[str, Any]) -> Content:
+        settings, scratch = self._settings, Path(upload).parent
+        return identify(upload, scratch, settings, settings.max_upload_bytes, query.get("encoding"))
+
+    def _expect(
+        self, options: ReadOptions, names: Sequence[str], versions: Sequence[Version] = ()
+    ) -> Expectation:
+        """`versions` are those that will score the table."""
+        fractions = [
+            feature.name
+            for version in versions
+            for feature in version.features
+            if isinstance(feature, NumberInput) and feature.percent_as_fraction
+        ]
+        return Expectation(options, self._settings.max_columns, names, fractions=fractions)

@@ -1,0 +1,172 @@
+"""One model's records on disk: whether they are being made, and the catalog of those kept."""
+
+import fcntl
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from logitd.disk import locked, replace_file, sync_directory
+from logitd.errors import Conflict, Unavailable, quote
+from logitd.monitoring.records.segments import FORMAT, Header
+from logitd.options import RecordingOptions
+from logitd.settings import Settings
+
+_LOST_DIGITS = 20
+_HOUR = 3600 * 10**6
+
+
+def microseconds() -> int:
+    """The time as records give it."""
+    return time.time_ns() // 1000
+
+
+class Stored(msgspec.Struct):
+    format: int
+
+
+class Recording(Stored):
+    days: int | float
+    max_bytes: int
+
+    @property
+    def oldest(self) -> int:
+        """The time before which a record has expired."""
+        return microseconds() - int(self.days * 24 * _HOUR)
+
+    @property
+    def overdue(self) -> int:
+        """The same with some slack, so that a chunk is not rewritten for each row that expires."""
+        return self.oldest - int(min(self.days, 1) * _HOUR)
+
+
+class Chunk(msgspec.Struct):
+    """Some predictions of one version."""
+
+    version: int
+    file: str
+    outcomes_file: str | None
+    """It has a row for each of the chunk's, so that posting outcomes rewrites little."""
+    rows: int
+    outcomes: int
+    bytes: int
+    first: int
+    """The earliest time."""
+    last: int
+
+
+class Catalog(Stored):
+    chunks: list[Chunk] = []
+    headers: dict[int, Header] = {}
+    """By version."""
+    absorbed: list[str] = []
+    """Segments whose rows are in the chunks, in case a crash left them in the inbox too."""
+    evicted: int = 0
+    """Rows that were erased before their time, to keep within `max_bytes`."""
+
+
+StoredT = TypeVar("StoredT", bound=Stored)
+
+
+class Folder:
+    def __init__(self, settings: Settings, model: str) -> None:
+        self.model = model
+        self.path = settings.state_dir / "records" / model
+        self.inbox, self.chunks = self.path / "inbox", self.path / "chunks"
+        self.switch = self.path / "recording.json"
+        self.catalog_file = self.path / "catalog.json"
+        self._lost = self.path / "lost"
+
+    @staticmethod
+    def all(settings: Settings) -> "list[Folder]":
+        paths = sorted(settings.state_dir.glob("records/[!.]*"))
+        return [Folder(settings, path.name) for path in paths]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Whoever reads or changes the chunks holds this. Predictions never wait for it."""
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked(self.path.with_name(f".{self.model}.lock")):
+            yield
+
+    def start(self, options: RecordingOptions) -> None:
+        with self.locked():
+            if not self.switch.exists():
+                shutil.rmtree(self.path, ignore_errors=True)  # what a crash left of an erasure
+                self.inbox.mkdir(parents=True)
+                self.chunks.mkdir()
+                replace_file(self._lost, b"0" * _LOST_DIGITS)
+                sync_directory(self.path.parent)
+            recording = Recording(FORMAT, options.days, options.max_bytes)
+            replace_file(self.switch, msgspec.json.encode(recording), durable=True)
+
+    def erase(self) -> None:
+        """Stop recording, and remove every record."""
+        if not self.path.exists():
+            return
+        with self.locked(), suppress(FileNotFoundError):
+            self.switch.unlink(missing_ok=True)
+            self.remove_files()
+
+    def remove_files(self) -> None:
+        with suppress(FileNotFoundError):
+            self.inbox.rename(self.path / "closed")  # so that no new segment can begin
+        shutil.rmtree(self.path)
+        sync_directory(self.path.parent)
+
+    def recording(self) -> Recording:
+        if recording := self._read(self.switch, Recording):
+            return recording
+        raise Conflict(
+            "not_recording",
+            f"The predictions of {quote(self.model)} are not being recorded. "
+            f"PUT /models/{self.model}/recording starts that.",
+        )
+
+    def catalog(self) -> Catalog:
+        return self._read(self.catalog_file, Catalog) or Catalog(FORMAT)
+
+    def segment_sizes(self) -> dict[str, int]:
+        sizes = {}
+        for path in self.inbox.glob("*"):
+            with suppress(FileNotFoundError):
+                sizes[path.name] = path.stat().st_size
+        return sizes
+
+    def lost(self) -> int:
+        with suppress(OSError, ValueError):
+            return int(self._lost.read_bytes())
+        return 0
+
+    def count_lost(self, rows: int) -> None:
+        """The count is overwritten in place, which a full disk allows."""
+        with self._lost.open("r+b", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            os.pwrite(file.fileno(), b"%0*d" % (_LOST_DIGITS, self.lost() + rows), 0)
+
+    def damaged(self, name: str) -> Unavailable:
+        return Unavailable(
+            "corrupt_file",
+            f"The file {name} of the records of {quote(self.model)} is damaged. Restore it from a "
+            f"backup, or erase the records with DELETE /models/{self.model}/recording.",
+        )
+
+    def _read(self, path: Path, kind: type[StoredT]) -> StoredT | None:
+        try:
+            content = path.read_bytes()
+            if (found := msgspec.json.decode(content, type=Stored).format) > FORMAT:
+                raise Unavailable(
+                    "newer_format",
+                    f"The records of {quote(self.model)} have format {found}, and this release "
+                    f"reads up to {FORMAT}. Upgrade logitd.",
+                )
+            return msgspec.json.decode(content, type=kind)
+        except FileNotFoundError:
+            return None
+        except msgspec.DecodeError:
+            raise self.damaged(path.name) from None

@@ -1,0 +1,139 @@
+"""One input's cells in many rows, and what the input makes of them.
+
+Plain numbers stay in numpy. Every other distinct cell is read once by its input, as it is in a
+single row, so that a row means the same alone and in a batch.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitd.model.arrays import Codes, Mask
+from logitd.model.effects import Effect
+from logitd.model.expression import Floats
+from logitd.model.inputs import Input, NumberInput, Reading, Rules
+
+Remark = Literal["warning", "error"]
+_NO_CODES = np.zeros(0, np.intp)
+_USUAL, _OUT_OF_RANGE = Reading(None), Reading(None, warning="out_of_range")
+
+
+class Column(NamedTuple):
+    """One input's cells: those that are plain numbers, and the rest as codes into `values`."""
+
+    numbers: Floats | None
+    """NaN where the cell is one of the rest. None where all are."""
+    values: Sequence[object] = ()
+    codes: Codes = _NO_CODES
+    """One code for each cell that is not in `numbers`, in order."""
+    originals: Iterable[str | None] | None = None
+    """Each row's cell as it was sent, if `values` leave out what the input does not use."""
+
+    @staticmethod
+    def of(cells: Sequence[Any], feature: Input) -> "Column":
+        """A column from JSON values."""
+        kinds = set(map(type, cells))
+        if not isinstance(feature, NumberInput):
+            return Column(None, *_distinct(cells, kinds))
+        numbers = _plain_numbers(cells, kinds)
+        others = np.flatnonzero(~(np.abs(numbers) < 1e308))
+        numbers[others] = np.nan
+        return Column(numbers, *_distinct([cells[row] for row in others.tolist()], kinds))
+
+
+def _plain_numbers(cells: Sequence[Any], kinds: set[type]) -> Floats:
+    """NaN for a cell that is no number."""
+    if kinds <= {float, int, type(None)}:
+        with suppress(OverflowError):
+            return np.fromiter(cells, np.float64, len(cells))
+    plain = [x if type(x) in (float, int) and abs(x) < 1e308 else np.nan for x in cells]
+    return np.array(plain, np.float64)
+
+
+def _distinct(cells: Sequence[Any], kinds: set[type]) -> tuple[list[object], Codes]:
+    values: list[object]
+    if kinds <= {str, int, type(None)}:
+        keys, values = cells, list(dict.fromkeys(cells))
+        index = {key: code for code, key in enumerate(values)}
+    else:  # true is not 1, and a list cannot be a key
+        keys = list(map(repr, cells))
+        examples = dict(zip(keys, cells, strict=True))
+        values, index = list(examples.values()), {key: code for code, key in enumerate(examples)}
+    return values, np.fromiter(map(index.__getitem__, keys), np.intp, len(keys))
+
+
+@dataclass(slots=True)
+class ReadColumn:
+    """What an input made of its cells."""
+
+    feature: Input
+    sent: Column
+    values: NDArray[Any]
+    """Each row's value, which effects compute with."""
+    readings: list[Reading]
+    """The distinct ways in which cells were read. Plain numbers share one, without its value."""
+    codes: Codes | None
+    """Each row's place in `readings`. None where every cell is a number in the usual range."""
+
+    @property
+    def name(self) -> str:
+        return self.feature.name
+
+    def having(self, remark: Remark) -> Mask | None:
+        """Which rows have a `warning`, or an `error`. None if no row has."""
+        if self.codes is None:
+            return None
+        return self._rows([getattr(reading, remark) is not None for reading in self.readings])
+
+    def in_state(self, state: Literal["missing", "unknown"]) -> Mask | None:
+        """Which rows' cells were missing, or not understood. None if no row's was."""
+        if self.codes is None:
+            return None
+        return self._rows([reading.state == state for reading in self.readings])
+
+    def refuse(self, rows: Mask, effect: Effect) -> None:
+        """Give these rows an error, as the effect has no finite contribution for them."""
+        values, places = np.unique(self.values[rows], return_inverse=True)
+        self.codes = np.zeros(len(rows), np.intp) if self.codes is None else self.codes.astype(int)
+        self.codes[rows] = places + len(self.readings)
+        shown = map(self.feature.show, values.tolist())
+        self.readings += [self.feature.refuse(effect.refusal(value)) for value in shown]
+
+    def _rows(self, marked: list[bool]) -> Mask | None:
+        if not any(marked) or self.codes is None:
+            return None
+        rows: Mask = np.array(marked).take(self.codes)
+        return rows if rows.any() else None
+
+
+def read_column(feature: Input, column: Column, rules: Rules) -> ReadColumn:
+    readings = [feature.read(value, rules) for value in column.values]
+    if (numbers := column.numbers) is None:
+        values = feature.column([reading.value for reading in readings])
+        return ReadColumn(feature, column, values.take(column.codes), readings, column.codes)
+
+    assert isinstance(feature, NumberInput)
+    if not (readings or rules.missing.numbers) and _are_within(numbers, *feature.usual_range):
+        return ReadColumn(feature, column, numbers, [_USUAL], None)
+
+    low, high = feature.usual_range
+    codes = ((numbers < low) | (numbers > high)).astype(np.intp)
+    readings = [_USUAL, _OUT_OF_RANGE, *readings]
+    codes[np.isnan(numbers)] = column.codes.astype(np.intp) + 2
+    for marker in rules.missing.numbers:
+        codes[numbers == marker] = len(readings)
+        readings.append(feature.read(marker, rules))
+    read, numbers = codes >= 2, numbers.copy()
+    numbers[read] = np.array([reading.value for reading in readings], np.float64)[codes[read]]
+    return ReadColumn(feature, column, numbers, readings, codes)
+
+
+def _are_within(numbers: Floats, low: float, high: float) -> bool:
+    """`argmin` and `argmax` cost a short array far less than `min` and `max` do."""
+    return not len(numbers) or bool(
+        low <= numbers[numbers.argmin()] and numbers[numbers.argmax()] <= high
+    )

@@ -1,0 +1,121 @@
+"""Every prediction takes this path: choose the version, score, label, and tell the observers."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from logitd.errors import Invalid
+from logitd.monitoring.drift import Drift
+from logitd.monitoring.records.recorder import Recorder
+from logitd.options import PredictOptions
+from logitd.registry.store import Store
+from logitd.scoring.answers import describe
+from logitd.scoring.batch import Batch
+from logitd.scoring.columns import Column
+from logitd.scoring.intervals import require_intervals
+from logitd.scoring.named_rows import read_rows
+from logitd.scoring.predictions import Ids, Predictions, id_text
+from logitd.scoring.scorer import Row, Score, Scorer
+from logitd.serving.budget import Budget
+
+
+@dataclass(frozen=True, slots=True)
+class Observers:
+    drift: Drift
+    """Sees refused rows too."""
+    recorder: Recorder
+    count: Callable[[str, int, int], None]
+    """Is told the model, the version, and how many rows it scored."""
+
+
+class Predictor:
+    """The version that a ref means at this moment. It is made for each request."""
+
+    __slots__ = ("_observers", "budget", "is_recorded", "scorer", "version")
+
+    def __init__(
+        self, store: Store, observers: Observers, budget: Budget, name: str, ref: str | int | None
+    ) -> None:
+        self.scorer: Scorer = store.scorer(name, ref)
+        self.version = self.scorer.version
+        self.is_recorded = observers.recorder.is_on(name)
+        self.budget = budget
+        self._observers = observers
+
+    def predict_row(self, row: Row, options: PredictOptions, id: Any = None) -> dict[str, Any]:
+        """The answer for one row, or `Invalid`. `id` is the caller's."""
+        scorer, observers = self.scorer, self._observers
+        recorded_id = None if id is None else id_text(id)
+        try:
+            score = scorer.score(row, options.on_unknown)
+        except Invalid:
+            self._observe_refused(row, options)
+            raise
+        answer = describe(scorer, score, options)
+        observers.drift.observe_row(scorer, score)
+        observers.count(answer["model"], answer["version"], 1)
+        if self.is_recorded:
+            if recorded_id is None:
+                id = recorded_id = observers.recorder.new_id()
+            observers.recorder.record_row(scorer, row, score, recorded_id, answer["label"])
+        return answer if id is None else {"id": id, **answer}
+
+    def read_rows(self, rows: Sequence[Any]) -> tuple[list[Column], dict[int, Invalid]]:
+        def afford_matching() -> None:
+            self.budget.spend(2 * sum(1 + len(row) if type(row) is dict else 1 for row in rows))
+
+        self.budget.spend(0.3 * len(rows) + 5 * len(self.scorer.inputs))
+        return read_rows(self.scorer, rows, afford_matching)
+
+    def score(
+        self,
+        columns: Sequence[Column],
+        options: PredictOptions,
+        malformed: Mapping[int, Invalid] | None = None,
+    ) -> Batch:
+        self.check(options)
+        self.budget.score(self.scorer, columns, options)
+        return Batch(self.scorer, columns, options.on_unknown, malformed)
+
+    def check(self, options: PredictOptions) -> None:
+        """Refuse the options that cannot hold for many rows of this version."""
+        if options.id is not None:
+            raise Invalid("invalid_option", "id= names one row. For many, give id_column=.")
+        if options.interval:
+            require_intervals(self.version)
+
+    def predict_batch(
+        self,
+        batch: Batch,
+        options: PredictOptions,
+        ids: Sequence[Any] | None = None,
+        *,
+        id_prefix: str | None = None,
+        is_file: bool = False,
+        all_or_none: bool = False,
+        first_row: int = 0,
+    ) -> Predictions:
+        """Label scored rows. `ids` are the caller's, and `id_prefix` begins those that it lacks.
+
+        With `all_or_none`, a row that failed raises `Invalid`, counted from `first_row`.
+        """
+        observers, all_ids = self._observers, None
+        if self.is_recorded or ids is not None:
+            all_ids = Ids.of(id_prefix or f"{observers.recorder.new_id()}-", ids)
+        observers.drift.observe_batch(batch, is_file)
+        if all_or_none:
+            batch.require(first_row=first_row)
+        predictions = Predictions.of(batch, options, all_ids)
+        observers.count(self.version.model, self.version.version, batch.succeeded)
+        if self.is_recorded:
+            observers.recorder.record_batch(predictions)
+        return predictions
+
+    def _observe_refused(self, row: Row, options: PredictOptions) -> None:
+        with suppress(Invalid):  # it lacks an input
+            readings = self.scorer.read(row, options.on_unknown)
+            values = [reading.value for reading in readings]
+            refused = Score(math.nan, math.nan, values, [], readings)
+            self._observers.drift.observe_row(self.scorer, refused)

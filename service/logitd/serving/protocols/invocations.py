@@ -1,0 +1,143 @@
+"""MLflow's scoring protocol: a data frame in one of four forms, and a list of predictions."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Annotated, Any, Literal, NotRequired
+
+import numpy as np
+from pydantic import FailFast
+from typing_extensions import TypedDict
+
+from logitd.errors import Invalid, listing, quote
+from logitd.model.version import Version
+from logitd.options import Value
+from logitd.scoring.json_answers import encode
+from logitd.scoring.plain_rows import PlainRows
+from logitd.serving.predictor import Predictor
+from logitd.serving.protocols.arrays import parse_with_arrays
+from logitd.serving.protocols.frames import Cells, Frame, Scores, by_name, by_place, id_place
+from logitd.serving.protocols.messages import BOM, JsonList, Parameters, read_message, with_query
+
+_FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
+_PLAIN_ROWS = [PlainRows(form, beside=["params"]) for form in _FORMS[1:]]
+ADVICE = f"Send CSV, or a JSON object with exactly one of {listing(_FORMS)}."
+
+
+class InvocationParams(Parameters):
+    output: Literal["outcome", "probability"] = "outcome"
+    """The target's own values, as a classifier under MLflow gives, or the positive one's chance."""
+
+
+class Split(TypedDict):
+    columns: NotRequired[Annotated[list[str | int], FailFast()] | None]
+    """The columns' names."""
+    data: JsonList
+    """A list of values for each row."""
+
+
+class Invocation(TypedDict, total=False):
+    """Exactly one of the four forms of a table."""
+
+    dataframe_split: Split
+    """As pandas' `to_dict("split")`."""
+    dataframe_records: JsonList
+    """A list of objects."""
+    instances: JsonList | dict[str, Any]
+    """A list of objects, a list of lists, or an object of columns."""
+    inputs: JsonList | dict[str, Any]
+    """The same."""
+    params: InvocationParams | None
+    """Options, which may also be in the query."""
+
+
+class InvocationAnswer(TypedDict):
+    predictions: Sequence[Value]
+    """One for each row."""
+    ids: NotRequired[Sequence[Value]]
+    """Each row's id, while the model is recorded or with `id_column`."""
+
+
+def is_json(start: bytes) -> bool:
+    return start[:1024].removeprefix(BOM).lstrip().startswith(b"{")
+
+
+def invoke(predictor: Predictor, body: bytes, query: InvocationParams) -> bytes:
+    predictor.budget.parse(body := body.removeprefix(BOM))
+    for form in _PLAIN_ROWS:
+        if not query.id_column and (read := form.read(predictor.scorer, body)):
+            params = with_query(query, read_message(Invocation, read[1], ADVICE).get("params"))
+            if not params.id_column:
+                scores = Frame(predictor, params.for_predicting()).score_columns(read[0])
+                return answer([scores], predictor.version, params)
+    request = read_message(Invocation, parse_with_arrays(body), ADVICE)
+    params = with_query(query, request.pop("params", None))
+    if len(request) != 1:
+        raise Invalid("invalid_request", f"{ADVICE} The body has {listing(request) or 'none'}.")
+    scores = _score(Frame(predictor, params.for_predicting()), request)
+    return answer([scores], predictor.version, params)
+
+
+def answer(parts: Iterable[Scores], version: Version, params: InvocationParams) -> bytes:
+    outcomes = [version.negative, version.positive]
+    predictions: list[Value] = []
+    ids: list[Value] = []
+    for part in parts:
+        if params.output == "probability":
+            predictions += part.probabilities
+        else:
+            predictions += map(outcomes.__getitem__, part.labels)
+        if part.ids:
+            ids += part.ids.listed(len(part.labels))
+    document: InvocationAnswer = {"predictions": predictions}
+    if ids:
+        document["ids"] = ids
+    return encode(document) + b"\n"
+
+
+def _score(frame: Frame, request: Invocation) -> Scores:
+    """MLflow lets most forms hold rows or columns, with names or without, so the shape decides."""
+    scorer = frame.predictor.scorer
+    if split := request.get("dataframe_split"):
+        return _score_lists(frame, split["data"], split.get("columns"))
+    content: Any = next(iter(request.values()))
+    if isinstance(content, dict):
+        frame.predictor.budget.spend(2 * len(content))
+        columns = [c if isinstance(c, list | np.ndarray) else [c] for c in content.values()]
+        columns = [c.tolist() if isinstance(c, np.ndarray) and c.ndim > 1 else c for c in columns]
+        ids = id_place(frame.options, list(content))
+        inputs = [columns[place] for place in by_name(scorer, list(content))]
+        return frame.score_cells(inputs, None if ids is None else columns[ids])
+    if not len(content) or isinstance(content[0], dict):
+        return frame.score_rows(content)
+    if not isinstance(content[0], list | np.ndarray):  # one row, or the column of a lone input
+        cells = content if isinstance(content, list) else content.tolist()
+        content = [cells] if len(scorer.names) > 1 else [[cell] for cell in cells]
+    return _score_lists(frame, content, None)
+
+
+def _score_lists(frame: Frame, rows: Cells, header: list[str | int] | None) -> Scores:
+    scorer = frame.predictor.scorer
+    if not len(rows):
+        return frame.score_cells([[] for _ in scorer.names])
+    width = len(header or (rows[0] if isinstance(rows[0], list | np.ndarray) else scorer.names))
+    frame.predictor.budget.spend(2 * width + 0.3 * len(rows))
+    cells = _flattened(rows, width)
+    names = list(map(str, header or ()))
+    # pandas numbers the columns of a frame that was made from a bare array.
+    unnamed = not header or (header == list(range(width)) and not set(scorer.names) <= set(names))
+    places = by_place(scorer, width) if unnamed else by_name(scorer, names)
+    ids = id_place(frame.options, names)
+    columns = [cells[place::width] for place in places]
+    return frame.score_cells(columns, None if ids is None else cells[ids::width])
+
+
+def _flattened(rows: Cells, width: int) -> Cells:
+    if isinstance(rows, np.ndarray):
+        if rows.shape[1:] == (width,):
+            return rows.ravel()
+        rows = rows.tolist()
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list) or len(row) != width:
+            detail = f"Row {number:,} is {quote(row)}. Each must be a list of {width} values."
+            raise Invalid("invalid_row", detail)
+    return list(chain.from_iterable(rows))
