@@ -100,7 +100,7 @@ class PredictOptions(ReadOptions):
     on_unknown: OnUnknown | None = None
     """What to do with a null or a level that training never saw. The default is the version's."""
     keep: Names = []
-    """Columns to copy into the answer."""
+    """Columns to copy into the answer. For a file, `*` is all of them."""
     explain: bool = False
     """Add each effect's contribution to the log-odds."""
     interval: bool = False

@@ -55,4 +55,5 @@ def test_rows_count_into_the_metrics_and_the_drift_report(server):
     ok(server.post(f"/models/{name}/invocations", "age,weight,height\n" + "34,81,183\n" * 100))
     counted = f'logitd_predictions_total{{model="{name}",version="1"}} 122.0'
     eventually(lambda: counted in server.get("/metrics").text)
-    eventually(lambda: ok(server.get(f"/models/{name}/drift"))["rows"] == 122)
+    eventually(lambda: ok(server.get(f"/models/{name}/drift"))["rows"] == 22)
+    assert ok(server.get(f"/models/{name}/drift"))["files"]["rows"] == 100

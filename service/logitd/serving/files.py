@@ -32,6 +32,8 @@ def predict_table(
     predictor: Predictor, table: Table, options: PredictOptions, all_or_none: bool = False
 ) -> Iterator[PredictedPart]:
     predictor.check(options)
+    if options.keep == ["*"] and "*" not in table.names:
+        options = options.model_copy(update={"keep": table.names})
     id_column, kept = extra_columns(options, table.names, predictor.is_recorded)
     extras = [*kept.values(), id_column] if id_column else [*kept.values()]
     table_scorer = TableScorer(predictor.scorer, table, options.on_unknown, extras)

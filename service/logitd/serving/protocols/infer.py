@@ -3,7 +3,7 @@
 from typing import Annotated, Any, NamedTuple, NotRequired
 
 import numpy as np
-from pydantic import FailFast
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from logitd.errors import Invalid, Unreadable, listing, quote
@@ -41,9 +41,9 @@ class InferRequest(TypedDict):
     """It comes back in the answer. The default is the request's `X-Request-Id`."""
     parameters: NotRequired[InferParameters | None]
     """Options, which may also be in the query."""
-    inputs: Annotated[list[Tensor], FailFast()]
+    inputs: Annotated[list[Tensor], Field(fail_fast=True)]
     """A tensor for each input, or one matrix of them all."""
-    outputs: NotRequired[Annotated[list[RequestedOutput], FailFast()] | None]
+    outputs: NotRequired[Annotated[list[RequestedOutput], Field(fail_fast=True)] | None]
     """The outputs to give. The default is `probability`, `label` and `outcome`."""
 
 

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
-from pydantic import FailFast
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from logitd.errors import Invalid, listing, quote
@@ -29,7 +29,7 @@ class InvocationParams(Parameters):
 
 
 class Split(TypedDict):
-    columns: NotRequired[Annotated[list[str | int], FailFast()] | None]
+    columns: NotRequired[Annotated[list[str | int], Field(fail_fast=True)] | None]
     """The columns' names."""
     data: JsonList
     """A list of values for each row."""
