@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.pages.firefox import Firefox
 from tests.servers import Server, program
 from tests.tables import PEOPLE
 
@@ -21,17 +22,36 @@ def browser():
 def page(browser):
     """Fails a test in which the browser logs an error, or a page asks another host for anything.
 
-    Chromium logs each refused request, so a test lists the statuses it expects in `page.refusals`.
+    Chromium logs each refused request, so a test lists those it expects in `page.refusals`.
     """
-    page, faults = browser.new_page(), []
+    page, faults = browser.new_page(viewport={"width": 1366, "height": 657}), []
     page.refusals = []
     page.set_default_timeout(30_000)
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
+    page.on("request", lambda r: "http://127.0.0.1:" in r.url or faults.append(r.url))
     yield page
     page.close()
-    assert [x for x in faults if not any(f"status of {n}" in x for n in page.refusals)] == []
+    assert [x for x in faults if not any(str(n) in x for n in page.refusals)] == []
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    running = Firefox(program("firefox-esr"), tmp_path_factory.mktemp("firefox"))
+    yield running
+    running.close()
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def either(request):
+    """A page in each browser, for a test that keeps to the methods that `Firefox` has."""
+    if request.param == "chromium":
+        page = request.getfixturevalue("page")
+        page.refusals = [401, 422]
+        return page
+    firefox = request.getfixturevalue("firefox")
+    firefox.new_tab()
+    return firefox
 
 
 @pytest.fixture(scope="session")

@@ -5,17 +5,9 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests.servers import Server, eventually, new_name, ok
+from tests.pages.using import DESCRIBED
+from tests.servers import eventually, new_name, ok
 from tests.tables import PEOPLE, PERSON, as_csv, customers, real
-
-DESCRIBED = {
-    "target": "left",
-    "positive": True,
-    "negative": False,
-    "features": [{"name": "months"}, {"name": "plan", "levels": ["a", "b"], "fill": "a"}],
-    "intercept": 1.0,
-    "coefficients": {"months": -900.0, "plan=b": 0.5},
-}
 
 
 def wide():
@@ -43,8 +35,8 @@ def test_every_page_fits_a_phone_and_draws_its_charts(page, server, kind):
         table, options = KINDS[kind]()
         server.train(table, name, **options)
     page.set_viewport_size({"width": 360, "height": 740})
-    for path in ("", "/try", "/versions", "/versions/1/promote"):
-        assert page.goto(f"{server.url}/ui/models/{name}{path}").status == 200
+    for path in ("/2", "/2/try", "/2/monitoring", "", "/2/promote"):
+        assert page.goto(f"{server.url}/ui/models/{name}/versions{path}").status == 200
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         expect(page.locator("main")).not_to_contain_text("NaN")
         for canvas in page.locator("canvas").all():
@@ -58,6 +50,7 @@ def test_every_page_fits_a_phone_and_draws_its_charts(page, server, kind):
     ("path", "status"),
     [
         ("/", 200),
+        ("/ui", 200),
         ("/ui/nowhere", 404),
         ("/ui/models/absent", 404),
         ("/ui/models/<b>", 422),
@@ -76,45 +69,8 @@ def test_every_answer_is_a_page_under_the_strict_policy(server, path, status):
     assert "unsafe" not in policy
 
 
-def test_a_bad_value_in_a_trial_is_told_beside_the_form(server):
-    answer = server.post("/ui/models/people/try", {"input-0": "tall"})
-    assert answer.status_code == 422
-    assert "must be a finite number" in answer.text
-    assert 'value="tall"' in answer.text
-
-
-def test_a_confirmation_is_void_once_the_alias_has_moved(server):
-    name = new_name()
-    for number in (1, 2):
-        ok(server.post(f"/models/{name}/import", json=DESCRIBED), 201)
-        ok(server.put(f"/models/{name}/aliases/live", json={"version": number}))
-    for path in ("versions/1/promote", "aliases/live/rollback"):
-        assert server.post(f"/ui/models/{name}/{path}", {"expected": 1}).status_code == 409
-    assert server.post(f"/ui/models/{name}/versions/1/promote").status_code == 409
-
-
 def test_drift_is_announced_at_the_top_of_the_report(server):
     name = server.train(PEOPLE, target="sex")["model"]
     assert "Recent rows differ" not in server.get(f"/ui/models/{name}").text
     ok(server.post(f"/models/{name}/predict", json={"rows": [PERSON] * 200}))
     eventually(lambda: "differ from training in 3 inputs" in server.get(f"/ui/models/{name}").text)
-
-
-def test_a_long_list_of_versions_is_paged_from_the_newest(server):
-    name = new_name()
-    for _ in range(52):
-        ok(server.post(f"/models/{name}/import", json=DESCRIBED), 201)
-    for number, shown in ((1, range(3, 53)), (2, range(1, 3))):
-        text = server.get(f"/ui/models/{name}/versions?page={number}").text
-        assert [n for n in range(1, 53) if f'"Promote version {n}"' in text] == list(shown)
-
-
-def test_a_damaged_version_hides_nothing_and_can_be_replaced(tmp_path):
-    with Server(tmp_path, workers=1) as server:
-        for _ in range(2):
-            ok(server.post("/models/m/import", json=DESCRIBED), 201)
-        (server.registry / "m/2/version.json").write_text("{")
-        assert "damaged" in server.get("/").text
-        assert "damaged" in server.get("/ui/models/m/versions").text
-        assert server.get("/ui/models/m/versions/1/promote").status_code == 200
-        assert "Version 1 is serving" in server.post("/ui/models/m/versions/1/promote").text

@@ -83,7 +83,7 @@ def test_every_page_but_the_sign_in_form_needs_the_full_token(locked):
         assert answer.status_code == 401
         assert f'name="next" value="{path}"' in answer.text
         assert locked.get(path, headers={"Authorization": "Bearer lesser"}).status_code == 403
-    for path in ["/ui/columns", "/ui/models/people/aliases/live/rollback"]:
+    for path in ["/ui/uploads", "/ui/uploads/x/train", "/ui/models/people/aliases/live/rollback"]:
         assert requests.post(locked.url + path).status_code == 401
     for path in ["/ui/sign-in", "/ui/static/base.css"]:
         assert requests.get(locked.url + path).status_code == 200

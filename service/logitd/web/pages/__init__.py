@@ -1,20 +1,33 @@
 """The web pages."""
 
-from flask import Blueprint, Response, request, send_from_directory
+from flask import Blueprint, Response, redirect, request, send_from_directory, url_for
+from werkzeug import Response as Redirection
 
 from logitd.errors import NotFound, quote
 from logitd.web.access import Access
 from logitd.web.calls import Reply
-from logitd.web.pages import home, report, sign_in, trial, versions, wording
+from logitd.web.pages import (
+    home,
+    monitoring,
+    moves,
+    report,
+    sign_in,
+    training,
+    trial,
+    uploads,
+    versions,
+    wording,
+)
+from logitd.web.pages.advice import for_the_form
 from logitd.web.pages.rendering import page, page_error
 from logitd.web.policy import Policy
 
 __all__ = ["blueprint", "page_error"]
 
 blueprint = Blueprint("pages", __name__, template_folder="templates")
-for module in (home, report, trial, versions, sign_in):
+for module in (home, uploads, training, report, trial, monitoring, versions, moves, sign_in):
     blueprint.register_blueprint(module.blueprint)
-for phrase in wording.FILTERS:
+for phrase in (*wording.FILTERS, for_the_form):
     blueprint.add_app_template_filter(phrase)
 
 
@@ -22,6 +35,14 @@ for phrase in wording.FILTERS:
 @Policy(Access.OPEN)
 def static_file(filename: str) -> Response:
     return send_from_directory(f"{blueprint.root_path}/static", filename)
+
+
+@blueprint.get("/ui")
+@blueprint.get("/ui/")
+@blueprint.get("/ui/models")
+@page
+def start() -> Redirection:
+    return redirect(url_for("pages.home.models"))
 
 
 @blueprint.get("/ui/<path:rest>")

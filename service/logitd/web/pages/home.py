@@ -4,16 +4,17 @@ from contextlib import suppress
 
 from flask import Blueprint
 
-from logitd.errors import NotFound, Unavailable
-from logitd.model.version import Version
-from logitd.options import ReadOptions
-from logitd.registry.listings import Page, list_models
-from logitd.web.calls import Reply, json_reply
+from logitd.errors import Unavailable
+from logitd.model.version import Summary
+from logitd.options import NA_VALUES
+from logitd.registry.listings import ModelEntry, Page, list_models
+from logitd.registry.summaries import read_summary
+from logitd.web.calls import Reply
 from logitd.web.context import service
+from logitd.web.pages.advice import LABELS, ROLES
 from logitd.web.pages.commands import curl
 from logitd.web.pages.paging import Pager
 from logitd.web.pages.rendering import page, render
-from logitd.web.uploads import Upload
 
 blueprint = Blueprint("home", __name__)
 
@@ -26,20 +27,18 @@ def models() -> Reply:
     entries = list_models(store, pager.from_start()).models
     return render(
         "home",
-        models=[(entry, _served(entry.name)) for entry in entries],
+        models=[(entry, _served(entry)) for entry in entries],
         pager=pager,
+        labels=LABELS,
+        roles=ROLES,
+        na_values=",".join(filter(None, NA_VALUES)),
         command=curl("/models/people/train?target=sex", "--data-binary", "@examples/people.csv"),
     )
 
 
-@blueprint.post("/ui/columns")
-def columns() -> Reply:
-    upload = Upload(service().settings)
-    found = service().run_on_file("preview", upload.path, None, upload.options(ReadOptions))
-    return json_reply({"columns": found})
-
-
-def _served(name: str) -> Version | None:
-    with suppress(NotFound, Unavailable):
-        return service().store.scorer(name).version
+def _served(entry: ModelEntry) -> Summary | None:
+    """None if it is damaged."""
+    if entry.serving:
+        with suppress(Unavailable):
+            return read_summary(service().store, entry.name, entry.serving, check_content=True)
     return None

@@ -1,13 +1,15 @@
 """A template as a reply, with the headers that every page carries. Errors are pages too."""
 
+from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import quote
 
 from flask import has_request_context, render_template, request
 
-from logitd.errors import Problem
+from logitd.errors import Forbidden, Problem
 from logitd.web.calls import Reply, problem_headers, problem_reply
 from logitd.web.context import call, service
+from logitd.web.pages.advice import for_the_form
 from logitd.web.policy import Policy
 
 _CONTENT_POLICY = (
@@ -21,6 +23,13 @@ _HEADERS = (
     (b"referrer-policy", b"same-origin"),
     (b"cache-control", b"no-store"),
 )
+_PAGE_WORDS = {
+    "unknown_model": "There is no model of that name. It may have been deleted.",
+    "unknown_job": "The server no longer knows this training. Look in the list of models for it.",
+    "alias_moved": "The model's versions changed after the confirmation was shown. Look again.",
+    "breaking_change": "This would break callers. Confirm it by ticking the box under the reasons.",
+}
+"""In place of the API's messages that advise a request."""
 
 
 def render(template: str, status: int = 200, **values: object) -> Reply:
@@ -30,14 +39,30 @@ def render(template: str, status: int = 200, **values: object) -> Reply:
     return Reply(status, text.encode(errors="replace"), [*_HEADERS, *problem_headers(status)])
 
 
+def in_page_words(problem: Problem) -> str:
+    return _PAGE_WORDS.get(problem.code) or for_the_form(problem.detail)
+
+
 def page_error(problem: Problem, status: int) -> Reply:
     """An error as a page. A 401 is the sign-in form, which leads back to the page asked for."""
     if not has_request_context():  # refused on the event loop, before Flask saw the request
         return problem_reply(problem, status)
     if status == 401:
-        query = request.query_string.decode(errors="replace")
-        return render("sign_in", status, destination=f"{quote(request.path)}?{query}".rstrip("?"))
-    return render("error", status, title=HTTPStatus(status).phrase, problem=problem)
+        path, query = quote(request.path), request.query_string.decode(errors="replace")
+        return render("sign_in", status, destination=f"{path}?{query}".rstrip("?"))
+    is_refused_change = request.method == "POST" and status < 500
+    return render(
+        "error",
+        status,
+        title="Nothing was changed" if is_refused_change else HTTPStatus(status).phrase,
+        message=in_page_words(problem),
+        model=None if isinstance(problem, Forbidden) else _model_asked_for(),
+    )
+
+
+def script_error(problem: Problem, status: int) -> Reply:
+    """An error as JSON, for a page's script to show."""
+    return problem_reply(Problem(problem.code, in_page_words(problem), problem.errors), status)
 
 
 def is_https() -> bool:
@@ -46,4 +71,12 @@ def is_https() -> bool:
     return any(text.startswith("https") for text in told)
 
 
+def _model_asked_for() -> str | None:
+    """Its name, if it exists."""
+    with suppress(Problem):
+        return service().store.refs((request.view_args or {}).get("name", "")).model
+    return None
+
+
 page = Policy(on_error=page_error)
+for_script = Policy(on_error=script_error)

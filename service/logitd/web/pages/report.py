@@ -1,50 +1,109 @@
-"""A version's report: first in plain words, then in charts."""
+"""A version's report: first in plain words, then in charts. It prints as a model card."""
 
 import math
+from typing import NamedTuple
 
 from flask import Blueprint
 
+from logitd.model.metrics import Confusion, Metrics
 from logitd.model.version import Version
-from logitd.monitoring.stability import Window, drift_report
 from logitd.web.calls import Reply
 from logitd.web.context import service
-from logitd.web.pages.effects import SteppedTerm, can_rank, effects, stepped_terms
+from logitd.web.pages.effects.drawings import drawing
+from logitd.web.pages.effects.findings import finding
+from logitd.web.pages.effects.odds_ratios import odds_table, zero_terms
+from logitd.web.pages.effects.profile import profiles
+from logitd.web.pages.monitoring import drift_of
 from logitd.web.pages.rendering import page, render
+from logitd.web.pages.wording import percent
 
 blueprint = Blueprint("report", __name__)
-_REACHES = (2, 5, 10, 20, 50, 100)
+_MOST_TOLD = 100
+_MOST_DRAWN = 30
+_RARE = 0.2
+
+
+class Catch(NamedTuple):
+    """How the rarer outcome fares at the version's threshold."""
+
+    is_positive: bool
+    found: float
+    missed: float
+    false_alarms: float
 
 
 @blueprint.get("/ui/models/<name>")
 @blueprint.get("/ui/models/<name>/versions/<ref>")
 @page
 def report(name: str, ref: str | None = None) -> Reply:
-    scorer, hours = service().store.scorer(name, ref), Window().hours
-    version, terms = scorer.version, stepped_terms(scorer)
-    reach = _reach(terms)
+    scorer = service().store.scorer(name, ref)
+    version, ranked = scorer.version, profiles(scorer)
+    told = [(profile, finding(profile)) for profile in ranked[:_MOST_TOLD]]
+    drawn = [(*own, drawing(own[0])) for own in told[:_MOST_DRAWN]]
+    metrics = version.metrics if version.metrics and version.metrics.accuracy is not None else None
     return render(
         "report",
         version=version,
         refs=service().store.refs(name),
-        effects=effects(scorer),
-        ranked=can_rank(version),
-        terms=terms,
-        doubtful={term.input for term in terms} - {t.input for t in terms if not t.is_open},
-        reach=reach,
-        place=lambda log_odds: f"{50 + 48 * max(-1, min(log_odds / math.log(reach), 1)):.1f}%",
-        drift=drift_report(version, service().drift.recent(version, hours), hours),
-        plotted=_plotted(version),
+        metrics=metrics,
+        catch=metrics and _catch(metrics),
+        is_guessing=metrics and _is_guessing(metrics),
+        told=told,
+        untold=len(ranked) - len(told),
+        drawn=[own for own in drawn if own[-1]],
+        odds=odds_table(ranked),
+        zero_terms=zero_terms(version),
+        drift=drift_of(version),
+        plotted=_plotted(version, metrics),
     )
 
 
-def _plotted(version: Version) -> dict[str, object]:
-    """What the charts draw. `guessing` is the loss of giving every row the base rate."""
-    rate = version.metrics and version.metrics.base_rate
-    guessing = -sum(p * math.log(p) for p in (rate, 1 - rate) if p > 0) if rate else None
-    return version.model_dump(include={"metrics", "fit"}) | {"guessing": guessing}
+def _catch(metrics: Metrics) -> Catch | None:
+    """None where the share of right answers is a fair summary."""
+    counts, rate = metrics.confusion, metrics.base_rate
+    if counts is None or rate is None:
+        return None
+    beats_the_majority = (metrics.accuracy or 0) > (metrics.majority_accuracy or 0)
+    if _RARE <= rate <= 1 - _RARE and beats_the_majority:
+        return None
+    if rate <= 0.5:
+        return Catch(True, counts.tp, counts.fn, counts.fp)
+    return Catch(False, counts.tn, counts.fp, counts.fn)
 
 
-def _reach(terms: list[SteppedTerm]) -> int:
-    """The odds ratio at the end of the plot's axis. What lies beyond is drawn at the end."""
-    ends = [abs(end or 0) for term in terms for end in (term.estimate, term.low, term.high)]
-    return next((n for n in _REACHES if math.log(n) >= max(ends, default=0)), _REACHES[-1])
+def _is_guessing(metrics: Metrics) -> bool:
+    """Judged by the chances themselves, so that no choice of threshold changes it."""
+    if metrics.auc_low is not None and metrics.auc_low > 0.5:
+        return False
+    return metrics.auc_low is not None or (metrics.log_loss or 0) >= _loss_of_guessing(metrics)
+
+
+def _loss_of_guessing(metrics: Metrics) -> float:
+    """The log-loss of giving every row the base rate."""
+    rate = metrics.base_rate or 0
+    return -sum(p * math.log(p) for p in (rate, 1 - rate) if p > 0)
+
+
+def _plotted(version: Version, metrics: Metrics | None) -> dict[str, object]:
+    """What the charts and the threshold slider draw."""
+    return version.model_dump(
+        include={"metrics": {"roc", "calibration"}, "fit": {"loss_trace"}}
+    ) | {
+        "guessing": metrics and _loss_of_guessing(metrics),
+        "stops": _stops(metrics, version.threshold) if metrics else [],
+    }
+
+
+def _stops(metrics: Metrics, threshold: float) -> list[dict[str, object]]:
+    """The counts at each whole percent, and at the version's own threshold."""
+    if not (metrics.cuts and metrics.confusion):
+        return []
+    tps, fps = metrics.cuts.tp, metrics.cuts.fp
+    stops = {
+        place / 100: Confusion(tp=tp, fp=fp, fn=tps[0] - tp, tn=fps[0] - fp)
+        for place, (tp, fp) in enumerate(zip(tps, fps, strict=True))
+    }
+    return [
+        {"threshold": percent(at), "own": at == threshold, **dict(counts)}
+        for at, counts in sorted((stops | {threshold: metrics.confusion}).items())
+    ]

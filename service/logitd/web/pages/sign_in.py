@@ -2,7 +2,7 @@
 
 import re
 
-from flask import Blueprint, redirect, request
+from flask import Blueprint, redirect, request, url_for
 from werkzeug import Response
 
 from logitd.errors import Forbidden, Unauthenticated
@@ -21,7 +21,7 @@ _OWN_PATH = re.compile(r"/(?!/)[^\\\x00-\x20\x7f]*")
 @_open
 def form() -> Reply | Response:
     if not service().guard.needs_token:
-        return redirect(_destination(), 303)
+        return redirect(request.script_root + _destination(), 303)
     return render("sign_in", destination=_destination())
 
 
@@ -37,7 +37,7 @@ def sign_in() -> Reply | Response:
         return render("sign_in", 401, destination=_destination(), fault="That is not the token.")
     except Forbidden as problem:
         return render("sign_in", 403, destination=_destination(), fault=problem.detail)
-    response = redirect(_destination(), 303)
+    response = redirect(request.script_root + _destination(), 303)
     if guard.sessions:
         response.set_cookie(
             guard.sessions.cookie,
@@ -54,7 +54,7 @@ def sign_in() -> Reply | Response:
 @_open
 def sign_out() -> Response:
     require_same_site(call())
-    response = redirect("/ui/sign-in", 303)
+    response = redirect(url_for(".form"), 303)
     if sessions := service().guard.sessions:
         response.delete_cookie(sessions.cookie, secure=is_https())
     return response

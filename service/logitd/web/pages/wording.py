@@ -1,8 +1,12 @@
 """Numbers and times as a person reads them. Each is a template filter, and null is a dash."""
 
 import math
+import re
 from datetime import datetime
 
+from markupsafe import Markup
+
+from logitd.model.inputs import OTHER, AnyInput
 from logitd.model.spelling import spell
 
 _DASH = "–"
@@ -28,28 +32,42 @@ def signed(number: float, places: int = 2) -> str:
 
 
 def percent(share: float | None) -> str:
-    return _DASH if share is None else f"{share:.1%}".replace(".0%", "%")
+    """To a tenth of a point. A share that is nearly none or all gets the digits that show it."""
+    if share is None:
+        return _DASH
+    margin = min(share, 1 - share)
+    places = min(-math.floor(math.log10(margin)) - 1, 8) if 0 < margin < 0.01 else 1
+    return f"{round(100 * share, places):.{places}f}".rstrip("0").rstrip(".") + "%"
 
 
 def chance(probability: float) -> str:
     """A model is never certain, so this never rounds to 0% or 100%."""
     if probability > 0.999:
         return "over 99.9%"
-    return "under 0.1%" if probability < 0.001 else percent(probability)
+    return "under 0.1%" if probability < 0.001 else percent(round(probability, 3))
 
 
-def ratio(log_odds: float | None) -> str:
+def ratio(log_odds: float | None, places: int = 2) -> str:
     if log_odds is None:
         return _DASH
     if abs(log_odds) > math.log(1e6):
         return "over 10⁶" if log_odds > 0 else "under 10⁻⁶"
-    return figure(math.exp(log_odds)) if abs(log_odds) > 2 else fixed(math.exp(log_odds), 2)
+    return figure(math.exp(log_odds)) if abs(log_odds) > 2 else fixed(math.exp(log_odds), places)
+
+
+def times(log_odds: float) -> str:
+    """What a change in log-odds does to the odds, in a few characters."""
+    size = abs(log_odds)
+    factor = "10⁶+" if size > math.log(1.01e6) else figure(math.exp(size), 2 if size > 0.4 else 3)
+    return f"{'÷' if log_odds < 0 and factor != '1' else '×'}{factor}"
 
 
 def odds_change(log_odds: float) -> str:
     """What a change in log-odds does, as the end of a sentence."""
-    if abs(log_odds) < 0.005:
+    if abs(log_odds) < 1e-12:
         return "leaves the odds as they are"
+    if abs(log_odds) < 0.005:
+        return "changes the odds by under 1%"
     if abs(log_odds) < math.log(2):
         verb = "raises" if log_odds > 0 else "lowers"
         return f"{verb} the odds by {abs(math.expm1(log_odds)):.0%}"
@@ -66,4 +84,43 @@ def moment(stamp: str) -> str:
     return f"{time.day} {time:%b %Y, %H:%M} UTC"
 
 
-FILTERS = (figure, fixed, signed, percent, chance, ratio, odds_change, counted, moment, spell)
+def quoted(value: object) -> str:
+    return f"“{spell(value)}”"
+
+
+def p_value(value: float | None, with_sign: bool = False) -> str:
+    if value is not None and value < 0.001:
+        return "< 0.001"
+    return f"= {fixed(value)}" if with_sign else fixed(value)
+
+
+def breakable(name: str) -> Markup:
+    """A name such as `MonthlyCharges` or `days_late`, with leave to break between its words."""
+    return Markup("<wbr>").join(re.split(r"(?<=[a-z])(?=[A-Z])|(?<=[_.])", name))
+
+
+def is_pool(label: float | str, feature: AnyInput) -> bool:
+    """Whether a level stands for all that are not listed, and so is no value of the data."""
+    return feature.type == "category" and feature.pooled and label == OTHER
+
+
+def label_of(label: float | str, feature: AnyInput) -> str:
+    if not isinstance(label, str):
+        return figure(label)
+    return "any unlisted value" if is_pool(label, feature) else label
+
+
+def described(feature: AnyInput) -> str:
+    if feature.type == "category":
+        what = counted(len(feature.levels) - feature.pooled, "value")
+    elif feature.type == "number" and feature.min is not None:
+        what = f"{figure(feature.min)} to {figure(feature.max)}"
+    else:
+        what = f"a {feature.type}"
+    return f"{what}, or missing" if feature.nullable and feature.type != "text" else what
+
+
+FILTERS = (
+    *(figure, fixed, signed, percent, chance, ratio, times, p_value),
+    *(odds_change, counted, moment, spell, quoted, breakable, label_of, described),
+)

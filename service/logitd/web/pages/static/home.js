@@ -1,137 +1,132 @@
-// The training form: read a file's columns, train on it, follow the job, and go to the result.
+// The training form: send a file once, read its columns, train on it, and go to the result.
 
-const form = document.getElementById("train");
-const { file, target, positive, model, start, cancel } = form.elements;
-const part = (id) => document.getElementById(id);
-const STAGES = {
-  queued: "Waiting for its turn",
-  reading: "Reading the table",
-  fitting: "Fitting the weights",
-  evaluating: "Testing on unseen rows",
-  storing: "Storing the model",
-};
-let columns = [];
+import * as choices from "./choices.js";
+import { form, part, remember, state } from "./choices.js";
+import { follow, insist } from "./job.js";
+import { clearMessage, fieldFor, say } from "./messages.js";
+import { ask, refusal, send } from "./requests.js";
+
+const { file, target, model, start, cancel } = form.elements;
 let work = new AbortController();
+let queue = Promise.resolve();
 
-function report(stage, share) {
+function report(stage, progress) {
   if (part("stage").textContent !== `${stage}…`) part("stage").textContent = `${stage}…`;
-  form.querySelector("progress").value = share;
+  if (progress === undefined) form.querySelector("progress").removeAttribute("value");
+  else form.querySelector("progress").value = progress;
 }
 
-// XMLHttpRequest, because fetch does not tell how far an upload is.
-function ask(method, path, { body, signal } = {}) {
-  return new Promise((resolve, reject) => {
-    const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
-    request.open(method, path);
-    request.setRequestHeader("Prefer", "respond-async");
-    request.upload.onprogress = ({ loaded, total }) => report("Sending the file", loaded / total);
-    request.onerror = () => reject(new Error("The server cannot be reached, or the file has changed. Choose it again."));
-    request.onabort = () => reject(new Error("Cancelled."));
-    request.onload = () => {
-      if (request.status === 401) location.reload();
-      else if (request.status < 300) resolve(request.response);
-      else reject(new Error(request.response?.detail ?? `The server answered ${request.status}.`));
-    };
-    signal?.addEventListener("abort", () => request.abort());
-    request.send(body);
+// Runs after the tasks before it, so that Train waits for a reading that a last change began.
+// An error goes under the field that it is about, or else under `place`.
+function attempt(task, place) {
+  queue = queue.then(async () => {
+    work = new AbortController();
+    clearMessage();
+    part("working").hidden = false;
+    try {
+      await task(work.signal);
+    } catch (error) {
+      part("working").hidden = true;
+      const column = part("choices").hidden ? null : error.errors?.[0]?.column;
+      say(fieldFor(form, error) ?? (column && choices.rowOf(column)) ?? place, error.message);
+    }
+    part("working").hidden = true;
   });
 }
 
-async function attempt(task) {
-  const busy = (is) => {
-    file.disabled = start.disabled = is;
-    part("working").hidden = !is;
-  };
-  work = new AbortController();
-  part("fault").hidden = true;
-  busy(true);
-  try {
-    return await task(work.signal);
-  } catch (error) {
-    Object.assign(part("fault"), { textContent: error.message, hidden: false });
-  } finally {
-    busy(false);
-  }
+function discardUpload() {
+  if (state.upload) send("DELETE", `ui/uploads/${state.upload}`).catch(() => {});
+  remember({ upload: null });
 }
 
-function readingOptions() {
-  const given = [...part("reading").querySelectorAll("[name]")].filter(({ value }) => value);
-  return Object.fromEntries(given.map(({ name, value }) => [name, value]));
+function takeFile(body) {
+  if (!body || start.disabled) return;
+  work.abort();
+  attempt(async (signal) => {
+    discardUpload();
+    choices.chooseFile(body.name);
+    for (const id of ["choices", "sheet", "assumptions"]) part(id).hidden = true;
+    report("Sending the file", 0);
+    const onProgress = (progress) => report("Sending the file", progress);
+    remember({ upload: (await ask("POST", "ui/uploads", { body, signal, onProgress })).id });
+    await readTable(signal);
+    target.focus();
+  }, part("drop"));
 }
 
-async function readColumns() {
-  part("choices").hidden = true;
-  const [body] = file.files;
-  const path = `/ui/columns?${new URLSearchParams(readingOptions())}`;
-  const found = body && (await attempt((signal) => ask("POST", path, { body, signal })));
-  if (body && !found) part("reading").open = true;
-  if (!found) return;
-  ({ columns } = found);
-  offerTargets();
-  part("inputs").replaceChildren(...columns.map(checkbox));
-  const stem = body.name.split(".")[0].normalize("NFKD").toLowerCase().replace(/\p{M}/gu, "");
-  model.value = stem.replace(/[^a-z0-9_]+/g, "-").replace(/^[-_]+|-$/g, "").slice(0, 64);
-  offerOutcomes();
+async function readTable(signal) {
+  report("Reading the table");
+  choices.showTable(await ask("GET", `ui/uploads/${state.upload}?${choices.readingOptions()}`, { signal }));
   part("choices").hidden = false;
-  target.focus();
+  await checkName();
 }
 
-function offerTargets() {
-  const groups = ["Columns with two values", "Other columns"].map((label) =>
-    Object.assign(document.createElement("optgroup"), { label }),
-  );
-  for (const { name, values } of columns) groups[values?.length === 2 ? 0 : 1].append(new Option(name, name));
-  target.replaceChildren(new Option("Choose a column", ""), ...groups.filter((group) => group.firstChild));
-  if (groups[0].childElementCount === 1) target.value = groups[0].firstChild.value;
-}
-
-const targetValues = () => columns.find(({ name }) => name === target.value)?.values ?? [];
-
-function offerOutcomes() {
-  const values = targetValues();
-  const against = values.length > 2 ? ", against all others" : "";
-  const options = values.map((value) => new Option(value + against, value));
-  positive.replaceChildren(new Option(against ? "Choose a value" : "Automatic", ""), ...options);
-  positive.required = Boolean(against);
-  part("outcome").hidden = values.length < 2;
-  for (const box of part("inputs").querySelectorAll("input")) box.parentElement.hidden = box.value === target.value;
-}
-
-function checkbox({ name }) {
-  const label = Object.assign(document.createElement("label"), { className: "check" });
-  label.append(Object.assign(document.createElement("input"), { type: "checkbox", value: name, checked: true }), name);
-  return label;
-}
-
-function trainingRequest() {
-  const query = new URLSearchParams({ ...readingOptions(), target: target.value, baselines: true });
-  if (positive.value) query.set("positive", positive.value);
-  if (targetValues().length > 2) query.set("negative", "*");
-  for (const { value } of part("inputs").querySelectorAll("label:not([hidden]) input:not(:checked)")) {
-    query.append("exclude", `"${value.replaceAll('"', '""')}"`);
-  }
-  return `/models/${encodeURIComponent(model.value)}/train?${query}`;
+// Says under the name what training with it would do. Only the latest question's answer is shown.
+async function checkName() {
+  const question = () => `ui/name?${new URLSearchParams({ model: model.value, target: target.value })}`;
+  const asked = question();
+  const { taken, message, code } = await ask("GET", asked).catch((error) => error);
+  if (asked !== question()) return;
+  const className = code ? "alert" : taken ? "caution" : "quiet";
+  Object.assign(part("prospect"), { textContent: message, className, hidden: false });
 }
 
 async function train(signal) {
-  let job = await ask("POST", trainingRequest(), { body: file.files[0], signal });
-  while (!job.finished_at) {
-    report(STAGES[job.stage], job.progress);
-    await new Promise((resolve) => setTimeout(resolve, 200));
-    job = await ask(signal.aborted ? "DELETE" : "GET", `/jobs/${job.id}`);
-  }
-  if (job.error) throw new Error(job.error.detail);
-  location.assign(`/ui/models/${job.model}/versions/${job.result.version}`);
+  const missing = choices.missingChoice();
+  if (missing) return say(...missing);
+  part("working").scrollIntoView({ block: "nearest" });
+  report("Starting");
+  const path = `ui/uploads/${state.upload}/train?${new URLSearchParams({ model: model.value })}`;
+  const job = await insist(() => ask("POST", path, { body: choices.trainingOptions() }), report);
+  remember({ job: job.id });
+  await finish(signal);
 }
 
-file.addEventListener("change", readColumns);
-part("reading").addEventListener("change", readColumns);
-target.addEventListener("change", offerOutcomes);
-cancel.addEventListener("click", () => work.abort());
+async function finish(signal) {
+  const job = await follow(state.job, signal, report).finally(() => remember({ job: null }));
+  if (job.error) throw refusal(job.error);
+  discardUpload();
+  remember({ file: null, fields: {}, roles: [] });
+  part("choices").hidden = true;
+  if (!signal.aborted) return location.assign(job.report);
+  const { version, serving } = job.result;
+  const link = Object.assign(document.createElement("a"), { href: job.report, textContent: "See its report" });
+  say(part("drop"), `Too late to cancel: version ${version} of ${job.model} is stored, and ${serving ? "serves" : "does not serve"}. `, link);
+}
+
+function whileTraining(task) {
+  start.disabled = file.disabled = true;
+  attempt(task, part("working"));
+  queue = queue.then(() => (start.disabled = file.disabled = false));
+}
+
+// The field is emptied, so that choosing the same file again is a change too.
+file.addEventListener("change", () => {
+  takeFile(file.files[0]);
+  file.value = "";
+});
+
+form.addEventListener("input", ({ target: field }) => {
+  if (field === file) return;
+  choices.noteChoice(field);
+  if (field === target) {
+    remember({ fields: { ...state.fields, positive: "", negative: "" } });
+    choices.offerOutcomes();
+  }
+  if (field === target || field === model) checkName();
+  if (field === model) clearMessage();
+});
+
+form.addEventListener("change", ({ target: field }) => {
+  if (choices.READING.includes(field.name) && state.upload) attempt(readTable, part("drop"));
+});
+
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  attempt(train);
+  if (!start.disabled && !part("choices").hidden) whileTraining(train);
 });
+
+cancel.addEventListener("click", () => work.abort());
 
 // The whole page takes a drop, so that a near miss does not open the file in the browser.
 for (const kind of ["dragover", "dragleave", "drop"]) {
@@ -139,9 +134,13 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     form.classList.toggle("dragging", kind === "dragover");
-    if (kind === "drop" && !file.disabled) {
-      file.files = event.dataTransfer.files;
-      readColumns();
-    }
+    if (kind === "drop") takeFile(event.dataTransfer.files[0]);
   });
 }
+
+// A page that Back brings out of the browser's memory would show a list and a form that are past.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
+choices.showChoices();
+if (state.upload) attempt(readTable, part("drop"));
+if (state.job) whileTraining(finish);

@@ -2,12 +2,16 @@
 
 import { axis, colour, dashed, line, percent } from "./charts.js";
 
+const FURTHEST = 40;
 const picture = document.querySelector(".picture");
 const tracks = () => [...picture.querySelectorAll(".track")];
 const result = () => document.getElementById("result").dataset;
 
+// A sum beyond the end of the axis is drawn at the end.
+const within = (end, sum) => Math.min(Math.max(sum, -end), end);
+
 function placeBars({ scales: { x } }) {
-  const pixel = (value) => `${x.getPixelForValue(Number(value))}px`;
+  const pixel = (value) => `${x.getPixelForValue(within(x.max, value))}px`;
   picture.style.setProperty("--zero", pixel(0));
   for (const track of tracks()) {
     track.style.setProperty("--start", pixel(track.dataset.start));
@@ -41,7 +45,7 @@ function label({ ctx, chartArea: area, scales: { x, y } }) {
   write(`answer: ${positive}`, "up", "left", area.left + 8, cut - 12);
   write(`answer: ${negative}`, "down", "right", area.right - 8, cut + 13);
   ctx.font = `700 14px ${Chart.defaults.font.family}`;
-  const [across, up] = [x.getPixelForValue(Number(sum)), y.getPixelForValue(Number(probability))];
+  const [across, up] = [x.getPixelForValue(within(x.max, sum)), y.getPixelForValue(Number(probability))];
   write(chance, "ink", outward > 0 ? "left" : "right", across + 9 * outward, up + 16 * side);
   ctx.restore();
 }
@@ -60,18 +64,19 @@ const chart = new Chart("curve", {
 });
 
 export function draw() {
-  const [sum, probability, threshold] = ["sum", "probability", "threshold"].map((key) => Number(result()[key]));
+  const [probability, threshold] = [Number(result().probability), Number(result().threshold)];
   const furthest = Math.max(...tracks().map((track) => Math.abs(track.dataset.end)));
-  const reach = 2 * Math.max(2, Math.ceil(furthest / 1.9));
-  const bend = Array.from({ length: 81 }, (_, place) => Math.min(reach, 10) * (place / 40 - 1));
-  const sums = [-reach, ...bend, reach];
+  const end = Math.min(2 * Math.max(2, Math.ceil(furthest / 1.9)), FURTHEST);
+  const sum = within(end, result().sum);
+  const bend = Array.from({ length: 81 }, (_, place) => Math.min(end, 10) * (place / 40 - 1));
+  const sums = [-end, ...bend, end];
   const point = { x: sum, y: probability };
-  Object.assign(chart.options.scales.x, { min: -reach, max: reach });
+  Object.assign(chart.options.scales.x, { min: -end, max: end });
   chart.data.datasets = [
     line([point], "ink", { pointRadius: 6 }),
-    line([{ x: sum, y: 1.1 }, point, { x: -reach, y: probability }], "ink", { borderWidth: 2 }),
+    line([{ x: sum, y: 1.1 }, point, { x: -end, y: probability }], "ink", { borderWidth: 2 }),
     line(sums.map((x) => ({ x, y: 1 / (1 + Math.exp(-x)) })), "up", { borderWidth: 3 }),
-    dashed([{ x: -reach, y: threshold }, { x: reach, y: threshold }], "quiet"),
+    dashed([{ x: -end, y: threshold }, { x: end, y: threshold }], "quiet"),
   ];
   chart.update();
 }

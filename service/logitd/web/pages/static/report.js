@@ -2,7 +2,7 @@
 
 import { axis, dashed, line, percent, shareAxis } from "./charts.js";
 
-const { metrics, fit, guessing } = JSON.parse(document.getElementById("plotted").textContent);
+const { metrics, fit, guessing, stops } = JSON.parse(document.getElementById("plotted").textContent);
 const diagonal = () => dashed([{ x: 0, y: 0 }, { x: 1, y: 1 }], "edge");
 
 function plot(id, x, y, datasets) {
@@ -28,28 +28,38 @@ plot("loss", axis("Step", { bounds: "data", ticks: { precision: 0 } }), axis("Lo
 ]);
 
 function cutAt(place) {
-  const { cuts } = metrics;
-  const [tp, fp, positives, negatives] = [cuts.tp[place], cuts.fp[place], cuts.tp[0], cuts.fp[0]];
-  const counts = { tp, fp, fn: positives - tp, tn: negatives - fp };
-  const shares = {
-    threshold: place / 100,
-    accuracy: (tp + counts.tn) / (positives + negatives),
-    recall: tp / positives,
-    precision: tp / (tp + fp),
+  const { threshold, tp, fp, fn, tn } = stops[place];
+  const count = (rows) => rows.toLocaleString("en", { maximumFractionDigits: 1 });
+  const shown = {
+    threshold,
+    accuracy: percent((tp + tn) / (tp + fp + fn + tn)),
+    recall: percent(tp / (tp + fn)),
+    precision: percent(tp / (tp + fp)),
   };
   for (const cell of document.querySelectorAll("[data-count]")) {
-    const name = cell.dataset.count;
-    cell.textContent =
-      name in shares ? percent(shares[name]) : counts[name].toLocaleString("en", { maximumFractionDigits: 1 });
+    cell.textContent = shown[cell.dataset.count] ?? count(stops[place][cell.dataset.count]);
   }
+  slider.ariaValueText = threshold;
   if (roc) {
-    roc.data.datasets[0].data = [{ x: fp / negatives, y: shares.recall }];
+    roc.data.datasets[0].data = [{ x: fp / (fp + tn), y: tp / (tp + fn) }];
     roc.update();
   }
+}
+
+function returnToOwnThreshold() {
+  slider.value = stops.findIndex(({ own }) => own);
+  cutAt(slider.valueAsNumber);
 }
 
 const slider = document.getElementById("threshold");
 if (slider) {
   slider.addEventListener("input", () => cutAt(slider.valueAsNumber));
-  cutAt(slider.valueAsNumber);
+  addEventListener("beforeprint", returnToOwnThreshold);
+  returnToOwnThreshold();
 }
+
+// A model card holds what the screen keeps folded.
+addEventListener("beforeprint", () => {
+  for (const section of document.querySelectorAll("details")) section.open = true;
+});
+document.getElementById("print").addEventListener("click", () => print());

@@ -3,49 +3,71 @@
 import { draw } from "./picture.js";
 
 const form = document.getElementById("row");
-const fault = document.getElementById("fault");
+const trial = form.parentElement;
 const copy = document.getElementById("copy");
 let changes = 0;
 let asking = false;
 
-function complain(text) {
-  fault.textContent = text;
-  fault.hidden = !text;
-  form.parentElement.classList.toggle("stale", Boolean(text));
-}
+const values = () => new URLSearchParams(new FormData(form));
+const twinOf = (field) => form.elements[field.dataset.for] ?? form.querySelector(`[data-for="${field.name}"]`);
+const plainNumber = (text) => Number(text.replace(",", "."));
 
 async function predict() {
-  const wrong = form.querySelector("input[name]:invalid");
-  if (wrong) return complain(`${wrong.labels[0].textContent}: ${wrong.validationMessage}`);
-  const reply = await fetch(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)) });
+  const reply = await fetch(form.action, { method: "POST", body: values(), signal: AbortSignal.timeout(10_000) });
   if (reply.status === 401) return location.reload();
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-  if (!reply.ok) return complain(page.getElementById("fault")?.textContent ?? reply.statusText);
+  if (!page.getElementById("verdict")) return fail(page.getElementById("fault")?.textContent ?? `The server answered ${reply.status}.`);
   for (const part of document.querySelectorAll("[data-renewed]")) {
-    part.replaceChildren(...page.getElementById(part.id).childNodes);
+    const renewed = page.getElementById(part.id);
+    if (renewed) part.replaceChildren(...renewed.childNodes);
   }
+  trial.classList.toggle("failed", !reply.ok);
+  form.querySelector(".field:focus-within .remark")?.scrollIntoView({ block: "nearest" });
   copy.textContent = "Copy";
-  complain("");
   draw();
+}
+
+function fail(reason) {
+  const words = Object.assign(document.createElement("p"), { className: "fault", textContent: `No prediction. ${reason}` });
+  document.getElementById("verdict").replaceChildren(words);
+  trial.classList.add("failed");
 }
 
 // One request at a time, and the last is always of the values that the form holds now.
 async function catchUp() {
-  asking = true;
+  sessionStorage.setItem(form.action, values());
+  changes += 1;
+  if (asking) return;
+  asking = trial.ariaBusy = true;
   for (let seen; seen !== changes; ) {
     seen = changes;
-    await predict().catch(() => complain("The server cannot be reached."));
+    await predict().catch(() => fail("The server cannot be reached. Change a value to try again."));
   }
-  asking = false;
+  asking = trial.ariaBusy = false;
+}
+
+function matchTwin(field) {
+  const twin = twinOf(field);
+  if (twin) twin.value = twin.type === "range" ? plainNumber(field.value) : field.value;
 }
 
 form.addEventListener("input", ({ target }) => {
-  const twin = form.elements[target.dataset.for] ?? form.querySelector(`[data-for="${target.name}"]`);
-  if (twin) twin.value = target.value;
-  changes += 1;
-  if (!asking) catchUp();
+  matchTwin(target);
+  catchUp();
 });
 
+// An arrow key moves a number by a notch of its slider, and with Shift by ten.
+form.addEventListener("keydown", (event) => {
+  const { target: field, key, shiftKey } = event;
+  const notches = { ArrowUp: 1, ArrowDown: -1 }[key] * (shiftKey ? 10 : 1);
+  const moved = plainNumber(field.value) + notches * field.dataset.step;
+  if (!Number.isFinite(moved)) return;
+  event.preventDefault();
+  field.value = Number(moved.toPrecision(14));
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+});
+
+form.addEventListener("reset", () => setTimeout(catchUp));
 form.addEventListener("submit", (event) => event.preventDefault());
 
 // Browsers keep the clipboard from a page on plain http. There, selecting is the next best thing.
@@ -57,3 +79,10 @@ copy.addEventListener("click", async () => {
 });
 
 draw();
+
+const remembered = new URLSearchParams(sessionStorage.getItem(form.action) ?? "");
+for (const [name, value] of remembered) {
+  const field = form.elements[name];
+  if (field) matchTwin(Object.assign(field, { value }));
+}
+if (remembered.size) catchUp();

@@ -1,0 +1,46 @@
+"""The API's messages, with each option that they name called what the training form calls it."""
+
+import re
+
+LABELS = {
+    "target": "Column to predict",
+    "positive": "Outcome to give the chance of",
+    "negative": "Set against",
+    "form": "Shape of the effects",
+    "na_values": "Codes for a missing value",
+    "columns": "Names, if it has no header",
+    "decimal": "Decimal mark",
+    "sheet": "Sheet",
+    "encoding": "Text encoding",
+}
+"""The form's fields, by the options that they set."""
+
+ROLES = {
+    "features": "Use as it is",
+    "categorical": "Category",
+    "text": "Text",
+    "dates": "Date",
+    "group": "Group",
+    "time": "Time",
+    "exclude": "Leave out",
+}
+"""What a column can be marked as, by the option that then names it."""
+
+_QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
+_OPTION = rf"(?<![\w=:-])(?P<option>{'|'.join(LABELS | ROLES)})=(?P<value>[\w*]+(?:,\w+)*)?"
+_NAMING = rf"\b(?P<verb>[Nn]ame) (?P<what>it|them|the column|one) in (?=(?:{'|'.join(ROLES)})=)"
+_PHRASES = re.compile(f"{_QUOTED}|{_NAMING}|{_OPTION}")
+
+
+def for_the_form(message: str) -> str:
+    """A user's own text stands in quotes, and is left as it is."""
+    return _PHRASES.sub(_reworded, message)
+
+
+def _reworded(phrase: re.Match[str]) -> str:
+    if phrase["verb"]:
+        return f"{'Mark' if phrase['verb'] == 'Name' else 'mark'} {phrase['what']} as "
+    if not phrase["option"]:
+        return phrase[0]
+    label = (LABELS | ROLES)[phrase["option"]]
+    return f"“{label}: {phrase['value']}”" if phrase["value"] else f"“{label}”"

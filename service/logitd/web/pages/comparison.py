@@ -1,0 +1,39 @@
+"""Two versions of a model, compared."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from logitd.errors import Unavailable
+from logitd.model.spelling import fold
+from logitd.model.version import Changes, Version
+from logitd.registry.changes import compare
+from logitd.web.context import service
+from logitd.web.pages.effects.differences import Difference, differences
+from logitd.web.pages.wording import described
+
+
+class SideBySide(NamedTuple):
+    sides: list[Version]
+    changes: Changes
+    inputs: list[tuple[str, str | None, str | None]]
+    """Each input that differs, with what it is in each version."""
+    effects: list[Difference]
+    same_effects: int
+
+
+def side_by_side(name: str, *refs: str | int) -> SideBySide | None:
+    """None for a version against itself, and for a damaged one: it must not block its repair."""
+    with suppress(Unavailable):
+        before, after = (service().store.scorer(name, ref) for ref in refs)
+        sides = [before.version, after.version]
+        if before.version.version != after.version.version:
+            return SideBySide(sides, compare(*sides), _inputs(*sides), *differences(before, after))
+    return None
+
+
+def _inputs(*sides: Version) -> list[tuple[str, str | None, str | None]]:
+    """Names match as they do in a prediction. What only one side has comes first."""
+    names = {fold(feature.name): feature.name for side in sides for feature in side.features}
+    before, after = ({fold(f.name): described(f) for f in side.features} for side in sides)
+    rows = [(name, before.get(key), after.get(key)) for key, name in names.items()]
+    return sorted((row for row in rows if row[1] != row[2]), key=lambda row: None not in row)

@@ -1,0 +1,192 @@
+"""Where an effect's marks lie in its drawing, as percentages of the width and the height."""
+
+import heapq
+import math
+from collections import defaultdict
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from logitd.model.effects import Point
+from logitd.model.inputs import AnyInput, NumberInput
+from logitd.web.pages.effects.profile import Label, Profile
+from logitd.web.pages.steps import ticks
+from logitd.web.pages.wording import figure, times
+
+_MOST_LABELS = 24
+_MOST_WORDS = 10
+_MOST_CELLS_A_SIDE = 13
+_FURTHEST = math.log(1e6)
+_FACTORS = (2, 5, 10, 20, 50, 100)
+
+
+class Scale(NamedTuple):
+    low: float
+    high: float
+
+    def place(self, value: float) -> float:
+        """What lies beyond an end is drawn at that end."""
+        return round(100 * min(max((value - self.low) / (self.high - self.low), 0), 1), 2)
+
+
+class OddsScale(NamedTuple):
+    """From dividing the odds by `factor` to multiplying them by it."""
+
+    factor: int
+
+    @staticmethod
+    def around(log_odds: list[float]) -> "OddsScale":
+        furthest = max(map(abs, log_odds), default=0)
+        return OddsScale(next((n for n in _FACTORS if math.log(n) >= furthest), _FACTORS[-1]))
+
+    def place(self, log_odds: float) -> float:
+        return Scale(-math.log(self.factor), math.log(self.factor)).place(log_odds)
+
+
+class Plot(NamedTuple):
+    """A line along a number, with its band, above the spread of the training rows."""
+
+    line: str
+    band: str
+    spread: list[tuple[float, float, float]]
+    """Each bar's left edge, width and height."""
+    across: list[tuple[float, str]]
+    """The ticks of the number."""
+    down: list[tuple[float, str]]
+    """The ticks of the odds."""
+
+
+class Dots(NamedTuple):
+    """A dot for each label, with its interval."""
+
+    points: list[Point]
+    scale: OddsScale
+    left_out: int
+
+
+class WordLists(NamedTuple):
+    raising: list[Point]
+    lowering: list[Point]
+
+
+class HeatMap(NamedTuple):
+    inputs: list[AnyInput]
+    """The input that runs across, and the one that runs down."""
+    across: list[Label]
+    down: list[Label]
+    cells: list[tuple[int, int, float | None]]
+    """Each one's column, row and log-odds. None for a combination that training never saw."""
+    furthest: float
+    """The log-odds that get the full colour."""
+
+
+def drawing(profile: Profile) -> Plot | Dots | WordLists | HeatMap | None:
+    """None where a sentence says all there is, or the range of a number is not known."""
+    feature = profile.inputs[0]
+    if profile.shape == "pair":
+        return _heat_map(profile)
+    if feature.type == "text":
+        return _word_lists(profile)
+    if len(profile.points) < 2:
+        return None
+    if profile.shape == "number" and feature.type == "number" and not feature.flag:
+        return None if feature.min is None else _plot(profile, feature)
+    return _dots(profile)
+
+
+def _plot(profile: Profile, feature: NumberInput) -> Plot:
+    """An outlier is left off, so that it does not squeeze all other rows into a corner."""
+    numbers, usual = profile.numbers, profile.usual_numbers
+    margin = (usual[-1] - usual[0]) / 2
+    x = Scale(max(numbers[0], usual[0] - margin), min(numbers[-1], usual[-1] + margin))
+    shown = [x.low, *(number for number in numbers if x.low < number < x.high), x.high]
+    rows = [
+        (p["log_odds"], p.get("low", math.nan), p.get("high", math.nan)) for p in profile.points
+    ]
+    line, low, high = (np.interp(shown, numbers, own).tolist() for own in zip(*rows, strict=True))
+    has_band = not math.isnan(low[0])
+    y, down = _odds_axis(line, low + high if has_band else [])
+
+    def path(heights: list[float]) -> list[str]:
+        return [f"{x.place(at)},{y.place(up)}" for at, up in zip(shown, heights, strict=True)]
+
+    return Plot(
+        line=" ".join(path(line)),
+        band=" ".join(path(low) + path(high)[::-1]) if has_band else "",
+        spread=_spread(feature, x),
+        across=[(x.place(tick), figure(tick, 6)) for tick in ticks(*x)],
+        down=down,
+    )
+
+
+def _odds_axis(line: list[float], band: list[float]) -> tuple[Scale, list[tuple[float, str]]]:
+    """It runs from the top down, and a wide band may stretch it only so far."""
+    top = min(max(math.log(2), *line, *band), max(0, *line) + 1.5, _FURTHEST)
+    bottom = max(min(-math.log(2), *line, *band), min(0, *line) - 1.5, -_FURTHEST)
+    unit = next(math.log(n) for n in (2, 3, 10, 100, 1000) if top - bottom <= 5.5 * math.log(n))
+    scale = Scale(top + (top - bottom) / 20, bottom - (top - bottom) / 20)
+    marks = [unit * n for n in range(math.ceil(bottom / unit), math.floor(top / unit) + 1)]
+    return scale, [(scale.place(mark), times(mark)) for mark in marks]
+
+
+def _spread(feature: NumberInput, x: Scale) -> list[tuple[float, float, float]]:
+    """The histogram. A bar is at least a fiftieth wide, so that one common value hides no other."""
+    if feature.histogram is None or feature.min is None or feature.max is None:
+        return []
+    bins = pairwise([feature.min, *feature.histogram.edges, feature.max])
+    bars = [
+        (x.place(low), x.place(high), share / max(high - low, (x.high - x.low) / 50))
+        for (low, high), share in zip(bins, feature.histogram.shares, strict=True)
+    ]
+    tallest = max(density for _, _, density in bars)
+    return [
+        (left, round(max(right - left, 1), 2), round(max(100 * density / tallest, 4)))
+        for left, right, density in bars
+    ]
+
+
+def _dots(profile: Profile) -> Dots:
+    places = range(len(profile.points))
+    commonest = heapq.nlargest(_MOST_LABELS, places, profile.shares.__getitem__)
+    points = [profile.points[place] for place in sorted(commonest)]
+    feature = profile.inputs[0]
+    left_out = len(feature.levels) - len(points) if feature.type == "category" else 0
+    return Dots(points, OddsScale.around([point["log_odds"] for point in points]), left_out)
+
+
+def _word_lists(profile: Profile) -> WordLists:
+    ranked = sorted(profile.points, key=lambda point: -abs(point["log_odds"]))
+    return WordLists(
+        [point for point in ranked if point["log_odds"] > 0][:_MOST_WORDS],
+        [point for point in ranked if point["log_odds"] < 0][:_MOST_WORDS],
+    )
+
+
+def _heat_map(profile: Profile) -> HeatMap:
+    """Labels are easier to read down the side, so a number runs across if there is one."""
+    first_runs_down = isinstance(profile.points[0]["at"][0], str)
+    x, y = (1, 0) if first_runs_down else (0, 1)
+    across, down = _side(profile, x), _side(profile, y)
+    if not isinstance(down[0], str):
+        down.reverse()
+    cells = [
+        (
+            across.index(point["at"][x]),
+            down.index(point["at"][y]),
+            point["log_odds"] if share else None,
+        )
+        for point, share in zip(profile.points, profile.shares, strict=True)
+        if point["at"][x] in across and point["at"][y] in down
+    ]
+    furthest = max([math.log(1.5), *(abs(log_odds or 0) for _, _, log_odds in cells)])
+    return HeatMap([profile.inputs[x], profile.inputs[y]], across, down, cells, furthest)
+
+
+def _side(profile: Profile, place: int) -> list[Label]:
+    """One input's commonest numbers or labels, in their order."""
+    shares = defaultdict[Label, float](float)
+    for point, share in zip(profile.points, profile.shares, strict=True):
+        shares[point["at"][place]] += share
+    kept = heapq.nlargest(_MOST_CELLS_A_SIDE, shares, shares.__getitem__)
+    return [label for label in shares if label in kept]

@@ -1,0 +1,136 @@
+"""What an effect does to the odds, in a sentence that needs no statistics."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+from logitd.model.effects.levels import MISSING_LABEL
+from logitd.model.inputs import AnyInput
+from logitd.web.pages.effects.profile import Label, Profile, includes_zero
+from logitd.web.pages.steps import step
+from logitd.web.pages.wording import figure, is_pool, label_of, quoted
+
+_NOTICEABLE = 0.15
+"""A curve has turned once it has gone back by this share of its whole rise or fall."""
+
+
+class Finding(NamedTuple):
+    change: str
+    """A change of the input, as the start of a sentence."""
+    log_odds: float
+    """What that change adds."""
+    could_be_chance: bool = False
+    course: str = ""
+    """For a curve, a sentence on its ups and downs."""
+
+
+def finding(profile: Profile) -> Finding:
+    if profile.shape == "pair":
+        return _of_pair(profile)
+    if profile.inputs[0].type == "text":
+        word, log_odds = max(profile.heights.items(), key=lambda item: abs(item[1]))
+        return Finding(f"Its strongest word, “{word}”, as the whole text", log_odds)
+    if len(profile.points) == 1:
+        ((label, log_odds),) = profile.heights.items()
+        doubt = profile.could_be_chance(None, label, log_odds)
+        return Finding(change_of(profile, None, label), log_odds, doubt)
+    if profile.shape == "labels":
+        return _between(profile, *_telling_labels(profile))
+    if profile.slope is not None:
+        change, size = stride(profile)
+        start, log_odds = profile.numbers[0], profile.slope * size
+        return Finding(change, log_odds, profile.could_be_chance(start, start + size, log_odds))
+    turns = _turns(profile)
+    start, end = max(pairwise(turns), key=lambda ends: abs(_rise(profile, *ends)))
+    return _between(profile, start, end)._replace(course=_course(profile, turns))
+
+
+def stride(profile: Profile) -> tuple[str, float]:
+    """A step along a straight line that is worth talking about, in words and as an amount."""
+    feature = profile.inputs[0]
+    assert feature.type == "number"
+    size = step(feature, profile.slope or 0)
+    return "1 in place of 0" if feature.flag else f"Each {figure(size)} more", size
+
+
+def change_of(profile: Profile, start: Label | None, end: Label) -> str:
+    """A move between two of the effect's points, as the start of a sentence."""
+    feature = profile.inputs[0]
+    if start is None:
+        return "A missing value" if end == MISSING_LABEL else named(feature, end)
+    if profile.shape == "number":
+        return f"Going from {named(feature, start)} to {named(feature, end)}"
+    return f"{named(feature, end)} in place of {named(feature, start)}"
+
+
+def combination(profile: Profile, at: list[Label]) -> str:
+    """A place on a pair's surface, as the start of a sentence."""
+    first, second = (
+        f"{feature.name} {'is' if isinstance(label, str) else 'is near'} {named(feature, label)}"
+        for feature, label in zip(profile.inputs, at, strict=True)
+    )
+    return f"Where {first} and {second}, the combination"
+
+
+def named(feature: AnyInput, label: Label) -> str:
+    """A label as it stands in a sentence."""
+    is_a_value = isinstance(label, str) and not is_pool(label, feature)
+    return quoted(label) if is_a_value else label_of(label, feature)
+
+
+def _rise(profile: Profile, start: Label, end: Label) -> float:
+    return profile.heights[end] - profile.heights[start]
+
+
+def _between(profile: Profile, start: Label, end: Label) -> Finding:
+    log_odds = _rise(profile, start, end)
+    doubt = profile.could_be_chance(start, end, log_odds)
+    return Finding(change_of(profile, start, end), log_odds, doubt)
+
+
+def _telling_labels(profile: Profile) -> tuple[Label, Label]:
+    """The commonest label, and the one that does most to set rows apart from it.
+
+    Among labels that are equally common, as all are in an import, these are the two extremes.
+    """
+    shares = dict(zip(profile.heights, profile.shares, strict=True))
+    real = {label: x for label, x in shares.items() if not is_pool(label, profile.inputs[0])}
+    shares = real if len(real) > 1 else shares
+    usual = max(shares, key=lambda label: (shares[label], -profile.heights[label]))
+    del shares[usual]
+    gaps = {label: abs(_rise(profile, usual, label)) for label in shares}
+    return usual, max(shares, key=lambda x: (math.sqrt(shares[x]) * gaps[x], gaps[x]))
+
+
+def _turns(profile: Profile) -> list[float]:
+    """Where a curve's first rise or fall starts, where it turns, and where the last one ends."""
+    numbers, height = profile.usual_numbers, profile.heights.__getitem__
+    noticeable = _NOTICEABLE * (max(map(height, numbers)) - min(map(height, numbers)))
+    turns = [numbers[0]]
+    for number in numbers[1:]:
+        rise = _rise(profile, turns[-1], number)
+        if len(turns) > 1 and rise * _rise(profile, *turns[-2:]) > 0:
+            turns[-1] = number
+        elif abs(rise) > noticeable:
+            turns.append(number)
+    return turns if len(turns) > 1 else [numbers[0], numbers[-1]]
+
+
+def _course(profile: Profile, turns: list[float]) -> str:
+    verbs = ["rise" if _rise(profile, *ends) > 0 else "fall" for ends in pairwise(turns)]
+    if len(verbs) == 1:
+        return ""
+    if len(verbs) > 3:
+        return "The odds rise and fall several times."
+    legs = [f"{verb} until about {figure(x)}" for verb, x in zip(verbs, turns[1:-1], strict=False)]
+    return f"The odds {', '.join(legs)}, then {verbs[-1]}."
+
+
+def _of_pair(profile: Profile) -> Finding:
+    """Told by the combination that is both common and far from what the two inputs give alone."""
+    point, _ = max(
+        zip(profile.points, profile.shares, strict=True),
+        key=lambda item: math.sqrt(item[1]) * abs(item[0]["log_odds"]),
+    )
+    doubt = includes_zero(point.get("low"), point.get("high"))
+    return Finding(combination(profile, point["at"]), point["log_odds"], doubt)

@@ -1,0 +1,177 @@
+"""An effect's points as the pages read them, and how sure the difference between two is."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import accumulate, combinations
+from typing import Any, Literal
+
+import numpy as np
+
+from logitd.model.arrays import Columns
+from logitd.model.covariance import Z_95, combine, unpack
+from logitd.model.effects import Effect, Point
+from logitd.model.expression import Floats
+from logitd.model.inputs import Input
+from logitd.model.version import Coefficient, Version
+from logitd.scoring.scorer import Scorer
+
+Label = float | str
+_TAIL = 0.025
+
+
+def profiles(scorer: Scorer) -> list["Profile"]:
+    """The most important first. Those of a model that was fitted elsewhere keep their order."""
+    version = scorer.version
+    roots, coefficients = _covariance_roots(version), _coefficients(version)
+    ranked = sorted(version.effects, key=lambda effect: -(effect.importance or 0))
+    return [Profile(scorer, e, roots, coefficients.get(e.name, [])) for e in ranked if e.points]
+
+
+class Profile:
+    def __init__(
+        self,
+        scorer: Scorer,
+        effect: Effect,
+        roots: Mapping[str, Floats],
+        coefficients: list[Coefficient],
+    ) -> None:
+        self.effect, self.name, self.coefficients = effect, effect.name, coefficients
+        self.inputs = [scorer.scope.inputs[name] for name in effect.inputs]
+        self._scorer, self._roots = scorer, roots
+
+    @property
+    def shape(self) -> Literal["number", "labels", "pair"]:
+        at = self.effect.points[0]["at"]
+        return "pair" if len(at) == 2 else "labels" if isinstance(at[0], str) else "number"
+
+    @cached_property
+    def pairs(self) -> list[Effect]:
+        """The effects in which this one's input acts together with another."""
+        name = self.effect.inputs[0]
+        if self._scorer.scope.main_effects.get(name) is not self.effect:
+            return []
+        return [e for e in self._scorer.version.effects if len(e.inputs) == 2 and name in e.inputs]
+
+    @cached_property
+    def points(self) -> list[Point]:
+        """The effect's own points, as they hold for a row that is otherwise average.
+
+        A product such as age * dose holds a slope in age at the average dose. That slope moves
+        from the product to the effect of age, so that each drawing can be read by itself.
+        """
+        stored = self.effect.points
+        if not self.pairs and self.shape != "pair":
+            return stored
+        labels = [point["at"] for point in stored]
+        heights = sum(
+            sign * columns.evaluate(effect.expression(self._scorer.scope))
+            for sign, effect, columns in self._summands(labels)
+        )
+        if np.allclose(heights, [point["log_odds"] for point in stored]):
+            return stored
+        moved = [point.copy() for point in stored]
+        for point, height in zip(moved, np.asarray(heights).tolist(), strict=True):
+            point["log_odds"] = height
+        if self._roots:
+            margins = Z_95 * np.linalg.norm(self._error_roots(labels), axis=1)
+            for point, margin in zip(moved, margins.tolist(), strict=True):
+                point["low"], point["high"] = point["log_odds"] - margin, point["log_odds"] + margin
+        return moved
+
+    @cached_property
+    def heights(self) -> dict[Label, float]:
+        """For an effect of one input, the log-odds at each number or label."""
+        return {point["at"][0]: point["log_odds"] for point in self.points}
+
+    @cached_property
+    def shares(self) -> list[float]:
+        """The share of training rows at each point. Format 1 stored them only with the levels."""
+        feature, even = self.inputs[0], 1 / len(self.points)
+        if "share" not in self.points[0] and feature.type == "category":
+            codes = [feature.codes.get(str(point["at"][0])) for point in self.points]
+            return [even if code is None else feature.shares[code] for code in codes]
+        return [point.get("share", even) for point in self.points]
+
+    @cached_property
+    def numbers(self) -> list[float]:
+        return [float(at) for at in self.heights]
+
+    @cached_property
+    def usual_numbers(self) -> list[float]:
+        """The points without the tails, in which few rows lie."""
+        cumulative = np.cumsum(self.shares)
+        first, last = np.searchsorted(cumulative, cumulative[-1] * np.array([_TAIL, 1 - _TAIL]))
+        return self.numbers[first : last + 1] if first < last else self.numbers
+
+    @cached_property
+    def slope(self) -> float | None:
+        """The log-odds per unit, if the points lie on a straight line."""
+        if self.shape != "number" or len(self.points) < 2:
+            return None
+        x, y = np.array(self.numbers), np.array([*self.heights.values()])
+        slope = float((y[-1] - y[0]) / (x[-1] - x[0]))
+        return slope if np.allclose(y, y[0] + slope * (x - x[0]), atol=1e-6) else None
+
+    def could_be_chance(self, start: Label | None, end: Label, difference: float) -> bool:
+        """Whether the 95% interval of a difference is known to include 0.
+
+        With no `start`, the difference is from a row that is at none of the points.
+        """
+        if self._roots and start is not None:
+            first, second = self._error_roots([[start], [end]])
+            return bool(abs(difference) < Z_95 * np.linalg.norm(second - first))
+        if len(self.coefficients) == 1:
+            return includes_zero(self.coefficients[0].ci_low, self.coefficients[0].ci_high)
+        # With no covariance, the error of a difference is at least the difference of the errors.
+        errors = {own.term: own.std_error or 0 for own in self.coefficients}
+        first_error, second_error = (errors.get(f"{self.name}={at}", 0) for at in (start, end))
+        return abs(difference) < Z_95 * abs(second_error - first_error)
+
+    def _error_roots(self, labels: list[list[Label]]) -> Floats:
+        """A row for each place. Its length is the standard error of the log-odds there."""
+        scope = self._scorer.scope
+        return np.asarray(
+            sum(
+                sign * combine(self._roots[effect.name], effect.corners(scope, columns))
+                for sign, effect, columns in self._summands(labels)
+            )
+        )
+
+    def _summands(self, labels: list[list[Label]]) -> Iterator[tuple[int, Effect, Columns]]:
+        """With 0 for an average value: f(a) - f(0), or f(a, b) - f(a, 0) - f(0, b) + f(0, 0)."""
+        scope, effects = self._scorer.scope, [self.effect, *self.pairs]
+        involved: list[Input] = [scope.inputs[name] for own in effects for name in own.inputs]
+        average = {own.name: own.column([own.missing_value] * len(labels)) for own in involved}
+        given: dict[str, Any] = {
+            feature.name: feature.column([grid.get(at, at) for at in own])
+            for feature, grid, own in zip(
+                self.inputs, self.effect.grids(scope), zip(*labels, strict=True), strict=True
+            )
+        }
+        for count in range(len(given) + 1):
+            for names in combinations(given, count):
+                columns = Columns(average | {name: given[name] for name in names})
+                yield from (((-1) ** (len(given) - count), effect, columns) for effect in effects)
+
+
+def includes_zero(low: float | None, high: float | None) -> bool:
+    return low is not None and high is not None and low <= 0 <= high
+
+
+def _covariance_roots(version: Version) -> dict[str, Floats]:
+    """Each effect's rows of the root. The first row is the intercept's."""
+    if version.covariance is None:
+        return {}
+    ends = list(accumulate(len(effect.values) for effect in version.effects))
+    parts = np.split(unpack(version.covariance)[1:], ends[:-1])
+    return {effect.name: part for effect, part in zip(version.effects, parts, strict=False)}
+
+
+def _coefficients(version: Version) -> dict[str, list[Coefficient]]:
+    """By the names of their effects, which format 1 and imports tell only through `terms`."""
+    names = {t.label: t.label if t.kind == "missing" else t.input for t in version.terms}
+    found: dict[str, list[Coefficient]] = {}
+    for coefficient in version.coefficients:
+        name = coefficient.effect or names.get(coefficient.term, "")
+        found.setdefault(name, []).append(coefficient)
+    return found

@@ -1,0 +1,124 @@
+// The training form's choices. They are kept apart from the fields, which each reading of the file
+// builds anew, and for as long as the tab is open, so that neither that nor a reload loses one.
+
+export const form = document.getElementById("train");
+export const part = (id) => document.getElementById(id);
+const { target, negative, sheet } = form.elements;
+const [fewOutcomes, manyOutcomes] = form.elements.positive;
+const KEY = `training ${document.body.dataset.root}`;
+let columns = [];
+
+// `file` is the file's name, `upload` and `job` are ids, and `roles` are [column, option] pairs.
+export const state = { fields: {}, roles: [], ...JSON.parse(sessionStorage.getItem(KEY)) };
+
+export function remember(changes) {
+  sessionStorage.setItem(KEY, JSON.stringify(Object.assign(state, changes)));
+}
+
+// A file of the same name is taken for the same table, repaired. It may have gained a header.
+export function chooseFile(name) {
+  const stem = name.split(".")[0].normalize("NFKD").toLowerCase().replace(/\p{M}/gu, "");
+  const model = stem.replace(/[^a-z0-9_]+/g, "-").replace(/^[-_]+|-$/g, "").slice(0, 64);
+  if (name === state.file) remember({ fields: { ...state.fields, columns: "" } });
+  else remember({ file: name, fields: { model }, roles: [] });
+  showChoices();
+}
+
+export function noteChoice(field) {
+  if (field.name) return remember({ fields: { ...state.fields, [field.name]: field.value } });
+  const { column } = field.parentElement.dataset;
+  remember({ roles: [...new Map(state.roles).set(column, field.value)] });
+}
+
+export function showChoices() {
+  for (const field of form.querySelectorAll("[name]:not(button, [type=file])")) restore(field);
+  part("drop").classList.toggle("chosen", Boolean(state.file));
+  if (state.file) part("file-name").textContent = state.file;
+}
+
+function restore(field, otherwise = field.options?.[0]?.value ?? field.defaultValue) {
+  const chosen = state.fields[field.name];
+  const isOffered = field.options ? [...field.options].some(({ value }) => value === chosen) : chosen !== undefined;
+  field.value = isOffered ? chosen : otherwise;
+}
+
+export function showTable(table) {
+  ({ columns } = table);
+  sheet.replaceChildren(...table.sheets.map((name) => new Option(name, name)));
+  part("sheet").hidden = table.sheets.length < 2;
+  part("assumptions").replaceChildren(...table.notes.map((text) => Object.assign(document.createElement("li"), { textContent: text })));
+  part("assumptions").hidden = !table.notes.length;
+  const roles = new Map(state.roles);
+  part("columns").replaceChildren(...columns.map(({ name }) => columnRow(name, roles.get(name) ?? "")));
+  offerTargets();
+  offerOutcomes();
+}
+
+function columnRow(name, role) {
+  const row = part("column").content.firstElementChild.cloneNode(true);
+  row.dataset.column = row.querySelector("span").textContent = name;
+  row.querySelector("select").value = role;
+  return row;
+}
+
+const rows = () => [...part("columns").querySelectorAll(".column")];
+
+export const rowOf = (name) => (name === target.value ? part("target") : rows().find((row) => row.dataset.column === name));
+
+function offerTargets() {
+  const groups = ["Columns with two values", "Other columns"].map((label) =>
+    Object.assign(document.createElement("optgroup"), { label }),
+  );
+  for (const { name, values } of columns) groups[values?.length === 2 ? 0 : 1].append(new Option(name, name));
+  target.replaceChildren(new Option("Choose a column", ""), ...groups.filter((group) => group.firstChild));
+  restore(target, groups[0].childElementCount === 1 ? groups[0].firstChild.value : "");
+}
+
+// The outcome of a column with too many values to list is typed in.
+export function offerOutcomes() {
+  const { values } = columns.find(({ name }) => name === target.value) ?? { values: [] };
+  const options = () => (values ?? []).map((value) => new Option(value, value));
+  const needsChoice = !values || values.length > 2;
+  fewOutcomes.replaceChildren(new Option(needsChoice ? "Choose a value" : "Automatic", ""), ...options());
+  negative.replaceChildren(new Option("all the others", "*"), ...options());
+  fewOutcomes.hidden = !values;
+  manyOutcomes.hidden = Boolean(values);
+  part("outcome").hidden = values?.length < 2;
+  part("negative").hidden = !needsChoice;
+  for (const field of [fewOutcomes, manyOutcomes, negative]) restore(field);
+  for (const row of rows()) row.hidden = row.dataset.column === target.value;
+}
+
+const outcome = () => (fewOutcomes.hidden ? manyOutcomes : fewOutcomes).value;
+
+// The first field that still needs a choice, and what to say of it.
+export function missingChoice() {
+  if (!target.value) return [part("target"), "Choose the column to predict."];
+  if (!part("negative").hidden && !outcome()) return [part("outcome"), "This column has more than two values. Choose the one to predict."];
+}
+
+// The choices that differ from the form's defaults.
+const given = (names) =>
+  names.map((name) => [name, state.fields[name]]).filter(([name, value]) => ![undefined, form.elements[name].defaultValue ?? ""].includes(value));
+
+export const READING = ["columns", "decimal", "encoding", "sheet", "na_values"];
+
+export const readingOptions = () => new URLSearchParams(given(READING));
+
+export function trainingOptions() {
+  const options = new URLSearchParams([...given([...READING, "form"]), ["target", target.value]]);
+  if (outcome()) options.set("positive", outcome());
+  if (!part("negative").hidden) options.set("negative", negative.value);
+  if (sheet.value) options.set("sheet", sheet.value);
+  for (const row of rows().filter((own) => !own.hidden)) {
+    const [role, name] = [row.querySelector("select").value, row.dataset.column];
+    const takesOne = role === "group" || role === "time";
+    if (role) options.append(role, takesOne ? name : `"${name.replaceAll('"', '""')}"`);
+  }
+  for (const line of form.elements.more.value.split("\n").filter((text) => text.trim())) {
+    const [name, ...value] = line.split("=");
+    options.append(name.trim(), value.join("=").trim());
+  }
+  if (!options.has("baselines")) options.set("baselines", true);
+  return options;
+}

@@ -1,0 +1,208 @@
+"""The training form, in Chromium and in Firefox."""
+
+import io
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from logitd.web.pages.advice import for_the_form
+from tests.pages.using import PHONE, choose, is_in_view, reads, train
+from tests.servers import eventually, new_name, ok
+from tests.tables import PEOPLE, as_csv, customers
+
+HEADLESS = PEOPLE.partition(b"\n")[2]
+
+
+def start_with(page, server, folder, content, suffix="csv"):
+    """The name that the form gives the model."""
+    name = new_name()
+    page.goto(server.url)
+    choose(page, folder, content, f"{name}.{suffix}")
+    return name
+
+
+def mark(page, column, role):
+    page.select_option(f"[data-column='{column}'] select", role)
+
+
+def test_choices_survive_an_error_its_advice_and_a_reload(either, server, tmp_path):
+    frame = customers(gaps=False)
+    frame["spend"] = [f"{1 + n % 9},{n % 1000:03}" for n in frame.spend.astype(int)]
+    start_with(either, server, tmp_path, as_csv(frame, sep="\t"))
+    either.select_option("[name=target]", "left")
+    either.select_option("select[name=positive]", "no")
+    either.click("details:has(#columns) summary")
+    mark(either, "paper", "exclude")
+    either.fill("[name=model]", name := new_name())
+    either.click("[name=start]")
+    reads(either, "label:has([name=decimal]) + #fault", "“Decimal mark: comma”")
+    assert is_in_view(either, "#fault")
+    either.select_option("[name=decimal]", "comma")
+    either.reload()
+    train(either)
+    version = ok(server.get(f"/models/{name}/versions/1"))
+    assert version["positive"] == "no"
+    assert [feature["name"] for feature in version["features"]] == ["months", "spend", "plan"]
+    assert version["features"][1]["max"] < 10
+
+
+def test_names_typed_for_one_file_do_not_pass_to_the_next(either, server, tmp_path):
+    start_with(either, server, tmp_path, HEADLESS)
+    reads(either, "label:has([name=columns]) + #fault", "no header")
+    either.fill("[name=columns]", "years,kg,cm,sex")
+    either.press("[name=columns]", "Tab")
+    either.fill("[name=model]", "typed")
+    choose(either, tmp_path, PEOPLE, f"{(name := new_name())}.csv")
+    eventually(lambda: either.input_value("[name=model]") == name)
+    train(either)
+    assert "height" in either.inner_text("#findings")
+
+
+def test_the_same_file_can_be_chosen_after_a_repair_and_after_back(either, server, tmp_path):
+    name = start_with(either, server, tmp_path, HEADLESS)
+    reads(either, "#fault", "no header")
+    choose(either, tmp_path, PEOPLE, f"{name}.csv")
+    train(either)
+    either.go_back()
+    reads(either, "#file-name", "Drop a file")
+    choose(either, tmp_path, PEOPLE, f"{name}.csv")
+    reads(either, "#prospect", "taken")
+    train(either)
+    assert either.url.endswith(f"/{name}/versions/2")
+
+
+def test_the_form_says_what_a_name_would_do(either, server, tmp_path):
+    taken = server.train(PEOPLE, target="sex")["model"]
+    start_with(either, server, tmp_path, PEOPLE)
+    reads(either, "#prospect", "A new model")
+    either.fill("[name=model]", "churn 2024/25")
+    reads(either, "#prospect", "cannot name a model")
+    either.fill("[name=model]", "customers")
+    reads(either, "#prospect", "held back")
+    either.fill("[name=model]", taken)
+    reads(either, "#prospect", "serves at once in place of version 1")
+    ok(server.put(f"/models/{taken}/aliases/live", json={"version": 1}))
+    either.reload()
+    reads(either, "#prospect", "Version 1 is live")
+
+
+def test_the_form_sets_what_columns_are_and_which_outcomes_count(either, server, tmp_path):
+    frame = customers(gaps=False).sort_values("plan").rename(columns={"spend": 'a,"b"'})
+    frame = frame.assign(zone=frame.months % 3, months=frame.months.mask(frame.months < 9, -999))
+    name = start_with(either, server, tmp_path, as_csv(frame))
+    either.select_option("[name=target]", "plan")
+    either.click("[name=start]")
+    reads(either, "#outcome + #fault", "more than two values")
+    either.select_option("select[name=positive]", "plus")
+    either.click("details:has(#columns) summary")
+    mark(either, 'a,"b"', "exclude")
+    mark(either, "zone", "categorical")
+    either.click("details:has([name=form]) summary")
+    either.select_option("[name=form]", "linear")
+    either.fill("[name=na_values]", "-999")
+    either.fill("[name=more]", "threshold=0.25")
+    train(either)
+    version = ok(server.get(f"/models/{name}/versions/1"))
+    inputs = {feature["name"]: feature for feature in version["features"]}
+    assert (version["positive"], version["negative"]) == ("plus", "not plus")
+    assert (version["threshold"], version["options"]["form"]) == (0.25, "linear")
+    assert list(inputs) == ["months", "paper", "left", "zone"]
+    assert (inputs["zone"]["type"], inputs["months"]["min"]) == ("category", 9)
+
+
+@pytest.mark.skip("the preview task does not give the sheets yet")
+def test_a_workbooks_sheets_are_offered_by_name(either, server, tmp_path):
+    with pd.ExcelWriter(workbook := io.BytesIO(), engine="xlsxwriter") as writer:
+        customers().to_excel(writer, sheet_name="Customers", index=False)
+        pd.read_csv(io.BytesIO(PEOPLE)).to_excel(writer, sheet_name="People", index=False)
+    start_with(either, server, tmp_path, workbook.getvalue(), "xlsx")
+    either.select_option("[name=sheet]", "People")
+    eventually(lambda: either.input_value("[name=target]") == "sex")
+    train(either)
+
+
+def test_a_dropped_file_is_sent_once_trained_once_and_then_erased(page, server):
+    name, sent = new_name(), []
+    page.on("request", lambda request: request.method == "POST" and sent.append(request.url))
+    page.goto(server.url)
+    page.evaluate(
+        """([text, name]) => {
+            const dataTransfer = new DataTransfer();
+            dataTransfer.items.add(new File([text], name));
+            document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
+        }""",
+        [PEOPLE.decode(), f"{name.upper()}.csv"],
+    )
+    page.dblclick("[name=start]")
+    page.wait_for_url("**/versions/1")
+    upload, training = sent
+    assert upload.endswith("/ui/uploads")
+    assert ok(server.get(f"/models/{name}"))["total"] == 1
+    kept = server.state_dir / "uploads" / training.split("/")[-2]
+    eventually(lambda: not kept.exists())
+
+
+def test_asking_twice_for_one_training_gives_one_job(server):
+    upload = ok(server.post("/ui/uploads", PEOPLE), 201)["id"]
+    path = f"/ui/uploads/{upload}/train?model={new_name()}"
+    assert len({ok(server.post(path, {"target": "sex"}))["id"] for _ in range(2)}) == 1
+
+
+def test_only_the_newest_uploads_are_kept(server):
+    first, *_, last = (ok(server.post("/ui/uploads", PEOPLE), 201)["id"] for _ in range(9))
+    statuses = [server.get(f"/ui/uploads/{one}").status_code for one in (first, last, "other")]
+    assert statuses == [404, 200, 404]
+
+
+def train_out_of_touch(page, server, folder):
+    """Start a training, none of whose progress requests arrives, and wait until it is stored."""
+    page.refusals = ["ERR_FAILED"]
+    page.route("**/ui/jobs/*", lambda route: route.abort())
+    name = start_with(page, server, folder, PEOPLE)
+    page.click("[name=start]")
+    expect(page.locator("#stage")).to_contain_text("Trying again")
+    eventually(lambda: server.get(f"/models/{name}").ok)
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_job_outlasts_lost_requests_and_a_reload(page, server, tmp_path):
+    train_out_of_touch(page, server, tmp_path)
+    page.reload()
+    expect(page.locator("#stage")).to_contain_text("Trying again", timeout=30_000)
+    page.unroute("**/ui/jobs/*")
+    page.wait_for_url("**/versions/1")
+
+
+def test_a_late_cancel_says_that_the_model_is_stored(page, server, tmp_path):
+    train_out_of_touch(page, server, tmp_path)
+    page.click("[name=cancel]")
+    page.unroute("**/ui/jobs/*")
+    reads(page, "#fault", "Too late to cancel: version 1")
+    assert "and serves" in page.inner_text("#fault")
+
+
+def test_on_a_phone_an_error_is_in_view_beside_its_column(page, server, tmp_path):
+    page.set_viewport_size(PHONE)
+    frame = customers(gaps=False).astype({"spend": object})
+    frame.loc[5, "spend"] = "twelve"
+    start_with(page, server, tmp_path, as_csv(frame))
+    page.select_option("[name=target]", "left")
+    page.click("[name=start]")
+    reads(page, "[data-column=spend] + #fault", "“Codes for a missing value”")
+    assert is_in_view(page, "#fault")
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        ("Name it in categorical= or exclude=.", "Mark it as “Category” or “Leave out”."),
+        ("Set decimal=point.", "Set “Decimal mark: point”."),
+        (
+            "Firth's fit left out 'text=a': set sheet=.",
+            "Firth's fit left out 'text=a': set “Sheet”.",
+        ),
+    ],
+)
+def test_advice_names_the_forms_fields_and_leaves_a_users_text(message, words):
+    assert for_the_form(message) == words

@@ -1,0 +1,106 @@
+"""Try it."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.pages.using import PHONE, drawn_probability, is_in_view, reads, run_the_command
+from tests.tables import as_csv, customers
+
+
+def test_the_bars_add_up_and_end_above_the_point_on_the_curve(page, server):
+    page.goto(f"{server.url}/ui/models/customers/try")
+    page.get_by_label("spend").fill("")
+    page.get_by_label("plan").select_option("Für Profis")
+    page.get_by_label("Threshold", exact=True).fill("0.01")
+    expect(page.locator("#command")).to_contain_text('"threshold": 0.01')
+    answer = run_the_command(page)
+    expect(page.locator("#verdict b")).to_have_text(answer["outcome"])
+    x, y, left = page.evaluate("""() => {
+        const chart = Chart.getChart("curve"), { x, y } = chart.data.datasets[0].data[0];
+        return [x, y, chart.canvas.getBoundingClientRect().x + chart.scales.x.getPixelForValue(x)];
+    }""")
+    *parts, total = (float(t.replace("−", "-")) for t in page.locator(".amount").all_inner_texts())
+    dot = page.locator(".total i").bounding_box()
+    assert y == pytest.approx(answer["probability"])
+    assert [sum(parts), total] == pytest.approx([x, x], abs=0.03)
+    assert dot["x"] + dot["width"] / 2 == pytest.approx(left, abs=1)
+
+
+def remark(page, label):
+    return f"#{page.get_by_label(label, exact=True).get_attribute('id')}-remark"
+
+
+@pytest.mark.parametrize("size", [PHONE, {"width": 1366, "height": 657}], ids=["phone", "laptop"])
+@pytest.mark.parametrize(
+    ("label", "text", "words"),
+    [
+        ("months", "", "Enter a value"),
+        ("months", "abc", "Enter a plain number"),
+        ("months", "500", "Training saw 1 to 71"),
+        ("spend", "", "No value, so it is scored as missing"),
+        ("Threshold", "2", "from 0 to 1"),
+    ],
+)
+def test_errors_and_warnings_are_in_view_beside_their_field(page, server, size, label, text, words):
+    page.refusals = [422]
+    page.set_viewport_size(size)
+    page.goto(f"{server.url}/ui/models/customers/try")
+    page.get_by_label(label, exact=True).fill(text)
+    reads(page, remark(page, label), words)
+    assert is_in_view(page, f"{remark(page, label)} p")
+    assert is_in_view(page, "#verdict")
+    assert ("No prediction" in page.inner_text("#verdict")) == (words[:5] in ("Enter", "from "))
+
+
+def test_a_huge_value_stays_inside_the_picture(page, server):
+    page.goto(f"{server.url}/ui/models/people/try")
+    page.get_by_label("height").fill("1e100")
+    reads(page, "#verdict", "over 99.9%")
+    curve, dot = (page.locator(part).bounding_box() for part in ("#curve", ".total i"))
+    assert curve["x"] < dot["x"] < curve["x"] + curve["width"]
+    assert page.evaluate("Chart.getChart('curve').scales.x.max") == 40
+
+
+def test_a_comma_is_a_decimal_mark_arrows_take_a_notch_and_a_reload_keeps_it(page, server):
+    page.goto(f"{server.url}/ui/models/customers/try")
+    opening = page.get_by_label("spend").input_value()
+    page.get_by_label("spend").fill("")
+    page.get_by_label("spend").press_sequentially("7,5")
+    reads(page, "#command", '"spend": 7.5,')
+    page.get_by_label("spend").press("ArrowUp")
+    page.get_by_label("Threshold", exact=True).press("ArrowDown")
+    page.reload()
+    reads(page, "#command", '"threshold": 0.49')
+    answer = run_the_command(page)
+    assert float(page.get_by_label("spend").input_value()) in (27.5, 57.5)
+    assert drawn_probability(page) == pytest.approx(answer["probability"])
+    page.get_by_role("button", name="Start again").click()
+    reads(page, "#command", f'"spend": {opening},')
+
+
+def test_an_old_answer_does_not_look_current(page, server):
+    page.refusals, waiting = ["ERR_FAILED"], []
+    page.goto(f"{server.url}/ui/models/people/try")
+    page.route("**/try", lambda route: waiting.append(route))
+    page.get_by_label("height").fill("150")
+    expect(page.locator("#verdict strong")).to_have_css("opacity", "0.25")
+    waiting[0].abort()
+    reads(page, "#verdict", "No prediction. The server cannot be reached.")
+    expect(page.locator("#sum")).to_have_css("opacity", "0.25")
+    page.unroute("**/try")
+    page.get_by_label("height").fill("151")
+    expect(page.locator("#sum")).to_have_css("opacity", "1")
+
+
+def test_a_long_label_does_not_break_inside_a_word(page, server):
+    frame = customers().rename(columns={"months": "internationalisation"})
+    page.goto(f"{server.url}/ui/models/{server.train(as_csv(frame), target='left')['model']}/try")
+    label = page.locator("label", has_text="internationalisation")
+    assert label.bounding_box()["height"] < 30
+
+
+def test_without_a_script_a_bad_value_is_told_and_kept(server):
+    answer = server.post("/ui/models/people/try", {"input-0": "tall"})
+    assert answer.status_code == 422
+    assert "Enter a plain number" in answer.text
+    assert 'value="tall"' in answer.text

@@ -1,0 +1,116 @@
+"""The versions of a model, and the confirmations that move an alias."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.pages.using import DESCRIBED, PHONE, is_in_view
+from tests.servers import Server, new_name, ok
+from tests.tables import PEOPLE, as_csv, customers
+
+
+def imported(server, count, name=None):
+    name = name or new_name()
+    for _ in range(count):
+        ok(server.post(f"/models/{name}/import", json=DESCRIBED), 201)
+    return name
+
+
+def serving(server, name):
+    return ok(server.get(f"/models/{name}"))["serving"]
+
+
+def test_a_held_back_version_is_explained_promoted_and_rolled_back(page, server):
+    name = server.train(PEOPLE, target="sex", exclude="age")["model"]
+    server.train(PEOPLE, name, target="sex", threshold=0.3)
+    page.goto(f"{server.url}/ui/models/{name}/versions/2")
+    expect(page.locator("#held-back")).to_contain_text("needs a new input, 'age'")
+    assert "force=" not in page.inner_text("main")
+
+    page.get_by_role("link", name="Version 1 is serving").click()
+    expect(page.get_by_role("link", name="Roll back")).to_have_count(0)
+    expect(page.get_by_role("region", name="Inputs")).to_contain_text("age added")
+    page.get_by_role("link", name="Serve it anyway").click()
+    expect(page.locator(".caution li")).to_contain_text(["threshold is 0.3", "new input"])
+    page.get_by_role("button", name="Promote").click()
+    assert serving(server, name) == 1
+    page.get_by_label("The callers are ready").check()
+    page.get_by_label("Why").fill("Agreed with billing")
+    page.get_by_role("button", name="Promote").click()
+    expect(page.get_by_role("region", name="History")).to_contain_text("Agreed with billing")
+
+    page.get_by_role("link", name="Roll back to version 1").click()
+    expect(page.locator(".caution")).to_contain_text("threshold is 0.5")
+    assert serving(server, name) == 2
+    page.get_by_role("button", name="Roll back").click()
+    expect(page.locator("#serving")).to_contain_text("Version 1 is serving")
+    expect(page.get_by_role("link", name="Roll back")).to_have_count(0)
+
+
+def test_a_confirmation_shows_the_versions_notes(page, server):
+    frame = customers(gaps=False)
+    name = server.train(as_csv(frame.assign(closed=frame.left)), target="left")["model"]
+    page.goto(f"{server.url}/ui/models/{name}/versions/1/promote")
+    expect(page.locator(".messages")).to_contain_text("'closed'")
+
+
+@pytest.mark.parametrize("path", ["versions/latest/promote", "aliases/live/rollback"])
+def test_a_stale_confirmation_changes_nothing_and_leads_back(page, server, path):
+    page.refusals = [409]
+    name = imported(server, 3)
+    page.goto(f"{server.url}/ui/models/{name}/{path}")
+    imported(server, 1, name)
+    page.click("button.primary")
+    expect(page.locator("h1")).to_have_text("Nothing was changed")
+    page.get_by_role("link", name=f"Back to {name}").click()
+    expect(page.locator("#serving")).to_contain_text("Version 4 is serving")
+    assert ok(server.get(f"/models/{name}"))["aliases"] == {}
+
+
+@pytest.mark.parametrize("path", ["versions/2/promote", "aliases/live/rollback"])
+def test_a_confirmation_that_is_sent_twice_acts_once(page, server, path):
+    name = imported(server, 3)
+    page.goto(f"{server.url}/ui/models/{name}/{path}")
+    action, fields = page.locator("form").evaluate(
+        "form => [form.getAttribute('action'), [...new FormData(form)]]"
+    )
+    assert [server.post(action, fields).status_code for _ in range(2)] == [200, 200]
+    assert serving(server, name) == 2
+
+
+def test_the_comparison_shows_only_real_differences(page, server):
+    frame = customers()
+    name = server.train(as_csv(frame), target="left")["model"]
+    renamed = frame.rename(columns={"months": "Months"})
+    server.train(as_csv(renamed[::-1]), name, target="left", reference="plan:plus")
+    page.goto(f"{server.url}/ui/models/{name}/versions")
+    expect(page.locator("#compare")).to_contain_text("The two take the same inputs")
+    expect(page.locator("#compare")).to_contain_text("No effect on the odds differs")
+
+    server.train(as_csv(frame.assign(months=frame.months * 1.5)), name, target="left")
+    page.reload()
+    expect(page.get_by_role("region", name="Effects").locator("tbody th")).to_contain_text(
+        ["months"]
+    )
+    expect(page.get_by_role("region", name="Effects").locator("tbody th")).to_have_count(1)
+
+
+def test_a_long_list_is_paged_under_the_serving_version_and_its_actions(page, server):
+    name = imported(server, 52)
+    page.set_viewport_size(PHONE)
+    for number, shown in ((1, range(3, 52)), (2, range(1, 3))):
+        text = page.goto(f"{server.url}/ui/models/{name}/versions?page={number}").text()
+        assert [n for n in range(1, 53) if f'"Promote version {n}"' in text] == list(shown)
+        assert is_in_view(page, "#serving [href$=rollback]")
+
+
+def test_a_damaged_version_hides_nothing_and_is_no_way_back(tmp_path):
+    with Server(tmp_path, workers=1) as server:
+        imported(server, 2, "m")
+        (server.registry / "m/2/version.json").write_text("{")
+        assert "damaged" in server.get("/").text
+        assert "damaged" in server.get("/ui/models/m/versions").text
+        assert server.get("/ui/models/m/versions/1/promote").status_code == 200
+        confirmed = {"version": 1, "expected": "", "expected_position": 2}
+        after = server.post("/ui/models/m/aliases/live/promote", confirmed).text
+        assert "Version 1 is serving" in after
+        assert "rollback" not in after
