@@ -1,4 +1,4 @@
-"""Firefox, through Mozilla's Marionette, behind the few methods of Playwright's page that tests use.
+"""Firefox, through Mozilla's Marionette, behind a few of the methods of Playwright's page.
 
 Playwright itself drives only its own patched build of Firefox.
 """

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.pages.using import DESCRIBED
-from tests.servers import eventually, new_name, ok
-from tests.tables import PEOPLE, PERSON, as_csv, customers, real
+from tests.servers import new_name, ok
+from tests.tables import PEOPLE, as_csv, customers, real
 
 
 def wide():
@@ -35,7 +35,7 @@ def test_every_page_fits_a_phone_and_draws_its_charts(page, server, kind):
         table, options = KINDS[kind]()
         server.train(table, name, **options)
     page.set_viewport_size({"width": 360, "height": 740})
-    for path in ("/2", "/2/try", "/2/monitoring", "", "/2/promote"):
+    for path in ("/2", "/2/try", "/2/score", "/2/monitoring", "", "/2/promote"):
         assert page.goto(f"{server.url}/ui/models/{name}/versions{path}").status == 200
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         expect(page.locator("main")).not_to_contain_text("NaN")
@@ -67,10 +67,3 @@ def test_every_answer_is_a_page_under_the_strict_policy(server, path, status):
     assert "default-src 'none'" in policy
     assert "frame-ancestors 'none'" in policy
     assert "unsafe" not in policy
-
-
-def test_drift_is_announced_at_the_top_of_the_report(server):
-    name = server.train(PEOPLE, target="sex")["model"]
-    assert "Recent rows differ" not in server.get(f"/ui/models/{name}").text
-    ok(server.post(f"/models/{name}/predict", json={"rows": [PERSON] * 200}))
-    eventually(lambda: "differ from training in 3 inputs" in server.get(f"/ui/models/{name}").text)

@@ -111,7 +111,6 @@ def test_the_form_sets_what_columns_are_and_which_outcomes_count(either, server,
     assert (inputs["zone"]["type"], inputs["months"]["min"]) == ("category", 9)
 
 
-@pytest.mark.skip("the preview task does not give the sheets yet")
 def test_a_workbooks_sheets_are_offered_by_name(either, server, tmp_path):
     with pd.ExcelWriter(workbook := io.BytesIO(), engine="xlsxwriter") as writer:
         customers().to_excel(writer, sheet_name="Customers", index=False)

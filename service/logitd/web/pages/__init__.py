@@ -11,6 +11,7 @@ from logitd.web.pages import (
     monitoring,
     moves,
     report,
+    scoring,
     sign_in,
     training,
     trial,
@@ -18,17 +19,20 @@ from logitd.web.pages import (
     versions,
     wording,
 )
-from logitd.web.pages.advice import for_the_form
+from logitd.web.pages.advice import LABELS, for_the_form
 from logitd.web.pages.rendering import page, page_error
 from logitd.web.policy import Policy
 
 __all__ = ["blueprint", "page_error"]
 
+_MODULES = (home, uploads, training, report, trial, scoring, monitoring, versions, moves, sign_in)
+
 blueprint = Blueprint("pages", __name__, template_folder="templates")
-for module in (home, uploads, training, report, trial, monitoring, versions, moves, sign_in):
+for module in _MODULES:
     blueprint.register_blueprint(module.blueprint)
 for phrase in (*wording.FILTERS, for_the_form):
     blueprint.add_app_template_filter(phrase)
+blueprint.context_processor(lambda: {"labels": LABELS})
 
 
 @blueprint.get("/ui/static/<path:filename>")

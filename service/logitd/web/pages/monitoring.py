@@ -3,7 +3,8 @@
 from flask import Blueprint
 
 from logitd.model.version import Version
-from logitd.monitoring.stability import DriftReport, Window, drift_report
+from logitd.monitoring.stability import DriftReport, drift_report
+from logitd.options import Window
 from logitd.web.calls import Reply
 from logitd.web.context import service
 from logitd.web.pages.rendering import page, render

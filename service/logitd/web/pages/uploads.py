@@ -49,8 +49,6 @@ def preview(id: str) -> Reply:
     found = service().run_on_file(
         "preview", KeptUpload(id).path, None, call().options(TrainOptions)
     )
-    if isinstance(found, list):  # until the task gives the sheets and the notes too
-        found = {"columns": found, "sheets": [], "notes": []}
     return json_reply(found | {"notes": [for_the_form(note["message"]) for note in found["notes"]]})
 
 

@@ -7,14 +7,14 @@ export class Unreachable extends Error {}
 export const refusal = ({ detail, code, errors = [] }) => Object.assign(new Error(detail), { code, errors });
 
 // Gives the finished XMLHttpRequest, which unlike fetch tells how far an upload is.
-// `path` is relative to the pages' root, which a proxy may have put under a prefix.
+// A relative `path` starts at the pages' root, which a proxy may have put under a prefix.
 export function send(method, path, { body, signal, onProgress, timeout = 0 } = {}) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
-    request.open(method, document.body.dataset.root + path);
+    request.open(method, new URL(path, location.origin + document.body.dataset.root));
     Object.assign(request, { responseType: "blob", timeout });
     if (onProgress) request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
-    const lost = () => reject(new Unreachable("The server cannot be reached."));
+    const lost = () => reject(new Unreachable(`The server cannot be reached${onProgress ? ", or the file has changed since it was chosen" : ""}.`));
     request.onerror = request.ontimeout = lost;
     request.onabort = () => reject(new Error("Cancelled. Nothing was stored."));
     request.onload = async () => {

@@ -1,0 +1,25 @@
+"""Scoring a file, and downloading it with the predictions."""
+
+from flask import Blueprint, Response
+
+from logitd.web.calls import Reply
+from logitd.web.context import service
+from logitd.web.pages.rendering import for_script, page, render
+from logitd.web.routes import predictions
+
+blueprint = Blueprint("scoring", __name__)
+
+
+@blueprint.get("/ui/models/<name>/score")
+@blueprint.get("/ui/models/<name>/versions/<ref>/score")
+@page
+def form(name: str, ref: str | None = None) -> Reply:
+    store = service().store
+    return render("scoring", version=store.scorer(name, ref).version, refs=store.refs(name))
+
+
+@blueprint.post("/ui/models/<name>/versions/<ref>/score")
+@for_script
+def score(name: str, ref: str) -> Reply | Response:
+    """The API's own route, with its errors in the page's words."""
+    return predictions.predict(name, ref)

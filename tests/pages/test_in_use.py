@@ -1,0 +1,46 @@
+"""A model in use: scoring a file, drift, recording and live performance."""
+
+import io
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from tests.pages.using import choose, is_in_view, reads
+from tests.servers import eventually, ok
+from tests.tables import PEOPLE, PERSON, as_csv
+
+
+def test_a_scored_file_is_downloaded_with_its_own_columns(page, server, tmp_path):
+    name = server.train(PEOPLE, target="sex")["model"]
+    frame = pd.DataFrame([PERSON | {"who": "a"}, PERSON | {"who": "b", "age": "old"}])
+    page.goto(f"{server.url}/ui/models/{name}/score")
+    choose(page, tmp_path, as_csv(frame), "visitors.csv")
+    page.get_by_label("main reasons").check()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Score and download").click()
+    reads(page, ".result", "Scored 1 of 2 rows")
+    scored = pd.read_csv(io.BytesIO(download.value.path().read_bytes()))
+    assert download.value.suggested_filename == "visitors-scored.csv"
+    assert list(scored.who) == ["a", "b"]
+    assert scored.probability[0] == pytest.approx(server.predict(name, PERSON)["probability"])
+    assert "height" in scored.reason_1[0]
+
+
+def test_a_file_that_cannot_be_scored_is_refused_in_view(page, server, tmp_path):
+    page.refusals = [422]
+    page.goto(f"{server.url}/ui/models/people/score")
+    choose(page, tmp_path, b"age,weight\n30,70\n", "short.csv")
+    page.get_by_role("button", name="Score and download").click()
+    reads(page, "#fault", "'height' is missing")
+    assert is_in_view(page, "#fault")
+
+
+def test_drift_is_announced_at_the_top_of_the_report(page, server):
+    name = server.train(PEOPLE, target="sex")["model"]
+    assert "Recent rows differ" not in server.get(f"/ui/models/{name}").text
+    ok(server.post(f"/models/{name}/predict", json={"rows": [PERSON] * 200}))
+    eventually(lambda: "Recent rows differ" in server.get(f"/ui/models/{name}").text)
+    page.goto(f"{server.url}/ui/models/{name}")
+    page.get_by_role("link", name="See the drift").click()
+    expect(page.locator("#drift .bad")).to_have_count(4)
