@@ -147,7 +147,7 @@ def test_a_file_is_scored_from_a_pipe_into_a_file_that_keeps_its_mode(client, tm
     os.close(writing)
     with open(reading, "rb") as pipe:
         scored = client.predict_file("people", pipe, link, keep=["sex"])
-    assert scored == {"model": "people", "version": 1, "rows": 501, "failed": 1}
+    assert scored == {"model": "people", "version": 1, "rows": 501, "failed": 1, "notes": []}
     assert pd.read_csv(output).probability.count() == 500
     assert output.stat().st_mode & 0o777 == 0o600
 

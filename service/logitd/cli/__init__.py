@@ -3,7 +3,7 @@
 import click
 
 from logitd import __version__
-from logitd.cli import models, releases, scoring, serve, training
+from logitd.cli import models, monitoring, records, releases, scoring, serve, training
 
 
 @click.group(
@@ -13,6 +13,8 @@ from logitd.cli import models, releases, scoring, serve, training
         *scoring.COMMANDS,
         *models.COMMANDS,
         *releases.COMMANDS,
+        *records.COMMANDS,
+        *monitoring.COMMANDS,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

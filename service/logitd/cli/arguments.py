@@ -1,7 +1,8 @@
 """The arguments that many commands take: a model, a file to read and a file to write."""
 
 import sys
-from typing import IO, NamedTuple
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 import click
 
@@ -19,6 +20,9 @@ class Model(NamedTuple):
 
 
 model_argument = click.argument("model", callback=lambda _, __, text: Model.parse(text))
+name_argument = click.argument("name")
+optional_file = click.argument("file", type=FILE, required=False)
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 output_option = click.option(
     "--output",
     "-o",
@@ -30,3 +34,27 @@ output_option = click.option(
 
 def table_at(path: str) -> str | IO[bytes]:
     return sys.stdin.buffer if path == "-" else path
+
+
+def one_table(path: str | None, options: dict[str, Any]) -> str | bytes | IO[bytes]:
+    """The body of a request that may name a table on the server in place of sending one."""
+    if (path is not None) + len(options.keys() & {"recorded", "source"}) != 1:
+        raise click.UsageError(
+            "Give one table: FILE (- for standard input), --recorded, or to train on, --source."
+        )
+    return b"" if path is None else table_at(path)
+
+
+def format_of(output: str, formats: tuple[str, ...]) -> str:
+    """The format that a file's extension names, or else the first."""
+    extension = Path(output).suffix[1:].lower()
+    return extension if extension in formats else formats[0]
+
+
+def confirm(deed: str, yes: bool) -> None:
+    """Ask before something that cannot be undone, such as "delete version 3"."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise click.UsageError(f"Pass --yes to {deed}.")
+    click.confirm(f"{deed[0].upper()}{deed[1:]}?", abort=True, err=True)

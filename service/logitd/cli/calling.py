@@ -27,6 +27,7 @@ class Exit(enum.IntEnum):
     FAILED = 1
     SOME_ROWS_FAILED = 3
     UNREACHABLE = 4
+    CHECK_FAILED = 5
     INTERRUPTED = 130
     PIPE_CLOSED = 141
 
@@ -44,12 +45,12 @@ class Run:
 
 
 def command(
-    name: str | None = None, *, options: str | None = None, without: tuple[str, ...] = ()
+    name: str | None = None, *, options: str = "", without: str = ""
 ) -> Callable[[Callable[..., None]], click.Command]:
     """Make a command of a function whose first argument is a `Run`.
 
-    `options` names a class in options.py. Its fields become flags, but for those `without` names,
-    and the flags that are given arrive as keyword arguments.
+    `options` names classes in options.py. Their fields become flags, except those that `without`
+    names. The flags that are given arrive as keyword arguments.
     """
 
     def decorate(function: Callable[..., None]) -> click.Command:

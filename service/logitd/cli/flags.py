@@ -22,17 +22,15 @@ _QUOTED_OR_OPTION = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")|\??\b([a-z0-9_]+)=(t
 
 
 class OptionsCommand(click.Command):
-    """A command that has a flag for each field of a class in options.py.
+    """A command that has a flag for each field of some classes in options.py.
 
-    The class is given by name. Importing it loads pydantic, which `logitd --help` and a command
-    line with no flag do without.
+    The classes are given by name. Importing them loads pydantic, which `logitd --help` and a
+    command line with no flag do without.
     """
 
-    def __init__(
-        self, *arguments: Any, options: str | None, without: tuple[str, ...], **settings: Any
-    ) -> None:
+    def __init__(self, *arguments: Any, options: str, without: str, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
-        self._options, self._without = options, without
+        self._options, self._without = options.split(), without.split()
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         completing = ctx.resilient_parsing
@@ -45,12 +43,16 @@ class OptionsCommand(click.Command):
     @cached_property
     def _flags(self) -> list[click.Parameter]:
         """A parameter that the command declares itself takes the place of an option's flag."""
-        if self._options is None:
-            return []
-        kind = _declared()[self._options]
+        fields = {name: x for kind in self._options for name, x in fields_of(kind).items()}
         taken = {*self._without, *(parameter.name for parameter in self.params)}
-        own_first = sorted(kind.model_fields, key=lambda name: name not in kind.__annotations__)
-        return [_as_flag(name, kind.model_fields[name]) for name in own_first if name not in taken]
+        return [_as_flag(name, field) for name, field in fields.items() if name not in taken]
+
+
+def fields_of(options: str) -> dict[str, Any]:
+    """The fields of a class of options: its own, then those that it inherits."""
+    kind = _declared()[options]
+    own_first = sorted(kind.model_fields, key=lambda name: name not in kind.__annotations__)
+    return {name: kind.model_fields[name] for name in own_first}
 
 
 def _declared() -> dict[str, Any]:

@@ -21,7 +21,7 @@ def metrics_table(title: str, rows: list[tuple[str, Document]], names: str) -> N
     table(
         [title, ">Rows", *(f">{TITLES[name]}" for name in columns)],
         (
-            [label, figures.count(row.get("rows")), *(figures.fixed(row[x]) for x in columns)]
+            [label, figures.count(row.get("rows")), *(figures.fixed(row.get(x)) for x in columns)]
             for label, row in rows
         ),
     )

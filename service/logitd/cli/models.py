@@ -1,7 +1,6 @@
 """The commands that read, export and delete versions."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -65,7 +64,7 @@ def _show_versions(model: Document) -> None:
 @command()
 @arguments.model_argument
 def show(run: Run, model: Model) -> None:
-    """Print a version's coefficients, metrics and notes."""
+    """Print a version's effects, coefficients, metrics and notes."""
     run.answer(run.client.show(*model), show_version)
 
 
@@ -79,8 +78,7 @@ def show(run: Run, model: Model) -> None:
 )
 def export(run: Run, model: Model, output: str, format: str | None, **options: Any) -> None:
     """Write a version as JSON, ONNX or SQL."""
-    extension = Path(output).suffix[1:].lower()
-    format = format or (extension if extension in _FORMATS else "json")
+    format = format or arguments.format_of(output, _FORMATS)
     if format == "onnx" and output == "-" and sys.stdout.isatty():
         raise click.UsageError("ONNX is binary. Name a file with --output.")
     with open_answer(output) as file:
@@ -89,23 +87,24 @@ def export(run: Run, model: Model, output: str, format: str | None, **options: A
 
 @command()
 @arguments.model_argument
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@arguments.yes_option
 def delete(run: Run, model: Model, yes: bool) -> None:
     """Delete one version (NAME@REF) or all of them (NAME)."""
     name, ref = model
     # The question names a number, so that a ref which moves meanwhile deletes no other version.
     number = ref if ref is None or ref.isdecimal() else run.client.show(name, ref)["version"]
-    doomed = f"every version of {name!r}" if number is None else f"version {number} of {name!r}"
-    if not yes:
-        if not sys.stdin.isatty():
-            raise click.UsageError(f"Pass --yes to delete {doomed}.")
-        click.confirm(f"Delete {doomed}?", abort=True, err=True)
+    what = (
+        f"every version and record of {name!r}"
+        if number is None
+        else f"version {number} of {name!r}"
+    )
+    arguments.confirm(f"delete {what}", yes)
     if number is None:
         run.client.delete_model(name)
     else:
         run.client.delete_version(name, number)
     deleted = {"model": name, "version": None if number is None else int(number)}
-    run.answer(deleted, lambda _: say(f"Deleted {doomed}."))
+    run.answer(deleted, lambda _: say(f"Deleted {what}."))
 
 
 COMMANDS = [list_models, show, export, delete]

@@ -1,14 +1,17 @@
-"""The commands that move aliases."""
+"""The commands that compare versions and move aliases."""
 
+import sys
 from typing import Any
 
 import click
 
-from logitd.cli import figures
+from logitd.cli import arguments, figures
 from logitd.cli.arguments import Model
-from logitd.cli.calling import Run, command
+from logitd.cli.calling import Exit, Run, command, fail
+from logitd.cli.flags import fields_of
+from logitd.cli.metrics import show_comparison
 from logitd.cli.reports import show_breaking
-from logitd.cli.terminal import Document, say, table
+from logitd.cli.terminal import Document, progress_bar, say, table
 
 
 def _expect(ctx: click.Context, _: click.Parameter, text: str | None) -> None:
@@ -20,7 +23,6 @@ def _expect(ctx: click.Context, _: click.Parameter, text: str | None) -> None:
     ctx.params["expected"] = None if text == "none" else int(text)
 
 
-_name = click.argument("name")
 _alias = click.option("--alias", default="live", show_default=True, help="The alias to move.")
 _expected = click.option(
     "--expected",
@@ -31,26 +33,85 @@ _expected = click.option(
 )
 
 
-@command(options="PromoteOptions", without=("version",))
-@_name
-@click.argument("ref", required=False)
+@command(options="CompareOptions")
+@arguments.name_argument
+@arguments.optional_file
+@click.option("--check", is_flag=True, help="Exit with 5 unless b is better.")
+def compare(run: Run, name: str, file: str | None, check: bool, **options: Any) -> None:
+    """Score two versions on the same rows.
+
+    The exit code is 5 if the version a, by default the served one, is better than b.
+    """
+    comparison = _compare(run, name, file, options)
+    run.answer(comparison, show_comparison)
+    if comparison["verdict"] == "a" or (check and comparison["verdict"] != "b"):
+        sys.exit(Exit.CHECK_FAILED)
+
+
+def _compare(run: Run, name: str, file: str | None, options: Document) -> Document:
+    body = arguments.one_table(file, options)
+    with progress_bar("comparing") as progress:
+        return run.client.compare(name, body, progress=progress, **options)
+
+
+@command(options="PromoteOptions CompareOptions", without="version a b")
+@click.argument("words", nargs=-1, required=True, metavar="NAME REF [FILE]")
 @_alias
 @_expected
-def promote(run: Run, name: str, ref: str | None, alias: str, **options: Any) -> None:
+@click.option(
+    "--if-better",
+    is_flag=True,
+    help="Go ahead only if it is better on FILE, or with none on the records. Else exit with 5.",
+)
+def promote(run: Run, words: tuple[str, ...], alias: str, if_better: bool, **options: Any) -> None:
     """Point an alias at a version.
 
     REF is a version number, another alias or `latest`. Once the alias `live` is set, a new version
     is served only when it is promoted.
     """
-    if ref is None:
-        name, ref = Model.parse(name)
-    if ref is None:
+    name, ref = Model.parse(words[0])
+    ref, *files = [ref, *words[1:]] if ref is not None else words[1:] or [""]
+    if not ref:
         raise click.UsageError("Name the version too: a number, an alias or latest.")
-    run.answer(run.client.promote(name, ref, alias=alias, **options), _show_move)
+    comparing = {x: options.pop(x) for x in list(options) if x in fields_of("CompareOptions")}
+    if len(files) > 1 or ((files or comparing) and not if_better):
+        raise click.UsageError("One FILE, and the flags for reading it, go with --if-better.")
+    if if_better:
+        comparing = comparing if files else comparing | {"recorded": True}
+        _promote_if_better(
+            run, Model(name, ref), alias, next(iter(files), None), comparing, options
+        )
+    else:
+        run.answer(run.client.promote(name, ref, alias=alias, **options), _show_move)
+
+
+def _promote_if_better(
+    run: Run, model: Model, alias: str, file: str | None, comparing: Document, options: Document
+) -> None:
+    """The move is pinned to what was compared, so a change in between stops it."""
+    name, ref = model
+    plan = run.client.promote(name, str(ref), alias=alias, **options | {"dry_run": True})
+    number = plan["version"]
+    if number == plan["previous"]:
+        fail(
+            f"Callers have version {number} already, so there is nothing to compare it with. "
+            "While live is unset, a training takes over by itself: promote before you retrain.",
+            Exit.CHECK_FAILED,
+        )
+    comparison = _compare(run, name, file, comparing | {"a": plan["previous"], "b": number})
+    if not run.as_json:
+        show_comparison(comparison)
+    if comparison["verdict"] != "b":
+        run.answer({"comparison": comparison}, lambda _: say("Nothing was promoted."))
+        sys.exit(Exit.CHECK_FAILED)
+    reason = f"Better than version {comparison['a']} on {comparison['rows']:,} rows."
+    options = {"reason": reason, "expected_position": plan["position"]} | options
+    move = run.client.promote(name, number, alias=alias, **options)
+    run.answer(move | {"comparison": comparison}, _show_move)
 
 
 @command(options="RollbackOptions")
-@_name
+@arguments.name_argument
 @_alias
 @_expected
 def rollback(run: Run, name: str, alias: str, **options: Any) -> None:
@@ -68,7 +129,7 @@ def _show_move(move: Document) -> None:
 
 
 @command(options="UnsetOptions")
-@_name
+@arguments.name_argument
 @_alias
 @_expected
 def unset(run: Run, name: str, alias: str, **options: Any) -> None:
@@ -78,7 +139,7 @@ def unset(run: Run, name: str, alias: str, **options: Any) -> None:
 
 
 @command()
-@_name
+@arguments.name_argument
 def history(run: Run, name: str) -> None:
     """List a model's changes, the oldest first."""
     run.answer(run.client.history(name), _show_history)
@@ -94,4 +155,4 @@ def _show_history(events: list[Document]) -> None:
     table(titles, map(row, events))
 
 
-COMMANDS = [promote, rollback, unset, history]
+COMMANDS = [compare, promote, rollback, unset, history]

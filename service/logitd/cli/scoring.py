@@ -10,6 +10,7 @@ import click
 from logitd.cli import arguments, figures
 from logitd.cli.arguments import Model
 from logitd.cli.calling import Exit, Run, command, fail
+from logitd.cli.flags import in_flags
 from logitd.cli.metrics import show_evaluation
 from logitd.cli.terminal import Document, open_answer, progress_bar, say, table, tell
 
@@ -58,6 +59,8 @@ def _show_row(answer: Document) -> None:
         f"{figures.value(answer['positive'])} is {answer['probability']:.4g} "
         f"(version {answer['version']}, threshold {answer['threshold']:g})"
     )
+    if "id" in answer:
+        say(f"Its id is {answer['id']}.")
     if answer.get("probability_low") is not None:
         low, high = answer["probability_low"], answer["probability_high"]
         say(f"Its 95% interval is {low:.4g} to {high:.4g}.")
@@ -89,6 +92,8 @@ def _predict_table(
             **options,
         )
     rows, failed = scored["rows"], scored["failed"]
+    for note in scored["notes"]:
+        tell(f"Note: {in_flags(note['message'])}")
     if output != "-":
         tell(f"Wrote {rows:,} rows to {output}, from version {scored['version']}.")
     if failed:
@@ -99,12 +104,13 @@ def _predict_table(
 
 @command(options="EvaluateOptions")
 @arguments.model_argument
-@click.argument("file", type=arguments.FILE)
-def evaluate(run: Run, model: Model, file: str, **options: Any) -> None:
+@arguments.optional_file
+def evaluate(run: Run, model: Model, file: str | None, **options: Any) -> None:
     """Measure a version on a labelled table."""
+    body = arguments.one_table(file, options)
     with progress_bar("evaluating") as progress:
         evaluation = run.client.evaluate(
-            model.name, arguments.table_at(file), ref=model.ref, progress=progress, **options
+            model.name, body, ref=model.ref, progress=progress, **options
         )
     run.answer(evaluation, show_evaluation)
 
@@ -116,31 +122,4 @@ def schema(run: Run, model: Model) -> None:
     click.echo(json.dumps(run.client.schema(*model), indent=2))
 
 
-@command()
-@arguments.model_argument
-@click.option("--hours", type=int, help="How far to look back.  [default: 24]")
-def drift(run: Run, model: Model, hours: int | None) -> None:
-    """Compare recent inputs and scores with training."""
-    run.answer(run.client.drift(*model, hours=hours), _show_drift)
-
-
-def _show_drift(report: Document) -> None:
-    say(
-        f"{report['model']}, version {report['version']}: "
-        f"{report['rows']:,} rows in the last {report['hours']} hours",
-        "bold",
-    )
-    if not report["rows"]:
-        return
-    rates = ("missing_rate", "training_missing_rate", "unknown_rate")
-    table(
-        ["Input", "Status", ">PSI", ">Missing", ">In training", ">Unknown"],
-        (
-            [row["name"], row["status"].replace("_", " "), figures.fixed(row["psi"], 3)]
-            + [figures.percent(row.get(rate)) for rate in rates]
-            for row in [{"name": "(score)"} | report["score"], *report["features"]]
-        ),
-    )
-
-
-COMMANDS = [predict, evaluate, schema, drift]
+COMMANDS = [predict, evaluate, schema]

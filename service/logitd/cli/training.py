@@ -13,20 +13,18 @@ _name = click.option("--name", "-n", required=True, help="The model that gets a 
 
 
 @command(options="TrainOptions")
-@click.argument("file", type=arguments.FILE, required=False)
+@arguments.optional_file
 @_name
 def train(run: Run, file: str | None, name: str, **options: Any) -> None:
     """Fit a model's next version on a table.
 
     FILE is CSV, TSV, JSON, JSON Lines, Parquet or xlsx. Ctrl-C cancels the fit.
     """
-    if (file is None) == ("source" not in options):
-        raise click.UsageError("Give either FILE (- for standard input) or --source.")
-    if not options.keys() & {"target", "like"}:
+    body = arguments.one_table(file, options)
+    if not options.keys() & {"target", "like", "recorded"}:
         raise click.UsageError("Name the column to predict with --target.")
     with progress_bar("queued") as progress:
-        source = b"" if file is None else arguments.table_at(file)
-        version = run.client.train(name, source, progress=progress, **options)
+        version = run.client.train(name, body, progress=progress, **options)
     _announce(run, version)
 
 

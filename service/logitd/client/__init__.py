@@ -2,13 +2,14 @@
 
 from logitd.client.errors import LogitdError, Unreachable
 from logitd.client.models import Models
+from logitd.client.records import Records
 from logitd.client.scoring import Scoring
 from logitd.client.training import Training
 
 __all__ = ["Client", "LogitdError", "Unreachable"]
 
 
-class Client(Training, Scoring, Models):
+class Client(Training, Scoring, Models, Records):
     """Calls one logitd server. Threads may share it.
 
     `url` defaults to `LOGITD_URL`, and `token` to `LOGITD_TOKEN` or `LOGITD_PREDICT_TOKEN`.

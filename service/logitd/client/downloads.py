@@ -1,5 +1,6 @@
 """Writing an answer to a file, as it arrives."""
 
+import json
 import os
 import secrets
 import shutil
@@ -59,4 +60,5 @@ def save_scores(
         "version": int(headers["X-Model-Version"]),
         "rows": int(headers["X-Rows"]),
         "failed": int(headers["X-Failed-Rows"]),
+        "notes": json.loads(headers.get("X-Notes", "[]")),
     }

@@ -73,10 +73,15 @@ def _spell(value: object) -> str:
     return plain if isinstance(plain, str) else json.dumps(plain)
 
 
+def as_segment(text: object) -> str:
+    """Any text as one part of a path. Only a route that ends in an id takes a slash in it."""
+    return "/" + quote(str(text), safe="", errors="replace").replace(".", "%2E")
+
+
 def as_path(*segments: Ref) -> str:
     for segment in map(str, segments):
         # Servers decode %2F and resolve dots before they route, so quoting cannot make these safe.
         if "/" in segment or not segment.strip("."):
             detail = f"{segment!r} cannot name a model, a version, an alias or a job."
             raise LogitdError("invalid_name", detail)
-    return "".join(f"/{quote(str(part), safe='', errors='replace')}" for part in segments)
+    return "".join(map(as_segment, segments))

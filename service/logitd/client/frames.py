@@ -65,7 +65,8 @@ def without_blank_rows(frame: Any) -> Any:
 def kept_columns(frame: Any, keep: Names) -> dict[str, Any]:
     """Taken from the frame itself, so that they keep their types."""
     names = next(csv.reader([keep])) if isinstance(keep, str) else keep
-    return {name: frame[name] for name in names}
+    names = list(names)
+    return {name: frame[name] for name in (frame.columns if names == ["*"] else names)}
 
 
 def scores_like(
@@ -73,7 +74,8 @@ def scores_like(
 ) -> Any:
     """The predictions, as a frame of the same kind, order and index."""
     ends = ("probability_low", "probability_high") if options.get("interval") else ()
-    fields = ("probability", *ends, "label", "outcome")
+    ids = ("id",) if any("id" in row for row in answers) else ()
+    fields = (*ids, "probability", *ends, "label", "outcome")
     scores = {
         **{name: [row.get(name) for row in answers] for name in fields},
         "warnings": [_warnings(row) if "warnings" in row else None for row in answers],

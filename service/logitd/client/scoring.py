@@ -1,5 +1,6 @@
 """Using a version: predicting, evaluating and comparing."""
 
+import warnings
 from collections.abc import Iterable
 from typing import IO, Any, Literal, TypeVar, overload
 
@@ -44,12 +45,14 @@ class Scoring(Connection):
         path = model_path(name, ref, "predict")
         if is_row(data):
             body = as_json({"features": data})
-            return self._call("POST", path, query=options, body=body, changes_nothing=True)
+            return self._call("POST", path, query=options, body=body, repeatable=True)
         if not frames.is_frame(data):
-            return self._post(path, data, query=options, changes_nothing=True)
+            return self._post(path, data, query=options, repeatable=True)
         kept = frames.kept_columns(data, options.pop("keep", ()))
         table = frames.without_blank_rows(data) if len(data) else []
-        answer = self._post(path, table, query=options, changes_nothing=True)
+        answer = self._post(path, table, query=options, repeatable=True)
+        for note in answer.get("notes", ()):  # a frame has no place for them
+            warnings.warn(note["message"], stacklevel=2)
         return frames.scores_like(data, kept, answer["predictions"], options)
 
     def predict_file(
@@ -73,7 +76,7 @@ class Scoring(Connection):
                 query=options,
                 body=upload,
                 headers={"Accept": "application/json" if format == "json" else "text/csv"},
-                changes_nothing=True,
+                repeatable=True,
                 read_timeout=self._table_timeout,
                 stream=True,
             ) as response,
@@ -91,11 +94,11 @@ class Scoring(Connection):
     ) -> Document:
         """A version's `metrics` on a labelled table."""
         path = model_path(name, ref, "evaluate")
-        return self._post(path, table, progress, query=options, changes_nothing=True)
+        return self._post(path, table, progress, query=options, repeatable=True)
 
     def compare(
         self, name: str, table: Table = b"", *, progress: Progress | None = None, **options: Any
     ) -> Document:
         """Score the versions `a` and `b` on the same rows. The `verdict` is a, b or unclear."""
         path = model_path(name, None, "compare")
-        return self._post(path, table, progress, query=options, changes_nothing=True)
+        return self._post(path, table, progress, query=options, repeatable=True)

@@ -35,3 +35,5 @@ class Scored(TypedDict):
     version: int
     rows: int
     failed: int
+    notes: list[Document]
+    """What the server assumed in reading the file."""

@@ -58,16 +58,16 @@ class Transport:
         query: Mapping[str, object] = {},
         body: bytes | Upload | None = None,
         headers: Mapping[str, str] = {},
-        changes_nothing: bool = False,
+        repeatable: bool = False,
         read_timeout: float | None = None,
         stream: bool = False,
     ) -> requests.Response:
-        """A request that changes something is sent again only if it surely was not accepted."""
+        """Unless it is `repeatable`, a request is sent again only if it was surely not accepted."""
         request = requests.PreparedRequest()
         request.method, request.body = method, body  # type: ignore[assignment]
         request.url = self.url + path + (f"?{text}" if query and (text := as_query(query)) else "")
         request.prepare_headers({**self._headers, **_describe(body), **headers})
-        harmless, timeout = changes_nothing or method == "GET", read_timeout or self._timeout
+        harmless, timeout = repeatable or method == "GET", read_timeout or self._timeout
         attempt = 0
         while True:
             try:

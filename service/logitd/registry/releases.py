@@ -6,8 +6,6 @@ from typing import Literal
 from logitd.documents import now
 from logitd.errors import Conflict, Unavailable, listing
 from logitd.model.version import Draft, Version
-from logitd.options import PromoteOptions, RollbackOptions
-from logitd.registry import aliases
 from logitd.registry.answers import VersionAnswer, describe_version
 from logitd.registry.changes import compare
 from logitd.registry.history import earlier_version
@@ -80,16 +78,3 @@ def _successor(store: Store, refs: Refs) -> int:
             "Promote another first, or delete the whole model.",
         )
     return number
-
-
-# Until web/pages/versions.py calls registry/aliases.py itself.
-def promote(s: Store, name: str, alias: str, ref: str, expected: int | None, force: bool) -> None:
-    aliases.promote(s, name, alias, PromoteOptions(version=ref, expected=expected, force=force))
-
-
-def roll_back(store: Store, name: str, alias: str, options: RollbackOptions) -> None:
-    aliases.roll_back(store, name, alias, options)
-
-
-def rollback_target(store: Store, refs: Refs, alias: str) -> int:
-    return aliases.roll_back(store, refs.model, alias, RollbackOptions(dry_run=True)).version

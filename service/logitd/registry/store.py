@@ -11,7 +11,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -21,6 +21,7 @@ from logitd.documents import Data, dump_json
 from logitd.errors import NotFound, Unavailable, quote
 from logitd.model.upgrade import from_format_1
 from logitd.model.version import Version
+from logitd.registry.cache import VersionCache
 from logitd.registry.refs import Event, Refs, check_model_name, is_model_name
 from logitd.registry.sealing import BrokenSeal, NewerFormat, seal, unseal
 from logitd.scoring.scorer import Scorer
@@ -29,11 +30,11 @@ D = TypeVar("D", bound=Data)
 
 
 class Store:
-    def __init__(self, root: Path, cached_versions: int) -> None:
+    def __init__(self, root: Path, cached_versions: int, cache_bytes: int = 2**27) -> None:
         self.root = root.absolute()
         self._root = str(self.root)
         self._parse_refs = lru_cache(4 * cached_versions)(_parse_refs)
-        self._scorer = lru_cache(cached_versions)(self._load_scorer)
+        self._cache = VersionCache(cached_versions, cache_bytes)
 
     def names(self) -> list[str]:
         """Every model's directory, deleted models' too."""
@@ -59,8 +60,11 @@ class Store:
     def scorer(self, name: str, ref: str | int | None = None) -> Scorer:
         """The version that a ref means at this moment, ready to score."""
         refs = self.refs(name)
+        key = name, (number := refs.resolve(ref)), refs.identity
+        if scorer := self._cache.get(key):
+            return scorer
         try:
-            return self._scorer(name, refs.resolve(ref), refs.identity)
+            return self._cache.add(key, Scorer(self.read_version(name, number)))
         except Unavailable:
             if self.refs(name) == refs:
                 raise
@@ -80,8 +84,14 @@ class Store:
     def version_file(self, name: str, number: int) -> Path:
         return self.root / name / str(number) / "version.json"
 
-    def _load_scorer(self, name: str, number: int, identity: str) -> Scorer:
-        return Scorer(self.read_version(name, number))
+    def unload_deleted(self) -> None:
+        """Let go of the loaded versions that any process has deleted since."""
+        for key in self._cache.loaded():
+            name, number, identity = key
+            with suppress(Unavailable):
+                refs = self.find_refs(name)
+                if not (refs and refs.identity == identity and refs.has(number)):
+                    self._cache.drop(key)
 
     def history(self, refs: Refs) -> list[Event]:
         place = f"{refs.model}/history.jsonl"

@@ -22,7 +22,7 @@ from logitd.web.policy import Policy, policy_of, route_label
 from logitd.web.routes import exchange, models, operations, predictions, releases, training
 from logitd.web.service import Service
 
-_API = (predictions, training, releases, models, exchange, operations)
+_API = (predictions, training, models, releases, exchange, operations)
 
 
 class App(Flask):

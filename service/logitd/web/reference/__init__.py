@@ -8,11 +8,11 @@ from flask import Blueprint, Response, current_app, request, send_from_directory
 from logitd.options import Options
 from logitd.scoring.schema import features_schema
 from logitd.web.access import Access
+from logitd.web.answering import version_headers
 from logitd.web.calls import Reply, json_reply
 from logitd.web.context import call, service, version_route
 from logitd.web.pages import page_error
 from logitd.web.policy import Policy
-from logitd.web.routes.predictions import version_headers
 
 blueprint = Blueprint("reference", __name__)
 

@@ -7,7 +7,7 @@ from typing import Any
 from logitd.exchange.description import Description
 from logitd.jobs.queue import Job
 from logitd.model.evaluation import Evaluation
-from logitd.monitoring.stability import DriftReport, Window
+from logitd.monitoring.stability import DriftReport
 from logitd.options import (
     EvaluateOptions,
     ExportOptions,
@@ -18,11 +18,13 @@ from logitd.options import (
     RollbackOptions,
     TrainOptions,
     UnsetOptions,
+    Window,
 )
 from logitd.registry.aliases import Move
 from logitd.registry.answers import VersionAnswer
 from logitd.registry.listings import History, ModelDetail, ModelList, Page
-from logitd.web.protocols import infer, mlflow, v2
+from logitd.serving.protocols import infer, invocations
+from logitd.web.protocols import mlflow, v2
 from logitd.web.reference import examples, shapes
 from logitd.web.routes.training import JobList
 
@@ -157,9 +159,9 @@ OPERATIONS = {
     "protocols.v2.server_ready": _v2("Whether it can read the registry", _gives(v2.Health)),
     "protocols.mlflow.invoke": _mlflow(
         "Score a data frame",
-        _gives(mlflow.InvocationAnswer),
-        mlflow.InvocationParams,
-        {JSON: mlflow.Invocation, "text/csv": _TEXT},
+        _gives(invocations.InvocationAnswer),
+        invocations.InvocationParams,
+        {JSON: invocations.Invocation, "text/csv": _TEXT},
         {"dataframe_records": [examples.PERSON]},
     ),
     "protocols.mlflow.ping": _mlflow("Whether a version can be served", _gives(shapes.Status)),

@@ -10,9 +10,9 @@ from logitd.options import ExportOptions, ImportOptions
 from logitd.registry.refs import check_model_name
 from logitd.registry.releases import publish
 from logitd.registry.sealing import seal
+from logitd.web.answering import version_headers
 from logitd.web.calls import Reply
 from logitd.web.context import call, service, version_route
-from logitd.web.routes.predictions import version_headers
 from logitd.web.routes.training import created
 from logitd.web.uploads import Upload
 

@@ -43,13 +43,3 @@ def roll_back(name: str, alias: str) -> Reply:
 @blueprint.get("/models/<name>/history")
 def history(name: str) -> Reply:
     return json_reply(listings.list_history(service().store, name, call().options(Page)))
-
-
-# Until web/pages/versions.py calls registry/aliases.py itself.
-Move = PromoteOptions
-
-
-class Rollback(RollbackOptions):
-    @property
-    def condition(self) -> RollbackOptions:
-        return self
