@@ -105,6 +105,8 @@ class Settings(BaseSettings):
     """How much of a table a training keeps in memory. The rest streams from disk."""
     cached_versions: PositiveInt = 512
     """How many versions each worker keeps loaded."""
+    cache_bytes: ByteSize = ByteSize(128 * MIB)
+    """About how much memory those may take. The ones used longest ago make room."""
 
     @field_validator("port", mode="before")
     @classmethod

@@ -9,11 +9,12 @@ from typing import Any
 
 from logitd.errors import Invalid, NotFound, Unavailable
 from logitd.jobs.predicting import Predicting
+from logitd.jobs.record_tasks import RecordTasks
 from logitd.model.evaluation import Evaluation
 from logitd.model.spelling import Missing
-from logitd.model.version import Draft
+from logitd.model.version import Draft, Note
 from logitd.options import EvaluateOptions, TrainOptions, merge, parse
-from logitd.tables.formats import open_table
+from logitd.tables.formats import Content, open_table
 from logitd.tables.preview import TablePreview, preview_table
 from logitd.tables.sources import find_sources, open_sources
 from logitd.tables.table import Table, explaining
@@ -23,12 +24,26 @@ from logitd.training.shards import cluster
 from logitd.training.shards.local import LocalShards
 from logitd.training.train import train
 
+_OF_RECORDS = {"recorded", "since", "until"}
 
-class Tasks(Predicting):
+
+class Tasks(Predicting, RecordTasks):
     def train(self, upload: str, name: str, query: dict[str, Any]) -> Draft:
+        content, notes = self._identify(upload, query), list[Note]()
+        options = merge(parse(TrainOptions, query), content.options)
+        if options.recorded:
+            content, options, notes = self._records_to_train(name, content, options)
+        draft = self._train(upload, content, self._recipe(name, options))
+        # Which records it learned from is never inherited: later comparisons leave those out.
+        stored = {key: value for key, value in draft.options.items() if key not in _OF_RECORDS}
+        update: dict[str, Any] = {"options": stored, "notes": draft.notes + notes}
+        if options.recorded:
+            stored |= options.model_dump(include=_OF_RECORDS, exclude_none=True)
+            update["data_sha256"] = None
+        return draft.model_copy(update=update)
+
+    def _train(self, upload: str, content: Content, recipe: Recipe) -> Draft:
         settings, scratch = self._settings, Path(upload).parent
-        content = self._identify(upload, query)
-        recipe = self._recipe(name, merge(parse(TrainOptions, query), content.options))
         expected = self._expect(recipe.options, [recipe.target])
 
         def fit(table: Table, scatter: Any) -> Draft:
@@ -62,11 +77,14 @@ class Tasks(Predicting):
     def evaluate(self, upload: str, name: str, version: int, query: dict[str, Any]) -> Evaluation:
         scorer, content = self._store.scorer(name, version), self._identify(upload, query)
         options = merge(parse(EvaluateOptions, query), content.options)
+        notes: list[Note] = []
+        if options.recorded:
+            content, (notes, _) = self._records_to_score(content, options, [scorer.version])
         expected = self._expect(options, [scorer.version.target, *scorer.names], [scorer.version])
         table = open_table(content, expected)
         with explaining(table.notes):
             evaluation = evaluate(scorer, table, options)
-        return evaluation.model_copy(update={"notes": evaluation.notes + table.notes})
+        return evaluation.model_copy(update={"notes": evaluation.notes + table.notes + notes})
 
     def preview(self, upload: str, query: dict[str, Any]) -> TablePreview:
         options = parse(TrainOptions, query)

@@ -8,7 +8,6 @@ from logitd.model.inputs import CategoryInput, TextInput
 from logitd.model.version import Version
 from logitd.scoring.scorer import Scorer
 
-
 Key = tuple[str, int, str]
 """A model's name, a version's number, and the model's identity as its refs give it."""
 

@@ -19,10 +19,10 @@ from logitd.web import pages, protocols, reference
 from logitd.web.calls import Call, Reply, as_bytes
 from logitd.web.context import service
 from logitd.web.policy import Policy, policy_of, route_label
-from logitd.web.routes import exchange, models, operations, predictions, releases, training
+from logitd.web.routes import exchange, models, operations, predictions, records, releases, training
 from logitd.web.service import Service
 
-_API = (predictions, training, models, releases, exchange, operations)
+_API = (predictions, records, training, models, releases, exchange, operations)
 
 
 class App(Flask):

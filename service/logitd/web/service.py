@@ -16,6 +16,7 @@ from typing import Any
 from logitd.errors import Busy, Problem, as_problem
 from logitd.jobs.processes import Runners
 from logitd.jobs.queue import Jobs
+from logitd.jobs.records import Records
 from logitd.model.version import Version
 from logitd.monitoring.drift import Drift
 from logitd.monitoring.logs import log_request
@@ -29,6 +30,7 @@ from logitd.settings import Settings
 from logitd.web.access import Guard
 from logitd.web.calls import Call, Reply, status_of
 from logitd.web.policy import Policy
+from logitd.web.scraping import Gauges
 from logitd.web.turns import once_per_turn
 
 log = logging.getLogger("logitd")
@@ -39,6 +41,8 @@ _FILES_AT_ONCE = 2
 _SMALL_FILE_BYTES = 2**20
 _SMALL_BODY_BYTES = 32 * 1024
 _TIDY_SECONDS = 30
+_UNLOAD_SECONDS = 5
+_RECORDS_SECONDS = 3
 
 
 class Service:
@@ -47,7 +51,7 @@ class Service:
         self.guard = Guard(settings)
         with suppress(OSError):
             settings.registry.mkdir(parents=True, exist_ok=True)
-        self.store = Store(settings.registry, settings.cached_versions)
+        self.store = Store(settings.registry, settings.cached_versions, settings.cache_bytes)
         self.metrics = Metrics(settings)
         self.drift = Drift(settings)
         self.recorder = Recorder(settings)
@@ -57,6 +61,8 @@ class Service:
         """For threads: each that scores takes memory, and the interpreter from the event loop."""
         self._runners = Runners(settings)
         self.jobs = Jobs(settings, self.store, self._runners, self.metrics.count_training)
+        self.records = Records(settings, self.store, self._runners, self.recorder)
+        self.gauges = Gauges(self.store, self.drift, self.records)
         self._file_places = threading.Semaphore(FILES_WAITING)
         self._small_turns = threading.Semaphore(_FILES_AT_ONCE)  # never stuck behind large ones
         self._large_turns = threading.Semaphore(_FILES_AT_ONCE)
@@ -65,6 +71,7 @@ class Service:
         self._closing = threading.Event()
         self._upkeep = threading.Thread(target=self._keep_up, daemon=True)
         self._upkeep.start()
+        threading.Thread(target=self._keep_records, daemon=True).start()
 
     def predictor(self, name: str, ref: str | None, body_bytes: float = math.inf) -> Predictor:
         """Small bodies do not wait their turn on the event loop, so each may do less there."""
@@ -138,6 +145,8 @@ class Service:
                 self.metrics.flush()
                 self.drift.flush()
                 self.recorder.flush()
+                if second % _UNLOAD_SECONDS == 0:
+                    self.store.unload_deleted()
                 if second % tidy_seconds == 0:
                     with suppress(OSError):
                         self.jobs.tidy()
@@ -147,3 +156,11 @@ class Service:
                 log.exception("upkeep failed")
             if self._closing.wait(1):
                 return
+
+    def _keep_records(self) -> None:
+        """In a thread of its own, as it waits for runners."""
+        while not self._closing.wait(_RECORDS_SECONDS):
+            try:
+                self.records.keep_up()
+            except Exception:
+                log.exception("upkeep failed")

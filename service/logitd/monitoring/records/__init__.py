@@ -5,6 +5,7 @@
     records/<model>/chunks/           Parquet files, into which a runner moves the segments
     records/<model>/catalog.json      lists the chunks. Replacing it commits a change
     records/<model>/lost              how many predictions could not be written
+    records/<model>/performance.json  the served version's last report, for /metrics
 
-A serving worker uses `folder`, `segments` and `recorder`. The other modules load polars.
+A serving worker uses `folder`, `segments`, `recorder` and `answers`. The other modules load polars.
 """

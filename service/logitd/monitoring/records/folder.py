@@ -48,7 +48,8 @@ class Recording(Stored):
 class Chunk(msgspec.Struct):
     """Some predictions of one version."""
 
-    version: int
+    header: str
+    """Its key among the catalog's headers."""
     file: str
     outcomes_file: str | None
     """It has a row for each of the chunk's, so that posting outcomes rewrites little."""
@@ -62,8 +63,7 @@ class Chunk(msgspec.Struct):
 
 class Catalog(Stored):
     chunks: list[Chunk] = []
-    headers: dict[int, Header] = {}
-    """By version."""
+    headers: dict[str, Header] = {}
     absorbed: list[str] = []
     """Segments whose rows are in the chunks, in case a crash left them in the inbox too."""
     evicted: int = 0
@@ -80,6 +80,7 @@ class Folder:
         self.inbox, self.chunks = self.path / "inbox", self.path / "chunks"
         self.switch = self.path / "recording.json"
         self.catalog_file = self.path / "catalog.json"
+        self.performance_file = self.path / "performance.json"
         self._lost = self.path / "lost"
 
     @staticmethod
@@ -97,7 +98,7 @@ class Folder:
     def start(self, options: RecordingOptions) -> None:
         with self.locked():
             if not self.switch.exists():
-                shutil.rmtree(self.path, ignore_errors=True)  # what a crash left of an erasure
+                shutil.rmtree(self.path, ignore_errors=True)
                 self.inbox.mkdir(parents=True)
                 self.chunks.mkdir()
                 replace_file(self._lost, b"0" * _LOST_DIGITS)
@@ -111,13 +112,16 @@ class Folder:
             return
         with self.locked(), suppress(FileNotFoundError):
             self.switch.unlink(missing_ok=True)
-            self.remove_files()
+            with suppress(FileNotFoundError):
+                self.inbox.rename(self.path / "closed")  # so that no new segment can begin
+            shutil.rmtree(self.path)
+            sync_directory(self.path.parent)
 
-    def remove_files(self) -> None:
-        with suppress(FileNotFoundError):
-            self.inbox.rename(self.path / "closed")  # so that no new segment can begin
-        shutil.rmtree(self.path)
-        sync_directory(self.path.parent)
+    def finish_erasing(self) -> None:
+        """Remove what a crash left of an erasure."""
+        with self.locked():
+            if not self.switch.exists():
+                shutil.rmtree(self.path, ignore_errors=True)
 
     def recording(self) -> Recording:
         if recording := self._read(self.switch, Recording):
@@ -149,10 +153,10 @@ class Folder:
             fcntl.flock(file, fcntl.LOCK_EX)
             os.pwrite(file.fileno(), b"%0*d" % (_LOST_DIGITS, self.lost() + rows), 0)
 
-    def damaged(self, name: str) -> Unavailable:
+    def damaged(self, what: str) -> Unavailable:
         return Unavailable(
             "corrupt_file",
-            f"The file {name} of the records of {quote(self.model)} is damaged. Restore it from a "
+            f"{what} of the records of {quote(self.model)} is damaged. Restore it from a "
             f"backup, or erase the records with DELETE /models/{self.model}/recording.",
         )
 
@@ -169,4 +173,4 @@ class Folder:
         except FileNotFoundError:
             return None
         except msgspec.DecodeError:
-            raise self.damaged(path.name) from None
+            raise self.damaged(f"The file {path.name}") from None

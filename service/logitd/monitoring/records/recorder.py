@@ -27,7 +27,7 @@ from logitd.settings import Settings
 
 log = logging.getLogger(__name__)
 _IDLE_SECONDS = 60
-_Key = tuple[str, int]
+_Key = tuple[str, int, str]
 
 
 class Recorder:
@@ -116,7 +116,7 @@ class Recorder:
         return Folder(self._settings, model).lost() + self._lost[model]
 
     def _write(self, version: Version, frame: Row | Block, rows: int) -> None:
-        key = version.model, version.version
+        key = version.model, version.version, version.created_at
         with self._lock:
             try:
                 while not (key in self._segments and self._segments[key].append(frame)):
@@ -158,6 +158,7 @@ def _header(version: Version) -> Header:
     return Header(
         format=FORMAT,
         version=version.version,
+        created_at=version.created_at,
         target=version.target,
         positive=version.positive,
         negative=version.negative,

@@ -16,6 +16,7 @@ from typing import Any
 
 import msgspec
 
+from logitd.model.version import Version
 from logitd.options import Value
 
 FORMAT = 1
@@ -28,6 +29,7 @@ class Header(msgspec.Struct, frozen=True):
 
     format: int
     version: int
+    created_at: str
     target: str
     positive: Value
     negative: Value
@@ -35,6 +37,11 @@ class Header(msgspec.Struct, frozen=True):
     """Whether every outcome but the positive one is negative."""
     inputs: tuple[str, ...]
     is_number: tuple[bool, ...]
+
+
+def header_key(version: Header | Version) -> str:
+    """With its time, since a registry that is restored from a backup may give a number again."""
+    return f"{version.version}@{version.created_at}"
 
 
 class Row(msgspec.Struct, array_like=True, tag=0, gc=False):

@@ -26,6 +26,8 @@ def read_model(name: str) -> Reply:
 def delete(name: str, ref: str | None = None) -> Reply:
     call().options(Options)
     releases.delete(service().store, name, ref)
+    if not ((refs := service().store.find_refs(name)) and refs.ranges):
+        service().records.stop(name)
     return no_content()
 
 

@@ -40,5 +40,5 @@ def ready() -> Reply:
 @blueprint.get("/metrics")
 @Policy(Access.PREDICT)
 def metrics() -> Reply:
-    text = service().metrics.exposition(len(service().jobs.active()))
+    text = service().metrics.exposition(len(service().jobs.active()), service().gauges.read())
     return Reply(200, text, [(b"content-type", CONTENT_TYPE_PLAIN_0_0_4.encode())])

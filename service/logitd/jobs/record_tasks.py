@@ -1,0 +1,152 @@
+"""What a runner does with a model's records."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from logitd.disk import replace_file
+from logitd.documents import dump_json
+from logitd.errors import Invalid
+from logitd.jobs.base import BaseTasks
+from logitd.jobs.performance import measure
+from logitd.model.names import find_columns
+from logitd.model.spelling import fold
+from logitd.model.version import Note, Version
+from logitd.monitoring.records import ids
+from logitd.monitoring.records.answers import (
+    Performance,
+    PostedOutcomes,
+    RecordingState,
+    RecordsOfId,
+    as_moment,
+)
+from logitd.monitoring.records.archive import open_archive
+from logitd.monitoring.records.export import export
+from logitd.monitoring.records.folder import Folder
+from logitd.monitoring.records.labelled import Labelled, Wanted, write_labelled
+from logitd.options import (
+    CompareOptions,
+    EvaluateOptions,
+    OutcomeOptions,
+    PerformanceOptions,
+    RecordsOptions,
+    TrainOptions,
+    merge,
+    parse,
+)
+from logitd.tables.cells import as_text
+from logitd.tables.formats import Content, open_table
+from logitd.tables.ids import read_ids
+from logitd.tables.table import explaining
+
+
+class RecordTasks(BaseTasks):
+    def tidy_records(self, name: str) -> None:
+        with open_archive(Folder(self._settings, name)):
+            pass
+
+    def recording_state(self, name: str) -> RecordingState:
+        with open_archive(folder := Folder(self._settings, name), to_read=True) as archive:
+            chunks, recording = archive.chunks, archive.recording
+            return RecordingState(
+                model=name,
+                recording=True,
+                days=recording.days,
+                max_bytes=recording.max_bytes,
+                rows=sum(chunk.rows for chunk in chunks),
+                outcomes=sum(chunk.outcomes for chunk in chunks),
+                bytes=sum(chunk.bytes for chunk in chunks) + sum(folder.segment_sizes().values()),
+                oldest=as_moment(min(chunk.first for chunk in chunks)) if chunks else None,
+                evicted=archive.evicted,
+            )
+
+    def find_records(self, name: str, id: str) -> RecordsOfId:
+        with open_archive(Folder(self._settings, name), to_read=True) as archive:
+            return ids.find(archive, id)
+
+    def erase_records(self, name: str, id: str) -> None:
+        with open_archive(Folder(self._settings, name)) as archive:
+            ids.erase(archive, id)
+
+    def export_records(self, name: str, path: str, query: dict[str, Any]) -> int:
+        with open_archive(Folder(self._settings, name)) as archive:
+            return export(archive, parse(RecordsOptions, query), Path(path))
+
+    def post_outcomes(self, name: str, upload: str, query: dict[str, Any]) -> PostedOutcomes:
+        content = self._identify(upload, query)
+        if isinstance(content.document, dict) and "rows" not in content.document:
+            content = replace(content, document=[content.document])
+        options = merge(parse(OutcomeOptions, query), content.options)
+        table = open_table(content, self._expect(options, [options.id_column]))
+        outcome, present = options.outcome_column or "outcome", set(map(fold, table.names))
+        if not options.outcome_column and outcome not in present:
+            target = self._store.scorer(name).version.target
+            outcome = target if fold(target) in present else outcome
+        with explaining(table.notes):
+            names = find_columns([options.id_column, outcome], table.names, "The column")
+            if names[0] == names[1]:
+                raise Invalid("invalid_option", "id_column and outcome_column name one column.")
+            frames = (part.read(names, names) for part in table.parts)
+            posted = pl.concat(
+                pl.DataFrame({"id": read_ids(f[names[0]]), "outcome": as_text(f[names[1]])})
+                for f in frames
+            )
+            with open_archive(Folder(self._settings, name)) as archive:
+                return ids.post_outcomes(archive, posted)
+
+    def performance(self, name: str, version: int, query: dict[str, Any]) -> Performance:
+        """The served version's report on all its records is also kept for /metrics."""
+        options, folder = parse(PerformanceOptions, query), Folder(self._settings, name)
+        with open_archive(folder, to_read=True) as archive:
+            report = measure(archive, self._store.scorer(name, version).version, options)
+            if not query and version == self._store.refs(name).served:
+                brief = report.model_copy(update={"periods": []})
+                with suppress(OSError):
+                    replace_file(folder.performance_file, dump_json(brief))
+        return report
+
+    def _records_to_train(
+        self, name: str, body: Content, options: TrainOptions
+    ) -> tuple[Content, TrainOptions, list[Note]]:
+        """With no target, the training is like the served version."""
+        if options.source:
+            raise Invalid("invalid_option", "The request has both source= and recorded=. Send one.")
+        if not (options.target or options.like):
+            options = merge(options, {"like": self._store.refs(name).served})
+        like = self._store.scorer(name, options.like)
+        excluded = set(map(fold, options.exclude))
+        wanted = Wanted(
+            span=options,
+            target=options.target or like.version.target,
+            inputs=options.features or [x for x in like.names if fold(x) not in excluded],
+            named=[*options.features, *options.dates, options.time or "", options.group or ""],
+        )
+        content, labelled = self._records(name, body, wanted)
+        return content, options, labelled.notes
+
+    def _records_to_score(
+        self, body: Content, options: EvaluateOptions | CompareOptions, versions: list[Version]
+    ) -> tuple[Content, Labelled]:
+        is_evaluation = isinstance(options, EvaluateOptions)
+        wanted = Wanted(
+            span=options,
+            target=versions[0].target,
+            inputs=[feature.name for version in versions for feature in version.features],
+            named=[options.by or ""] if isinstance(options, EvaluateOptions) else [],
+            unseen_by=versions,
+            needs_outcomes=is_evaluation,
+        )
+        return self._records(versions[0].model, body, wanted)
+
+    def _records(self, name: str, body: Content, wanted: Wanted) -> tuple[Content, Labelled]:
+        """The records as a file, in place of a body that has no rows."""
+        if not body.is_empty:
+            raise Invalid("invalid_option", "The request has both a table and recorded=. Send one.")
+        assert body.scratch is not None
+        path = body.scratch / "records"
+        with open_archive(Folder(self._settings, name)) as archive:
+            labelled = write_labelled(archive, wanted, path)
+        return Content("parquet", str(path), body.scratch, self._settings, None), labelled

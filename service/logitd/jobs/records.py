@@ -1,0 +1,129 @@
+"""A serving worker's side of the records. Whatever reads them is handed to a runner."""
+
+import fcntl
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from logitd.errors import Busy, Problem
+from logitd.jobs.processes import Runners
+from logitd.model.version import Version
+from logitd.monitoring.records.answers import Performance, RecordingState
+from logitd.monitoring.records.folder import Folder, microseconds
+from logitd.monitoring.records.recorder import Recorder
+from logitd.options import PerformanceOptions, RecordingOptions
+from logitd.registry.store import Store
+from logitd.settings import Settings
+
+log = logging.getLogger(__name__)
+_WAITING, _AT_ONCE = 16, 2
+_INBOX_BYTES, _INBOX_FILES, _INBOX_SECONDS = 4 * 2**20, 100, 600
+_PAUSE_AFTER_FAILING = 60
+_IDLE_PER_SECOND_MEASURING = 20
+
+
+class Records:
+    def __init__(
+        self, settings: Settings, store: Store, runners: Runners, recorder: Recorder
+    ) -> None:
+        self._settings, self._store, self._runners = settings, store, runners
+        self._recorder = recorder
+        self._places, self._turns = threading.Semaphore(_WAITING), threading.Semaphore(_AT_ONCE)
+        self._tidy_after: dict[str, float] = {}
+        self._measure_after: dict[str, float] = {}
+
+    def start(self, name: str, options: RecordingOptions) -> RecordingState:
+        self._store.refs(name)
+        Folder(self._settings, name).start(options)
+        return self.state(name)
+
+    def stop(self, name: str) -> None:
+        """Erase the records too. The model may be gone already."""
+        Folder(self._settings, name).erase()
+
+    def state(self, name: str) -> RecordingState:
+        self._store.refs(name)
+        if not self._recorder.is_on(name):
+            return RecordingState(model=name, recording=False)
+        state = self.run("recording_state", name)
+        return RecordingState.model_validate(state | {"lost": self._recorder.lost(name)})
+
+    def performance(self, version: Version, options: PerformanceOptions) -> Performance:
+        query = options.model_dump(exclude_unset=True)
+        report = self.run("performance", version.model, version=version.version, query=query)
+        return Performance.model_validate(report)
+
+    def run(self, task: str, name: str, **arguments: Any) -> Any:
+        """A task of `record_tasks`. These wait for each other, so files never wait for them."""
+        self._store.refs(name)
+        Folder(self._settings, name).recording()
+        if not self._places.acquire(blocking=False):
+            raise Busy("busy", "Too many requests are waiting for the records. Try again soon.")
+        try:
+            with self._turns:
+                return self._runners.run(task, {"name": name, **arguments})
+        finally:
+            self._places.release()
+
+    def summaries(self) -> Iterator[tuple[str, int, Performance | None]]:
+        """For each model that is recorded: the rows lost, and the served version's last report."""
+        for folder in Folder.all(self._settings):
+            if self._recorder.is_on(folder.model):
+                yield folder.model, self._recorder.lost(folder.model), self._last_report(folder)
+
+    def keep_up(self) -> None:
+        """Take in full inboxes, erase what is due, and measure anew. One worker does, for all."""
+        if not (folders := Folder.all(self._settings)):
+            return
+        with suppress(OSError), (folders[0].path.parent / ".upkeep").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for folder in folders:
+                if self._runners.closed or time.monotonic() < self._tidy_after.get(folder.model, 0):
+                    continue
+                try:
+                    self._keep_up(folder)
+                except Problem as problem:
+                    fields = {"model": folder.model, "code": problem.code}
+                    log.warning("records not tidied", extra={"fields": fields})
+                    self._tidy_after[folder.model] = time.monotonic() + _PAUSE_AFTER_FAILING
+
+    def _keep_up(self, folder: Folder) -> None:
+        name, refs = folder.model, self._store.find_refs(folder.model)
+        if refs and not refs.ranges:  # it was deleted, through a server with other state
+            return folder.erase()
+        if not self._recorder.is_on(name):
+            return folder.finish_erasing()
+        if _needs_tidying(folder):
+            self._runners.run("tidy_records", {"name": name})
+        if refs and time.monotonic() > self._measure_after.get(name, 0) and self._is_stale(folder):
+            started = time.monotonic()
+            self._runners.run("performance", {"name": name, "version": refs.served, "query": {}})
+            taken = time.monotonic() - started
+            self._measure_after[name] = started + taken * _IDLE_PER_SECOND_MEASURING
+        return None
+
+    def _is_stale(self, folder: Folder) -> bool:
+        if self._last_report(folder):
+            return folder.performance_file.stat().st_mtime < folder.catalog_file.stat().st_mtime
+        return any(chunk.outcomes for chunk in folder.catalog().chunks)
+
+    def _last_report(self, folder: Folder) -> Performance | None:
+        with suppress(OSError, ValueError, Problem):
+            report = Performance.model_validate_json(folder.performance_file.read_bytes())
+            if report.version == self._store.refs(folder.model).served:
+                return report
+        return None
+
+
+def _needs_tidying(folder: Folder) -> bool:
+    recording, sizes = folder.recording(), folder.segment_sizes()
+    due = max(recording.overdue, microseconds() - _INBOX_SECONDS * 10**6)
+    return (
+        sum(sizes.values()) > min(_INBOX_BYTES, recording.max_bytes // 4)
+        or len(sizes) > _INBOX_FILES
+        or any(name < str(due) for name in sizes)  # a segment's name begins with its time
+        or any(chunk.first < recording.overdue for chunk in folder.catalog().chunks)
+    )

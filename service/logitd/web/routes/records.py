@@ -1,0 +1,89 @@
+"""Recording predictions, posting their outcomes, and reading both. All need the full token."""
+
+from flask import Blueprint, Response, g
+from werkzeug.routing import BaseConverter
+
+from logitd.jobs.scratch import Scratch
+from logitd.options import (
+    Options,
+    OutcomeOptions,
+    PerformanceOptions,
+    RecordingOptions,
+    RecordsOptions,
+    merge,
+)
+from logitd.web.answering import send_file, version_headers
+from logitd.web.calls import Reply, json_reply, no_content
+from logitd.web.context import call, service, version_route
+from logitd.web.uploads import Upload
+
+blueprint = Blueprint("records", __name__)
+_MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+
+
+class _AnyText(BaseConverter):
+    """The rest of the path. Unlike `path`, it may begin with a slash or hold a line break."""
+
+    regex = r"[\s\S]+"
+    part_isolating = False
+
+
+blueprint.record_once(lambda state: state.app.url_map.converters.update(text=_AnyText))
+
+
+@blueprint.put("/models/<name>/recording")
+def start_recording(name: str) -> Reply:
+    options = merge(call().options(RecordingOptions), Upload(service().settings).json_object())
+    return json_reply(service().records.start(name, options))
+
+
+@blueprint.get("/models/<name>/recording")
+def read_recording(name: str) -> Reply:
+    call().options(Options)
+    return json_reply(service().records.state(name))
+
+
+@blueprint.delete("/models/<name>/recording")
+def stop_recording(name: str) -> Reply:
+    call().options(Options)
+    service().store.refs(name)
+    service().records.stop(name)
+    return no_content()
+
+
+@blueprint.get("/models/<name>/predictions")
+def export_records(name: str) -> Response:
+    options = call().options(RecordsOptions)
+    path = g.cleanup.enter_context(Scratch(service().settings.state_dir)).path / "answer"
+    query = options.model_dump(exclude_unset=True)
+    rows = service().records.run("export_records", name, path=path, query=query)
+    disposition = f'attachment; filename="{name}-predictions.{options.format}"'
+    headers = [(b"x-rows", b"%d" % rows), (b"content-disposition", disposition.encode())]
+    return send_file(path, _MEDIA_TYPES[options.format], headers)
+
+
+@blueprint.get("/models/<name>/predictions/<text:id>")
+def read_records(name: str, id: str) -> Reply:
+    call().options(Options)
+    return json_reply(service().records.run("find_records", name, id=id))
+
+
+@blueprint.delete("/models/<name>/predictions/<text:id>")
+def erase_records(name: str, id: str) -> Reply:
+    call().options(Options)
+    service().records.run("erase_records", name, id=id)
+    return no_content()
+
+
+@blueprint.post("/models/<name>/outcomes")
+def post_outcomes(name: str) -> Reply:
+    upload = Upload(service().settings)
+    query = upload.options(OutcomeOptions).model_dump(exclude_unset=True)
+    return json_reply(service().records.run("post_outcomes", name, upload=upload.path, query=query))
+
+
+@version_route(blueprint, "GET", "/performance")
+def performance(name: str, ref: str | None = None) -> Reply:
+    version = service().store.scorer(name, ref).version
+    report = service().records.performance(version, call().options(PerformanceOptions))
+    return json_reply(report, 200, version_headers(version))

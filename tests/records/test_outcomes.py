@@ -1,0 +1,130 @@
+"""Posting outcomes, and measuring and training on them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss, roc_auc_score
+
+from tests.records.calls import Recorded
+from tests.servers import eventually, ok, refused
+from tests.tables import CUSTOMER, as_csv, customers, estimates
+
+
+def reversed_outcomes(frame):
+    return frame.assign(left=frame.left.map({"yes": "no", "no": "yes"}))
+
+
+def test_an_outcome_joins_the_newest_prediction_and_sent_again_corrects_it(model):
+    for months in (1, 2):
+        model.predict("twice", CUSTOMER | {"months": months})
+    model.predict(5)
+    table = "id,outcome\ntwice,no\nnobody,yes\n5,\ntwice, YES\n,no\n"
+    assert ok(model.post("outcomes", table)) == {
+        "model": model.name,
+        "matched": 2,
+        "unmatched": 2,
+        "blank": 1,
+        "unmatched_ids": ["nobody", None],
+    }
+    newest, older = model.find("twice")
+    assert (newest["features"]["months"], newest["outcome"], older["outcome"]) == (2, "yes", None)
+    model.outcomes({"twice": False})
+    assert model.find("twice")[0] == newest | {"outcome": "no"}
+    model.predict("nobody")
+    assert model.find("nobody")[0]["outcome"] is None
+    assert model.state()["outcomes"] == 1
+
+
+def test_outcomes_come_in_any_format_and_keep_the_targets_type(server):
+    frame = customers()
+    model = Recorded(server, as_csv(frame.assign(left=(frame.left == "yes").astype(int))))
+    for id in range(1, 6):
+        model.predict(id)
+    floats = pd.DataFrame({"id": [1.0, None], "outcome": [1.0, None]})
+    for sent in [
+        {"data": floats.to_parquet()},
+        {"json": {"id": 2, "outcome": 0}},
+        {"json": {"rows": [{"key": "3", "y": True}], "id_column": "key", "outcome_column": "y"}},
+        {"data": "ID;Left\n4;0\n"},
+    ]:
+        assert ok(model.post("outcomes", **sent))["matched"] == 1
+    assert [model.find(str(id))[0]["outcome"] for id in range(1, 6)] == [1, 0, 1, 0, None]
+
+
+def test_one_unknown_outcome_stores_none(model):
+    model.predict("a"), model.predict("b")
+    detail = refused(model.post("outcomes", "id,outcome\na,yes\nb,maybe\n"), 422, "unknown_outcome")
+    assert "row 2 is 'maybe'" in detail
+    assert model.state()["outcomes"] == 0
+    assert "'outcome' is missing" in refused(model.post("outcomes", "id,result\na,yes\n"), 422)
+
+
+def test_performance_has_the_metrics_that_scikit_learn_gives(model):
+    empty = model.performance()
+    assert (empty["status"], empty["rows"], empty["metrics"]) == ("too_few", 0, None)
+    model.live_through(customers(1500, seed=5), "a")
+    model.predict()
+    report, records = model.performance(), model.export().dropna(subset="outcome")
+    assert (report["status"], report["rows"], report["pending"]) == ("ok", 1500, 1)
+    truth = records.outcome == "yes"
+    assert report["metrics"]["auc"] == pytest.approx(roc_auc_score(truth, records.probability))
+    assert report["metrics"]["log_loss"] == pytest.approx(log_loss(truth, records.probability))
+    assert sum(period["rows"] for period in report["periods"]) == 1500
+    evaluation = ok(model.post("evaluate", recorded=True))
+    assert evaluation["metrics"]["auc"] == pytest.approx(report["metrics"]["auc"])
+
+
+def test_worse_outcomes_are_degraded_in_the_report_and_in_the_metrics(model):
+    model.live_through(reversed_outcomes(customers(400, seed=5)), "a")
+    labels = f'{{model="{model.name}",version="1"}}'
+    eventually(lambda: f"logitd_degraded{labels} 1.0" in model.server.get("/metrics").text)
+    report = model.performance()
+    assert report["status"] == "degraded"
+    assert "AUC has fallen" in report["reason"]
+    model.live_through(customers(400, seed=6), "b")
+    assert model.performance(since=model.find("b0")[0]["time"])["status"] == "ok"
+
+
+def test_training_on_the_records_gives_what_training_on_the_same_rows_does(model):
+    assert "is in that time" in refused(model.post("train", recorded=True), 422, "no_records")
+    model.predict()
+    assert "has an outcome" in refused(model.post("train", recorded=True), 422, "no_records")
+    frame = customers(800, seed=3)
+    model.live_through(frame, "a")
+    refused(model.post("train", as_csv(frame), recorded=True), 422, "invalid_option")
+    refused(model.post("train", as_csv(frame), since="2020-01-01"), 422, "invalid_option")
+    from_records = ok(model.post("train", recorded=True), 201)
+    from_file = ok(model.post("train", as_csv(frame), like=2), 201)
+    assert from_records["rows"] == 800
+    assert estimates(from_records) == pytest.approx(estimates(from_file))
+    assert (from_records["options"]["recorded"], from_file["options"].get("recorded")) == (
+        True,
+        None,
+    )
+
+
+def test_a_level_that_the_served_version_never_saw_reaches_the_next(server):
+    model = Recorded(server, on_unknown="average")
+    frame = customers(500, seed=3)
+    model.live_through(frame.assign(paper=np.where(frame.index % 3, frame.paper, "fax")), "a")
+    trained = ok(model.post("train", json={"recorded": True, "target": "left"}), 201)
+    assert "fax" in next(f["levels"] for f in trained["features"] if f["name"] == "paper")
+
+
+def test_a_version_is_not_measured_on_the_records_that_it_learned_from(model):
+    model.live_through(customers(300, seed=3), "a")
+    ok(model.post("train", recorded=True, force=True), 201)
+    flattered = ok(model.post("versions/2/evaluate", recorded=True))
+    assert "flatter" in flattered["notes"][0]["message"]
+    model.live_through(customers(200, seed=4), "b")
+    assert ok(model.post("versions/2/evaluate", recorded=True))["rows"] == 200
+    by_version = ok(model.post("versions/1/evaluate", recorded=True))
+    assert by_version["rows"] == 500
+
+
+def test_a_version_that_needs_an_input_that_was_not_recorded_is_told_so(server):
+    model = Recorded(server, exclude="spend")
+    model.live_through(customers(100), "a")
+    server.train(as_csv(customers()), model.name, target="left")
+    answer = model.post("versions/2/evaluate", recorded=True)
+    assert "Version 1 did not have the input 'spend'" in refused(answer, 422, "no_records")
