@@ -1,10 +1,11 @@
-"""Many rows at once: 10,000 as JSON, and 1,000,000 as CSV."""
+"""Many rows at once: 10 to 10,000 as JSON, and 1,000,000 as CSV."""
 
 import json
+from contextlib import ExitStack
 from functools import partial
+from http.client import HTTPConnection
 
 import polars as pl
-import requests
 
 from benchmarks import data, servers
 from benchmarks.measuring import heading, p99_during, race, row
@@ -29,37 +30,50 @@ def _json_rows(home, ours):
     frame = data.table(10_000, 10)
     frame.write_csv(training := home / "numbers.csv")
     ours.post_file("/models/numbers/train?target=y", training)
-    frame = frame.drop("y")
-    values = frame.to_numpy()
-    tensor = {
-        "name": "x",
-        "shape": values.shape,
-        "datatype": "FP64",
-        "data": values.ravel().tolist(),
-    }
-    asking = {"inputs": [tensor], "outputs": [{"name": "probability"}]}
-    asking_peer = asking | {"outputs": [{"name": "predict_proba"}]}
-    split = {"dataframe_split": {"columns": frame.columns, "data": values.tolist()}}
     with servers.mlserver(home, training) as mlserver, servers.mlflow(home, training) as mlflow:
-        calls = {
-            "logitd": (ours, "/models/numbers/predict", {"rows": frame.to_dicts()}),
-            "logitd, V2 protocol": (ours, "/v2/models/numbers/infer", asking),
-            "MLServer": (mlserver, "/v2/models/m/infer", asking_peer),
-            "MLflow": (mlflow, "/invocations", split),
-            "MLflow, as records": (mlflow, "/invocations", {"dataframe_records": frame.to_dicts()}),
-        }
-        for server, path, body in calls.values():
+        for rows in (10, 100, 1000, 10_000):
+            calls = json_calls(frame.drop("y").head(rows), ours, mlserver, mlflow)
+            _report(f"{rows:,} x 10, JSON", time_calls(calls, rounds=60 if rows > 1000 else 300))
+
+
+def json_calls(frame, ours, mlserver, mlflow):
+    values, records = frame.to_numpy(), frame.to_dicts()
+    tensor = {"name": "x", "shape": values.shape, "datatype": "FP64"}
+    inputs = {"inputs": [tensor | {"data": values.ravel().tolist()}]}
+    split = {"dataframe_split": {"columns": frame.columns, "data": values.tolist()}}
+    asking, asking_peer = (
+        inputs | {"outputs": [{"name": name}]} for name in ("probability", "predict_proba")
+    )
+    invocations = "/models/numbers/invocations"
+    return {
+        "logitd": (ours, "/v2/models/numbers/infer", asking),
+        "logitd, named rows": (ours, "/models/numbers/predict", {"rows": records}),
+        "logitd, MLflow's split": (ours, invocations, split),
+        "logitd, MLflow's records": (ours, invocations, {"dataframe_records": records}),
+        "MLServer": (mlserver, "/v2/models/m/infer", asking_peer),
+        "MLflow": (mlflow, "/invocations", split),
+        "MLflow, as records": (mlflow, "/invocations", {"dataframe_records": records}),
+    }
+
+
+def time_calls(calls, rounds):
+    """With the standard library's client: `requests` takes longer than a small batch does."""
+    with ExitStack() as stack:
+        posters = {}
+        for name, (server, path, body) in calls.items():
             server.wait_for(path, body)
-        with requests.Session() as session:
-            session.trust_env = False
-            times = race({name: _poster(session, *call) for name, call in calls.items()}, 60)
-    _report("10,000 x 10, JSON", times)
+            connection = HTTPConnection(server.url.removeprefix("http://"))
+            stack.callback(connection.close)
+            content = json.dumps(body, separators=(",", ":")).encode()
+            posters[name] = partial(_post, connection, path, content)
+        return race(posters, rounds)
 
 
-def _poster(session, server, path, body):
-    content = json.dumps(body, separators=(",", ":")).encode()
-    headers = TOKEN | {"Content-Type": "application/json"}
-    return lambda: session.post(server.url + path, content, headers=headers).raise_for_status()
+def _post(connection, path, content):
+    connection.request("POST", path, content, TOKEN | {"Content-Type": "application/json"})
+    answer = connection.getresponse()
+    text = answer.read()
+    assert answer.status == 200, text[:1000]
 
 
 def _csv(home, ours):

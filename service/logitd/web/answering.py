@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from flask import Response, request
 from werkzeug.wsgi import wrap_file
 
 from logitd.model.version import Version
-from logitd.options import Options
 from logitd.serving.budget import OverBudget
 from logitd.serving.predictor import Predictor
 from logitd.tables.files import CHUNK
@@ -56,13 +54,6 @@ def in_this_thread(answer: Answer, upload: Upload, name: str, ref: str | None) -
             return answer(service(), service().predictor(name, ref), call(), upload.content)
         except OverBudget:
             return None
-
-
-def in_a_runner(task: str, upload: Upload, version: Version, options: Options, **more: Any) -> Any:
-    """What the task says of the answer that it wrote."""
-    written = service().run_on_file(task, upload.path, version, options, **more)
-    service().metrics.count_predictions(version.model, version.version, written["scored"])
-    return written
 
 
 def send_file(path: Path, mimetype: str, headers: Headers) -> Response:

@@ -94,6 +94,14 @@ class Service:
         finally:
             self._file_places.release()
 
+    def predict_in_runner(
+        self, task: str, upload: Path, version: Version, options: Options, **more: Any
+    ) -> Any:
+        """What a task of `jobs/predicting.py` says of the answer that it wrote."""
+        written = self.run_on_file(task, upload, version, options, **more)
+        self.metrics.count_predictions(version.model, version.version, written["scored"])
+        return written
+
     def request_id(self, call: Call) -> bytes:
         """The caller's own, if it is plain enough to repeat. A new one is kept in the call."""
         given = call.headers.get(b"x-request-id")

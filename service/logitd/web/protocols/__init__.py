@@ -2,7 +2,6 @@
 
 from flask import Blueprint
 
-from logitd.serving.protocols import infer as infer
 from logitd.web.protocols import mlflow, v2
 
 blueprint = Blueprint("protocols", __name__)

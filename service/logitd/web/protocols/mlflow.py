@@ -12,7 +12,6 @@ from logitd.serving.protocols.invocations import InvocationParams
 from logitd.web.access import Access
 from logitd.web.answering import (
     answer_reply,
-    in_a_runner,
     in_this_thread,
     on_the_loop,
     send_file,
@@ -62,7 +61,9 @@ def invoke(name: str, ref: str | None = None) -> Reply | Response:
     if reply := in_this_thread(_answer, upload, name, ref):
         return reply
     version = service().store.scorer(name, ref).version
-    written = in_a_runner("invoke", upload, version, upload.options(InvocationParams))
+    written = service().predict_in_runner(
+        "invoke", upload.path, version, upload.options(InvocationParams)
+    )
     return send_file(Path(written["path"]), "application/json", version_headers(version))
 
 
@@ -78,7 +79,3 @@ def ping(name: str, ref: str | None = None) -> Reply:
 @Policy(Access.PREDICT, on_error=_refusal)
 def health(name: str, ref: str | None = None) -> Reply:
     return ping(name, ref)
-
-
-Invocation, InvocationAnswer = invocations.Invocation, invocations.InvocationAnswer
-__all__ = ["InvocationParams"]

@@ -14,7 +14,6 @@ from logitd.serving.protocols.tensors import TensorMetadata
 from logitd.web.access import Access
 from logitd.web.answering import (
     answer_reply,
-    in_a_runner,
     in_this_thread,
     on_the_loop,
     send_file,
@@ -160,9 +159,9 @@ def infer(name: str, ref: str | None = None) -> Reply | Response:
     if reply := in_this_thread(_answer, upload, name, ref):
         return reply
     version = service().store.scorer(name, ref).version
-    written = in_a_runner(
+    written = service().predict_in_runner(
         "infer",
-        upload,
+        upload.path,
         version,
         call().options(InferParameters),
         request_id=service().request_id(call()).decode(),

@@ -12,7 +12,6 @@ from logitd.serving.protocols import native
 from logitd.web.access import Access
 from logitd.web.answering import (
     answer_reply,
-    in_a_runner,
     in_this_thread,
     on_the_loop,
     send_file,
@@ -54,8 +53,8 @@ def predict(name: str, ref: str | None = None) -> Reply | Response:
     as_json = (
         request.accept_mimetypes.best_match(["text/csv", "application/json"]) == "application/json"
     )
-    written = in_a_runner(
-        "predict", upload, version, options, as_json=as_json, is_file=_is_file(call())
+    written = service().predict_in_runner(
+        "predict", upload.path, version, options, as_json=as_json, is_file=_is_file(call())
     )
     headers = [
         *version_headers(version),
@@ -75,6 +74,3 @@ def evaluate(name: str, ref: str | None = None) -> Reply:
         "evaluate", upload.path, version, upload.options(EvaluateOptions)
     )
     return json_reply(evaluation, 200, version_headers(version))
-
-
-__all__ = ["blueprint", "version_headers"]
