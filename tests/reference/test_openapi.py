@@ -24,7 +24,9 @@ values = ["1", "latest", "live"]
 "path.name" = { dictionary = "models", probability = 0.9 }
 "path.ref" = { dictionary = "refs", probability = 0.9 }
 [[operations]]
-include-operation-id = ["train", "import_model", "delete", "delete_version", "unset"]
+include-operation-id = [
+    "train", "import_model", "delete", "delete_version", "unset", "stop_recording"
+]
 parameters = { "path.name" = "spare" }
 """
 

@@ -1,20 +1,27 @@
 """What each route takes and gives, by endpoint. Its paths and its token come from the route."""
 
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from logitd.exchange.description import Description
 from logitd.jobs.queue import Job
 from logitd.model.evaluation import Evaluation
+from logitd.monitoring.records.answers import (
+    Performance,
+    PostedOutcomes,
+    RecordingState,
+    RecordsOfId,
+)
 from logitd.monitoring.stability import DriftReport
 from logitd.options import (
     EvaluateOptions,
     ExportOptions,
     ImportOptions,
-    Options,
+    OutcomeOptions,
+    PerformanceOptions,
     PredictOptions,
     PromoteOptions,
+    RecordingOptions,
+    RecordsOptions,
     RollbackOptions,
     TrainOptions,
     UnsetOptions,
@@ -26,36 +33,14 @@ from logitd.registry.listings import History, ModelDetail, ModelList, Page
 from logitd.serving.protocols import infer, invocations
 from logitd.web.protocols import mlflow, v2
 from logitd.web.reference import examples, shapes
+from logitd.web.reference.entry import BYTES, JSON, Content, Operation
 from logitd.web.routes.training import JobList
 
-Content = dict[str, Any]
-"""By media type, a Python type or a JSON Schema."""
-
-JSON, PROBLEM, BYTES = "application/json", "application/problem+json", "application/octet-stream"
 SCRATCH = "scratch"
 _TEXT, _FILE = {"type": "string"}, {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
 _TABLE: Content = {"multipart/form-data": _FORM, "text/csv": _TEXT, BYTES: _FILE}
 _FORMATS = "A file is CSV, TSV, JSON Lines, Parquet or xlsx, plain or gzipped."
-
-
-@dataclass(frozen=True)
-class Operation:
-    tag: str
-    summary: str
-    answers: dict[int, Content]
-    query: type[Options] = Options
-    body: Content = field(default_factory=dict)
-    example: object = None
-    """Of a JSON body."""
-    headers: dict[str, str] = field(default_factory=dict)
-    errors: Content = field(default_factory=dict)
-    """Its own shape of error, beside the one that all routes have."""
-    notes: str = ""
-    model: str = "people"
-    """The name that a viewer fills in. A route that stores or erases must not name a real model."""
-    summary_with_ref: str = ""
-    """Of the path with `/versions/{ref}`, if that does something else."""
 
 
 def _gives(answer: object) -> dict[int, Content]:
@@ -66,6 +51,7 @@ _predicting, _training, _models, _aliases, _exchange, _server = (
     partial(Operation, tag)
     for tag in ("Predicting", "Training", "Models", "Aliases", "Export and import", "Server")
 )
+_records = partial(Operation, "Records and outcomes", model=SCRATCH)
 _v2 = partial(Operation, "Open Inference Protocol", errors={JSON: v2.InferError})
 _mlflow = partial(Operation, "MLflow", errors={JSON: mlflow.InvocationError})
 
@@ -131,6 +117,35 @@ OPERATIONS = {
     ),
     "releases.unset": _aliases("Unset an alias", {204: {}}, UnsetOptions, model=SCRATCH),
     "releases.history": _aliases("What changed, and when", _gives(History), Page),
+    "records.start_recording": _records(
+        "Start keeping a model's predictions",
+        _gives(RecordingState),
+        RecordingOptions,
+        {JSON: RecordingOptions},
+        {"days": 90},
+    ),
+    "records.read_recording": _records(
+        "Whether they are kept, and how many", _gives(RecordingState)
+    ),
+    "records.stop_recording": _records("Stop recording, and erase every record", {204: {}}),
+    "records.export_records": _records(
+        "The records, with their outcomes, as a file",
+        {200: {"text/csv": _TEXT, "application/vnd.apache.parquet": _FILE}},
+        RecordsOptions,
+    ),
+    "records.read_records": _records("What was answered under an id", _gives(RecordsOfId)),
+    "records.erase_records": _records("Erase the records of an id", {204: {}}),
+    "records.post_outcomes": _records(
+        "Join real outcomes to recorded predictions",
+        _gives(PostedOutcomes),
+        OutcomeOptions,
+        {JSON: shapes.Outcomes | list[shapes.Row]} | _TABLE,
+        {"rows": [{"id": "order-17", "outcome": "male"}]},
+        notes=f"An outcome that is sent again corrects the first. {_FORMATS}",
+    ),
+    "records.performance": _records(
+        "Measure a version on real outcomes", _gives(Performance), PerformanceOptions
+    ),
     "exchange.export": _exchange(
         "Take a version out",
         {200: {JSON: shapes.Export, "text/plain": _TEXT, BYTES: _FILE}},

@@ -5,7 +5,7 @@ from typing import Any, NotRequired
 from typing_extensions import TypedDict
 
 from logitd.errors import Fault
-from logitd.options import EvaluateOptions, PredictOptions, TrainOptions, Value
+from logitd.options import EvaluateOptions, OutcomeOptions, PredictOptions, TrainOptions, Value
 from logitd.scoring.answers import Heading, Prediction
 
 JsonObject = dict[str, Any]
@@ -48,6 +48,11 @@ class TrainingRows(TrainOptions):
 class LabelledRows(EvaluateOptions):
     rows: list[Row] = []
     """Each has the inputs and the target. Left out with `recorded`."""
+
+
+class Outcomes(OutcomeOptions):
+    rows: list[Row]
+    """Each has a prediction's `id`, and the `outcome` that came about."""
 
 
 class OneAnswer(Heading, Prediction):

@@ -15,7 +15,8 @@ from logitd.documents import dump_json
 from logitd.options import Options
 from logitd.web.access import Access
 from logitd.web.policy import policy_of, route_label
-from logitd.web.reference.operations import JSON, OPERATIONS, PROBLEM, Content, Operation
+from logitd.web.reference.entry import JSON, PROBLEM, Content, Operation
+from logitd.web.reference.operations import OPERATIONS
 from logitd.web.reference.shapes import Problem
 
 Json = dict[str, Any]
@@ -31,7 +32,7 @@ _PATH_VALUES = {
     "name": ("The model: up to 64 lower-case letters, digits, `-` and `_`.", None),
     "ref": ("A version number, an alias or `latest`.", "latest"),
     "alias": ("`live` is the one that is served by default.", "live"),
-    "id": ("The job, from the `Location` of a 202.", "job-18d0c2f1a4b3e5d07c1e"),
+    "id": ("The id of the job or of the prediction, from the answer that made it.", "an-id"),
     "file": ("A script or a style sheet.", "start.js"),
 }
 _WHO = {
