@@ -1,11 +1,13 @@
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from tests.servers import Server
 from tests.tables import PEOPLE, as_csv, customers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+threadpool_limits(1)  # as in a runner process, where the sweeps bring their own threads
 
 
 @pytest.fixture(scope="session")

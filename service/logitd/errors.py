@@ -12,8 +12,11 @@ class Fault(TypedDict):
     """One bad cell or option. Rows count from 0, as they index a JSON array."""
 
     row: NotRequired[int]
+    """The row's place, if the fault is in one."""
     column: str | None
+    """The column or the option."""
     message: str
+    """What is wrong with it."""
 
 
 class Problem(Exception):

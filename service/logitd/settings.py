@@ -89,7 +89,9 @@ class Settings(BaseSettings):
     """The largest table in a format that is read whole: a JSON document or an unpacked xlsx."""
     max_columns: PositiveInt = 10_000
     """The most columns in a table."""
-    max_terms: PositiveInt = 5_000
+    max_inputs: PositiveInt = 5_000
+    """The most inputs in a model."""
+    max_terms: PositiveInt = 250_000
     """The most terms in a model."""
     max_jobs: PositiveInt = 16
     """The most trainings that may be queued or running."""

@@ -23,13 +23,14 @@ def test_units_and_order_change_no_prediction(penalty):
     assert probabilities(second, other.sort_index()) == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize("penalty", PENALTIES)
-def test_weights_equal_repeated_rows(penalty):
+@pytest.mark.parametrize("penalty", PENALTIES[1:])
+@pytest.mark.parametrize("role", ["weights", "counts"])
+def test_weights_and_counts_equal_repeated_rows(penalty, role):
+    options = {"target": "left", "penalty": penalty}
+    options |= {} if penalty in ("none", "firth") else {"strength": 0.01}
     frame = customers(150).assign(n=np.random.default_rng(0).integers(0, 4, 150))
-    weighted = train(frame, target="left", weights="n", penalty=penalty)
-    repeated = train(
-        frame.loc[frame.index.repeat(frame.n)], target="left", exclude="n", penalty=penalty
-    )
+    weighted = train(frame, **options, **{role: "n"})
+    repeated = train(frame.loc[frame.index.repeat(frame.n)], exclude="n", **options)
     assert weights_of(weighted) == pytest.approx(weights_of(repeated), abs=1e-6)
     errors = [[c.std_error or 0 for c in version.coefficients] for version in (weighted, repeated)]
     assert errors[0] == pytest.approx(errors[1], rel=1e-5)

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
+from scipy.sparse import random_array
 
-from logitd.training import kernel
-from logitd.training.likelihood import Likelihood
-from logitd.training.objective import Objective
+from logitd.training.fit import kernel
+from logitd.training.fit.dataset import Dataset
+from logitd.training.fit.objective import Objective
+from logitd.training.rows import Census, Response
 from logitd.training.shards.local import LocalShards
 
 random = np.random.default_rng(0)
@@ -15,14 +17,18 @@ BLOCK = kernel.Block(
     np.vstack([np.ones(ROWS), random.normal(size=(2, ROWS))]),
     np.array([random.integers(size, size=ROWS) for size in SIZES], np.int32),
     SIZES,
-    random.choice([-1, 1], ROWS).astype(np.int8),
-    random.random(ROWS) * 3,
-    np.zeros(ROWS, np.int16),
+    Response(
+        signs=random.choice([-1, 1], ROWS).astype(np.int8),
+        weights=random.random(ROWS) * 3,
+        offset=random.normal(size=ROWS),
+    ),
+    random_array((ROWS, 3), density=0.4, format="csr", rng=random),
 )
-DENSE = np.hstack([BLOCK.numbers.T, np.eye(3)[BLOCK.codes[0]], np.eye(4)[BLOCK.codes[1]]])
-BASIS = np.delete(np.eye(10), [3, 6], axis=1)
-DATA = Likelihood(LocalShards([BLOCK, BLOCK]), BASIS, SIZES, (ROWS, ROWS), (1.0, 1.0))
-THETA = random.normal(size=8)
+CODED = [np.eye(size)[codes] for size, codes in zip(SIZES, BLOCK.codes, strict=True)]
+DENSE = np.hstack([BLOCK.numbers.T, *CODED, BLOCK.sparse.toarray()])
+BASIS = np.delete(np.eye(13), [3, 6], axis=1)
+DATA = Dataset(LocalShards([BLOCK, BLOCK]), BASIS, SIZES, 2 * ROWS, Census((ROWS, ROWS), (1, 1)))
+THETA = random.normal(size=11)
 
 
 @pytest.mark.parametrize("firth", [False, True])
@@ -37,9 +43,11 @@ def test_the_hessian_is_the_gradients_derivative():
     assert DATA.sweep(THETA, True).hessian == pytest.approx(numerical, abs=1e-4)
 
 
-def test_spreads_are_the_quadratic_form_of_each_row():
-    covariance = np.cov(np.random.default_rng(1).normal(size=(10, 30)))
-    assert kernel.spreads(BLOCK, covariance) == pytest.approx(np.diag(DENSE @ covariance @ DENSE.T))
+def test_a_rows_variance_is_its_quadratic_form():
+    covariance = np.cov(np.random.default_rng(1).normal(size=(13, 30)))
+    assert kernel.row_variances(BLOCK, covariance) == pytest.approx(
+        np.diag(DENSE @ covariance @ DENSE.T)
+    )
 
 
 def test_the_loss_is_exact_far_into_both_tails():

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from glum import GeneralizedLinearRegressor
 from sklearn.linear_model import LogisticRegression
 
-from logitd.training import narrowing
+from logitd.training.fit import setup
 from tests.in_process import probabilities, train, weights_of
 from tests.tables import customers, measurements
 
@@ -84,14 +84,15 @@ def test_ridge_on_a_category_is_scikit_learns_on_all_its_levels():
 
 
 @pytest.mark.parametrize("penalty", ["l2", "l1", "elasticnet"])
-def test_a_wide_table_gives_the_same_report_narrowed_or_not(penalty, monkeypatch):
-    frame = measurements(50, 110).join(customers(50).drop(columns="left"))
-    narrowed = train(frame, target="y", penalty=penalty)
-    monkeypatch.setattr(narrowing, "_FEW_TERMS", 1000)
-    whole = train(frame, target="y", penalty=penalty)
-    assert narrowed.fit.strength == pytest.approx(whole.fit.strength, rel=1e-3)
-    assert probabilities(narrowed, frame) == pytest.approx(probabilities(whole, frame), abs=1e-4)
-    assert narrowed.metrics.log_loss == pytest.approx(whole.metrics.log_loss, abs=1e-3)
+def test_the_fit_without_a_hessian_reaches_the_same_minimum(penalty, monkeypatch):
+    frame = measurements(300, 30).join(customers(300).drop(columns=["left", "plan"]))
+    dense = train(frame, target="y", penalty=penalty, strength=0.01)
+    monkeypatch.setattr(setup, "MOST_DENSE_TERMS", 10)
+    sparse = train(frame, target="y", penalty=penalty, strength=0.01)
+    assert (dense.fit.solver, sparse.fit.solver) == ("newton", "lbfgs")
+    assert weights_of(sparse) == pytest.approx(weights_of(dense), abs=1e-5)
+    assert sparse.metrics.log_loss == pytest.approx(dense.metrics.log_loss, abs=1e-3)
+    assert {c.std_error for c in sparse.coefficients} == {None}
 
 
 def test_one_outlier_does_not_trap_firths_fit_near_zero():

@@ -96,7 +96,7 @@ def test_separation_is_refused_by_column_and_auto_turns_to_ridge(file, target, c
 
 
 def test_repeated_terms_are_dropped_and_listed():
-    version = train(real("telco_churn.csv"), target="Churn")
+    version = train(real("telco_churn.csv"), target="Churn", form="linear")
     assert version.fit.penalty == "none"
     assert len(notes_of(version, "repeated_terms")) == 7
     assert "InternetService=No" in [c.term for c in version.coefficients]

@@ -23,7 +23,7 @@ from logitd.monitoring.records.answers import (
 from logitd.monitoring.records.archive import Archive
 from logitd.monitoring.records.segments import header_key
 from logitd.options import PerformanceOptions
-from logitd.training.metrics import Tally, report
+from logitd.training.assess.metrics import Tally, report
 from logitd.training.shards.local import in_parallel
 
 _METHOD = "the recorded predictions, against the outcomes that were posted"

@@ -18,7 +18,7 @@ from logitd.tables.formats import Content, open_table
 from logitd.tables.preview import TablePreview, preview_table
 from logitd.tables.sources import find_sources, open_sources
 from logitd.tables.table import Table, explaining
-from logitd.training.evaluate import evaluate
+from logitd.training.assess.evaluate import evaluate
 from logitd.training.recipe import Recipe, make_recipe
 from logitd.training.shards import cluster
 from logitd.training.shards.local import LocalShards
@@ -52,7 +52,7 @@ class Tasks(Predicting, RecordTasks):
                     table,
                     recipe=recipe,
                     scatter=scatter,
-                    max_terms=settings.max_terms,
+                    settings=settings,
                     report=self._report,
                 )
 
@@ -83,8 +83,8 @@ class Tasks(Predicting, RecordTasks):
         expected = self._expect(options, [scorer.version.target, *scorer.names], [scorer.version])
         table = open_table(content, expected)
         with explaining(table.notes):
-            evaluation = evaluate(scorer, table, options)
-        return evaluation.model_copy(update={"notes": evaluation.notes + table.notes + notes})
+            evaluation = evaluate(scorer, table, options, _sha256(upload))
+        return evaluation.model_copy(update={"notes": evaluation.notes + notes})
 
     def preview(self, upload: str, query: dict[str, Any]) -> TablePreview:
         options = parse(TrainOptions, query)
@@ -93,10 +93,11 @@ class Tasks(Predicting, RecordTasks):
 
     def _recipe(self, name: str, options: TrainOptions) -> Recipe:
         like = self._store.scorer(name, options.like).version if options.like else None
-        previous = None
-        with suppress(NotFound, Unavailable):
-            previous = self._store.scorer(name, "latest").version
-        return make_recipe(options, like, previous)
+        known = []
+        for ref in (None, "latest"):  # the served version, and the newest
+            with suppress(NotFound, Unavailable):
+                known.append(self._store.scorer(name, ref).version)
+        return make_recipe(options, like, known)
 
 
 def _sha256(path: str) -> str:

@@ -42,6 +42,14 @@ class Corner(NamedTuple):
     """None where every row takes the whole value."""
 
 
+def cell_totals(corners: Sequence[Corner], values: Floats, size: int) -> Floats:
+    """For each cell, the sum over rows of a value times the share that the row takes of it."""
+    totals = np.zeros(size)
+    for cells, shares in corners:
+        totals += np.bincount(cells, weighted(values, shares), size)
+    return totals
+
+
 class Columns:
     """Some rows' values, by input. It remembers where they lie among each set of knots."""
 

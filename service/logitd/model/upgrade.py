@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from logitd.model.effects import Effect, Scope
-from logitd.model.effects.levels import PerLevel
+from logitd.model.effects.levels import MISSING_LABEL, PerLevel
 from logitd.model.effects.line import Line
 from logitd.model.effects.missing import IsMissing
 from logitd.model.inputs import AnyInput, CategoryInput, NumberInput
-from logitd.model.version import Term
+from logitd.model.version import Coefficient, Term
 
 
 def from_format_1(document: Any) -> Any:
@@ -50,6 +50,20 @@ def effects_of(
         for feature in features
         for effect, importance in _effects(feature, by_input[feature.name])
     ]
+
+
+def terms_of(effects: Sequence[Effect], coefficients: Sequence[Coefficient]) -> list[Term]:
+    """The coefficients of lines, levels and missing values, by their inputs."""
+    kinds: dict[str, Any] = {"line": "value", "levels": "level", "missing": "missing"}
+    by_name = {effect.name: effect for effect in effects if effect.kind in kinds}
+    terms = []
+    for coefficient in coefficients:
+        if effect := by_name.get(coefficient.effect or ""):
+            name, kind = effect.inputs[0], kinds[effect.kind]
+            level = coefficient.term[len(name) + 1 :] if kind == "level" else None
+            level = MISSING_LABEL if level == f'"{MISSING_LABEL}"' else level
+            terms.append(Term(input=name, kind=kind, level=level, weight=coefficient.estimate))
+    return terms
 
 
 def _effects(feature: AnyInput, terms: list[Term]) -> Iterator[tuple[Effect, float]]:

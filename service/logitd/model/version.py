@@ -93,7 +93,7 @@ class Fit(Data):
     requested_form: Form | Literal["auto"] = "linear"
     """The form that was asked for, which `like` repeats."""
     solver: str
-    """`newton`, `gradient_descent`, or `newton_cg` for a model of very many terms."""
+    """`newton`, `gradient_descent`, or `lbfgs` for a model of very many terms."""
     penalty: str
     """The penalty that was used. Curves and pairs have `l2`, with a strength for each effect."""
     strength: float | None
@@ -156,8 +156,10 @@ class Changes(Data):
     """Each version's own held-out metrics."""
     inputs: InputChanges
     """The inputs that differ."""
+    effects: dict[str, float] = {}
+    """The effects of one input that moved most, each by its largest change of log-odds."""
     breaking: list[Note]
-    """What would break a caller of the earlier version."""
+    """What would break a caller of the earlier version, so that a promotion needs `force`."""
 
 
 class Draft(Model):
@@ -169,6 +171,8 @@ class Draft(Model):
     """The rows that the fit used."""
     dropped_rows: int = 0
     """The rows that it did not use."""
+    left_out: list[str] = []
+    """The table's columns that are no inputs."""
     coefficients: list[Coefficient]
     """The terms that have one number, or of very many terms the strongest."""
     terms: list[Term] = []

@@ -1,49 +1,146 @@
-"""Stratified folds. A row of whole weight k is dealt into them as its k copies would be.
+"""The one splitter of rows into folds: stratified, by group, or by time."""
 
-Other weights count nothing, so such a row is held out whole.
-"""
-
+import math
 from dataclasses import dataclass
-from typing import TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
 
+from logitd.model.arrays import weighted
 from logitd.model.expression import Floats
-from logitd.training.kernel import Block, weighted
-from logitd.training.survey import are_whole
+from logitd.training.rows import Census, Response, RowSample
 
-_ROUND = 2520  # a multiple of every number of folds up to ten
-
-
-def _are_counts(weights: Floats | None) -> TypeGuard[Floats]:
-    return weights is not None and are_whole(weights)
-
-
-def deal(signs: NDArray[np.int8], weights: Floats | None, seed: int) -> NDArray[np.int16]:
-    """Each row's turn, counting copies, among the shuffled rows of its outcome."""
-    random = np.random.default_rng(seed)
-    turns = np.empty(len(signs), np.int16)
-    for sign in (-1, 1):
-        rows = random.permutation(np.flatnonzero(signs == sign))
-        copies = weights[rows] if _are_counts(weights) else np.ones(len(rows))
-        turns[rows] = (np.cumsum(copies) - copies + random.integers(_ROUND)) % _ROUND
-    return turns
+_TIME_CUTS = (0.85, 0.7, 0.55)
+"""The share of the rows that come before each fold, the latest fold first."""
 
 
 @dataclass(frozen=True)
-class Fold:
-    index: int
-    count: int
+class KeyFold:
+    """The rows whose key lies in a range, which may differ by outcome."""
 
-    def held_out(self, block: Block) -> Floats:
+    low: tuple[float, float]
+    high: tuple[float, float]
+    splits_counts: bool = False
+    """Whether a row's observations are spread evenly over the keys, starting from its own."""
+
+    def held_out(self, response: Response) -> Floats:
         """How much of each row's weight is in this fold."""
-        ahead = (self.index - block.turns) % self.count
-        if not _are_counts(block.weights):
-            return weighted(np.equal(ahead, 0).astype(np.float64), block.weights)
-        rounds, rest = np.divmod(block.weights, self.count)
-        held: Floats = rounds + np.clip(rest - ahead, 0, 1)
-        return held
+        assert response.keys is not None
+        low = response.by_outcome(*self.low) - response.keys
+        high = response.by_outcome(*self.high) - response.keys
+        if self.splits_counts and (counts := response.weights) is not None:
+            whole = np.maximum(counts.round(), 1)
+            held: Floats = (np.ceil(high * whole) - np.ceil(low * whole)) * (counts / whole)
+            return held
+        return weighted(((low <= 0) & (high > 0)).astype(np.float64), response.weights)
 
-    def kept(self, block: Block) -> Floats:
-        return np.maximum((1 if block.weights is None else block.weights) - self.held_out(block), 0)
+    def kept(self, response: Response) -> Floats:
+        """How much of each row's weight the fit for this fold may use."""
+        own = 1 if response.weights is None else response.weights
+        return np.maximum(own - self.held_out(response), 0)
+
+
+@dataclass(frozen=True)
+class TimeFold:
+    """The rows of one period, which are scored by a fit on earlier rows only."""
+
+    start: float
+    end: float
+
+    def held_out(self, response: Response) -> Floats:
+        assert response.times is not None
+        within = (self.start <= response.times) & (response.times < self.end)
+        return weighted(within.astype(np.float64), response.weights)
+
+    def kept(self, response: Response) -> Floats:
+        assert response.times is not None
+        return weighted((response.times < self.start).astype(np.float64), response.weights)
+
+
+Fold = KeyFold | TimeFold
+
+
+@dataclass(frozen=True)
+class Split:
+    folds: list[Fold]
+    kind: str
+    """What the folds are, in words."""
+    census: Census
+    share: float = 0
+    """The share of the rows that one fold holds."""
+    is_stratified: bool = False
+
+    def enough(self, rows: int, of_the_rarer: int) -> list[Fold]:
+        """As many folds as hold so many rows, and so many of the rarer outcome."""
+        needed = max(rows / sum(self.census.rows), of_the_rarer / min(self.census.rows))
+        return self.folds[: math.ceil(needed / (self.share or 1))]
+
+    def method(self, scored: int) -> str:
+        count = len(self.folds)
+        if not scored:
+            return f"none: {self.kind}"
+        if isinstance(self.folds[0], TimeFold):
+            periods = "period" if scored == 1 else f"{scored} periods"
+            return f"held out by time: the latest {periods} {self.kind}, scored by earlier rows"
+        if scored == count:
+            return f"{count}-fold {self.kind} cross-validation"
+        return f"held out: {scored} of {count} {self.kind} folds"
+
+
+def split_rows(sample: RowSample, census: Census, group: str | None, time: str | None) -> Split:
+    """Ten folds for a small table and five for others, or by time three."""
+    response = sample.response
+    if time:
+        return _by_time(sample, census, time)
+    assert response.keys is not None
+    count = 10 if sum(census.observations) < 500 else 5
+    if group:
+        keys = np.unique(response.keys)
+        cuts = _cuts(keys, min(count, len(keys)))
+        both = list(zip(cuts, cuts, strict=True))
+        kind = f"grouped (by {group})"
+    elif census.has_counts:
+        count = min(count, max(min(census.rows), int(min(census.weights))))
+        both, kind = [(at / count, at / count) for at in range(count + 1)], "stratified"
+    else:
+        sides = [np.unique(response.keys[response.signs == sign]) for sign in (-1, 1)]
+        count = min(count, *map(len, sides))
+        both, kind = list(zip(*(_cuts(keys, count) for keys in sides), strict=True)), "stratified"
+    splits_counts = census.has_counts and not group
+    folds: list[Fold] = [
+        KeyFold(both[at], both[at + 1], splits_counts) for at in range(len(both) - 1)
+    ]
+    if not (folds := _usable(folds, response)):
+        unit = "group" if group else "row"
+        return Split([], f"an outcome has a single {unit}, so no {unit} can be held out", census)
+    return Split(folds, kind, census, 1 / (len(both) - 1), is_stratified=not group)
+
+
+def _cuts(keys: Floats, count: int) -> list[float]:
+    """Borders that put as many of these rising keys into each fold."""
+    return [0.0, *keys[len(keys) * np.arange(1, count) // count].tolist(), 1.0]
+
+
+def _by_time(sample: RowSample, census: Census, time: str) -> Split:
+    times = sample.response.times
+    assert times is not None
+    rows = sample.response.by_outcome(1 / sample.rates[0], 1 / sample.rates[1])
+    starts = np.quantile(times, _TIME_CUTS, weights=rows, method="inverted_cdf").tolist()
+    ends = [math.inf, *starts]
+    folds: list[Fold] = [TimeFold(start, end) for start, end in zip(starts, ends, strict=False)]
+    # Where one time fills most of the table, only the very last can be held out.
+    folds = _usable(folds, sample.response) or _usable(
+        [TimeFold(times.max(), math.inf)], sample.response
+    )
+    if not folds:
+        return Split([], f"the earlier rows by {time} do not have both outcomes", census)
+    return Split(folds, f"of {time}", census, 1 - _TIME_CUTS[0])
+
+
+def _usable(folds: list[Fold], response: Response) -> list[Fold]:
+    """The folds that hold some row, and leave both outcomes to learn from."""
+    positive = response.signs > 0
+    return [
+        fold
+        for fold in folds
+        if fold.held_out(response).any() and np.bincount(positive, fold.kept(response), 2).all()
+    ]

@@ -1,64 +1,119 @@
 """What a training is asked to do, with what it takes over from earlier versions."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from logitd.errors import Invalid
-from logitd.model.spelling import fold
+from logitd.model.effects import KINDS
+from logitd.model.spelling import Levels, fold
 from logitd.model.version import Version
-from logitd.options import TrainOptions, Value, parse
+from logitd.options import TrainOptions, parse
 
-_PENALTY = ("penalty", "strength", "l1_ratio")
-_OUTCOMES = ("positive", "negative")
+NUMBER_OPTIONS = ("increasing", "decreasing", *(kind.option for kind in KINDS if kind.option))
+"""The options that name numbers."""
+TYPE_OPTIONS = {"categorical": "category", "dates": "date", "text": "text"}
+"""The options that give columns another type."""
+WEIGHT_OPTIONS = ("weights", "counts", "trials")
+ROLE_OPTIONS = ("target", *WEIGHT_OPTIONS, "group", "time")
+"""The options that name a column which is no input."""
+_NEVER_INHERITED = {"source", "recorded", "description", "force", "exclude", "positive", "negative"}
 
 
 @dataclass(frozen=True)
 class Recipe:
     options: TrainOptions
     target: str
-    numbers: list[str]
+    earlier: Version | None = None
+    """The version on the same target whose outcomes are kept, and whose callers must not break."""
+    like: Version | None = None
+    numbers: list[str] = field(default_factory=list)
     """Columns that must be numbers."""
-    earlier_positive: Value | None
 
 
-def make_recipe(options: TrainOptions, like: Version | None, previous: Version | None) -> Recipe:
-    """`like` is the version that the option of that name refers to, and `previous` the newest."""
-    given = options.model_dump(exclude_unset=True)
-    earlier = like or previous
+def named_in(options: TrainOptions, *names: str) -> list[str]:
+    """The columns that some options name."""
+    given = [getattr(options, name) or [] for name in names]
+    return [column for one in given for column in ([one] if isinstance(one, str) else one)]
+
+
+def make_recipe(options: TrainOptions, like: Version | None, known: Sequence[Version]) -> Recipe:
+    """`like` is what that option refers to. `known` are the served version, and the newest."""
     target = options.target or (like.target if like else None)
     if not target:
         detail = "Name the column to predict, as in ?target=churned."
         raise Invalid("missing_option", detail, [{"column": "target", "message": detail}])
-    if earlier and fold(earlier.target) != fold(target):
-        earlier = None
+    candidates = [like, *known] if like else known
+    earlier = next((v for v in candidates if fold(v.target) == fold(target)), None)
 
-    inherited = _reusable(like, options) if like else {}
-    if earlier and "negative" in earlier.options and not given.keys() & set(_OUTCOMES):
-        # Two values may have been picked from more: only naming both says so again.
-        picked = earlier.options["negative"] == "*" or any(
-            note.code == "other_outcome" for note in earlier.notes
-        )
-        inherited |= {name: earlier.options.get(name) for name in _OUTCOMES if picked}
-    options = parse(TrainOptions, inherited | given | {"target": target, "like": None})
-    categories = set(map(fold, [*options.categorical, *options.reference]))
+    given = options.model_dump(exclude_unset=True) | {"target": target, "like": None}
+    merged = _like(like, options, given) if like else given
+    if earlier and not like:
+        merged = _decisions(earlier, options) | merged
+    options = parse(TrainOptions, merged)
+    retyped = set(map(fold, named_in(options, *TYPE_OPTIONS, "reference")))
     numbers = [
         feature.name
         for feature in (like.features if like else [])
-        if feature.type == "number" and not feature.flag and fold(feature.name) not in categories
+        if feature.type == "number" and not feature.flag and fold(feature.name) not in retyped
     ]
-    return Recipe(options, target, numbers, earlier.positive if earlier else None)
+    return Recipe(options, target, earlier, like, numbers)
 
 
-def _reusable(like: Version, given: TrainOptions) -> dict[str, object]:
-    """The options of a version, with its inputs and their types spelled out."""
-    skipped = {"source", "description", "like", "exclude", *_OUTCOMES}
-    if "penalty" in given.model_fields_set:
-        skipped.update(_PENALTY)
-    taken = set(map(fold, [*given.exclude, given.target or "", given.weights or ""]))
-    inputs = [feature for feature in like.features if fold(feature.name) not in taken]
-    return {name: value for name, value in like.options.items() if name not in skipped} | {
-        "features": [feature.name for feature in inputs],
-        "categorical": [feature.name for feature in inputs if feature.type == "category"],
-        "threshold": like.threshold,
-        "on_unknown": like.on_unknown,
-        "na_values": like.na_values,
-    }
+def _decisions(earlier: Version, options: TrainOptions) -> dict[str, Any]:
+    """What the version's callers rely on. A threshold is for one positive outcome."""
+    outcomes = Levels([earlier.negative, earlier.positive])
+    is_same = options.positive is None or outcomes.find(options.positive) == 1
+    is_same &= options.negative is None or outcomes.find(options.negative) != 1
+    names = ("threshold", "on_unknown") if is_same else ("on_unknown",)
+    kept = {name: getattr(earlier, name) for name in names}
+    return {name: x for name, x in kept.items() if x != TrainOptions.model_fields[name].default}
+
+
+def _like(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[str, Any]:
+    """The options of a version, with its inputs and their types spelled out, and then `given`."""
+    inherited = {name: x for name, x in like.options.items() if name not in _NEVER_INHERITED}
+    inherited |= {name: getattr(like, name) for name in ("threshold", "on_unknown", "na_values")}
+    inherited["form"] = like.fit.requested_form if like.fit else "linear"
+    for name in _overridden(given):
+        inherited.pop(name, None)
+
+    own = [feature.name for feature in like.features]
+    retyped = named_in(options, *TYPE_OPTIONS)
+    gone = set(map(fold, named_in(options, "exclude", *ROLE_OPTIONS))) - set(map(fold, retyped))
+    inputs = options.features or [name for name in [*own, *retyped] if fold(name) not in gone]
+    used = set(map(fold, inputs))
+    unchanged = used - set(map(fold, retyped))
+    for name in NUMBER_OPTIONS:
+        if isinstance(columns := inherited.get(name), list):
+            inherited[name] = [column for column in columns if fold(column) in unchanged]
+        elif columns and fold(columns) in gone:
+            del inherited[name]
+    lost = set(map(fold, own)) - used
+    inherited["interactions"] = [
+        pair
+        for pair in inherited.get("interactions", [])
+        if lost.isdisjoint(map(fold, pair.replace("*", ":").split(":")))
+    ]
+    references = inherited.get("reference", {})
+    inherited["reference"] = {name: x for name, x in references.items() if fold(name) in used}
+
+    merged = inherited | given | {"features": list(dict.fromkeys(inputs))}
+    for name, kind in TYPE_OPTIONS.items():
+        kept = [f.name for f in like.features if f.type == kind and fold(f.name) in unchanged]
+        merged[name] = [*kept, *getattr(options, name)]
+    # An input that is excluded is simply not among the features, so the table need not have it.
+    merged["exclude"] = [name for name in options.exclude if fold(name) not in lost]
+    return {name: x for name, x in merged.items() if name in given or x not in ([], {})}
+
+
+def _overridden(given: dict[str, Any]) -> set[str]:
+    """The inherited options that would contradict those that are given."""
+    names = set(WEIGHT_OPTIONS) if given.keys() & set(WEIGHT_OPTIONS) else set()
+    if "penalty" in given or given.get("form") in ("curves", "pairs"):
+        names |= {"penalty", "strength", "l1_ratio"}
+    if given.get("form") in ("curves", "pairs"):
+        names.add("solver")
+    if given.keys() & {"penalty", "strength", "solver"}:
+        names.add("form")
+    return names

@@ -1,162 +1,173 @@
-"""The rows that a fit uses, as arrays, and a profile of them from which the terms are made."""
+"""Training rows as arrays, and a sample of them that one process holds."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from logitd.model.arrays import Codes
+from logitd.model.arrays import Codes, Columns, Mask, weighted
 from logitd.model.expression import Floats
-from logitd.tables.cells import Cells
-from logitd.training.levels import OTHER_OUTCOME, UNLABELLED, Vocabulary
-from logitd.training.survey import Parsed
+from logitd.training.shards.local import LocalShards, Shards, U
 
-Reason = tuple[str, str]
-"""Why rows were dropped: a note's code, and the column."""
+Hashes = NDArray[np.uint64]
+_ROWS_FOR_A_THREAD = 12_000
+
+
+@dataclass(frozen=True)
+class Response:
+    """All that a row has beside its inputs."""
+
+    signs: NDArray[np.int8]
+    """+1 for the positive outcome, and -1 for the negative."""
+    weights: Floats | None = None
+    offset: Floats | None = None
+    keys: Floats | None = None
+    """A number from 0 to 1 that decides the row's fold. It is drawn from the row's content."""
+    groups: Hashes | None = None
+    times: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.signs)
+
+    def __getitem__(self, rows: Codes | Mask | slice) -> "Response":
+        return Response(*(None if column is None else column[rows] for column in self._columns))  # type: ignore[arg-type]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self._columns if column is not None)
+
+    @property
+    def _columns(self) -> list[Any]:
+        return [getattr(self, own.name) for own in fields(self)]
+
+    @staticmethod
+    def join(pieces: Sequence["Response"]) -> "Response":
+        columns = zip(*(piece._columns for piece in pieces), strict=True)
+        return Response(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
+
+    def by_outcome(self, negative: float, positive: float) -> Floats:
+        return np.where(self.signs > 0, positive, negative)
 
 
 @dataclass(frozen=True)
 class Rows:
-    index: int
-    numbers: list[Floats]
-    """A column for each number, with NaN where it is missing."""
-    codes: list[Codes]
-    """A column for each category, with one past the last level where it is missing."""
-    labels: NDArray[np.int8]
-    weights: Floats | None
-    dropped: Counter[Reason]
+    values: dict[str, Any]
+    """Each input's column of values. That of a text is a sparse matrix of rows by words."""
+    response: Response
+
+    def __len__(self) -> int:
+        return len(self.response)
+
+    def __getitem__(self, rows: Codes | Mask | slice) -> "Rows":
+        return Rows({name: c[rows] for name, c in self.values.items()}, self.response[rows])
+
+    @staticmethod
+    def join(pieces: Sequence["Rows"]) -> "Rows":
+        def joined(columns: list[Any]) -> Any:
+            is_text = sparse.issparse(columns[0])
+            return sparse.vstack(columns, "csr") if is_text else np.concatenate(columns)
+
+        values = {name: joined([rows.values[name] for rows in pieces]) for name in pieces[0].values}
+        return Rows(values, Response.join([rows.response for rows in pieces]))
 
 
 @dataclass(frozen=True)
-class Selector:
-    target: str
-    labels: dict[str, int]
-    weights: str | None
-    numbers: list[str]
-    categories: dict[str, Vocabulary]
-    drop_missing: bool
+class RowSample:
+    """All the rows of a small table, or some of a large one, in an order that is as if random."""
 
-    def __call__(self, parsed: Parsed) -> Rows:
-        columns = parsed.columns
-        labels = _recode(columns[self.target], self.labels, UNLABELLED).astype(np.int8)
-        weights = _numbers(columns[self.weights]) if self.weights else None
-        numbers = [_numbers(columns[name]) for name in self.numbers]
-        codes = [_recode(columns[n], v.codes, len(v.levels)) for n, v in self.categories.items()]
+    rows: Rows
+    rates: tuple[float, float] = (1.0, 1.0)
+    """The chance that a negative row of the table is here, and that a positive one is."""
 
-        faults = {
-            ("no_target", self.target): labels == UNLABELLED,
-            ("other_outcome", self.target): labels == OTHER_OUTCOME,
-        }
-        if self.weights and weights is not None:
-            faults["zero_weight", self.weights] = (weights == 0) & (labels >= 0)
-        if self.drop_missing:
-            gaps = [np.isnan(column) for column in numbers]
-            gaps += [
-                c == len(v.levels) for c, v in zip(codes, self.categories.values(), strict=True)
-            ]
-            for name, gap in zip([*self.numbers, *self.categories], gaps, strict=True):
-                faults["missing_dropped", name] = gap & (labels >= 0)
-        dropped = +Counter({reason: int(rows.sum()) for reason, rows in faults.items()})
-        if not dropped:
-            return Rows(parsed.index, numbers, codes, labels, weights, dropped)
-        used = ~np.logical_or.reduce(list(faults.values()))
-        return Rows(
-            parsed.index,
-            [column[used] for column in numbers],
-            [column[used] for column in codes],
-            labels[used],
-            None if weights is None else weights[used],
-            dropped,
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Codes | Mask | slice) -> "RowSample":
+        return RowSample(self.rows[rows], self.rates)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.rates == (1, 1)
+
+    @property
+    def response(self) -> Response:
+        return self.rows.response
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns(self.rows.values)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Under these the sample stands for the table."""
+        inverse = self.response.by_outcome(1 / self.rates[0], 1 / self.rates[1])
+        return weighted(inverse, self.response.weights)
+
+    def weighted_by(self, weights: Floats | None) -> "RowSample":
+        """The rows whose new weight is not zero."""
+        rows = replace(self.rows, response=replace(self.response, weights=weights))
+        return RowSample(rows if weights is None else rows[weights > 0], self.rates)
+
+    def thinned(self, most: int) -> "RowSample":
+        """About so many of the rows. The rarer outcome is thinned last."""
+        if len(self) <= most:
+            return self
+        places = [np.flatnonzero(self.response.signs == sign) for sign in (-1, 1)]
+        counts = sample_sizes(len(places[0]), len(places[1]), most)
+        kept = np.sort(np.concatenate([own[:n] for own, n in zip(places, counts, strict=True)]))
+        negative, positive = (
+            rate * count / max(len(own), 1)
+            for rate, count, own in zip(self.rates, counts, places, strict=True)
         )
+        return RowSample(self.rows[kept], (negative, positive))
 
 
-def _numbers(cells: Cells) -> Floats:
-    return np.full(len(cells.codes), np.nan) if cells.numbers is None else cells.numbers
-
-
-def _recode(cells: Cells, codes: dict[str, int], absent: int) -> Codes:
-    table = [codes.get(text, absent) for text in cells.texts.to_list()]
-    return np.array(table, np.min_scalar_type(-max(len(codes), 2) - 1))[cells.codes]
+def sample_sizes(negatives: int, positives: int, most: int) -> tuple[int, int]:
+    """How many rows of each outcome to keep: half of each, as far as the rarer has them."""
+    rarer = min(negatives, positives, most // 2)
+    if negatives < positives:
+        return rarer, min(positives, most - rarer)
+    return min(negatives, most - rarer), rarer
 
 
 @dataclass(frozen=True)
-class Moments:
-    """One number's spread. Counts here and in `Profile` are weights, where rows have them."""
+class Census:
+    """What is known of all the rows. A pair is of the negative outcome and the positive."""
 
-    count: float
-    mean: float
-    squares: float
-    """The sum of squared distances from the mean."""
-    low: float
-    high: float
-    missing: Floats
-    """How many rows of each outcome have no value."""
+    rows: tuple[int, int]
+    weights: tuple[float, float]
+    has_counts: bool = False
+    """Whether a weight is a number of observations, which may then fall into different folds."""
+    copies: float = 1.0
+    """How many rows the table has for each observation."""
+    observation: float = 1.0
+    """The weight of one observation."""
+    missing: dict[str, Floats] = field(default_factory=dict)
+    """For each input, how many observations of each outcome have no value."""
+    outliers: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For each number that has outliers, the range of its other values."""
 
-    def __add__(self, other: "Moments") -> "Moments":
-        count, gap = self.count + other.count, other.mean - self.mean
-        share = other.count / count if count else 0.0
-        return Moments(
-            count,
-            self.mean + gap * share,
-            self.squares + other.squares + gap * gap * self.count * share,
-            min(self.low, other.low),
-            max(self.high, other.high),
-            self.missing + other.missing,
-        )
+    @property
+    def observations(self) -> tuple[float, float]:
+        if self.has_counts:
+            return self.weights
+        return self.rows[0] / self.copies, self.rows[1] / self.copies
 
 
 @dataclass(frozen=True)
-class Profile:
-    rows: NDArray[np.intp]
-    """How many rows have each outcome, whatever their weight."""
-    outcomes: Floats
-    numbers: list[Moments]
-    categories: list[Floats]
-    """For each, (levels + 1, 2) counts by level and outcome. The last level is "missing"."""
-    dropped: Counter[Reason]
+class TrainingRows:
+    sample: RowSample
+    census: Census
+    _map_parts: Callable[[Callable[[Rows], Any], bool], Shards[Any]]
 
-    def __add__(self, other: "Profile") -> "Profile":
-        return Profile(
-            self.rows + other.rows,
-            self.outcomes + other.outcomes,
-            [a + b for a, b in zip(self.numbers, other.numbers, strict=True)],
-            [a + b for a, b in zip(self.categories, other.categories, strict=True)],
-            self.dropped + other.dropped,
-        )
-
-
-def profile(level_counts: list[int], rows: Rows) -> Profile:
-    labels = rows.labels.astype(np.intp)
-
-    def count(cells: Codes, size: int) -> Floats:
-        return np.bincount(cells, rows.weights, size).astype(np.float64)
-
-    return Profile(
-        np.bincount(labels, minlength=2),
-        count(labels, 2),
-        [_moments(column, labels, rows.weights) for column in rows.numbers],
-        [
-            count(2 * codes.astype(np.intp) + labels, 2 * levels + 2).reshape(-1, 2)
-            for codes, levels in zip(rows.codes, level_counts, strict=True)
-        ],
-        rows.dropped,
-    )
-
-
-def _moments(column: Floats, labels: Codes, weights: Floats | None) -> Moments:
-    missing, low = np.zeros(2), column.min(initial=np.inf)
-    if np.isnan(low):
-        gaps = np.isnan(column)
-        missing += np.bincount(labels[gaps], None if weights is None else weights[gaps], 2)
-        column, weights = column[~gaps], None if weights is None else weights[~gaps]
-        low = column.min(initial=np.inf)
-    if not len(column):
-        return Moments(0, 0, 0, np.inf, -np.inf, missing)
-    count = len(column) if weights is None else weights.sum()
-    mean = column.sum() / count if weights is None else column @ weights / count
-    apart = column - mean
-    squares = apart @ (apart if weights is None else apart * weights)
-    return Moments(
-        float(count), float(mean), float(squares), float(low), float(column.max()), missing
-    )
+    def map(self, function: Callable[[Rows], U], release: bool = False) -> Shards[U]:
+        """A function of each block of all the rows. After `release`, they cannot be read again."""
+        if not self.sample.is_whole:
+            return self._map_parts(function, release)
+        rows, half = self.sample.rows, len(self.sample) // 2
+        blocks = [rows[:half], rows[half:]] if half > _ROWS_FOR_A_THREAD else [rows]
+        return LocalShards(blocks).map(function)

@@ -60,8 +60,8 @@ class Sample(NamedTuple):
 
     columns: Columns
     weights: Floats
-    positive: Floats
-    """1 for a row with the positive outcome, else 0."""
+    missing: Mapping[str, Floats]
+    """For each input, how many of the table's observations of each outcome have no value."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class Terms:
     """(cells, terms). None gives each cell a term, but for the last: their mean under `shares`."""
     names: list[str] = field(default_factory=list)
     """Empty where no coefficient means anything alone, as in a curve."""
-    scales: Floats | float = 1.0
-    """A penalty acts on each coefficient times its scale."""
+    scale: float = 1.0
+    """A penalty acts on each coefficient times this."""
     shares: Sequence[float] = ()
     reference: int | None = None
     """The term that is left out, so that the others are compared with it."""

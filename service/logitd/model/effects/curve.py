@@ -2,11 +2,25 @@
 
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AfterValidator
 
-from logitd.model.effects.base import Effect, Scope
+from logitd.model.arrays import cell_totals
+from logitd.model.effects.base import Effect, Sample, Scope, Terms
 from logitd.model.effects.line import number_input
-from logitd.model.expression import Axis, KnotAxis
+from logitd.model.expression import Axis, Floats, KnotAxis
+
+TUNE: Any = dict(  # noqa: C408
+    rank=1.0, decay=1.5, slow=4, pdecay=1.0, pmode=0, pterms=60, pslow=1e9, ridge=1e-3
+)
+_FAR = 25  # standard deviations
+_COMMON = 0.25
+
+
+def cosines(count: int) -> tuple[Floats, Floats]:
+    """(points, waves) of variance 1 over so many points, and each wave's number of half periods."""
+    speeds = np.arange(1.0, count)
+    return np.sqrt(2) * np.cos(np.pi * np.outer(np.arange(count) + 0.5, speeds) / count), speeds
 
 
 def _rising(knots: list[float]) -> list[float]:
@@ -30,6 +44,34 @@ class Curve(Effect):
 
     def axes(self, scope: Scope) -> tuple[Axis, ...]:
         return (knot_axis(scope, self.inputs[0], self.knots),)
+
+    def terms(self, scope: Scope, sample: Sample) -> Terms:
+        """A line, waves that are the smaller the faster they are, and a jump at each common value.
+
+        The waves go by the knots' ranks, so they are closest where the values are. The line stops
+        short of outliers, which have a jump of their own.
+        """
+        feature, knots = number_input(scope, self.inputs[0]), np.array(self.knots)
+        corners = self.corners(scope, sample.columns)
+        masses = cell_totals(corners, sample.weights, len(knots) + 1)[:-1]
+        masses /= masses.sum()
+        distances = (knots - feature.mean) / (feature.sd or 1)
+        is_far = np.abs(distances) > _FAR
+        near = distances[~is_far] if not is_far.all() else np.zeros(1)
+        waves, speeds = cosines(len(knots))
+        jumps = np.eye(len(knots))[:, is_far | (masses > _COMMON)]
+        ranks = np.linspace(-1.7, 1.7, len(knots))
+        basis = np.column_stack(
+            [
+                distances.clip(near.min(), near.max()),
+                ranks * TUNE["rank"],
+                waves * speeds ** -TUNE["decay"],
+                jumps,
+            ]
+        )
+        families = ["line", "bend", *("bend" if x <= TUNE["slow"] else "ripple" for x in speeds)]
+        basis = np.vstack([basis - masses @ basis, np.zeros(basis.shape[1])])
+        return Terms(basis, families=[*families, *["jump"] * jumps.shape[1]])
 
     def grids(self, scope: Scope) -> list[dict[float | str, Any]]:
         return [{knot: knot for knot in self.knots}]

@@ -51,7 +51,7 @@ class PerLevel(Effect):
         return Terms(
             basis=None,
             names=[level_term(feature.name, level) for level in feature.levels],
-            scales=math.sqrt(variance) if len(feature.levels) == 2 else 1.0,
+            scale=math.sqrt(variance) if len(feature.levels) == 2 else 1.0,
             shares=feature.shares,
             reference=feature.codes.get(feature.reference or ""),
         )

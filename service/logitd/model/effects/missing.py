@@ -43,10 +43,8 @@ class IsMissing(Effect):
         The prior widens with their number: one blank teaches next to nothing, and forty that all
         have one outcome are believed.
         """
-        blank = self.corners(scope, sample.columns)[0].cells == 0
-        count, positives = int(blank.sum()), int(sample.positive[blank].sum())
-        is_scarce = min(positives, count - positives) < _ENOUGH_ROWS
-        variance = min(max(count, 1) / 4, 25) if is_scarce else math.inf
+        blanks = sample.missing[self.inputs[0]]
+        variance = min(blanks.sum() / 4, 25) if blanks.min() < _ENOUGH_ROWS - 1e-6 else math.inf
         return Terms(np.array([[1.0], [0.0]]), [self.name], prior_variance=variance)
 
     def grids(self, scope: Scope) -> list[dict[float | str, Any]]:

@@ -28,8 +28,8 @@ S = TypeVar("S", bound=Summary)
 
 
 class Shards(Protocol[T_co]):
-    def map(self, function: Callable[[T_co], U]) -> "Shards[U]":
-        """New shards, made from these. These are used up."""
+    def map(self, function: Callable[[T_co], U], release: bool = False) -> "Shards[U]":
+        """New shards, made from these. With `release`, these are given up as they are read."""
 
     def sum(self, function: Callable[[T_co], S]) -> S:
         """A summary of each shard, added in order so that a result never depends on timing."""
@@ -66,15 +66,16 @@ class LocalShards(Shards[T]):
         self._scratch = scratch
         self._budget = budget
 
-    def map(self, function: Callable[[T], U]) -> Shards[U]:
+    def map(self, function: Callable[[T], U], release: bool = False) -> Shards[U]:
         room, lock = self._budget, threading.Lock()
 
         def convert(index: int) -> U | Spilled:
             nonlocal room
-            stored, self._shards[index] = self._shards[index], None
-            shard = function(_load(stored))
-            if isinstance(stored, Spilled):
-                stored.path.unlink()
+            shard = function(_load(stored := self._shards[index]))
+            if release:
+                self._shards[index] = None
+                if isinstance(stored, Spilled):
+                    stored.path.unlink()
             with lock:
                 room -= shard.nbytes
                 if room >= 0 or self._scratch is None:

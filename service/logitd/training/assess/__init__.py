@@ -1,0 +1,1 @@
+"""How good a fit is, and how sure its coefficients are."""

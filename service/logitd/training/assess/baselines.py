@@ -1,0 +1,111 @@
+"""Four simpler methods, scored on the same held-out rows as the model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from logitd.model.arrays import weighted
+from logitd.model.expression import Floats
+from logitd.model.metrics import Baseline
+from logitd.training.assess.validation import Rule, Validation, linear_rule
+from logitd.training.fit.algebra import Factored
+from logitd.training.fit.dataset import Dataset
+from logitd.training.fit.design import Design
+from logitd.training.fit.kernel import Block, Sums, Weigh
+from logitd.training.fit.problem import Problem
+from logitd.training.folds import Fold
+from logitd.training.rows import Response
+
+
+def score_baselines(problem: Problem, validation: Validation, folds: list[Fold]) -> list[Baseline]:
+    """They have the linear model's terms. Two need X'WX, which a sparse fit cannot afford."""
+    methods: dict[str, Callable[[Problem], Rule]] = {
+        "base_rate": _base_rate,
+        "naive_bayes": _naive_bayes,
+        "perceptron": _perceptron,
+        "linear_regression": _linear_regression,
+    }
+    if problem.is_sparse:
+        del methods["naive_bayes"], methods["linear_regression"]
+    baselines = []
+    for name, learn in methods.items():
+        has_probability = name != "perceptron"  # which has only a side of a line to offer
+        judge = validation if has_probability else replace(validation, threshold=0.5)
+        rules = ((fold, learn(problem.weighted_by(fold.kept))) for fold in folds)
+        metrics = dict(judge.metrics([judge.score(problem.data, *rule) for rule in rules]))
+        metrics |= {} if has_probability else {"log_loss": None, "brier": None}
+        baselines.append(Baseline.model_validate(metrics | {"name": name}))
+    return baselines
+
+
+def _one_outcome(weigh: Weigh, sign: int, response: Response) -> Floats:
+    return weighted((response.signs == sign).astype(np.float64), weigh(response))
+
+
+def _grams(data: Dataset) -> list[Floats]:
+    """X'WX of the negative rows and of the positive: their counts, sums and squares."""
+    return [replace(data, weigh=partial(_one_outcome, data.weigh, s)).gram() for s in (-1, 1)]
+
+
+def _base_rate(problem: Problem) -> Rule:
+    return linear_rule(problem.data, problem.data.base_rate_theta())
+
+
+def _naive_bayes(problem: Problem) -> Rule:
+    """Within an outcome, numbers are independent normals and other terms independent coins."""
+    is_number, scales = _numbers(problem.design)
+    data = replace(problem.data, basis=problem.data.basis * scales)
+    linear, quadratic = np.zeros(data.width), np.zeros(data.width)
+    for sign, gram in zip((-1, 1), _grams(data), strict=True):
+        count = max(gram[0, 0], 1e-9)
+        mean, chance = gram[0] / count, (gram[0].clip(0, count) + 1) / (count + 2)
+        variance = np.maximum(gram.diagonal() / count - mean**2, 1e-6)
+        normal, coin = -(np.log(variance) + mean**2 / variance) / 2, np.log1p(-chance)
+        slopes = np.where(is_number, mean / variance, np.log(chance) - coin)
+        slopes[0] = np.log(count) + np.where(is_number, normal, coin)[1:].sum()
+        linear += sign * slopes
+        quadratic -= sign * is_number / (2 * variance)
+    return partial(_quadratic, data.basis @ linear, data.basis @ quadratic)
+
+
+def _numbers(design: Design) -> tuple[Floats, Floats]:
+    """Which terms are numbers, and the scale that makes each other term 0 or 1."""
+    by_effect = np.array([*(not effect.shape(design.scope) for effect in design.effects), False])
+    is_number = by_effect[design.owners]
+    return is_number, np.where(is_number, 1, design.scales)
+
+
+def _quadratic(linear: Floats, quadratic: Floats, block: Block) -> Floats:
+    return block.times(linear) + quadratic[: len(block.numbers)] @ block.numbers**2
+
+
+def _perceptron(problem: Problem) -> Rule:
+    """The averaged batch perceptron, on the sample: add up the rows that it gets wrong."""
+    data = problem.sample or problem.data
+    theta, total = np.zeros(data.width), np.zeros(data.width)
+    for epoch in range(200):
+        mistakes = data.blocks.sum(partial(_mistakes, data.basis @ theta, data.weigh))[0]
+        theta += data.basis.T @ mistakes / data.weight
+        total += theta * (epoch >= 100)
+    return partial(Block.times, slots=data.basis @ total / 100)
+
+
+def _mistakes(slots: Floats, weigh: Weigh, block: Block) -> Sums:
+    signs = block.response.signs
+    wrong = block.times(slots) * signs <= 0
+    return Sums([block.totals(weighted((signs * wrong).astype(np.float64), weigh(block.response)))])
+
+
+def _linear_regression(problem: Problem) -> Rule:
+    """Least squares on 0 and 1, read as a probability."""
+    negatives, positives = _grams(data := problem.data)
+    theta = Factored(negatives + positives + 1e-8 * np.eye(data.width)).solve(positives[0])
+    return partial(_as_log_odds, data.basis @ theta)
+
+
+def _as_log_odds(slots: Floats, block: Block) -> Floats:
+    fitted = block.times(slots)
+    chance: Floats = fitted.clip(0.001, 0.999)
+    return np.log(chance / (1 - chance)) + (fitted - chance)  # the excess keeps the ranking

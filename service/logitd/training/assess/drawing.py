@@ -1,0 +1,70 @@
+"""What the version document says of each effect: its importance, its test, and points to draw."""
+
+import numpy as np
+
+from logitd.model.arrays import Columns, cell_totals
+from logitd.model.covariance import Z_95, combine
+from logitd.model.effects import Effect, Point, Scope
+from logitd.model.expression import Floats, KnotAxis
+from logitd.training.assess.inference import Inference
+from logitd.training.rows import RowSample
+
+_DIGITS = 8
+
+
+def describe_effects(
+    effects: list[Effect], inference: Inference, sample: RowSample
+) -> list[Effect]:
+    design, theta = inference.fitted.design, inference.fitted.solution.theta
+    shares, contributions = (
+        sample.weights / sample.weights.sum(),
+        design.contributions(theta, sample.columns),
+    )
+    described = []
+    for at, (effect, places) in enumerate(zip(effects, design.places(), strict=True)):
+        labels, mesh = effect.mesh(design.scope)
+        heights = mesh.evaluate(effect.expression(design.scope))
+        fields = {"log_odds": heights}
+        if inference.covariance is not None:
+            basis = design.table_basis(at, places)
+            errors = _errors(
+                effect, design.scope, mesh, basis, inference.covariance[places, places]
+            )
+            fields |= {"low": heights - Z_95 * errors, "high": heights + Z_95 * errors}
+        if (spread := _spread(effect, design.scope, mesh, sample.columns, shares)) is not None:
+            fields["share"] = spread
+        rows = zip(
+            labels, *(column.round(_DIGITS).tolist() for column in fields.values()), strict=True
+        )
+        points: list[Point] = [dict(zip(["at", *fields], row, strict=True)) for row in rows]  # type: ignore[misc]
+        update = {
+            "importance": float(np.abs(next(contributions)) @ shares),
+            "p_value": inference.wald_test(places),
+            "points": points,
+        }
+        described.append(effect.model_copy(update=update))
+    return described
+
+
+def _errors(
+    effect: Effect, scope: Scope, mesh: Columns, basis: Floats, covariance: Floats
+) -> Floats:
+    """The standard error of each point's distance from the average row."""
+    mixes = combine(basis, effect.corners(scope, mesh))
+    if effect.shape(scope):
+        mixes -= effect.centre(scope) * basis[-1]
+    errors: Floats = np.sqrt(np.einsum("ij,ij->i", mixes @ covariance, mixes).clip(min=0))
+    return errors
+
+
+def _spread(
+    effect: Effect, scope: Scope, mesh: Columns, rows: Columns, shares: Floats
+) -> Floats | None:
+    """The share of the rows at each point. A row between two points is shared between them."""
+    axes, name = effect.axes(scope), effect.inputs[0]
+    if effect.factor(scope) and len(effect.inputs) == 1:
+        axes = (KnotAxis(name, tuple(mesh.values[name].tolist())),)
+    elif effect.factor(scope) or not axes:
+        return None
+    totals = cell_totals(rows.corners(axes), shares, int(np.prod([axis.size for axis in axes])))
+    return combine(totals[:, None], mesh.corners(axes))[:, 0]

@@ -1,0 +1,168 @@
+"""A labelled table, scored by stored versions: each part's log-odds, outcomes and weights."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from logitd.errors import Invalid, quote
+from logitd.model.arrays import Mask
+from logitd.model.expression import Floats
+from logitd.model.names import find_columns
+from logitd.model.spelling import Levels, Missing, fold, read_number
+from logitd.model.version import Note, Version
+from logitd.options import LabelledOptions
+from logitd.scoring.batch import Batch
+from logitd.scoring.scorer import Scorer
+from logitd.tables.cells import read_cells, read_texts
+from logitd.tables.predictions import Scored, TableScorer
+from logitd.tables.table import Part, Table
+from logitd.training.prepare.cell_types import bad_weights
+from logitd.training.prepare.outcomes import ALL_OTHERS, UNLABELLED, read_amount, split_counts
+from logitd.training.recipe import WEIGHT_OPTIONS
+from logitd.training.shards.local import in_parallel
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The rows of one part that can be used. One with counts may have become two."""
+
+    log_odds: list[Floats]
+    """From each version."""
+    positive: Mask
+    weights: Floats
+    observations: Floats
+    """The weight of one observation of each row."""
+    extra: pl.Series | None
+    read: int
+    used: int
+
+
+def present(name: object, table: Table) -> str | None:
+    """How the table spells a column's name, if it has it."""
+    wanted = fold(name) if isinstance(name, str) else None
+    return next((own for own in table.names if fold(own) == wanted), None)
+
+
+class LabelledTable:
+    def __init__(
+        self,
+        scorers: Sequence[Scorer],
+        table: Table,
+        options: LabelledOptions,
+        extra: str | None,
+        target: str | None,
+    ) -> None:
+        """The first version says what the outcomes are. With no target, every row is used."""
+        self._version, self._table, self._target, self._extra = (
+            scorers[0].version,
+            table,
+            target,
+            extra,
+        )
+        stored = self._version.options
+        self._role = next((role for role in WEIGHT_OPTIONS if stored.get(role)), "weights")
+        self.weights = present(stored.get(self._role), table)
+        if options.weights:
+            (self.weights,) = find_columns([options.weights], table.names, "The weights")
+        extras = list(filter(None, [target, self.weights, extra]))
+        self._scorers = [TableScorer(one, table, options.on_unknown, extras) for one in scorers]
+
+    def notes(self) -> Iterator[Note]:
+        yield from self._table.notes
+        if (name := self._version.options.get(self._role)) and not self.weights:
+            message = f"The table has no column {quote(name)}, so every row counts once."
+            yield Note(code="no_weights", column=name, message=message)
+
+    def __iter__(self) -> Iterator[Labelled]:
+        first_row = 0
+        for scored in in_parallel(partial(_score, self._scorers), self._table.parts):
+            yield self._label(scored, first_row)
+            first_row += len(scored[0].batch)
+
+    def _label(self, scored: list[Scored], first_row: int) -> Labelled:
+        columns, read = {series.name: series for series in scored[0].extras}, len(scored[0].batch)
+        has_counts = self._role != "weights" and self.weights is not None
+        labels, weights = np.zeros(read), np.ones(read)
+        if self._target:
+            labels = _labels(self._version, columns[self._target], has_counts, first_row)
+        if self.weights:
+            weights = _weights(columns[self.weights], self._table.marks.get(self.weights))
+        usable = (labels != UNLABELLED) & (weights > 0)
+        for batch in (one.batch for one in scored):
+            if batch.scorer.version.options.get("missing") == "drop":
+                usable &= ~(batch.failed & _has_gap(batch))
+        for one in scored:
+            one.batch.require(usable, first_row=first_row)
+        rows = np.flatnonzero(usable)
+        labels, weights = labels[rows], weights[rows]
+        if has_counts:
+            are_trials = self._role == "trials"
+            sources, labels, weights = split_counts(
+                self._version.target, labels, weights, are_trials
+            )
+            rows = rows[sources]
+        return Labelled(
+            [one.batch.log_odds[rows] for one in scored],
+            labels == 1,
+            weights,
+            np.ones(len(rows)) if has_counts else weights,
+            columns[self._extra].gather(rows) if self._extra else None,
+            read,
+            int(usable.sum()),
+        )
+
+
+def _score(scorers: list[TableScorer], part: Part) -> list[Scored]:
+    return [scorer(part) for scorer in scorers]
+
+
+def training_data_notes(versions: Sequence[Version], data_sha256: str | None) -> Iterator[Note]:
+    for version in versions:
+        if data_sha256 and data_sha256 == version.data_sha256:
+            message = (
+                f"This is the file that version {version.version} was trained on, so these figures "
+                "flatter it. Its own metrics are out of sample. Send rows that it has not seen."
+            )
+            yield Note(code="training_data", message=message)
+
+
+def _labels(version: Version, column: pl.Series, has_counts: bool, first_row: int) -> Floats:
+    cells, missing = read_texts(column), Missing(version.na_values)
+    outcomes = Levels([version.negative, version.positive])
+    labels: list[float] = []
+    for code, text in enumerate(cells.texts.to_list()):
+        label = UNLABELLED if text in missing else outcomes.find(text)
+        is_amount = has_counts and version.positive == 1 and read_number(text) is not None
+        if label is None and is_amount:
+            labels.append(read_amount(version.target, text))
+        elif label is None and version.options.get("negative") != ALL_OTHERS:
+            row = first_row + int((cells.codes == code).argmax())
+            detail = (
+                f"The target is {quote(text)} in row {row + 1:,}, and this version knows only "
+                f"{quote(version.positive)} and {quote(version.negative)}. Correct the row."
+            )
+            raise Invalid(
+                "unknown_outcome", detail, [{"row": row, "column": column.name, "message": detail}]
+            )
+        else:
+            labels.append(label or 0)
+    return np.array(labels, np.float64)[cells.codes]
+
+
+def _weights(column: pl.Series, mark: str | None) -> Floats:
+    cells = read_cells(column, mark, Missing([]))
+    if cells.numbers is None or not (cells.numbers >= 0).all():
+        raise bad_weights(column.name)
+    return cells.numbers
+
+
+def _has_gap(batch: Batch) -> Mask:
+    gaps = np.zeros(len(batch), np.bool_)
+    for column in batch.columns:
+        if column.codes is not None:
+            is_missing = np.array([r.state == "missing" for r in column.readings], np.bool_)
+            gaps |= is_missing[column.codes]
+    return gaps

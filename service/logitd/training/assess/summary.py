@@ -1,0 +1,61 @@
+"""The summary of a fit: its deviances, and its effective number of parameters."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from logitd.model.version import Fit, Form
+from logitd.training.assess.inference import Inference
+from logitd.training.fit.linear import Fitted
+from logitd.training.fit.objective import Objective
+from logitd.training.fit.solvers import newton
+from logitd.training.prepare.preparation import Prepared
+
+
+def summarise(
+    inference: Inference, prepared: Prepared, requested: Form | str, time: str | None
+) -> Fit:
+    """Deviances are R's: with `counts`, against a model that fits every row's share exactly."""
+    fitted, (saturated, orderings) = inference.fitted, prepared.used.binomial.tolist()
+    solution, penalty, weight = fitted.solution, fitted.penalty, fitted.objective.data.weight
+    return Fit(
+        form=fitted.form,
+        requested_form=requested,  # type: ignore[arg-type]
+        solver="lbfgs" if solution.point.hessian is None else prepared.options.solver,
+        penalty=penalty.kind,
+        strength=penalty.strength or None,
+        l1_ratio=penalty.l1_ratio if penalty.kind == "elasticnet" else None,
+        ci_method=inference.method,
+        group=prepared.group,
+        time=time,
+        iterations=len(solution.trace) - 1,
+        deviance=2 * (solution.point.loss + saturated),
+        null_deviance=2 * (_null_loss(fitted) + saturated),
+        aic=2 * (solution.point.loss - orderings + _parameters(fitted)),
+        loss_trace=[value / weight for value in solution.trace],
+    )
+
+
+def _null_loss(fitted: Fitted) -> float:
+    data = fitted.objective.data
+    if not fitted.design.fixed:
+        return -sum(weight * math.log(weight / data.weight) for weight in data.census.weights)
+    intercept = replace(data, basis=data.basis[:, [0]])
+    start = intercept.base_rate_theta()
+    curvature = np.array([[intercept.hessian_borders(start)[0][0]]])
+    return newton(Objective(intercept), start, curvature, 1e-10, hessians="never").point.loss
+
+
+def _parameters(fitted: Fitted) -> float:
+    """A term that a lasso holds at zero counts for none, and one under a ridge for under one."""
+    objective, point = fitted.objective, fitted.solution.point._replace(theta=fitted.solution.theta)
+    active = (point.theta != 0) | (objective.lasso is None)
+    if objective.ridge is None:
+        return float(active.sum())
+    if point.hessian is not None:
+        return float(active.sum() - np.vdot(objective.covariance(point), objective.ridge))
+    information = objective.data.hessian_borders(point.theta)[1]  # as if terms were independent
+    return float(
+        active @ (information / np.maximum(information + objective.ridge.diagonal(), 1e-300))
+    )

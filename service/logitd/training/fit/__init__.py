@@ -1,0 +1,1 @@
+"""From effects and rows to coefficients."""

@@ -1,0 +1,148 @@
+"""The linear fit from start to end: separation caught, a penalty settled, the minimum found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from logitd.model.expression import Floats
+from logitd.model.version import Form, Note
+from logitd.options import TrainOptions
+from logitd.training.fit import strength
+from logitd.training.fit.design import Design
+from logitd.training.fit.objective import Objective, Penalty
+from logitd.training.fit.problem import Problem
+from logitd.training.fit.separation import find_separation, separation_error, separation_reason
+from logitd.training.fit.solvers import Solution, gradient_descent, newton, polish
+from logitd.training.folds import Fold
+
+_ROWS_PER_TERM = 20
+_FEW_TERMS = 200
+
+
+@dataclass(frozen=True)
+class Fitted:
+    design: Design
+    objective: Objective
+    solution: Solution
+    penalty: Penalty
+    form: Form = "linear"
+    dispersion: float = 1.0
+    """The covariance of theta is this times the inverse Hessian."""
+    notes: list[Note] = field(default_factory=list)
+    chosen: strength.Chosen | None = None
+    """How the strength was chosen, if it was."""
+
+
+def l1_ratio_of(options: TrainOptions) -> float:
+    mixed = 0.5 if options.l1_ratio is None else options.l1_ratio
+    return {"l1": 1.0, "elasticnet": mixed}.get(options.penalty, 0.0)
+
+
+def fit_linear(
+    problem: Problem, options: TrainOptions, separating: list[str], folds: Sequence[Fold]
+) -> Fitted:
+    """`separating` names the columns that are already known to separate the outcomes.
+
+    A strength is chosen on the `folds`, or if there are none by leaving one out.
+    """
+    fitted, notes = None, []
+    if options.penalty == "firth":
+        fitted = _firth(problem)
+    elif options.penalty in ("auto", "none"):
+        shortage = _shortage(problem) if options.penalty == "auto" else None
+        is_checked = bool(separating) or not shortage or problem.design.width <= _FEW_TERMS
+        if is_checked and not separating:
+            fitted, separating = _plain(problem)
+        if separating and options.penalty == "none":
+            raise separation_error(separating)
+        if separating or shortage:
+            fitted, notes = None, [_ridge_note(problem, shortage, separating, is_checked)]
+    if fitted is None:
+        kind = "l2" if options.penalty == "auto" else options.penalty
+        penalty = Penalty(kind, options.strength or 0, l1_ratio_of(options))
+        fitted = _penalised(problem, penalty, folds, options.solver == "newton")
+    if options.solver == "gradient_descent" and not problem.is_sparse:
+        fitted = replace(fitted, solution=gradient_descent(fitted.objective))
+    return replace(fitted, notes=notes)
+
+
+def _shortage(problem: Problem) -> str | None:
+    """Why the rows are too few for the plain fit, if they are."""
+    design, rarer = problem.design, min(problem.data.census.observations)
+    if problem.is_sparse:
+        return f"the model has {design.width - 1:,} terms, too many for the plain fit"
+    if rarer < _ROWS_PER_TERM * (np.count_nonzero(design.prior == 0) - 1):
+        return f"the rarer outcome has {rarer:,.0f} rows, under {_ROWS_PER_TERM} for each term"
+    return None
+
+
+def _ridge_note(
+    problem: Problem, shortage: str | None, separating: list[str], is_checked: bool
+) -> Note:
+    reasons = [shortage, separating and not problem.is_sparse and separation_reason(separating)]
+    message = (
+        f"A ridge penalty was used, as {', and '.join(map(str, filter(None, reasons)))}. Its "
+        "strength was chosen out of sample."
+    )
+    allows_firth = problem.design.width <= _FEW_TERMS and problem.rising is None
+    if is_checked and not separating and not problem.is_sparse:
+        message += " Set penalty=none for the plain fit."
+    elif allows_firth and not problem.is_sparse:
+        message += " Set penalty=firth for Firth's fit, which has p-values."
+    return Note(code="ridge_used", message=message)
+
+
+def _plain(problem: Problem) -> tuple[Fitted, list[str]]:
+    """The fit, and the columns that separate the outcomes, if any do."""
+    objective = problem.objective(Penalty("none"))
+    solution, separating = problem.minimise(objective), list[str]()
+    if not problem.is_sparse:
+        solution, separating = find_separation(objective, solution, problem.design)
+    if not separating:
+        solution = _polished(problem, objective, solution)
+    return Fitted(problem.design, objective, solution, Penalty("none")), separating
+
+
+def _firth(problem: Problem) -> Fitted:
+    objective = problem.objective(Penalty("firth"))
+    solution = problem.minimise(objective)
+    # An outlier can give the objective a second, poorer minimum near zero.
+    plain = Objective(problem.data, 1e-4 * np.eye(problem.design.width))
+    rival = newton(plain, solution.theta, tolerance=1e-8).theta
+    if objective.at(rival, with_hessian=False).value < solution.point.value:
+        solution = newton(objective, rival)
+    return Fitted(
+        problem.design, objective, _polished(problem, objective, solution), Penalty("firth")
+    )
+
+
+def _penalised(problem: Problem, penalty: Penalty, folds: Sequence[Fold], solves: bool) -> Fitted:
+    """Unless it `solves`, the solution is only a start, for a solver that comes after."""
+    chosen, start = None, None
+    if not penalty.strength:
+        if folds:
+            chosen = strength.by_folds(problem, penalty, folds)
+        elif problem.is_sparse:  # no row can be held out
+            observation = problem.data.census.observation / problem.data.weight
+            chosen = strength.Chosen(
+                penalty._replace(strength=observation), problem.data.base_rate_theta(), []
+            )
+        else:
+            chosen = strength.by_leaving_one_out(problem, penalty)
+        penalty, start = chosen.penalty, chosen.theta
+    objective = problem.objective(penalty)
+    if solves or problem.is_sparse:
+        solution = _polished(problem, objective, problem.minimise(objective, start))
+    else:
+        solution = _unsolved(objective, problem.data.base_rate_theta())
+    return Fitted(problem.design, objective, solution, penalty, chosen=chosen)
+
+
+def _unsolved(objective: Objective, theta: Floats) -> Solution:
+    return Solution(objective.at(theta, with_hessian=False), np.zeros_like(theta), [])
+
+
+def _polished(problem: Problem, objective: Objective, solution: Solution) -> Solution:
+    """A large table's solution is close enough already, and a further sweep is dear."""
+    return solution if problem.sample or problem.is_sparse else polish(objective, solution)

@@ -1,0 +1,118 @@
+"""From the planned effects and the rows to the linear problem, dense or sparse by its size."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from logitd.errors import Invalid, listing, quote
+from logitd.model.effects import Effect, Sample, Scope
+from logitd.model.version import Note
+from logitd.options import TrainOptions
+from logitd.training.fit.collinearity import drop_collinear, is_clearly_independent
+from logitd.training.fit.dataset import Dataset
+from logitd.training.fit.design import Design, Planned, make_design
+from logitd.training.fit.encoding import Encoder, make_encoder
+from logitd.training.fit.linear import l1_ratio_of
+from logitd.training.fit.monotony import directions, rising_combinations
+from logitd.training.fit.problem import Problem
+from logitd.training.rows import Census, RowSample, TrainingRows
+
+MOST_DENSE_TERMS = 1500
+_MOST_PLAIN_TERMS = 5000  # where the plain fit, or Firth's, is asked for
+_FEW_TERMS = 150
+
+
+class Layout(NamedTuple):
+    design: Design
+    encoder: Encoder
+
+
+def plan_terms(effect: Effect, scope: Scope, sample: RowSample, census: Census) -> Planned:
+    return Planned(
+        effect, effect.terms(scope, Sample(sample.columns, sample.weights, census.missing))
+    )
+
+
+def lay_out(
+    scope: Scope, effects: list[Effect], rows: TrainingRows, options: TrainOptions
+) -> Layout:
+    census = rows.census if options.penalty == "auto" else _without_priors(rows.census, options)
+    planned = [plan_terms(effect, scope, rows.sample, census) for effect in effects]
+    terms = sum(len(own.names) - (own.reference is not None) for _, own in planned)
+    most = min(MOST_DENSE_TERMS, max(sum(rows.census.rows), _FEW_TERMS))
+    needs_hessian = options.penalty == "firth" or bool(directions(options))
+    if options.penalty == "none" or needs_hessian or options.solver == "gradient_descent":
+        most = _MOST_PLAIN_TERMS
+    is_sparse = terms > most or any(feature.type == "text" for feature in scope.inputs.values())
+    if is_sparse and needs_hessian:
+        raise Invalid(
+            "invalid_option",
+            f"penalty=firth, increasing and decreasing take no text, and at most {most:,} terms. "
+            f"This model has {terms:,}. Leave the option out, or exclude columns.",
+        )
+    every_level = is_sparse and options.penalty != "none" and not l1_ratio_of(options)
+    design = make_design(scope, planned, every_level, dense_ridge=not is_sparse)
+    return Layout(design, make_encoder(design, sum(rows.census.rows)))
+
+
+def _without_priors(census: Census, options: TrainOptions) -> Census:
+    """A penalty that was asked for is the only one, unless a term for blanks would be infinite."""
+    plenty = np.full(2, np.inf)
+    missing = {
+        name: blanks if options.penalty == "none" and not blanks.all() else plenty
+        for name, blanks in census.missing.items()
+    }
+    return replace(census, missing=missing)
+
+
+def pose(layout: Layout, rows: TrainingRows, options: TrainOptions, release: bool) -> Problem:
+    """Encode all the rows, and drop the terms that are collinear."""
+    (design, encoder), census = layout, rows.census
+    count = sum(census.rows)
+    data = Dataset(rows.map(encoder, release), encoder.basis(design), encoder.sizes, count, census)
+    problem = Problem(design, data)
+    if problem.is_sparse:
+        return problem
+    sample, enough = None, max(8000, 40 * design.width, count // 32)
+    if count >= 3 * min(enough, len(rows.sample)):
+        sample = Dataset.of_sample(rows.sample.thinned(enough), census, design, encoder)
+    if not (sample and is_clearly_independent(sample.gram())):
+        wide = design.width > count and options.penalty not in ("none", "firth")
+        design = drop_collinear(design, data.gram(), wide, lasso=l1_ratio_of(options) > 0)
+        data = replace(data, basis=encoder.basis(design))
+        sample = sample and replace(sample, basis=data.basis)
+    return Problem(design, data, sample, rising_combinations(design, directions(options)))
+
+
+def used_effects(design: Design) -> list[bool]:
+    """Whether each effect still has a term, or gives a product its factor."""
+    sizes = [places.stop - places.start for places in design.places()]
+    used = [size > 0 or at in design.fixed for at, size in enumerate(sizes)]
+    pairs = (
+        e for e, is_used in zip(design.effects, used, strict=True) if is_used and len(e.inputs) > 1
+    )
+    multiplied = {name for effect in pairs for name in effect.inputs}
+    return [
+        is_used or (effect.is_main and effect.inputs[0] in multiplied and len(effect.inputs) == 1)
+        for effect, is_used in zip(design.effects, used, strict=True)
+    ]
+
+
+def collinear_notes(planned: Design, kept: Design, final: Design) -> Iterator[Note]:
+    """Where curves were fitted, the ridge shares an effect out, so only whole effects are gone."""
+    if planned.width == kept.width:
+        return
+    remaining = set(zip(kept.owners.tolist(), kept.names, strict=True))
+    used = used_effects(kept)
+    dropped: dict[str, list[str]] = {}
+    for owner, name in zip(planned.owners.tolist(), planned.names, strict=True):
+        if (owner, name) not in remaining and (final is kept or not used[owner]):
+            dropped.setdefault(planned.effects[owner].inputs[0], []).append(name)
+    inputs = {name for effect in compress(kept.effects, used) for name in effect.inputs}
+    for name, terms in dropped.items():
+        whole = "" if name in inputs else f", so {quote(name)} is no input"
+        message = f"Dropped as collinear with other terms: {listing(terms, 100)}{whole}."
+        yield Note(code="repeated_terms", column=name, message=message)

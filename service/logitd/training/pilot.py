@@ -1,0 +1,75 @@
+"""A quick linear fit on the sample. Its residuals say how to validate, and whether curves help."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitd.model.expression import Floats
+from logitd.model.version import Note
+from logitd.training.assess import dependence
+from logitd.training.fit.dataset import Dataset
+from logitd.training.fit.objective import Penalty
+from logitd.training.fit.problem import Problem
+from logitd.training.fit.screening import least_p_value
+from logitd.training.fit.setup import Layout
+from logitd.training.fit.structure import Brief, Surveyed
+from logitd.training.prepare.preparation import Prepared
+from logitd.training.rows import RowSample
+
+_ROWS = 20_000
+_WORTH_TRYING = 0.02
+"""The p-value of the score tests below which curves and pairs are fitted, and put to the folds."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    time: str | None = None
+    """The column by which rows are held out."""
+    design_effect: float = 1.0
+    may_bend: bool = False
+    notes: tuple[Note, ...] = ()
+
+
+def run_pilot(prepared: Prepared, layout: Layout, brief: Brief | None) -> Findings:
+    """`brief` is what may be learned beyond the linear model, if that is to be decided."""
+    options, group = prepared.options, prepared.group
+    if not (brief or group or prepared.time):
+        return Findings()
+    sample = prepared.rows.sample if group else prepared.rows.sample.thinned(_ROWS)
+    theta = _fit(prepared, layout, sample)
+    contributions = list(layout.design.contributions(theta, sample.columns))
+    log_odds = np.sum(contributions, axis=0) + layout.design.baseline(theta)
+    residuals = dependence.residuals(sample, log_odds)
+    notes = [dependence.group_note(group)] if group and not options.group else []
+    time = options.time
+    has_copies = prepared.rows.census.copies > 1  # which would pass for neighbours that are alike
+    if prepared.time and not time and not has_copies and dependence.is_serial(sample, residuals):
+        time = prepared.time
+        notes.append(dependence.time_note(time))
+    design_effect = dependence.design_effect(sample, residuals, by_time=bool(time))
+    mains = zip(layout.design.effects, contributions, strict=True)
+    strengths = {effect.inputs[0]: float(own @ own) for effect, own in mains if effect.is_main}
+    may_bend = brief is not None and _may_bend(brief, sample, log_odds, strengths)
+    return Findings(time, design_effect, may_bend, tuple(notes))
+
+
+def _fit(prepared: Prepared, layout: Layout, sample: RowSample) -> Floats:
+    """Theta, under a ridge that grows with the terms for each row."""
+    (design, encoder), census = layout, prepared.rows.census
+    problem = Problem(design, Dataset.of_sample(sample, census, design, encoder))
+    precision = 0.1 + min(10 * design.width / min(census.observations), 10)
+    strength = precision * census.observation / problem.data.weight / max(sample.rates)
+    return problem.minimise(problem.objective(Penalty("l2", strength)), tolerance=1e-5).theta
+
+
+def _may_bend(
+    brief: Brief, sample: RowSample, log_odds: Floats, strengths: dict[str, float]
+) -> bool:
+    if brief.census.outliers.keys() & brief.lines:
+        return True
+    surveyed = Surveyed(brief, sample)
+    screen = surveyed.screen(log_odds, brief.dispersion)
+    families = [list(screen.curvature().values())]
+    if len(names := surveyed.pairable(strengths)) > 1:
+        families.append(screen.pairs(names).chi_squares())
+    return min(map(least_p_value, families)) < _WORTH_TRYING

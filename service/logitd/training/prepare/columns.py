@@ -1,0 +1,187 @@
+"""Deciding, from its survey, which type of input a column is, or why it is none."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from logitd.errors import Invalid, Problem, TooLarge, quote
+from logitd.model.version import Note
+from logitd.training.prepare import cell_types, naming
+from logitd.training.prepare.roles import Roles
+from logitd.training.prepare.survey import FEW_VALUES, MOST_TEXTS, ColumnSurvey, Survey
+from logitd.training.recipe import NUMBER_OPTIONS, named_in
+
+_ROWS_FOR_A_GUESS = 20
+_ROWS_PER_LEVEL = 30  # a store_id with so many rows to a store is a category
+_FEW_DATES = 50
+_AS_NUMBER = "To use it, list it in features= beside the other inputs."
+_AS_CATEGORY = "To use it, name it in categorical=, and set min_level_rows=0 to keep rare levels."
+_AS_TEXT = "To use its words, name it in text=."
+
+
+class Reason(NamedTuple):
+    """Why a column is no input."""
+
+    code: str
+    why: str
+    advice: str = ""
+    is_guess: bool = False
+    """Whether only its values speak against it."""
+
+    def note(self, name: str) -> Note:
+        message = f"{quote(name)} was left out: {self.why}. {self.advice}".strip()
+        return Note(code=self.code, column=name, message=message)
+
+
+@dataclass
+class Choice:
+    types: dict[str, str] = field(default_factory=dict)
+    """The inputs, in the table's order."""
+    left_out: dict[str, Reason] = field(default_factory=dict)
+    group: str | None = None
+    """The column that was named as the group, or else an identifier that repeats."""
+    dates: list[str] = field(default_factory=list)
+    """The columns of dates that might be the time, the finest first."""
+
+    def of_type(self, kind: str) -> list[str]:
+        return [name for name, own in self.types.items() if own == kind]
+
+
+def no_inputs(left_out: dict[str, Reason]) -> Problem:
+    reasons = " ".join(reason.note(name).message for name, reason in list(left_out.items())[:10])
+    detail = f"The table has no usable column beside the target. {reasons}"
+    return Invalid("no_features", detail.strip())
+
+
+def choose_inputs(survey: Survey, roles: Roles) -> Choice:
+    choice = Choice()
+    for name in roles.candidates:
+        column = survey[name]
+        reason = None if name == roles.options.offset else _why_constant(column)
+        if not reason and name not in roles.named:
+            reason = _why_by_form(name, column) or _why_by_values(column, bool(roles.weights))
+        if reason:
+            choice.left_out[name] = reason
+        else:
+            choice.types[name] = roles.types.get(name) or _type(name, column, name in roles.named)
+    if not choice.types:
+        _use_last_resort(choice, survey)
+    elif not roles.named and all(cell_types.holds_prose(survey[name]) for name in choice.types):
+        choice.types = dict.fromkeys(choice.types, "text")
+    _check_types(choice, survey, roles)
+
+    others = {name: survey[name] for name in [*choice.left_out, *roles.spare]}
+    choice.group = roles.options.group or _repeating_identifier(others)
+    dated = [name for name, column in others.items() if cell_types.holds_dates(name, column)]
+    dated += choice.of_type("date")
+    choice.dates = sorted(dated, key=lambda name: (-_distinct(survey[name]), name))
+    return choice
+
+
+def _type(name: str, column: ColumnSurvey, is_named: bool) -> str:
+    if cell_types.holds_numbers(column):
+        return "category" if not is_named and _identifies(name, column) else "number"
+    if is_named and len(column.texts) > _FEW_DATES and cell_types.holds_dates(name, column):
+        return "date"
+    is_prose = len(column.texts) > column.words / 2 and cell_types.holds_prose(column)
+    return "text" if is_named and is_prose else "category"
+
+
+def _use_last_resort(choice: Choice, survey: Survey) -> None:
+    """Free text is used if nothing else can be, and a guess never removes the last input."""
+    guessed = [name for name, reason in choice.left_out.items() if reason.is_guess]
+    if not guessed:
+        raise no_inputs(choice.left_out)
+    prose = [name for name in guessed if cell_types.holds_prose(survey[name])]
+    for name in prose or guessed[-1:]:
+        choice.types[name] = "text" if prose else _type(name, survey[name], False)
+        del choice.left_out[name]
+
+
+def _check_types(choice: Choice, survey: Survey, roles: Roles) -> None:
+    for option in NUMBER_OPTIONS:
+        for name in named_in(roles.options, option):
+            if (kind := choice.types.get(name, "number")) != "number":
+                detail = f"{quote(name)} is a {kind}, and {option}= takes only numbers."
+                raise Invalid("invalid_option", detail, [{"column": name, "message": detail}])
+    for name in choice.of_type("number"):
+        cell_types.require_numbers(name, survey[name])
+    for name in choice.of_type("category"):
+        if len(survey[name].texts) > MOST_TEXTS:
+            detail = f"Column {quote(name)} has over {MOST_TEXTS:,} distinct texts. Exclude it."
+            raise TooLarge("too_many_terms", detail)
+
+
+def _why_constant(column: ColumnSurvey) -> Reason | None:
+    if not (filled := column.numbers + column.words):
+        return Reason("constant", "it has no values")
+    if filled == column.rows and len(column.few_numbers) + len(column.texts) == 1:
+        return Reason("constant", "it has one value throughout")
+    return None
+
+
+def _why_by_form(name: str, column: ColumnSurvey) -> Reason | None:
+    """Where the column's name, or the form of its cells, says that it is no input."""
+    if cell_types.holds_dates(name, column):
+        advice = "Name it in time= to hold out the latest rows"
+        if column.words or 19e6 < column.low < 22e6:  # a count of days or seconds has no clock
+            advice += ", or in dates= to use its hour, weekday and month"
+        return Reason("date", "it holds dates or times", f"{advice}.")
+    if not column.numbers and cell_types.holds_lists(column):
+        return Reason("nested", "it holds lists or objects, not single values")
+    if _identifies(name, column) and not _is_category(name, column):
+        advice = _AS_CATEGORY if column.words else _AS_NUMBER
+        return Reason("identifier", "it is named like an identifier", advice)
+    if naming.is_person(name) and column.words and len(column.texts) == column.words:
+        return Reason("identifier", "it names each row")
+    return None
+
+
+def _why_by_values(column: ColumnSurvey, is_weighted: bool) -> Reason | None:
+    """Where the column is probably no input, by a guess from its values."""
+    if column.rows < _ROWS_FOR_A_GUESS:
+        return None
+    if cell_types.holds_numbers(column):
+        is_dense = column.high - column.low < 1.2 * column.rows and column.numbers == column.rows
+        counts_up = column.rising or column.low in (0, 1)
+        if column.whole and not column.repeated and is_dense and counts_up:
+            return Reason("identifier", "it numbers the rows", _AS_NUMBER, True)
+        return None
+    if len(column.texts) > MOST_TEXTS:
+        return Reason("identifier", f"it has over {MOST_TEXTS:,} distinct texts", _AS_TEXT, True)
+    distinct = len({text.strip().casefold() for text in column.texts}) + column.distinct
+    if distinct <= (column.words + column.numbers) / 2:
+        return None
+    if cell_types.holds_prose(column):
+        return Reason("identifier", "it is free text", _AS_TEXT, True)
+    if is_weighted:  # a row may stand for many
+        return None
+    return Reason("identifier", "over half of its texts are distinct", _AS_CATEGORY, True)
+
+
+def _identifies(name: str, column: ColumnSurvey) -> bool:
+    return column.whole and naming.is_identifier(name)
+
+
+def _distinct(column: ColumnSurvey) -> int:
+    return column.distinct + len(column.texts)
+
+
+def _is_category(name: str, column: ColumnSurvey) -> bool:
+    """Whether an identifier has so few values that it is a code, and new ones are not expected."""
+    distinct, filled = _distinct(column), column.numbers + column.words
+    if distinct <= (4 if naming.is_subject(name) else FEW_VALUES):
+        return filled >= 3 * distinct
+    return not naming.is_subject(name) and filled >= _ROWS_PER_LEVEL * distinct
+
+
+def _repeating_identifier(columns: dict[str, ColumnSurvey]) -> str | None:
+    """Of several, a subject's comes first, and then the one with the largest groups."""
+    found = []
+    for name, column in columns.items():
+        repeated = column.repeated
+        if len(column.texts) <= MOST_TEXTS:
+            repeated += column.words - len(column.texts)
+        repeats = repeated >= 0.05 * column.rows and _distinct(column) > 4
+        if repeats and _identifies(name, column) and not _is_category(name, column):
+            found.append((not naming.is_subject(name), _distinct(column), name))
+    return min(found)[-1] if found else None

@@ -1,0 +1,85 @@
+"""Reading a column of dates in the one spelling that fits all of its cells."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from logitd.errors import Invalid, quote
+from logitd.model.arrays import Codes
+from logitd.model.expression import Floats
+from logitd.model.inputs.date import NO_DATE, date_code
+
+_ISO = (
+    r"^(\d{4})-?(\d\d)-?(\d\d)"
+    r"(?:[T ](\d\d):?(\d\d)(?::?(\d\d)(?:[.,]\d+)?)? ?(?:Z|[-+]\d\d(?::?\d\d)?)?)?$"
+)
+_DAYS = [
+    "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%d.%m.%y", "%d.%m.%Y",
+    "%d/%m/%y", "%m/%d/%y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%y", "%m-%d-%y", "%d-%m-%Y", "%m-%d-%Y",
+    "%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%d%b%Y",
+]  # fmt: skip
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+_DAY = 86_400
+
+
+def find_spelling(name: str, texts: Collection[str]) -> str | None:
+    """The `strptime` format of a column's distinct cells. None for ISO 8601."""
+    cells = pl.Series(list(texts), dtype=pl.String)
+    spellings: list[str | None] = [None]
+    if np.isnan(to_seconds(cells[:1], None)).any():
+        spellings = [
+            day + clock for day in _DAYS for clock in _CLOCKS if _fits(cells[0], day + clock)
+        ]
+    readings = {spelling: to_seconds(cells, spelling) for spelling in spellings}
+    whole = {spelling: x for spelling, x in readings.items() if not np.isnan(x).any()}
+    if not whole:
+        unread = sorted(map(np.isnan, readings.values()), key=np.count_nonzero)
+        raise not_a_date(name, cells[int(unread[0].argmax()) if unread else 0])
+    first, *others = whole.values()
+    for other in others:
+        if (differ := other != first).any():
+            detail = (
+                f"Column {quote(name)} has {quote(cells[int(differ.argmax())])}, and no cell shows "
+                "whether the day or the month comes first. Write its dates as 2024-01-31."
+            )
+            raise Invalid("ambiguous_date", detail, [{"column": name, "message": detail}])
+    return next(iter(whole))
+
+
+def _fits(text: str, spelling: str) -> bool:
+    try:
+        datetime.strptime(text.strip(), spelling)
+    except ValueError:
+        return False
+    return True
+
+
+def not_a_date(name: str, text: str) -> Invalid:
+    detail = (
+        f"Column {quote(name)} has {quote(text)}, which is no date, or is not written like the "
+        "others. Write them all alike, such as 2024-01-31 or 2024-01-31T17:30."
+    )
+    return Invalid("not_a_date", detail, [{"column": name, "message": detail}])
+
+
+def to_seconds(texts: pl.Series, spelling: str | None) -> Floats:
+    """From the start of 1970 to the clock time that is written. NaN for a text that is no date."""
+    texts = texts.str.strip_chars()
+    if spelling is None:
+        parts = texts.str.extract_groups(_ISO).struct.unnest()
+        spaced = pl.concat_str(pl.nth(0, 1, 2), pl.nth(3, 4, 5).fill_null("00"), separator=" ")
+        texts, spelling = parts.select(spaced).to_series(), "%Y %m %d %H %M %S"
+    moments = texts.str.to_datetime(spelling, strict=False, time_unit="ms", cache=False)
+    seconds: Floats = moments.to_physical().cast(pl.Float64).to_numpy() / 1000
+    return seconds
+
+
+def to_codes(seconds: Floats) -> Codes:
+    known = np.nan_to_num(seconds).astype(np.int64)
+    days = known // _DAY
+    months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12 + 1
+    weekdays = (days + 3) % 7 + 1  # 1970 began on a Thursday
+    codes = date_code(months, weekdays, known % _DAY // 3600)
+    return np.where(np.isnan(seconds), NO_DATE, codes).astype(np.int16)

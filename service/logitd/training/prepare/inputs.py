@@ -1,0 +1,117 @@
+"""From the profile of the rows to the model's inputs."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from logitd.errors import Invalid, listing, quote
+from logitd.model.expression import Floats
+from logitd.model.inputs import OTHER, AnyInput, CategoryInput, DateInput, NumberInput
+from logitd.model.inputs.date import NO_DATE, PARTS
+from logitd.model.spelling import Levels, fold
+from logitd.model.version import Version
+from logitd.options import TrainOptions
+from logitd.training.prepare.histograms import histogram
+from logitd.training.prepare.profile import Moments
+from logitd.training.prepare.selection import Coding
+from logitd.training.prepare.vocabulary import Vocabulary
+from logitd.training.rows import RowSample
+
+_LEVELS_BEFORE_POOLING = 50
+_MOST_RETIRED = 1000
+
+
+class Category(NamedTuple):
+    feature: CategoryInput
+    coding: Coding
+    table: Floats
+    """(levels + 1, 2): the weight of each outcome at each level, and then where it is missing."""
+
+
+def number_input(name: str, column: Moments, bulk: Moments, sample: RowSample) -> NumberInput:
+    """`bulk` is the column without its outliers."""
+    missing, mean = column.missing.sum(), column.mean
+    # Only values at both ends of [0, 1] are this far apart.
+    is_flag = (column.low, column.high) == (0, 1) and math.isclose(
+        column.norm**2 / column.weight, mean * (1 - mean)
+    )
+    return NumberInput(
+        name=name,
+        nullable=bool(missing),
+        missing_rate=missing / (missing + column.weight),
+        mean=bulk.mean,
+        sd=bulk.sd,
+        min=column.low if column.weight else None,
+        max=column.high if column.weight else None,
+        flag=is_flag,
+        histogram=histogram(sample.rows.values[name], sample.weights),
+    )
+
+
+def category(
+    name: str, vocabulary: Vocabulary, counts: Floats, options: TrainOptions
+) -> Category | None:
+    """`counts` are the profile's. None if no row that is used has a value."""
+    seen, by_outcome = vocabulary.levels, counts[:, :2]
+    rows = by_outcome[:-1].sum(axis=1) if options.counts or options.trials else counts[:-1, 2]
+    if not rows.any():
+        return None
+    rare = (rows < options.min_level_rows) & (np.count_nonzero(rows) > _LEVELS_BEFORE_POOLING)
+    if pooled := bool((rare & (rows > 0)).any()):
+        rare |= [level.lower() == OTHER for level in seen]
+    own = np.flatnonzero((rows > 0) & ~rare)
+    levels = [seen[code] for code in own.tolist()] + [OTHER] * pooled
+    recode = np.full(len(counts), len(levels) - 1)
+    recode[own], recode[-1] = np.arange(len(own)), len(levels)
+    table = np.column_stack([np.bincount(recode, outcome) for outcome in by_outcome.T]).astype(
+        np.float64
+    )
+
+    wanted = options.reference.get(name)
+    if (first := 0 if wanted is None else Levels(levels).find(wanted)) is None:
+        detail = f"The reference {quote(wanted)} is no level of {quote(name)}: {listing(levels)}."
+        raise Invalid("invalid_option", detail, [{"column": name, "message": detail}])
+    feature = CategoryInput(
+        name=name,
+        nullable=bool(table[-1].any()),
+        missing_rate=min(table[-1].sum() / table.sum(), 1),
+        levels=levels,
+        shares=np.minimum(table[:-1].sum(axis=1) / table[:-1].sum(), 1).tolist(),
+        reference=levels[first],
+        pooled=pooled,
+    )
+    final = recode.tolist()
+    codes = {text: final[code] for text, code in vocabulary.codes.items()}
+    return Category(feature, Coding(codes, len(levels)), table)
+
+
+def date_input(name: str, spelling: str | None, counts: Floats) -> DateInput:
+    weights, shares = counts[:, :2].sum(axis=1), {}
+    for part, (stride, labels) in PARTS.items():
+        totals = np.bincount(np.arange(NO_DATE) // stride % len(labels), weights[:-1])
+        if np.count_nonzero(totals) > 1:
+            shares[part] = (totals / totals.sum()).tolist()
+    return DateInput(
+        name=name,
+        nullable=bool(weights[-1]),
+        missing_rate=min(weights[-1] / weights.sum(), 1),
+        spelling=spelling,
+        shares=shares,
+    )
+
+
+def still_accepting(features: list[AnyInput], earlier: Version | None) -> list[AnyInput]:
+    """The inputs, made to accept the nulls and levels that an earlier version's callers send."""
+    before = {fold(feature.name): feature for feature in earlier.features} if earlier else {}
+    return [_accepting(feature, before.get(fold(feature.name))) for feature in features]
+
+
+def _accepting(feature: AnyInput, before: AnyInput | None) -> AnyInput:
+    if before is None or before.type != feature.type:
+        return feature
+    update: dict[str, object] = {"nullable": feature.nullable or before.nullable}
+    if feature.type == "category" and before.type == "category" and not feature.pooled:
+        lost = [level for level in [*before.levels, *before.retired] if feature.find(level) is None]
+        update["retired"] = [OTHER] if OTHER in lost or len(lost) > _MOST_RETIRED else lost
+    return type(feature).model_validate(feature.model_dump() | update)

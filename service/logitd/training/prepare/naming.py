@@ -1,0 +1,44 @@
+"""What a column's name says of it. Names are matched as lower-case words: "passenger id"."""
+
+import re
+
+_SUBJECTS = (
+    "customer|cust|client|user|account|member|patient|passenger|employee|student|person|subject"
+    "|participant|respondent|visitor|household|borrower|applicant"
+)
+_THINGS = "order|invoice|record|row|case|transaction|loan|session|serial|product|item|phone"
+_NUMBER = "(?:id|no|nr|num|number|key)"
+_SUBJECT = re.compile(rf"(.* )?(?:{_SUBJECTS}) ?{_NUMBER}( [0-9]+)?|id|(.* )?e ?mail")
+_IDENTIFIER = re.compile(
+    rf"(.* )?(id|uuid|guid|(?:{_THINGS}) ?{_NUMBER})( [0-9]+)?|id .*"
+    r"|index|idx|nr|(s|sl|sr)? ?no|row ?names?|unnamed [0-9]+|index level [0-9]+"
+)
+_PERSON = re.compile(r"(.* )?(name|surname)")
+_POSTAL = re.compile(r"(.* )?(zip|zip ?code|postal|postal ?code|post ?code|plz|cep)( 5)?")
+_DATE = re.compile(r"(?!.*\bto date)(.* )?(date|datetime|timestamp|time stamp|at|ts)|date .*")
+
+
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", " ", re.sub("[#№]$", " no", name))
+    return " ".join(re.findall(r"[^\W_]+", spaced)).lower()
+
+
+def is_subject(name: str) -> bool:
+    """Whether it identifies the kind of thing that a model is later asked about, new ones too."""
+    return bool(_SUBJECT.fullmatch(_words(name)))
+
+
+def is_identifier(name: str) -> bool:
+    return name == "(column 1)" or is_subject(name) or bool(_IDENTIFIER.fullmatch(_words(name)))
+
+
+def is_person(name: str) -> bool:
+    return bool(_PERSON.fullmatch(_words(name)))
+
+
+def is_postal(name: str) -> bool:
+    return bool(_POSTAL.fullmatch(_words(name)))
+
+
+def is_date(name: str) -> bool:
+    return bool(_DATE.fullmatch(_words(name)))

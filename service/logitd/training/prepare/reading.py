@@ -1,0 +1,114 @@
+"""The first passes over a table: parse it, survey it, choose its columns, convert the slow ones."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from logitd.errors import Invalid
+from logitd.model.inputs import TextInput
+from logitd.model.spelling import Missing
+from logitd.tables.cells import find_missing
+from logitd.tables.table import Part, Table, no_rows
+from logitd.training.prepare import cell_types, dates, texts
+from logitd.training.prepare.columns import Choice, choose_inputs
+from logitd.training.prepare.roles import Roles
+from logitd.training.prepare.survey import ColumnSurvey, Parsed, Parser, Survey, survey
+from logitd.training.recipe import named_in
+from logitd.training.shards.local import Shards
+
+Scatter = Callable[[Sequence[tuple[int, Part]]], Shards[tuple[int, Part]]]
+"""Puts the numbered parts where they will be worked on."""
+Spellings = dict[str, str | None]
+
+
+@dataclass(frozen=True)
+class Read:
+    parsed: Shards[Parsed]
+    survey: Survey
+    choice: Choice
+    time: str | None
+    """The column that was named as the time, or else one that may turn out to be it."""
+    spellings: Spellings
+    """Of the columns of dates."""
+    texts: list[TextInput]
+
+
+def read_table(table: Table, roles: Roles, scatter: Scatter, max_terms: int) -> Read:
+    missing = Missing(roles.options.na_values)
+    parsed, seen, choice = _parse(table, roles, missing, scatter)
+    if roles.weights:
+        cell_types.require_numbers(roles.weights, weights := seen[roles.weights])
+        if weights.numbers < weights.rows or weights.low < 0:
+            raise cell_types.bad_weights(roles.weights)
+
+    spellings = {
+        name: dates.find_spelling(name, seen[name].texts) for name in choice.of_type("date")
+    }
+    if time := roles.options.time:
+        spellings = spellings if time in spellings else spellings | _of_time(time, seen[time])
+    elif choice.dates and not choice.group:
+        with suppress(Invalid):  # dates that cannot be read give no order
+            spellings |= _of_time(choice.dates[0], seen[choice.dates[0]])
+            time = choice.dates[0]
+
+    worded = choice.of_type("text")
+    most_words = min(texts.MOST_WORDS, max_terms // (len(worded) + 1))
+    text_inputs = [
+        texts.text_input(name, parsed.sum(partial(texts.count_words, name)), most_words)
+        for name in worded
+    ]
+    if spellings or text_inputs:
+        parsed = parsed.map(partial(_convert, spellings, text_inputs, missing), release=True)
+    return Read(parsed, seen, choice, time, spellings, text_inputs)
+
+
+def _parse(
+    table: Table, roles: Roles, missing: Missing, scatter: Scatter
+) -> tuple[Shards[Parsed], Survey, Choice]:
+    """Parse for numbers, and once more if a column that has some turns out to be no number."""
+    others = [*named_in(roles.options, "group", "time"), *filter(None, [roles.weights])]
+    names = list(dict.fromkeys([*roles.candidates, roles.target, *others, *roles.spare]))
+
+    def parse(types: dict[str, str]) -> tuple[Shards[Parsed], Survey]:
+        as_text = {roles.target, *(name for name, kind in types.items() if kind != "number")}
+        parser = Parser(names, frozenset(as_text), table.marks, missing)
+        parsed = scatter(list(enumerate(table.parts))).map(parser, release=True)
+        return parsed, parsed.sum(partial(survey, missing))
+
+    parsed, seen = parse(roles.types)
+    if not seen[roles.target].rows:
+        raise no_rows()
+    choice = choose_inputs(seen, roles)
+    if any(seen[name].numbers for name, kind in choice.types.items() if kind != "number"):
+        del parsed
+        parsed, seen = parse(choice.types)
+    return parsed, seen, choice
+
+
+def _of_time(name: str, column: ColumnSurvey) -> Spellings:
+    """Nothing for a column of numbers, which are in order as they are."""
+    if column.numbers:
+        cell_types.require_numbers(name, column)
+        return {}
+    if not column.words:
+        raise dates.not_a_date(name, "")
+    return {name: dates.find_spelling(name, column.texts)}
+
+
+def _convert(
+    spellings: Spellings, text_inputs: list[TextInput], missing: Missing, parsed: Parsed
+) -> Parsed:
+    """Read the dates and the texts once, as every later pass needs them."""
+    converted: dict[str, Any] = {f.name: texts.to_matrix(f, parsed) for f in text_inputs}
+    for name, spelling in spellings.items():
+        cells = parsed.columns[name]
+        seconds, blank = dates.to_seconds(cells.texts, spelling), find_missing(cells.texts, missing)
+        if (unread := np.isnan(seconds) & ~blank).any():  # past the texts that the survey kept
+            raise dates.not_a_date(name, cells.texts[int(unread.argmax())])
+        converted[name] = np.where(blank, np.nan, seconds)[cells.codes]
+    columns = {name: cells for name, cells in parsed.columns.items() if name not in converted}
+    return replace(parsed, columns=columns, converted=converted)

@@ -1,0 +1,140 @@
+"""From a parsed part to the rows that a fit uses."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import gammaln, xlogy
+
+from logitd.model.arrays import Codes, Mask
+from logitd.model.expression import Floats
+from logitd.model.inputs.date import NO_DATE
+from logitd.model.spelling import Missing
+from logitd.options import TrainOptions
+from logitd.tables.cells import Cells, find_missing
+from logitd.training.prepare import dates
+from logitd.training.prepare.outcomes import OTHER_OUTCOME, UNLABELLED, split_counts
+from logitd.training.prepare.survey import Parsed
+from logitd.training.rows import Hashes, Response, Rows
+
+Dropped = Counter[tuple[str, str]]
+"""How many rows were dropped, by a note's code and the column."""
+
+
+class Coding(NamedTuple):
+    """How a category's cells become codes."""
+
+    codes: dict[str, int]
+    missing: int
+
+
+class Selected(NamedTuple):
+    rows: Rows
+    used: int
+    """The table's rows that these come from. One with `counts` may have become two."""
+    dropped: Dropped
+    binomial: Floats
+    """With `counts`: the best log-likelihood of any model, and the log binomial coefficients."""
+
+
+@dataclass(frozen=True)
+class Selector:
+    options: TrainOptions
+    target: str
+    labels: dict[str, float]
+    weights: str | None
+    types: dict[str, str]
+    codings: dict[str, Coding]
+    group: str | None = None
+    time: str | None = None
+
+    @property
+    def has_counts(self) -> bool:
+        return bool(self.options.counts or self.options.trials)
+
+    def __call__(self, parsed: Parsed) -> Selected:
+        columns, missing = parsed.columns, Missing(self.options.na_values)
+        cells = columns[self.target]
+        by_text = [self.labels.get(text, UNLABELLED) for text in cells.texts.to_list()]
+        labels: Any = np.array(by_text, np.float64 if self.has_counts else np.int8)[cells.codes]
+        response = Response(
+            signs=np.where(labels > 0, np.int8(1), np.int8(-1)),
+            weights=_numbers(columns[self.weights]) if self.weights else None,
+            groups=group_hashes(columns[self.group], missing, parsed.index) if self.group else None,
+            times=_times(parsed, self.time) if self.time else None,
+        )
+        rows = Rows({name: self._values(name, parsed) for name in self.types}, response)
+
+        faults = self._faults(rows, labels)
+        dropped = +Counter({reason: int(np.count_nonzero(at)) for reason, at in faults.items()})
+        if dropped:
+            used = ~np.logical_or.reduce(list(faults.values()))
+            rows, labels = rows[used], labels[used]
+        if self.has_counts:
+            return self._split(rows, labels, dropped)
+        return Selected(rows, len(rows), dropped, np.zeros(2))
+
+    def _split(self, rows: Rows, labels: Floats, dropped: Dropped) -> Selected:
+        counts = rows.response.weights
+        assert counts is not None
+        sources, labels, parts = split_counts(
+            self.target, labels, counts, bool(self.options.trials)
+        )
+        orderings = gammaln(counts.round() + 1).sum() - gammaln(parts.round() + 1).sum()
+        binomial = np.array([xlogy(parts, parts / counts[sources]).sum(), orderings])
+        split = rows[sources]
+        response = replace(split.response, signs=(2 * labels - 1).astype(np.int8), weights=parts)
+        return Selected(Rows(split.values, response), len(rows), dropped, binomial)
+
+    def _values(self, name: str, parsed: Parsed) -> Any:
+        match self.types[name]:
+            case "number":
+                return _numbers(parsed.columns[name])
+            case "category":
+                return _codes(parsed.columns[name], self.codings[name])
+            case "date":
+                return dates.to_codes(parsed.converted[name])
+        return parsed.converted[name]
+
+    def _faults(self, rows: Rows, labels: Floats) -> dict[tuple[str, str], Mask]:
+        faults = {
+            ("no_target", self.target): labels == UNLABELLED,
+            ("other_outcome", self.target): labels == OTHER_OUTCOME,
+        }
+        if self.weights:
+            faults["zero_weight", self.weights] = (rows.response.weights == 0) & (labels >= 0)
+        for name, kind in self.types.items() if self.options.missing == "drop" else ():
+            if kind != "text":
+                values = rows.values[name]
+                blank = self.codings[name].missing if kind == "category" else NO_DATE
+                gaps = np.isnan(values) if kind == "number" else values == blank
+                faults["missing_dropped", name] = gaps & (labels >= 0)
+        return faults
+
+
+def _numbers(cells: Cells) -> Floats:
+    return np.full(len(cells.codes), np.nan) if cells.numbers is None else cells.numbers
+
+
+def _codes(cells: Cells, coding: Coding) -> Codes:
+    table = [coding.codes.get(text, coding.missing) for text in cells.texts.to_list()]
+    return np.array(table, np.min_scalar_type(-coding.missing - 3))[cells.codes]
+
+
+def _times(parsed: Parsed, name: str) -> Floats:
+    """A row with no time counts as the earliest, so it is never held out."""
+    times = parsed.converted[name] if name in parsed.converted else _numbers(parsed.columns[name])
+    return np.where(np.isnan(times), -np.inf, times)
+
+
+def group_hashes(cells: Cells, missing: Missing, part: int) -> Hashes:
+    """Rows of one group have one hash. A row whose group is missing is a group of its own."""
+    hashes = (_numbers(cells) + 0.0).view(np.uint64)
+    worded = np.flatnonzero(np.isnan(_numbers(cells)))
+    tidied = cells.texts.str.strip_chars().str.to_lowercase()
+    hashes[worded] = tidied.hash().to_numpy()[cells.codes]
+    alone = worded[find_missing(cells.texts, missing)[cells.codes]]
+    hashes[alone] = pl.Series(alone + (part << 32)).hash().to_numpy()
+    return hashes

@@ -1,0 +1,173 @@
+"""The first look at a table: each part parsed, and a summary of what each column holds."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress, islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from logitd.model.expression import Floats
+from logitd.model.spelling import Missing
+from logitd.tables.cells import Cells, find_missing, read_cells, read_texts
+from logitd.tables.table import Part, with_decimal_commas
+from logitd.training.prepare import naming
+
+FEW_VALUES = 12
+MOST_TEXTS = 500_000
+_LEADING_ZERO = r"^\s*0[0-9]+\s*$"
+
+
+@dataclass(frozen=True)
+class Parsed:
+    index: int
+    rows: int
+    columns: dict[str, Cells]
+    padded: frozenset[str]
+    """The columns in which a number has a leading zero."""
+    converted: dict[str, Any] = field(default_factory=dict)
+    """The columns that are slow to read, once read: dates as seconds, and texts as words."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(int(column.data.nbytes) for column in self.converted.values()) + sum(
+            (0 if cells.numbers is None else cells.numbers.nbytes)
+            + int(cells.texts.estimated_size())
+            + cells.codes.nbytes
+            for cells in self.columns.values()
+        )
+
+
+@dataclass(frozen=True)
+class Parser:
+    names: Sequence[str]
+    as_text: frozenset[str]
+    marks: dict[str, str]
+    missing: Missing
+
+    def __call__(self, numbered: tuple[int, Part]) -> Parsed:
+        index, part = numbered
+        frame = part.read(self.names, self.as_text | with_decimal_commas(self.marks))
+        columns, padded = {}, set()
+        for name, series in zip(self.names, frame, strict=True):
+            if name in self.as_text:
+                columns[name] = read_texts(series)
+                continue
+            columns[name] = cells = read_cells(series, self.marks.get(name), self.missing)
+            coded = series.dtype in (pl.String, pl.Categorical) and cells.numbers is not None
+            if coded and series.cast(pl.String).alias("").str.contains(_LEADING_ZERO).any():
+                padded.add(name)
+        return Parsed(index, frame.height, columns, frozenset(padded))
+
+
+@dataclass(frozen=True)
+class ColumnSurvey:
+    rows: int
+    numbers: int = 0
+    whole: bool = True
+    low: float = math.inf
+    high: float = -math.inf
+    rising: bool = True
+    """Whether each number is above the one before it."""
+    repeated: int = 0
+    """How many numbers equal an earlier one of their part. Exact for a likely identifier."""
+    distinct: int = 0
+    """The most distinct numbers in one part. Exact for the same."""
+    few_numbers: frozenset[float] = frozenset()
+    """The distinct numbers, until there are more than a few."""
+    padded: bool = False
+    words: int = 0
+    """The cells that are neither numbers nor missing."""
+    texts: Counter[str] = field(default_factory=Counter)
+    """How often each of those occurs, until there are too many."""
+    first_word: tuple[int, str] | None = None
+    """The first of them, and its row."""
+    blanks: frozenset[str] = frozenset()
+    """How its missing values are spelled."""
+
+    def some_texts(self) -> list[tuple[str, int]]:
+        return list(islice(self.texts.items(), 200))
+
+    def __add__(self, other: "ColumnSurvey") -> "ColumnSurvey":
+        later = other.first_word and (self.rows + other.first_word[0], other.first_word[1])
+        few = self.few_numbers
+        return ColumnSurvey(
+            self.rows + other.rows,
+            self.numbers + other.numbers,
+            self.whole and other.whole,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.rising and other.rising and self.high < other.low,
+            self.repeated + other.repeated,
+            max(self.distinct, other.distinct),
+            few if len(few) > FEW_VALUES else few | other.few_numbers,
+            self.padded or other.padded,
+            self.words + other.words,
+            self.texts if len(self.texts) > MOST_TEXTS else _joined(self.texts, other.texts),
+            self.first_word or later,
+            self.blanks | other.blanks,
+        )
+
+
+def _joined(left: Counter[str], right: Counter[str]) -> Counter[str]:
+    joined = left.copy()
+    joined.update(right)
+    return joined
+
+
+class Survey(dict[str, ColumnSurvey]):
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey({name: column + other[name] for name, column in self.items()})
+
+
+def survey(missing: Missing, parsed: Parsed) -> Survey:
+    return Survey((name, _survey_column(name, parsed, missing)) for name in parsed.columns)
+
+
+def _survey_column(name: str, parsed: Parsed, missing: Missing) -> ColumnSurvey:
+    cells, column = parsed.columns[name], ColumnSurvey(parsed.rows)
+    if len(cells.codes):
+        column = _with_texts(column, cells, missing)
+    if (numbers := cells.numbers) is None or not parsed.rows:
+        return column
+    if len(cells.codes):
+        numbers = numbers[~np.isnan(numbers)]
+    head = numbers[: 4 * FEW_VALUES]
+    whole, distinct = _are_whole(head) and _are_whole(numbers), np.unique(head)
+    may_identify = whole and (len(distinct) == len(head) or naming.is_identifier(name))
+    if may_identify or column.words or len(distinct) <= FEW_VALUES:
+        distinct = np.unique(numbers)
+    return replace(
+        column,
+        numbers=len(numbers),
+        whole=whole,
+        low=float(numbers.min()),
+        high=float(numbers.max()),
+        rising=may_identify and bool((numbers[1:] > numbers[:-1]).all()),
+        repeated=len(numbers) - len(distinct),
+        distinct=len(distinct),
+        few_numbers=frozenset(distinct[: FEW_VALUES + 1].tolist()),
+        padded=name in parsed.padded,
+    )
+
+
+def _with_texts(column: ColumnSurvey, cells: Cells, missing: Missing) -> ColumnSurvey:
+    values = cells.texts.to_list()
+    counts = np.bincount(cells.codes, minlength=len(values))
+    blank = find_missing(cells.texts, missing)
+    worded = ~blank & (counts > 0)
+    texts = Counter(dict(compress(zip(values, counts.tolist(), strict=True), worded.tolist())))
+    first_word = None
+    if texts:
+        place = int(worded[cells.codes].argmax())
+        row = place if cells.numbers is None else np.flatnonzero(np.isnan(cells.numbers))[place]
+        first_word = (int(row), values[cells.codes[place]])
+    blanks = frozenset(values[code].strip() for code in np.flatnonzero(blank).tolist())
+    return replace(column, words=texts.total(), texts=texts, first_word=first_word, blanks=blanks)
+
+
+def _are_whole(numbers: Floats) -> bool:
+    return bool((numbers == np.rint(numbers)).all())
