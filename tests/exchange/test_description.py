@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logitd.errors import Invalid
+from logitd.errors import Invalid, TooLarge
 from logitd.exchange.importing import read_model
+from logitd.settings import Settings
 from tests.servers import new_name, ok, refused
 from tests.tables import PERSON, ROOT, estimates
 
@@ -133,10 +134,16 @@ values = scalars | st.lists(scalars, max_size=3) | st.just(10**400)
 def test_any_description_is_read_or_refused(changes, feature):
     document = DESCRIPTION | {"features": [AGE | feature, RANK]} | changes
     with suppress(Invalid):
-        assert len(read_model(document, 10).features) == 2
+        assert len(read_model(document, Settings()).features) == 2
 
 
 def test_the_manuals_description_passes_its_own_check(server):
     (body,) = re.findall(r"<<'JSON'\n(.*?)\nJSON", (ROOT / "docs/exchange.md").read_text(), re.S)
     assert json.loads(body)["checks"]
     ok(server.post(f"/models/{new_name()}/import", body), 201)
+
+
+@pytest.mark.parametrize("setting", ["max_inputs", "max_terms"])
+def test_a_model_past_a_limit_is_refused_with_the_setting_to_raise(setting):
+    with pytest.raises(TooLarge, match=f"LOGITD_{setting.upper()}"):
+        read_model(DESCRIPTION, Settings(**{setting: 1}))

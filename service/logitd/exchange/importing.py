@@ -12,6 +12,7 @@ from logitd.model.upgrade import from_format_1
 from logitd.model.version import Draft, Version
 from logitd.registry.sealing import BrokenSeal, NewerFormat, unseal
 from logitd.scoring.scorer import Scorer
+from logitd.settings import Settings
 
 TOLERANCE = 1e-9
 WHAT_TO_SEND = (
@@ -26,17 +27,20 @@ _WORDING = {
 }
 
 
-def read_model(document: dict[str, Any], max_terms: int) -> Draft:
+def read_model(document: dict[str, Any], settings: Settings) -> Draft:
     try:
         if document.keys() & {"checksum", "document"}:
             draft, checks = _exported(document), []
+            terms = sum(max(len(effect.values) - 2, 1) for effect in draft.effects)
+            _check_size(len(draft.features), terms, settings)
         else:
             description = _description(document)
+            terms = sum(max(len(feature.levels) - 1, 1) for feature in description.features)
+            _check_size(len(description.features), terms, settings)
             draft, checks = translate(description), description.checks
     except ValidationError as error:
         faults = list({f["column"]: f for f in map(_fault, error.errors()[:20])}.values())
         raise Invalid("invalid_model", " ".join(f["message"] for f in faults), faults) from None
-    _check_size(draft, max_terms)
     _reproduce(draft, checks)
     return draft
 
@@ -75,14 +79,16 @@ def _step(key: str | int) -> str:
     return f".{key}" if plain else f"[{quote(key)}]"
 
 
-def _check_size(draft: Draft, max_terms: int) -> None:
-    """A level or a knot takes room even if it has no term."""
-    if (terms := sum(max(len(e.values) - 2, 1) for e in draft.effects)) > max_terms:
-        raise TooLarge(
-            "too_many_terms",
-            f"The model has {terms:,} terms, and the limit is {max_terms:,}. "
-            "Import a smaller one, or raise LOGITD_MAX_TERMS.",
-        )
+def _check_size(inputs: int, terms: int, settings: Settings) -> None:
+    """Every level and knot counts as a term, since it takes room even without a coefficient."""
+    sizes = {"inputs": (inputs, settings.max_inputs), "terms": (terms, settings.max_terms)}
+    for what, (count, limit) in sizes.items():
+        if count > limit:
+            raise TooLarge(
+                "too_many_terms",
+                f"The model has {count:,} {what}, and the limit is {limit:,}. "
+                f"Import a smaller one, or raise LOGITD_MAX_{what.upper()}.",
+            )
 
 
 def _reproduce(draft: Draft, checks: list[Check]) -> None:

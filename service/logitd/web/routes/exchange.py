@@ -53,5 +53,5 @@ def import_model(name: str) -> Reply:
     except Unreadable as problem:
         detail = f"{problem} A pickle or an ONNX file is never loaded. {WHAT_TO_SEND}"
         raise Unreadable(problem.code, detail) from None
-    draft = read_model(document, service().settings.max_terms)
+    draft = read_model(document, service().settings)
     return created(publish(service().store, name, draft, "import", options.force))
