@@ -207,3 +207,11 @@ def test_each_move_keeps_its_reason(server, model):
     ok(roll_back(server, model, reason=reasons[1]))
     server.delete(f"{model}/aliases/live", params={"reason": reasons[2]})
     assert [event["reason"] for event in history(server, model)[4:]] == reasons
+
+
+def test_a_week_with_no_blank_and_one_level_fewer_takes_over_with_the_same_threshold(server):
+    name = server.train(as_csv(FRAME), target="left", threshold=0.25)["model"]
+    week = customers(seed=1, gaps=False).query("plan != 'basic'")
+    version = server.train(as_csv(week), name, target="left")
+    assert (version["serving"], version["threshold"]) == (True, 0.25)
+    assert server.predict(name, CUSTOMER | {"spend": None, "plan": "basic"})["version"] == 2

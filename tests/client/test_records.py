@@ -27,7 +27,8 @@ def test_any_id_is_found_and_erased(client, model, id):
 
 
 def test_a_frames_scores_have_the_ids_that_outcomes_need(client, model, tmp_path):
-    scores = client.predict(model, pd.DataFrame([PERSON] * 3))
+    scores = client.predict(model, pd.DataFrame([PERSON] * 3), interval=True)
+    assert all(scores.probability_low < scores.probability)
     assert client.post_outcomes(model, scores[["id"]].assign(outcome="female"))["matched"] == 3
     assert client.performance(model)["rows"] == 3
     assert client.export_predictions(model, path := tmp_path / "records.csv") == 3

@@ -87,6 +87,16 @@ def test_every_option_is_explained(document):
         assert all(parameter["description"] for parameter in operation["parameters"]), path
 
 
+def test_every_field_is_explained(document):
+    bare = [
+        f"{title}.{name}"
+        for title, schema in document["components"]["schemas"].items()
+        for name, field in schema.get("properties", {}).items()
+        if not field.get("description")
+    ]
+    assert bare == []
+
+
 def test_no_example_changes_the_readmes_model(document, own_server):
     before = ok(own_server.get("/models/people/history"))
     for method, path, operation in operations(document):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitd.registry.changes import changed_effects, compare
+from logitd.registry.changes import compare
 from logitd.registry.guard import breaking
 from tests.in_process import train
 from tests.tables import customers
@@ -86,10 +86,10 @@ def test_another_unit_is_found_in_awkward_columns(column, factor):
 def test_another_reference_level_or_spelling_of_a_name_is_no_change(served):
     same = fit(FRAME[::-1].rename(columns={"months": "Months"}), reference={"plan": "plus"})
     changes = compare(served, same)
-    assert (changed_effects(served, same), changes.inputs.added, changes.breaking) == ({}, [], [])
+    assert (changes.effects, changes.inputs.added, changes.breaking) == ({}, [], [])
 
 
 def test_the_effect_that_moved_most_comes_first(served):
     swapped = FRAME.assign(paper=FRAME.paper.map({"yes": "no", "no": "yes"}))
     (paper,) = (row.estimate for row in served.coefficients if row.term.startswith("paper="))
-    assert changed_effects(served, fit(swapped)) == pytest.approx({"paper": 2 * abs(paper)})
+    assert compare(served, fit(swapped)).effects == pytest.approx({"paper": 2 * abs(paper)})

@@ -55,8 +55,8 @@ def describe_curve(heights: list[float]) -> str:
 
 
 def _extremes(points: list[Document]) -> list[str]:
-    if not points:
-        return ["", ""]
+    if len(points) < 2:  # a missing value's effect is one number
+        return ["", "".join(f"{point['log_odds']:+z.2f}" for point in points)]
     ends = (end(points, key=lambda point: point["log_odds"]) for end in (min, max))
     return [
         f"{point['log_odds']:+z.2f} at {', '.join(map(figures.label, point['at']))}"
@@ -80,7 +80,7 @@ def show_coefficients(version: Document) -> None:
             for row in rows
         ),
     )
-    _say_left_out(len(version["coefficients"]) - len(rows), "weaker terms")
+    _say_left_out(len(version["coefficients"]) - len(rows), "weaker coefficients")
     if method := version["fit"] and version["fit"]["ci_method"]:
         say(f"The odds ratios have {_INTERVALS[method]}.", "dim")
     shown = {row["term"].partition("=")[0] for row in rows} | {row["effect"] for row in rows}

@@ -60,7 +60,7 @@ def _show_changes(changes: Document, number: int) -> None:
     for what, names in changes["inputs"].items():
         if names:
             say(f"Inputs {what}: {figures.first_few(names)}.")
-    if effects := changes.get("effects"):
+    if effects := changes["effects"]:
         moved = [f"{name} ({distance:.2f})" for name, distance in effects.items()]
         say(f"Effects that changed, in log-odds: {figures.first_few(moved)}.")
     show_breaking(changes["breaking"], changes["against"])

@@ -29,12 +29,12 @@ def compare(before: Version, after: Draft) -> Changes:
             added=[name for key, name in new_names.items() if key not in old_names],
             removed=[name for key, name in old_names.items() if key not in new_names],
         ),
-        effects=changed_effects(before, after),  # type: ignore[call-arg,unused-ignore]
+        effects=_changed_effects(before, after),
         breaking=list(breaking(before, after)),
     )
 
 
-def changed_effects(before: Draft, after: Draft) -> dict[str, float]:
+def _changed_effects(before: Draft, after: Draft) -> dict[str, float]:
     """How far each effect of one input has moved, the furthest first."""
     earlier = {fold(effect.name): effect for effect in before.effects if len(effect.inputs) == 1}
     distances = {

@@ -98,8 +98,9 @@ def _refused_cells(
         yield Note(code="null_refused", column=new.name, message=f"{name} no longer accepts null.")
         lost = [cell for cell in lost if cell not in old_rules.missing]
     if lost:
-        values = listing("any new level" if cell == _UNSEEN else cell for cell in lost)
-        message = f"{name} no longer accepts {values}."
+        levels = [cell for cell in lost if cell != _UNSEEN]
+        values = ["a new level"] * (_UNSEEN in lost) + [listing(levels)] * bool(levels)
+        message = f"{name} no longer accepts {', nor '.join(values)}."
         yield Note(code="level_removed", column=new.name, message=message)
 
 

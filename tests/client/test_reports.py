@@ -1,0 +1,60 @@
+"""What `logitd show` and `logitd evaluate` print."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from logitd.cli.effects import describe_curve
+from logitd.cli.reports import show_version
+from tests.servers import new_name
+from tests.tables import as_csv, customers
+
+
+@pytest.mark.parametrize(
+    ("heights", "words"),
+    [
+        ([0, 1, 0.98, 2], "rises"),
+        ([4, 1, 0, 1, 4], "falls, then rises"),
+        ([0, 1, 0, 1, 0], "rises and falls"),
+        ([0, 0], "flat"),
+    ],
+)
+def test_a_curve_is_told_by_its_large_turns(heights, words):
+    assert describe_curve(heights) == words
+
+
+def test_curves_and_pairs_are_shown(logitd):
+    random = np.random.default_rng(0)
+    x, u, v = random.uniform(-2, 2, (3, 3000))
+    y = random.random(3000) < 1 / (1 + np.exp(1 - x**2 - u * v))
+    table = as_csv(pd.DataFrame({"x": x, "u": u, "v": v, "y": y}))
+    flags = ("--name", new_name(), "--target", "y", "--form", "pairs")
+    lines = logitd("train", "-", *flags, input=table).stdout.splitlines()
+    assert "as curves and pairs" in lines[2]
+    assert any(line.startswith("x ") and "curve: falls, then rises" in line for line in lines)
+    assert any(line.split()[:2] in (["u:v", "pair"], ["v:u", "pair"]) for line in lines)
+
+
+def test_the_kinds_of_interval_are_named(logitd, client):
+    plain = logitd("show", "people@1").stdout
+    assert "Wald intervals" in plain
+    assert f"interval is {client.show('people', 1)['metrics']['auc_low']:.4f} to" in plain
+    ridge = client.train(new_name(), customers(), target="left", penalty="l2")["model"]
+    assert "Bayesian intervals" in logitd("show", ridge).stdout
+
+
+def test_of_very_many_terms_the_strongest_are_shown(client, capsys):
+    version = client.show("customers", 1)
+    row = next(row for row in version["coefficients"] if row["effect"] == "plan")
+    many = [row | {"term": f"plan={n}", "estimate": n / 1e4} for n in range(20_000)]
+    show_version(version | {"coefficients": version["coefficients"] + many})
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) < 110
+    assert sum(line.startswith(("plan=19999 ", "paper=yes ")) for line in lines) == 2
+
+
+def test_each_group_gets_a_line(logitd):
+    table = as_csv(customers(seed=1))
+    output = logitd("evaluate", "customers@1", "-", "--by", "paper", input=table).stdout
+    groups = output.partition("Groups")[2].splitlines()[2:4]
+    assert sorted(line.split()[0] for line in groups) == ["no", "yes"]
