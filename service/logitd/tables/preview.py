@@ -24,10 +24,10 @@ class TablePreview(TypedDict):
 
 
 def preview_table(table: Table, missing: Missing) -> TablePreview:
-    return {"columns": preview(table, missing), "sheets": table.sheets, "notes": table.notes}
+    return {"columns": _columns(table, missing), "sheets": table.sheets, "notes": table.notes}
 
 
-def preview(table: Table, missing: Missing) -> list[ColumnPreview]:
+def _columns(table: Table, missing: Missing) -> list[ColumnPreview]:
     """A column is read for as long as it has few values: a sorted table has some only late."""
     few = {name: set[str]() for name in table.names if name not in table.faults}
     for part in table.parts:

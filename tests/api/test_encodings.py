@@ -1,0 +1,45 @@
+"""Code pages cannot be told apart, so every answer says which one was assumed."""
+
+import json
+
+import pytest
+
+from tests.servers import ok, refused
+
+TEXT = "city,y\n" + "Тула,1\nОмск,0\nТула,0\nОмск,1\nТула,1\n" * 10
+CYRILLIC, AS_READ = TEXT.encode("cp1251"), "Òóëà"
+
+
+def assumption(notes):
+    (message,) = (note["message"] for note in notes if note["code"] == "encoding_assumed")
+    return message
+
+
+def test_each_answer_shows_a_word_as_it_was_read_and_names_the_option(server):
+    version = server.train(CYRILLIC, target="y")
+    path = f"/models/{version['model']}"
+    as_json = {"Accept": "application/json"}
+    for notes in (
+        version["notes"],
+        json.loads(server.post(f"{path}/predict", CYRILLIC).headers["X-Notes"]),
+        ok(server.post(f"{path}/predict", CYRILLIC, headers=as_json))["notes"],
+        ok(server.post(f"{path}/evaluate", CYRILLIC))["notes"],
+    ):
+        assert AS_READ in assumption(notes)
+        assert "encoding=" in assumption(notes)
+    assert AS_READ in refused(server.try_train(CYRILLIC, target="цель"), 422, "missing_column")
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "koi8-r", "shift_jis", "utf-16-le", "UTF-8"])
+def test_a_named_encoding_is_used_on_every_route(server, encoding):
+    content, named = TEXT.encode(encoding), {"encoding": encoding}
+    name = server.train(content, target="y", **named)["model"]
+    assert server.predict(name, {"city": "Тула"})["probability"] > 0.5
+    scored = server.post(f"/models/{name}/predict", content, params=named)
+    assert (scored.headers["X-Failed-Rows"], scored.headers.get("X-Notes")) == ("0", None)
+    assert ok(server.post(f"/models/{name}/evaluate", content, params=named))["rows"] == 50
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "base64", "a\0b"])
+def test_an_unknown_encoding_is_refused(server, encoding):
+    refused(server.try_train(CYRILLIC, target="y", encoding=encoding), 422, "invalid_option")
