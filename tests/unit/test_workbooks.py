@@ -111,3 +111,12 @@ def test_an_empty_cell_far_from_the_table_is_harmless():
         sheet.write_blank("XFD5000", None, book.add_format({"num_format": "0%"}))
 
     assert train(workbook(edit), target="y").rows == len(ROWS)
+
+
+def test_beside_european_texts_a_number_is_safe_and_a_text_like_it_is_refused():
+    def book(spell):
+        rows = ([spell(used + 0.125), f"1.{used:03},50", y] for used, y in ROWS)
+        return workbook(Data=[["used", "paid", "y"], *rows])
+
+    assert train(book(float), target="y").features[0].max == max(USED) + 0.125
+    assert refusal(book(str)).code == "ambiguous_number"

@@ -34,7 +34,7 @@ _PATTERNS = {
     for form, digits in _FORMS.items()
     for mark, o in _OTHER.items()
 }
-_ENOUGH_VOTES = 20
+_FEW, _ENOUGH_VOTES = 3, 20
 _MISSING = Missing(NA_VALUES)
 _COMMA_IN_DIGITS = re.compile("[0-9],[0-9]")
 
@@ -67,7 +67,7 @@ def with_marks(
         mostly_grouped = own["grouped", ","] >= own["ambiguous", "."]
         in_doubt = not mark if separator == ";" else mark == "," and not mostly_grouped
         in_doubt &= name in examples
-        if in_doubt and separator == "," and not by_column:
+        if in_doubt and separator == "," and not by_column and everywhere["grouped", ","] < _FEW:
             notes.append(_mixed_marks(name, examples[name]))
         elif in_doubt:
             faults[name] = either_way(name, examples[name])
@@ -135,7 +135,7 @@ def _votes(counts: Counts, mark: str) -> int:
 def _elected(voters: Counts, column: Counts) -> str | None:
     """The mark with most votes, if they are enough to speak for the column's ambiguous cells."""
     ambiguous = column["ambiguous", "."] + column["ambiguous", ","]
-    quorum = max(min(ambiguous, 3), ambiguous / 20)
+    quorum = max(min(ambiguous, _FEW), ambiguous / 20)
     for mark, other in _OTHER.items():
         votes = _votes(voters, mark)
         if votes > _votes(voters, other) and (votes >= quorum or column["grouped", mark]):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -18,6 +19,7 @@ from logitd.tables.xlsx import Markup
 NO_RESULT = "#NO RESULT!"
 """Stands for a formula that was saved without its result."""
 _ROWS_TO_JUDGE = 60
+_POINT_AND_COMMA = re.compile(r"[0-9]\.[0-9]{3},[0-9]")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Sheet:
         """A line for each row, so that a message's line number is the sheet's own."""
         top, _ = self.values.start or (0, 0)
         yield b"\n" * top
+        if any(_POINT_AND_COMMA.search(cell) for row in self.first_rows() for cell in row):
+            mark = ","  # which puts 1.125 in doubt in every column, unless it is guarded
         columns = zip(*self._rows(fractions), strict=True)
         rows = zip(*(guard_numbers(_spelled(column), mark) for column in columns), strict=True)
         while some := list(islice(rows, 1000)):
