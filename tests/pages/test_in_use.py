@@ -44,3 +44,30 @@ def test_drift_is_announced_at_the_top_of_the_report(page, server):
     page.goto(f"{server.url}/ui/models/{name}")
     page.get_by_role("link", name="See the drift").click()
     expect(page.locator("#drift .bad")).to_have_count(4)
+
+
+def test_recording_is_turned_on_shows_performance_and_is_turned_off(page, server):
+    name = server.train(PEOPLE, target="sex")["model"]
+    page.goto(f"{server.url}/ui/models/{name}/monitoring")
+    page.get_by_label("Days to keep").fill("7")
+    page.get_by_role("button", name="Start recording").click()
+    expect(page.locator("#performance")).to_contain_text("too few outcomes")
+    assert ok(server.get(f"/models/{name}/recording"))["days"] == 7
+
+    people = pd.read_csv(io.BytesIO(PEOPLE)).reset_index(names="id")
+    assert server.post(f"/models/{name}/predict?id_column=id", as_csv(people)).ok
+    shuffled = people[["id"]].assign(outcome=people.sex[::-1].to_numpy())
+    ok(server.post(f"/models/{name}/outcomes", as_csv(shuffled)))
+    page.reload()
+    periods = ok(server.get(f"/models/{name}/performance"))["periods"]
+    drawn = page.evaluate("Chart.getChart('over-time').data.datasets[0].data")
+    expect(page.locator("#performance header")).to_contain_text("degraded")
+    assert drawn == pytest.approx([period["log_loss"] for period in periods])
+
+    page.get_by_text("Stop recording").click()
+    page.get_by_role("button", name="Stop and erase").click()
+    assert ok(server.get(f"/models/{name}/recording"))["rows"] == 500
+    page.get_by_label("Erase every record").check()
+    page.get_by_role("button", name="Stop and erase").click()
+    expect(page.locator("#recording")).to_contain_text("Recording is off")
+    assert not ok(server.get(f"/models/{name}/recording"))["recording"]

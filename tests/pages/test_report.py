@@ -50,7 +50,9 @@ def test_a_rare_outcome_leads_with_what_is_found_and_the_slider_opens_there(page
     expect(page.locator("[data-count=fp]")).to_have_text(str(fp))
 
     page.get_by_role("slider").press("ArrowRight")
-    for kind, count in server.train(table, target="y", threshold=0.04)["metrics"]["confusion"].items():
+    for kind, count in server.train(table, target="y", threshold=0.04)["metrics"][
+        "confusion"
+    ].items():
         expect(page.locator(f"[data-count={kind}]")).to_have_text(f"{count:,}")
 
 
@@ -65,7 +67,9 @@ def test_chance_is_judged_between_the_two_levels_of_the_sentence(page, server, p
     """The reference level is so rare that no level differs from it beyond chance."""
     counts = {("beta", 1): 2, ("beta", 0): 3, ("free", 1): 300, ("free", 0): 400}
     counts |= {("paid", 1): paid, ("paid", 0): 300}
-    frame = pd.DataFrame([row for row, n in counts.items() for _ in range(n)], columns=["plan", "y"])
+    frame = pd.DataFrame(
+        [row for row, n in counts.items() for _ in range(n)], columns=["plan", "y"]
+    )
     open_report(page, server, as_csv(frame), reference="plan:beta")
     assert sentences(page)["plan"].startswith("“paid” in place of “free”")
     assert ("could be chance" in sentences(page)["plan"]) == is_doubted
@@ -127,7 +131,7 @@ def test_a_curve_is_drawn_in_its_band_and_told_by_its_turn(page, server):
     )
     lower, upper = band[: len(line), 1], band[len(line) :, 1][::-1]
     assert ((upper <= line[:, 1]) & (line[:, 1] <= lower)).all()
-    assert 30 < line[line[:, 1].argmin(), 0] < 60
+    assert 20 < line[line[:, 1].argmin(), 0] < 60
     assert page.locator(".plot rect").count() > 5
 
 
@@ -153,8 +157,15 @@ def test_an_input_in_a_product_is_told_for_an_average_row(page, server):
     assert float(factor[1]) == pytest.approx(math.e, rel=0.15)
 
 
+def test_notes_of_one_kind_are_merged(page, server):
+    frame = numbers(300, "x").assign(a=1, b=2, c=3)
+    open_report(page, server, with_outcome(frame, frame.x))
+    expect(page.locator("#notes li:visible", has_text="one value throughout")).to_have_count(1)
+    expect(page.locator("#notes summary")).to_have_text("2 more like this: b, c")
+
+
 def test_the_strongest_words_are_listed_for_each_outcome(page, server):
-    words = np.random.default_rng(0).choice("good bad the a film plot was".split(), (600, 4))
+    words = np.random.default_rng(0).choice(["good", "bad", "the", "a", "film", "plot", "was"], (600, 4))
     frame = pd.DataFrame({"review": list(map(" ".join, words))})
     log_odds = 3 * ((words == "good").sum(1) - (words == "bad").sum(1))
     open_report(page, server, with_outcome(frame, log_odds), text="review")

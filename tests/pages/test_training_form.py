@@ -36,7 +36,7 @@ def test_choices_survive_an_error_its_advice_and_a_reload(either, server, tmp_pa
     mark(either, "paper", "exclude")
     either.fill("[name=model]", name := new_name())
     either.click("[name=start]")
-    reads(either, "label:has([name=decimal]) + #fault", "“Decimal mark: comma”")
+    reads(either, "label:has([name=decimal]) + #fault", "“Decimal mark: Comma")
     assert is_in_view(either, "#fault")
     either.select_option("[name=decimal]", "comma")
     either.reload()
@@ -196,7 +196,7 @@ def test_on_a_phone_an_error_is_in_view_beside_its_column(page, server, tmp_path
     ("message", "words"),
     [
         ("Name it in categorical= or exclude=.", "Mark it as “Category” or “Leave out”."),
-        ("Set decimal=point.", "Set “Decimal mark: point”."),
+        ("Set decimal=point.", "Set “Decimal mark: Point, as in 1.5”."),
         (
             "Firth's fit left out 'text=a': set sheet=.",
             "Firth's fit left out 'text=a': set “Sheet”.",

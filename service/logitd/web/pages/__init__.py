@@ -19,7 +19,7 @@ from logitd.web.pages import (
     versions,
     wording,
 )
-from logitd.web.pages.advice import LABELS, for_the_form
+from logitd.web.pages.advice import CHOICES, LABELS, ROLES, by_code, for_the_form
 from logitd.web.pages.rendering import page, page_error
 from logitd.web.policy import Policy
 
@@ -30,9 +30,9 @@ _MODULES = (home, uploads, training, report, trial, scoring, monitoring, version
 blueprint = Blueprint("pages", __name__, template_folder="templates")
 for module in _MODULES:
     blueprint.register_blueprint(module.blueprint)
-for phrase in (*wording.FILTERS, for_the_form):
+for phrase in (*wording.FILTERS, for_the_form, by_code):
     blueprint.add_app_template_filter(phrase)
-blueprint.context_processor(lambda: {"labels": LABELS})
+blueprint.context_processor(lambda: {"labels": LABELS, "choices": CHOICES, "roles": ROLES})
 
 
 @blueprint.get("/ui/static/<path:filename>")

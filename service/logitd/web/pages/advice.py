@@ -1,6 +1,8 @@
-"""The API's messages, with each option that they name called what the training form calls it."""
+"""The API's messages and notes, with each option called what the training form calls it."""
 
 import re
+
+from logitd.model.version import Note
 
 LABELS = {
     "target": "Column to predict",
@@ -15,8 +17,15 @@ LABELS = {
 }
 """The form's fields, by the options that they set."""
 
+CHOICES = {
+    "form": {"linear": "Straight lines", "curves": "Curves", "pairs": "Curves and pairs of inputs"},
+    "decimal": {"point": "Point, as in 1.5", "comma": "Comma, as in 1,5"},
+    "negative": {"*": "all the others"},
+}
+"""What the fields call their values."""
+
 ROLES = {
-    "features": "Use as it is",
+    "numeric": "Number",
     "categorical": "Category",
     "text": "Text",
     "dates": "Date",
@@ -28,7 +37,7 @@ ROLES = {
 
 _QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
 _OPTION = rf"(?<![\w=:-])(?P<option>{'|'.join(LABELS | ROLES)})=(?P<value>[\w*]+(?:,\w+)*)?"
-_NAMING = rf"\b(?P<verb>[Nn]ame) (?P<what>it|them|the column|one) in (?=(?:{'|'.join(ROLES)})=)"
+_NAMING = rf"\b(?P<verb>[Nn]ame) (?P<what>it|them|the column) in (?=(?:{'|'.join(ROLES)})=)"
 _PHRASES = re.compile(f"{_QUOTED}|{_NAMING}|{_OPTION}")
 
 
@@ -43,4 +52,13 @@ def _reworded(phrase: re.Match[str]) -> str:
     if not phrase["option"]:
         return phrase[0]
     label = (LABELS | ROLES)[phrase["option"]]
-    return f"“{label}: {phrase['value']}”" if phrase["value"] else f"“{label}”"
+    value = CHOICES.get(phrase["option"], {}).get(phrase["value"], phrase["value"])
+    return f"“{label}: {value}”" if value else f"“{label}”"
+
+
+def by_code(notes: list[Note]) -> list[tuple[Note, list[Note]]]:
+    """The first note of each code, in their order, with the others that are like it."""
+    alike: dict[str, list[Note]] = {}
+    for note in notes:
+        alike.setdefault(note.code, []).append(note)
+    return [(first, others) for first, *others in alike.values()]

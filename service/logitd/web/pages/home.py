@@ -11,7 +11,6 @@ from logitd.registry.listings import ModelEntry, Page, list_models
 from logitd.registry.summaries import read_summary
 from logitd.web.calls import Reply
 from logitd.web.context import service
-from logitd.web.pages.advice import ROLES
 from logitd.web.pages.commands import curl
 from logitd.web.pages.paging import Pager
 from logitd.web.pages.rendering import page, render
@@ -29,7 +28,6 @@ def models() -> Reply:
         "home",
         models=[(entry, _served(entry)) for entry in entries],
         pager=pager,
-        roles=ROLES,
         na_values=",".join(filter(None, NA_VALUES)),
         command=curl("/models/people/train?target=sex", "--data-binary", "@examples/people.csv"),
     )

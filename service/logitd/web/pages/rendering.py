@@ -26,6 +26,7 @@ _HEADERS = (
 _PAGE_WORDS = {
     "unknown_model": "There is no model of that name. It may have been deleted.",
     "unknown_job": "The server no longer knows this training. Look in the list of models for it.",
+    "not_recording": "Recording is off for this model. Turn it on under Monitoring.",
     "alias_moved": "The model's versions changed after the confirmation was shown. Look again.",
     "breaking_change": "This would break callers. Confirm it by ticking the box under the reasons.",
 }

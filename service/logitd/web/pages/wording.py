@@ -57,9 +57,14 @@ def ratio(log_odds: float | None, places: int = 2) -> str:
 
 def times(log_odds: float) -> str:
     """What a change in log-odds does to the odds, in a few characters."""
-    size = abs(log_odds)
-    factor = "10⁶+" if size > math.log(1.01e6) else figure(math.exp(size), 2 if size > 0.4 else 3)
+    factor = "10⁶+" if abs(log_odds) > math.log(1.01e6) else _factor(log_odds)
     return f"{'÷' if log_odds < 0 and factor != '1' else '×'}{factor}"
+
+
+def _factor(log_odds: float) -> str:
+    """To two significant digits, or three near 1."""
+    digits = 2 if abs(log_odds) > 0.4 else 3
+    return figure(float(f"{math.exp(abs(log_odds)):.{digits}g}"))
 
 
 def odds_change(log_odds: float) -> str:
@@ -71,7 +76,7 @@ def odds_change(log_odds: float) -> str:
     if abs(log_odds) < math.log(2):
         verb = "raises" if log_odds > 0 else "lowers"
         return f"{verb} the odds by {abs(math.expm1(log_odds)):.0%}"
-    factor = "over a million" if abs(log_odds) > 13.8 else figure(math.exp(abs(log_odds)), 2)
+    factor = "over a million" if abs(log_odds) > 13.8 else _factor(log_odds)
     return f"{'multiplies' if log_odds > 0 else 'divides'} the odds by {factor}"
 
 
@@ -82,6 +87,12 @@ def counted(count: float, noun: str) -> str:
 def moment(stamp: str) -> str:
     time = datetime.fromisoformat(stamp)
     return f"{time.day} {time:%b %Y, %H:%M} UTC"
+
+
+def period_name(start: str, period: str) -> str:
+    time = datetime.fromisoformat(start)
+    day = f"{time.day} {time:%b %Y}"
+    return {"hour": moment(start), "month": f"{time:%B %Y}", "week": f"From {day}"}.get(period, day)
 
 
 def quoted(value: object) -> str:
@@ -122,5 +133,5 @@ def described(feature: AnyInput) -> str:
 
 FILTERS = (
     *(figure, fixed, signed, percent, chance, ratio, times, p_value),
-    *(odds_change, counted, moment, spell, quoted, breakable, label_of, described),
+    *(odds_change, counted, moment, period_name, spell, quoted, breakable, label_of, described),
 )

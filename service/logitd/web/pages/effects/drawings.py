@@ -11,7 +11,7 @@ import numpy as np
 from logitd.model.effects import Point
 from logitd.model.inputs import AnyInput, NumberInput
 from logitd.web.pages.effects.profile import Label, Profile
-from logitd.web.pages.steps import ticks
+from logitd.web.pages.steps import notch, ticks
 from logitd.web.pages.wording import figure, times
 
 _MOST_LABELS = 24
@@ -68,6 +68,7 @@ class Dots(NamedTuple):
 class WordLists(NamedTuple):
     raising: list[Point]
     lowering: list[Point]
+    strongest: float
 
 
 class HeatMap(NamedTuple):
@@ -115,7 +116,7 @@ def _plot(profile: Profile, feature: NumberInput) -> Plot:
         line=" ".join(path(line)),
         band=" ".join(path(low) + path(high)[::-1]) if has_band else "",
         spread=_spread(feature, x),
-        across=[(x.place(tick), figure(tick, 6)) for tick in ticks(*x)],
+        across=[(x.place(tick), figure(tick, 6)) for tick in ticks(feature, *x)],
         down=down,
     )
 
@@ -124,7 +125,7 @@ def _odds_axis(line: list[float], band: list[float]) -> tuple[Scale, list[tuple[
     """It runs from the top down, and a wide band may stretch it only so far."""
     top = min(max(math.log(2), *line, *band), max(0, *line) + 1.5, _FURTHEST)
     bottom = max(min(-math.log(2), *line, *band), min(0, *line) - 1.5, -_FURTHEST)
-    unit = next(math.log(n) for n in (2, 3, 10, 100, 1000) if top - bottom <= 5.5 * math.log(n))
+    unit = next(math.log(n) for n in (2, 3, 10, 100) if top - bottom <= 6.5 * math.log(n))
     scale = Scale(top + (top - bottom) / 20, bottom - (top - bottom) / 20)
     marks = [unit * n for n in range(math.ceil(bottom / unit), math.floor(top / unit) + 1)]
     return scale, [(scale.place(mark), times(mark)) for mark in marks]
@@ -134,7 +135,8 @@ def _spread(feature: NumberInput, x: Scale) -> list[tuple[float, float, float]]:
     """The histogram. A bar is at least a fiftieth wide, so that one common value hides no other."""
     if feature.histogram is None or feature.min is None or feature.max is None:
         return []
-    bins = pairwise([feature.min, *feature.histogram.edges, feature.max])
+    margin = (notch(feature) or 0) / 2  # a whole number's bin reaches half a unit to each side
+    bins = pairwise([feature.min - margin, *feature.histogram.edges, feature.max + margin])
     bars = [
         (x.place(low), x.place(high), share / max(high - low, (x.high - x.low) / 50))
         for (low, high), share in zip(bins, feature.histogram.shares, strict=True)
@@ -160,6 +162,7 @@ def _word_lists(profile: Profile) -> WordLists:
     return WordLists(
         [point for point in ranked if point["log_odds"] > 0][:_MOST_WORDS],
         [point for point in ranked if point["log_odds"] < 0][:_MOST_WORDS],
+        abs(ranked[0]["log_odds"]),
     )
 
 

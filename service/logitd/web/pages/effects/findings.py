@@ -1,7 +1,7 @@
 """What an effect does to the odds, in a sentence that needs no statistics."""
 
 import math
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from logitd.model.effects.levels import MISSING_LABEL
@@ -10,6 +10,8 @@ from logitd.web.pages.effects.profile import Label, Profile, includes_zero
 from logitd.web.pages.steps import step
 from logitd.web.pages.wording import figure, is_pool, label_of, quoted
 
+_MOST = 0.8
+_WORDS_NAMED = 3
 _NOTICEABLE = 0.15
 """A curve has turned once it has gone back by this share of its whole rise or fall."""
 
@@ -20,16 +22,15 @@ class Finding(NamedTuple):
     log_odds: float
     """What that change adds."""
     could_be_chance: bool = False
-    course: str = ""
-    """For a curve, a sentence on its ups and downs."""
+    opening: str = ""
+    """A sentence to go first, on a curve's ups and downs or on a text's words."""
 
 
 def finding(profile: Profile) -> Finding:
     if profile.shape == "pair":
         return _of_pair(profile)
     if profile.inputs[0].type == "text":
-        word, log_odds = max(profile.heights.items(), key=lambda item: abs(item[1]))
-        return Finding(f"Its strongest word, “{word}”, as the whole text", log_odds)
+        return _of_words(profile)
     if len(profile.points) == 1:
         ((label, log_odds),) = profile.heights.items()
         doubt = profile.could_be_chance(None, label, log_odds)
@@ -41,8 +42,8 @@ def finding(profile: Profile) -> Finding:
         start, log_odds = profile.numbers[0], profile.slope * size
         return Finding(change, log_odds, profile.could_be_chance(start, start + size, log_odds))
     turns = _turns(profile)
-    start, end = max(pairwise(turns), key=lambda ends: abs(_rise(profile, *ends)))
-    return _between(profile, start, end)._replace(course=_course(profile, turns))
+    leg = max(pairwise(turns), key=lambda ends: abs(_rise(profile, *ends)))
+    return _between(profile, *_steep_part(profile, *leg))._replace(opening=_course(profile, turns))
 
 
 def stride(profile: Profile) -> tuple[str, float]:
@@ -113,7 +114,31 @@ def _turns(profile: Profile) -> list[float]:
             turns[-1] = number
         elif abs(rise) > noticeable:
             turns.append(number)
-    return turns if len(turns) > 1 else [numbers[0], numbers[-1]]
+    return _sure_turns(profile, turns) if len(turns) > 1 else [numbers[0], numbers[-1]]
+
+
+def _sure_turns(profile: Profile, turns: list[float]) -> list[float]:
+    """Without the rises and falls that could be chance, the smallest first, down to one."""
+    while len(turns) > 2:
+        legs = [(_between(profile, *ends), ends) for ends in pairwise(turns)]
+        doubtful = [(abs(leg.log_odds), ends) for leg, ends in legs if leg.could_be_chance]
+        if not doubtful:
+            break
+        _, ends = min(doubtful)
+        dropped = {*ends} & {turns[0], turns[-1]} or {*ends}
+        turns = [turn for turn in turns if turn not in dropped]
+    return turns
+
+
+def _steep_part(profile: Profile, start: float, end: float) -> tuple[float, float]:
+    """The shortest stretch with most of a rise or fall, if that is much shorter than the whole."""
+    whole = _rise(profile, start, end)
+    stretches = [
+        (low, high)
+        for low, high in combinations([x for x in profile.numbers if start <= x <= end], 2)
+        if high - low < (end - start) / 3 and whole * _rise(profile, low, high) > _MOST * whole**2
+    ]
+    return min(stretches, key=lambda ends: ends[1] - ends[0], default=(start, end))
 
 
 def _course(profile: Profile, turns: list[float]) -> str:
@@ -124,6 +149,17 @@ def _course(profile: Profile, turns: list[float]) -> str:
         return "The odds rise and fall several times."
     legs = [f"{verb} until about {figure(x)}" for verb, x in zip(verbs, turns[1:-1], strict=False)]
     return f"The odds {', '.join(legs)}, then {verbs[-1]}."
+
+
+def _of_words(profile: Profile) -> Finding:
+    """A word's own figure is for a text of that word alone, so the sentence gives none."""
+    ranked = sorted(profile.heights, key=lambda word: -abs(profile.heights[word]))
+    clauses = [
+        f"The odds {verb} most with {', '.join(map(quoted, words[:_WORDS_NAMED]))}."
+        for verb, sign in (("rise", 1), ("fall", -1))
+        if (words := [word for word in ranked if sign * profile.heights[word] > 0])
+    ]
+    return Finding("", profile.heights[ranked[0]], opening=" ".join(clauses))
 
 
 def _of_pair(profile: Profile) -> Finding:

@@ -30,7 +30,11 @@ class OddsTable(NamedTuple):
 
 
 def odds_table(profiles: list[Profile]) -> OddsTable:
-    """In the order of the effects. Of an effect with many terms, only the strongest."""
+    """In the order of the effects. Of an effect with many terms, only the strongest.
+
+    Words are left out, as a text has no "one more" of a word.
+    """
+    profiles = [profile for profile in profiles if profile.inputs[0].type != "text"]
     rows = [_odds_ratio(profile, own) for profile in profiles for own in _strongest(profile)]
     rows = rows[:_MOST_ROWS]
     scale = OddsScale.around(
@@ -44,10 +48,12 @@ def odds_table(profiles: list[Profile]) -> OddsTable:
 def zero_terms(version: Version) -> tuple[int, int]:
     """How many terms are exactly zero, and how many there are.
 
-    They are counted in the effects' tables, as a large version lists only its strongest terms.
+    A fit by L-BFGS may be too large to list its terms, so they are counted in the effects' tables.
     The last cell of a table with an axis is the average row's, and is no term.
     """
-    terms = [value for effect in version.effects for value in effect.values[:-1] or effect.values]
+    terms = [own.estimate for own in version.coefficients[1:]]
+    if version.fit and version.fit.solver == "lbfgs":
+        terms = [value for own in version.effects for value in own.values[:-1] or own.values]
     return terms.count(0), len(terms)
 
 

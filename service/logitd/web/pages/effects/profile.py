@@ -17,6 +17,7 @@ from logitd.scoring.scorer import Scorer
 
 Label = float | str
 _TAIL = 0.025
+_ROUNDING = 1e-6
 
 
 def profiles(scorer: Scorer) -> list["Profile"]:
@@ -67,7 +68,7 @@ class Profile:
             sign * columns.evaluate(effect.expression(self._scorer.scope))
             for sign, effect, columns in self._summands(labels)
         )
-        if np.allclose(heights, [point["log_odds"] for point in stored]):
+        if np.allclose(heights, [point["log_odds"] for point in stored], atol=_ROUNDING):
             return stored
         moved = [point.copy() for point in stored]
         for point, height in zip(moved, np.asarray(heights).tolist(), strict=True):
@@ -110,7 +111,7 @@ class Profile:
             return None
         x, y = np.array(self.numbers), np.array([*self.heights.values()])
         slope = float((y[-1] - y[0]) / (x[-1] - x[0]))
-        return slope if np.allclose(y, y[0] + slope * (x - x[0]), atol=1e-6) else None
+        return slope if np.allclose(y, y[0] + slope * (x - x[0]), atol=_ROUNDING) else None
 
     def could_be_chance(self, start: Label | None, end: Label, difference: float) -> bool:
         """Whether the 95% interval of a difference is known to include 0.

@@ -29,4 +29,4 @@ export const line = (data, name, more) => ({
   ...more,
 });
 
-export const dashed = (data, name) => line(data, name, { borderWidth: 1.5, borderDash: [5, 4] });
+export const dashed = (data, name, more) => line(data, name, { borderWidth: 1.5, borderDash: [5, 4], ...more });
