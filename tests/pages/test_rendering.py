@@ -21,6 +21,11 @@ KINDS = {
     "lasso": lambda: (PEOPLE, {"target": "sex", "penalty": "l1", "strength": 10}),
     "tiny": lambda: (b"hours,y\n1,0\n2,0\n3,1\n", {"target": "y"}),
     "300 terms": lambda: (wide(), {"target": "y", "penalty": "l2", "strength": 0.1}),
+    "pairs": lambda: (real("titanic_train.csv"), {"target": "Survived", "form": "pairs"}),
+    "products": lambda: (
+        as_csv(customers()),
+        {"target": "left", "interactions": "plan:paper,plan:spend"},
+    ),
     "telco": lambda: (real("telco_churn.csv"), {"target": "Churn"}),
 }
 
@@ -67,3 +72,14 @@ def test_every_answer_is_a_page_under_the_strict_policy(server, path, status):
     assert "default-src 'none'" in policy
     assert "frame-ancestors 'none'" in policy
     assert "unsafe" not in policy
+
+
+def test_the_pages_of_a_version_with_very_many_levels_stay_small(server):
+    random, rows = np.random.default_rng(0), 40_000
+    frame = pd.DataFrame({"site": np.arange(rows) % 20_000, "y": random.integers(0, 2, rows)})
+    options = {"categorical": "site", "min_level_rows": 0, "penalty": "l2", "strength": 0.001}
+    version = server.train(as_csv(frame), target="y", **options)
+    assert len(version["features"][0]["levels"]) == 20_000
+    for path in ("", "/try", "/score", "/monitoring", "/versions"):
+        answer = server.get(f"/ui/models/{version['model']}{path}")
+        assert (answer.status_code, len(answer.content) < 100_000) == (200, True)

@@ -165,7 +165,8 @@ def test_notes_of_one_kind_are_merged(page, server):
 
 
 def test_the_strongest_words_are_listed_for_each_outcome(page, server):
-    words = np.random.default_rng(0).choice(["good", "bad", "the", "a", "film", "plot", "was"], (600, 4))
+    vocabulary = ["good", "bad", "the", "a", "film", "plot", "was"]
+    words = np.random.default_rng(0).choice(vocabulary, (600, 4))
     frame = pd.DataFrame({"review": list(map(" ".join, words))})
     log_odds = 3 * ((words == "good").sum(1) - (words == "bad").sum(1))
     open_report(page, server, with_outcome(frame, log_odds), text="review")

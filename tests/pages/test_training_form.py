@@ -195,7 +195,7 @@ def test_on_a_phone_an_error_is_in_view_beside_its_column(page, server, tmp_path
 @pytest.mark.parametrize(
     ("message", "words"),
     [
-        ("Name it in categorical= or exclude=.", "Mark it as “Category” or “Leave out”."),
+        ("Name it in time=, or in dates=.", "Mark it as “Time”, or as “Date”."),
         ("Set decimal=point.", "Set “Decimal mark: Point, as in 1.5”."),
         (
             "Firth's fit left out 'text=a': set sheet=.",

@@ -1,5 +1,7 @@
 """Try it."""
 
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -90,6 +92,27 @@ def test_an_old_answer_does_not_look_current(page, server):
     page.unroute("**/try")
     page.get_by_label("height").fill("151")
     expect(page.locator("#sum")).to_have_css("opacity", "1")
+
+
+def test_every_kind_of_input_and_effect_gives_the_apis_answer(page, server):
+    random, frame = np.random.default_rng(0), customers(1500, gaps=False)
+    frame["seen"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 500, 1500), "h")
+    opinion = np.where((frame.left == "yes") | (random.random(1500) < 0.5), "too dear", "fine")
+    frame["said"] = opinion + random.choice([f" for {x}" for x in "abcdefghij"], 1500)
+    frame["shop"] = [f"shop {place % 120}" for place in range(1500)]
+    options = {"dates": "seen", "text": "said", "log": "spend", "interactions": "months:paper"}
+    name = server.train(as_csv(frame), target="left", **options)["model"]
+    page.refusals = [422]
+    page.goto(f"{server.url}/ui/models/{name}/try")
+    page.get_by_label("spend").fill("-1")
+    reads(page, remark(page, "spend"), "has no logarithm")
+    sent = {"spend": "900", "seen": "2024-01-06T23:00", "said": "Fine!", "shop": "shop 119"}
+    for label, text in sent.items():
+        page.get_by_label(label).fill(text)
+    reads(page, "#command", "shop 119")
+    assert drawn_probability(page) == pytest.approx(run_the_command(page)["probability"])
+    for words in ("23:00, Saturday", "fine −", "months with paper"):
+        expect(page.locator(".picture")).to_contain_text(words)
 
 
 def test_a_long_label_does_not_break_inside_a_word(page, server):

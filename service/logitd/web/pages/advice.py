@@ -37,8 +37,8 @@ ROLES = {
 
 _QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
 _OPTION = rf"(?<![\w=:-])(?P<option>{'|'.join(LABELS | ROLES)})=(?P<value>[\w*]+(?:,\w+)*)?"
-_NAMING = rf"\b(?P<verb>[Nn]ame) (?P<what>it|them|the column) in (?=(?:{'|'.join(ROLES)})=)"
-_PHRASES = re.compile(f"{_QUOTED}|{_NAMING}|{_OPTION}")
+_IN_A_ROLE = rf"\b(?:(?P<verb>[Nn])ame (?P<what>it|them|the column) )?in (?=(?:{'|'.join(ROLES)})=)"
+_PHRASES = re.compile(f"{_QUOTED}|(?P<role>{_IN_A_ROLE})|{_OPTION}")
 
 
 def for_the_form(message: str) -> str:
@@ -47,8 +47,9 @@ def for_the_form(message: str) -> str:
 
 
 def _reworded(phrase: re.Match[str]) -> str:
-    if phrase["verb"]:
-        return f"{'Mark' if phrase['verb'] == 'Name' else 'mark'} {phrase['what']} as "
+    if phrase["role"]:
+        verb = {"N": "Mark", "n": "mark"}.get(phrase["verb"])
+        return f"{verb} {phrase['what']} as " if verb else "as "
     if not phrase["option"]:
         return phrase[0]
     label = (LABELS | ROLES)[phrase["option"]]
