@@ -33,7 +33,7 @@ def _json_rows(home, ours):
     with servers.mlserver(home, training) as mlserver, servers.mlflow(home, training) as mlflow:
         for rows in (10, 100, 1000, 10_000):
             calls = json_calls(frame.drop("y").head(rows), ours, mlserver, mlflow)
-            _report(f"{rows:,} x 10, JSON", time_calls(calls, rounds=60 if rows > 1000 else 300))
+            _report(f"{rows:,} x 10, JSON", time_calls(calls, requests=10 if rows > 1000 else 50))
 
 
 def json_calls(frame, ours, mlserver, mlflow):
@@ -56,7 +56,7 @@ def json_calls(frame, ours, mlserver, mlflow):
     }
 
 
-def time_calls(calls, rounds):
+def time_calls(calls, requests):
     """With the standard library's client: `requests` takes longer than a small batch does."""
     with ExitStack() as stack:
         posters = {}
@@ -65,15 +65,16 @@ def time_calls(calls, rounds):
             connection = HTTPConnection(server.url.removeprefix("http://"))
             stack.callback(connection.close)
             content = json.dumps(body, separators=(",", ":")).encode()
-            posters[name] = partial(_post, connection, path, content)
-        return race(posters, rounds)
+            posters[name] = partial(_post, connection, path, content, requests)
+        return {name: taken / requests for name, taken in race(posters, rounds=7).items()}
 
 
-def _post(connection, path, content):
-    connection.request("POST", path, content, TOKEN | {"Content-Type": "application/json"})
-    answer = connection.getresponse()
-    text = answer.read()
-    assert answer.status == 200, text[:1000]
+def _post(connection, path, content, requests):
+    for _ in range(requests):
+        connection.request("POST", path, content, TOKEN | {"Content-Type": "application/json"})
+        answer = connection.getresponse()
+        text = answer.read()
+        assert answer.status == 200, text[:1000]
 
 
 def _csv(home, ours):

@@ -3,21 +3,20 @@ import itertools
 
 import uvloop
 
-from logitd.web.turns import once_per_turn
+from logitd.web.turns import OncePerTurn
 
 
 def test_a_result_is_shared_only_by_requests_that_were_already_waiting():
     clock = itertools.count()
-    read = once_per_turn(lambda name: next(clock))
+    results = OncePerTurn(lambda name: next(clock))
 
     async def request(name):
-        return read(name)
+        return results[name]
 
     async def serve():
         waiting = [asyncio.create_task(request(name)) for name in "aab"]
-        first = read("a")
+        first = results["a"]
         later = asyncio.create_task(request("a"))
         return [first, *await asyncio.gather(*waiting, later)]
 
     assert uvloop.run(serve()) == [0, 0, 0, 1, 2]
-    assert [read("a"), read("a")] == [3, 4]

@@ -25,7 +25,7 @@ the vocabulary has, and those that it lacks.
 """
 
 _MOST_LEVELS = 20
-_COMPARISONS_AT_ONCE = 2**19
+_COMPARISONS_AT_ONCE = 2**21
 
 
 def level_bins(feature: CategoryInput) -> NDArray[np.int8]:

@@ -4,10 +4,10 @@ Workers add their counts to a file for each version, hour and kind of traffic. O
 the disk. Files are counted apart from live traffic, so that one of them cannot hide it.
 """
 
+import struct
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -26,8 +26,10 @@ from logitd.settings import Settings
 
 Traffic = Literal["live", "files"]
 _MOST_LIVE_ROWS = 1000
-_CELLS_TO_HOLD = 2**13
-_VERSIONS_TO_HOLD = 64
+_CELLS_TO_HOLD = 2**15
+_BLOCK_COST = 16  # in rows
+_TEXTS_TO_HOLD = 32
+_VERSIONS_TO_HOLD = 128
 
 
 class Recent(NamedTuple):
@@ -35,16 +37,27 @@ class Recent(NamedTuple):
     files: Counts
 
 
-@dataclass(slots=True)
 class _Held:
     """Live rows that wait to be counted together, which costs each far less."""
 
-    room: int
-    unknown: list[int]
-    rows: list[list[Any]] = field(default_factory=list)
-    scores: list[float] = field(default_factory=list)
-    blocks: list[list[Any]] = field(default_factory=list)
-    """Each has a column for each input, then the log-odds."""
+    def __init__(self, scorer: Scorer, cells: int) -> None:
+        inputs = scorer.inputs
+        has_text = any(isinstance(feature, TextInput) for feature in inputs)
+        self.room = min(cells, _TEXTS_TO_HOLD if has_text else max(cells // len(inputs), 16))
+        self.unknown = [0] * len(inputs)
+        self.pack = None if has_text else struct.Struct(f"{len(inputs) + 1}d").pack
+        self.packed = bytearray()
+        """Single rows of numbers and codes: each input's value, then the log-odds."""
+        self.blocks: list[list[Any]] = []
+        """Other rows, as a column for each of the same."""
+
+    def columns(self, scorer: Scorer) -> list[Any]:
+        if self.packed:
+            columns = list(np.frombuffer(self.packed).reshape(-1, len(self.unknown) + 1).T)
+            for place in scorer.worded_places:
+                columns[place] = columns[place].astype(np.intp)
+            self.blocks.append(columns)
+        return list(map(np.concatenate, zip(*self.blocks, strict=True)))
 
 
 class Drift:
@@ -60,10 +73,14 @@ class Drift:
         """A row that was refused has NaN for its log-odds."""
         with self._lock:
             held = self._held.get(scorer) or self._hold(scorer)
-            held.rows.append(score.values)
-            held.scores.append(score.log_odds)
-            for place, reading in enumerate(score.readings):
-                held.unknown[place] += reading.state == "unknown"
+            if held.pack:
+                held.packed += held.pack(*score.values, score.log_odds)
+            else:
+                values = zip(scorer.inputs, score.values, strict=True)
+                held.blocks.append([*(f.column([x]) for f, x in values), [score.log_odds]])
+            if score.readings:
+                for place, reading in enumerate(score.readings):
+                    held.unknown[place] += reading.state == "unknown"
             held.room -= 1
             if held.room > 0:
                 return
@@ -85,7 +102,7 @@ class Drift:
             held = self._held.get(scorer) or self._hold(scorer)
             held.blocks.append([*values, log_odds])
             held.unknown = list(map(int.__add__, held.unknown, unknown))
-            held.room -= len(batch) + 1
+            held.room -= len(batch) + _BLOCK_COST
             if held.room > 0:
                 return None
             del self._held[scorer]
@@ -136,17 +153,11 @@ class Drift:
 
     def _hold(self, scorer: Scorer) -> _Held:
         """A held row keeps its version in memory, so of very many versions none are held."""
-        room = max(_CELLS_TO_HOLD // len(scorer.inputs), 16)
-        if any(isinstance(feature, TextInput) for feature in scorer.inputs):
-            room = 32
-        room = room if len(self._held) < _VERSIONS_TO_HOLD else 1
-        return self._held.setdefault(scorer, _Held(room, [0] * len(scorer.inputs)))
+        cells = _CELLS_TO_HOLD if len(self._held) < _VERSIONS_TO_HOLD else 1
+        return self._held.setdefault(scorer, _Held(scorer, cells))
 
     def _count_held(self, scorer: Scorer, held: _Held) -> None:
-        if held.rows:
-            columns = zip(scorer.inputs, zip(*held.rows, strict=True), strict=True)
-            held.blocks.append([*(f.column(values) for f, values in columns), held.scores])
-        *values, log_odds = map(np.concatenate, zip(*held.blocks, strict=True))
+        *values, log_odds = held.columns(scorer)
         self._count(scorer.version, "live", values, held.unknown, log_odds)
 
     def _count(

@@ -8,7 +8,7 @@ import numpy as np
 
 from logitd.errors import Fault, Invalid
 from logitd.model.arrays import Codes, Columns, Mask, sigmoids
-from logitd.model.expression import Floats
+from logitd.model.expression import Expression, Floats, Number
 from logitd.options import OnUnknown
 from logitd.scoring.columns import Column, read_column
 from logitd.scoring.explanation import Explanation, explain
@@ -44,7 +44,7 @@ class Batch:
         self.values = {column.feature.name: column.values for column in self.columns}
         self.log_odds: Floats = np.full(len(self.columns[0].values), scorer.version.baseline)
         with np.errstate(over="ignore", invalid="ignore"):
-            self.contributions = list(map(Columns(self.values).evaluate, scorer.expressions))
+            self.contributions = list(map(_Evaluator(self).evaluate, scorer.expressions))
             """Each effect's, for each row."""
             for contribution in self.contributions:
                 self.log_odds += contribution
@@ -116,3 +116,16 @@ class Batch:
                 by_name[effect.inputs[0]].refuse(rows, effect)
                 refused |= rows
         self.log_odds[refused] = 0
+
+
+class _Evaluator(Columns):
+    """It looks for no gaps in a column that was read without any."""
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch.values)
+        self._whole = {c.feature.name: c.values for c in batch.columns if c.codes is None}
+
+    def evaluate(self, expression: Expression) -> Floats:
+        if type(expression) is Number and expression.input in self._whole:
+            return self._whole[expression.input]
+        return Columns.evaluate(self, expression)

@@ -40,6 +40,8 @@ class Column(NamedTuple):
         if not isinstance(feature, NumberInput):
             return Column(None, *_distinct(cells, kinds))
         numbers = _plain_numbers(cells, kinds)
+        if _are_within(numbers, -1e307, 1e307):
+            return Column(numbers)
         others = np.flatnonzero(~(np.abs(numbers) < 1e308))
         numbers[others] = np.nan
         return Column(numbers, *_distinct([cells[row] for row in others.tolist()], kinds))
@@ -133,7 +135,7 @@ def read_column(feature: Input, column: Column, rules: Rules) -> ReadColumn:
 
 
 def _are_within(numbers: Floats, low: float, high: float) -> bool:
-    """`argmin` and `argmax` cost a short array far less than `min` and `max` do."""
+    """False if one is NaN. On a short array, `argmin` is far quicker than `min`."""
     return not len(numbers) or bool(
         low <= numbers[numbers.argmin()] and numbers[numbers.argmax()] <= high
     )

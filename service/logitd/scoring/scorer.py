@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
@@ -14,14 +15,15 @@ from logitd.model.inputs import Reading, Rules
 from logitd.model.names import find_columns
 from logitd.model.version import Version
 from logitd.options import OnUnknown
-from logitd.scoring.one_row import RowProgram
+from logitd.scoring.one_row import RowFunction, compile_row
 
 Row = Mapping[str, Any]
 LARGEST_CONTRIBUTION = 1e300  # a sum of these cannot overflow, so a probability is never NaN
 _MOST_FAULTS = 20
 
 
-class Score(NamedTuple):
+@dataclass(slots=True)
+class Score:
     probability: float
     log_odds: float
     values: list[Any]
@@ -89,8 +91,8 @@ class Scorer:
         return list(places.values())
 
     @cached_property
-    def _program(self) -> RowProgram:
-        return RowProgram(self.names, self.expressions)
+    def _program(self) -> RowFunction:
+        return compile_row(self.names, self.expressions)
 
     @cached_property
     def _read_plainly(self) -> Callable[[Row], dict[str, Any]]:

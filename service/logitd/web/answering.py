@@ -1,6 +1,7 @@
 """Where a prediction is made: in this worker if it is little work, and else in a runner."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 
 from flask import Response, request
@@ -16,19 +17,28 @@ from logitd.web.policy import Quick
 from logitd.web.service import Service
 from logitd.web.uploads import Upload
 
+SMALL_BODY_BYTES = 32 * 1024
+
 Answer = Callable[[Service, Predictor, Call, bytes], Reply | None]
 """Answers a body that is in memory. It gives None for a file."""
 
 
 def version_headers(version: Version) -> Headers:
+    return _json_headers(version.model, version.version)[1:]
+
+
+def json_answer(version: Version, body: bytes) -> Reply:
+    """Its headers are shared with other replies, and are not to be changed."""
+    return Reply(200, body, _json_headers(version.model, version.version))
+
+
+@lru_cache(1024)
+def _json_headers(model: str, version: int) -> Headers:
     return [
-        (b"x-model-name", version.model.encode()),
-        (b"x-model-version", b"%d" % version.version),
+        (b"content-type", b"application/json"),
+        (b"x-model-name", model.encode()),
+        (b"x-model-version", b"%d" % version),
     ]
-
-
-def answer_reply(version: Version, body: bytes, media_type: bytes = b"application/json") -> Reply:
-    return Reply(200, body, [(b"content-type", media_type), *version_headers(version)])
 
 
 def on_the_loop(answer: Answer) -> Quick:
@@ -37,8 +47,9 @@ def on_the_loop(answer: Answer) -> Quick:
     def quick(
         service: Service, call: Call, body: bytes, name: str, ref: str | None = None
     ) -> Reply | None:
+        predictor = service.predictors_on_the_loop[name, ref, len(body) <= SMALL_BODY_BYTES]
         try:
-            return answer(service, service.predictor(name, ref, len(body)), call, body)
+            return answer(service, predictor, call, body)
         except OverBudget:
             return None
 

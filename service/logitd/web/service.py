@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +23,14 @@ from logitd.monitoring.metrics import Metrics
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import Options
 from logitd.registry.store import Store
-from logitd.serving.budget import AT_ONCE, IN_TURN
+from logitd.serving.budget import AT_ONCE, IN_TURN, Budget
 from logitd.serving.predictor import Observers, Predictor
 from logitd.settings import Settings
 from logitd.web.access import Guard
 from logitd.web.calls import Call, Reply, status_of
 from logitd.web.policy import Policy
 from logitd.web.scraping import Gauges
-from logitd.web.turns import once_per_turn
+from logitd.web.turns import OncePerTurn
 
 log = logging.getLogger("logitd")
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9_.:=/+-]{1,128}")
@@ -39,15 +38,24 @@ _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
 FILES_WAITING = 64
 _FILES_AT_ONCE = 2
 _SMALL_FILE_BYTES = 2**20
-_SMALL_BODY_BYTES = 32 * 1024
 _TIDY_SECONDS = 30
 _UNLOAD_SECONDS = 5
 _RECORDS_SECONDS = 3
 
 
+def _keep_freed_memory() -> None:
+    """Spare each batch the page faults of fresh memory, which took a quarter of its time.
+
+    Once glibc has freed a block of this size, it keeps up to twice as much for reuse: see
+    M_MMAP_THRESHOLD in mallopt(3).
+    """
+    bytes(12 * 2**20)
+
+
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        _keep_freed_memory()
         self.guard = Guard(settings)
         with suppress(OSError):
             settings.registry.mkdir(parents=True, exist_ok=True)
@@ -55,8 +63,9 @@ class Service:
         self.metrics = Metrics(settings)
         self.drift = Drift(settings)
         self.recorder = Recorder(settings)
-        observers = Observers(self.drift, self.recorder, self.metrics.count_predictions)
-        self._predictor = once_per_turn(partial(Predictor, self.store, observers))
+        self._observers = Observers(self.drift, self.recorder, self.metrics.count_predictions)
+        self.predictors_on_the_loop = OncePerTurn(self._predictor_on_the_loop)
+        """By name, ref, and whether the body is small."""
         self.one_batch_at_a_time = threading.Lock()
         """For threads: each that scores takes memory, and the interpreter from the event loop."""
         self._runners = Runners(settings)
@@ -73,10 +82,13 @@ class Service:
         self._upkeep.start()
         threading.Thread(target=self._keep_records, daemon=True).start()
 
-    def predictor(self, name: str, ref: str | None, body_bytes: float = math.inf) -> Predictor:
+    def predictor(self, name: str, ref: str | None, budget: Budget = IN_TURN) -> Predictor:
+        return Predictor(self.store, self._observers, budget, name, ref)
+
+    def _predictor_on_the_loop(self, key: tuple[str, str | None, bool]) -> Predictor:
         """Small bodies do not wait their turn on the event loop, so each may do less there."""
-        budget = AT_ONCE if body_bytes <= _SMALL_BODY_BYTES else IN_TURN
-        return self._predictor(budget, name, ref)
+        name, ref, is_small = key
+        return self.predictor(name, ref, AT_ONCE if is_small else IN_TURN)
 
     def run_on_file(
         self, task: str, upload: Path, version: Version | None, options: Options, **more: Any

@@ -2,28 +2,23 @@
 
 import asyncio
 from collections.abc import Callable, Hashable
-from typing import TypeVar, TypeVarTuple
+from typing import TypeVar
 
-Arguments = TypeVarTuple("Arguments")
+Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
 
 
-def once_per_turn(read: Callable[[*Arguments], Result]) -> Callable[[*Arguments], Result]:
-    """`read`, with its result shared by the requests that were waiting when it was called.
+class OncePerTurn(dict[Key, Result]):
+    """A key's result is shared by the requests that were waiting when it was read.
 
     None of them gets a stale result: the loop runs callbacks in order, so whatever arrives after
-    the call runs after the result is forgotten. Off the event loop, nothing is shared.
+    the reading runs after the result is forgotten. It is for use on the event loop only.
     """
-    results: dict[Hashable, Result] = {}
 
-    def shared(*arguments: *Arguments) -> Result:
-        try:
-            loop = asyncio.get_running_loop()
-        except RuntimeError:
-            return read(*arguments)
-        if arguments not in results:
-            loop.call_soon(results.clear)
-            results[arguments] = read(*arguments)
-        return results[arguments]
+    def __init__(self, read: Callable[[Key], Result]) -> None:
+        self._read = read
 
-    return shared
+    def __missing__(self, key: Key) -> Result:
+        asyncio.get_running_loop().call_soon(self.clear)
+        result = self[key] = self._read(key)
+        return result

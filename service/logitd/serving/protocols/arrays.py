@@ -9,7 +9,7 @@ import simdjson
 
 from logitd.documents import parse_json
 
-_FEWEST_BYTES = 2048
+_FEWEST_BYTES = 512
 _FEWEST_CELLS = 16
 _LARGEST_REUSED_BYTES = 4 * 2**20
 _WHOLE_NUMBERS_ARE_EXACT = 2**53

@@ -11,8 +11,8 @@ from logitd.serving.protocols import invocations
 from logitd.serving.protocols.invocations import InvocationParams
 from logitd.web.access import Access
 from logitd.web.answering import (
-    answer_reply,
     in_this_thread,
+    json_answer,
     on_the_loop,
     send_file,
     version_headers,
@@ -51,7 +51,7 @@ def _answer(service: Service, predictor: Predictor, call: Call, body: bytes) -> 
     if not invocations.is_json(body):
         return None
     answer = invocations.invoke(predictor, body, call.options(InvocationParams))
-    return answer_reply(predictor.version, answer)
+    return json_answer(predictor.version, answer)
 
 
 @version_route(blueprint, "POST", "/invocations")

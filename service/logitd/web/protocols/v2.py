@@ -7,14 +7,15 @@ from flask import Blueprint, Response
 from logitd import __version__
 from logitd.documents import Data
 from logitd.errors import Problem
+from logitd.model.version import Version
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols import infer as inference
 from logitd.serving.protocols.infer import InferParameters, output_types
 from logitd.serving.protocols.tensors import TensorMetadata
 from logitd.web.access import Access
 from logitd.web.answering import (
-    answer_reply,
     in_this_thread,
+    json_answer,
     on_the_loop,
     send_file,
     version_headers,
@@ -28,6 +29,7 @@ from logitd.web.service import Service
 from logitd.web.uploads import Upload
 
 blueprint = Blueprint("v2", __name__, url_prefix="/v2")
+_BINARY = "application/octet-stream"
 _JSON_LENGTH = b"inference-header-content-length"
 
 
@@ -136,20 +138,17 @@ def _json_length(call: Call) -> str | None:
     return None if given is None else given.decode("latin-1")
 
 
-def _framing(json_length: int | None) -> tuple[str, Headers]:
-    """The media type and the headers of an answer."""
-    if json_length is None:
-        return "application/json", []
-    return "application/octet-stream", [(_JSON_LENGTH, b"%d" % json_length)]
+def _binary_headers(version: Version, json_length: int) -> Headers:
+    return [*version_headers(version), (_JSON_LENGTH, b"%d" % json_length)]
 
 
 def _answer(service: Service, predictor: Predictor, call: Call, body: bytes) -> Reply:
     query, request_id = call.options(InferParameters), service.request_id(call).decode()
     answer = inference.infer(predictor, body, query, request_id, _json_length(call))
-    media_type, headers = _framing(answer.json_length)
-    reply = answer_reply(predictor.version, answer.body, media_type.encode())
-    reply.headers += headers
-    return reply
+    if answer.json_length is None:
+        return json_answer(predictor.version, answer.body)
+    headers = _binary_headers(predictor.version, answer.json_length)
+    return Reply(200, answer.body, [(b"content-type", _BINARY.encode()), *headers])
 
 
 @version_route(blueprint, "POST", "/infer")
@@ -167,5 +166,7 @@ def infer(name: str, ref: str | None = None) -> Reply | Response:
         request_id=service().request_id(call()).decode(),
         json_length=_json_length(call()),
     )
-    media_type, headers = _framing(written["json_length"])
-    return send_file(Path(written["path"]), media_type, version_headers(version) + headers)
+    path, json_length = Path(written["path"]), written["json_length"]
+    if json_length is None:
+        return send_file(path, "application/json", version_headers(version))
+    return send_file(path, _BINARY, _binary_headers(version, json_length))

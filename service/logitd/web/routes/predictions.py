@@ -11,8 +11,8 @@ from logitd.serving.predictor import Predictor
 from logitd.serving.protocols import native
 from logitd.web.access import Access
 from logitd.web.answering import (
-    answer_reply,
     in_this_thread,
+    json_answer,
     on_the_loop,
     send_file,
     version_headers,
@@ -40,7 +40,7 @@ def _answer(service: Service, predictor: Predictor, call: Call, body: bytes) -> 
         if b"\n" in body.strip():
             return None  # perhaps JSON Lines
         raise
-    return answer_reply(predictor.version, answer)
+    return json_answer(predictor.version, answer)
 
 
 @version_route(blueprint, "POST", "/predict")
