@@ -93,7 +93,7 @@ def test_training_on_the_records_gives_what_training_on_the_same_rows_does(model
     model.live_through(frame, "a")
     refused(model.post("train", as_csv(frame), recorded=True), 422, "invalid_option")
     refused(model.post("train", as_csv(frame), since="2020-01-01"), 422, "invalid_option")
-    from_records = ok(model.post("train", recorded=True), 201)
+    from_records = ok(model.post("train", recorded=True, since="2020-01-01"), 201)
     from_file = ok(model.post("train", as_csv(frame), like=2), 201)
     assert from_records["rows"] == 800
     assert estimates(from_records) == pytest.approx(estimates(from_file))
@@ -116,7 +116,9 @@ def test_a_version_is_not_measured_on_the_records_that_it_learned_from(model):
     ok(model.post("train", recorded=True, force=True), 201)
     flattered = ok(model.post("versions/2/evaluate", recorded=True))
     assert "flatter" in flattered["notes"][0]["message"]
+    assert ok(model.post("compare", recorded=True, a=1))["verdict"] == "unclear"
     model.live_through(customers(200, seed=4), "b")
+    assert ok(model.post("compare", recorded=True, a=1))["rows"] == 200
     assert ok(model.post("versions/2/evaluate", recorded=True))["rows"] == 200
     by_version = ok(model.post("versions/1/evaluate", recorded=True))
     assert by_version["rows"] == 500
@@ -128,3 +130,19 @@ def test_a_version_that_needs_an_input_that_was_not_recorded_is_told_so(server):
     server.train(as_csv(customers()), model.name, target="left")
     answer = model.post("versions/2/evaluate", recorded=True)
     assert "Version 1 did not have the input 'spend'" in refused(answer, 422, "no_records")
+
+
+def test_a_challenger_is_tried_on_the_records_with_or_without_outcomes(model):
+    model.server.train(as_csv(reversed_outcomes(customers())), model.name, like=1, force=True)
+    frame = customers(400, seed=3)
+    model.post("versions/1/predict", as_csv(frame.assign(id=range(400))), id_column="id")
+    blind = ok(model.post("compare", recorded=True, a=1))
+    assert (blind["rows"], blind["verdict"], blind["labels_changed"]) == (400, None, 1)
+    ok(model.post("outcomes", as_csv(frame.assign(id=range(400)))))
+    assert ok(model.post("compare", recorded=True, a=1))["verdict"] == "a"
+
+
+def test_a_weighted_model_is_retrained_on_records_that_have_no_weights(server):
+    model = Recorded(server, as_csv(customers().assign(w=2)), weights="w")
+    model.live_through(customers(300, seed=3), "a")
+    assert ok(model.post("train", recorded=True), 201)["rows"] == 300

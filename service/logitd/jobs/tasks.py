@@ -10,21 +10,22 @@ from typing import Any
 from logitd.errors import Invalid, NotFound, Unavailable
 from logitd.jobs.predicting import Predicting
 from logitd.jobs.record_tasks import RecordTasks
-from logitd.model.evaluation import Evaluation
+from logitd.model.evaluation import Comparison, Evaluation
 from logitd.model.spelling import Missing
-from logitd.model.version import Draft, Note
-from logitd.options import EvaluateOptions, TrainOptions, merge, parse
+from logitd.model.version import Draft, Note, Version
+from logitd.monitoring.records.labelled import Labelled
+from logitd.options import CompareOptions, EvaluateOptions, TrainOptions, merge, parse
+from logitd.registry.refs import LIVE
 from logitd.tables.formats import Content, open_table
 from logitd.tables.preview import TablePreview, preview_table
 from logitd.tables.sources import find_sources, open_sources
 from logitd.tables.table import Table, explaining
+from logitd.training.assess.comparison import compare
 from logitd.training.assess.evaluate import evaluate
-from logitd.training.recipe import Recipe, make_recipe
+from logitd.training.recipe import ROLE_OPTIONS, Recipe, make_recipe
 from logitd.training.shards import cluster
 from logitd.training.shards.local import LocalShards
 from logitd.training.train import train
-
-_OF_RECORDS = {"recorded", "since", "until"}
 
 
 class Tasks(Predicting, RecordTasks):
@@ -34,11 +35,8 @@ class Tasks(Predicting, RecordTasks):
         if options.recorded:
             content, options, notes = self._records_to_train(name, content, options)
         draft = self._train(upload, content, self._recipe(name, options))
-        # Which records it learned from is never inherited: later comparisons leave those out.
-        stored = {key: value for key, value in draft.options.items() if key not in _OF_RECORDS}
-        update: dict[str, Any] = {"options": stored, "notes": draft.notes + notes}
+        update: dict[str, Any] = {"notes": draft.notes + notes}
         if options.recorded:
-            stored |= options.model_dump(include=_OF_RECORDS, exclude_none=True)
             update["data_sha256"] = None
         return draft.model_copy(update=update)
 
@@ -86,18 +84,46 @@ class Tasks(Predicting, RecordTasks):
             evaluation = evaluate(scorer, table, options, _sha256(upload))
         return evaluation.model_copy(update={"notes": evaluation.notes + notes})
 
+    def compare(self, upload: str, name: str, query: dict[str, Any]) -> Comparison:
+        content = self._identify(upload, query)
+        options = merge(parse(CompareOptions, query), content.options)
+        # `live` means the served version, even while that alias is unset.
+        a, b = (self._store.scorer(name, None if x == LIVE else x) for x in (options.a, options.b))
+        versions, records = [a.version, b.version], Labelled([], was_trained_on=False)
+        if options.recorded:
+            content, records = self._records_to_score(content, options, versions)
+        table = open_table(content, self._expect(options, [*a.names, *b.names], versions))
+        with explaining(table.notes):
+            comparison = compare(a, b, table, options, _sha256(upload))
+        update: dict[str, Any] = {"notes": comparison.notes + records.notes}
+        if records.was_trained_on:
+            update["verdict"] = "unclear"
+        return comparison.model_copy(update=update)
+
     def preview(self, upload: str, query: dict[str, Any]) -> TablePreview:
         options = parse(TrainOptions, query)
         table = open_table(self._identify(upload, query), self._expect(options, []))
         return preview_table(table, Missing(options.na_values))
 
     def _recipe(self, name: str, options: TrainOptions) -> Recipe:
-        like = self._store.scorer(name, options.like).version if options.like else None
+        like = None
+        if options.like:
+            like = _to_repeat(self._store.scorer(name, options.like).version, options.recorded)
         known = []
         for ref in (None, "latest"):  # the served version, and the newest
             with suppress(NotFound, Unavailable):
                 known.append(self._store.scorer(name, ref).version)
         return make_recipe(options, like, known)
+
+
+def _to_repeat(like: Version, on_records: bool) -> Version:
+    """Without its span of records, and for records without the columns that they do not hold."""
+    dropped, inputs = {"since", "until"}, [feature.name for feature in like.features]
+    if on_records:
+        roles = set(ROLE_OPTIONS) - {"target"}
+        dropped |= {role for role in roles if like.options.get(role) not in inputs}
+    options = {name: value for name, value in like.options.items() if name not in dropped}
+    return like.model_copy(update={"options": options})
 
 
 def _sha256(path: str) -> str:

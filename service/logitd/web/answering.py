@@ -15,9 +15,7 @@ from logitd.web.calls import Call, Headers, Reply, as_text
 from logitd.web.context import call, service
 from logitd.web.policy import Quick
 from logitd.web.service import Service
-from logitd.web.uploads import Upload
-
-SMALL_BODY_BYTES = 32 * 1024
+from logitd.web.uploads import SMALL_BODY_BYTES, Upload
 
 Answer = Callable[[Service, Predictor, Call, bytes], Reply | None]
 """Answers a body that is in memory. It gives None for a file."""

@@ -16,9 +16,10 @@ from a2wsgi import WSGIMiddleware
 from flask import Flask
 
 from logitd.settings import Settings
+from logitd.web.calls import Reply
 from logitd.web.service import FILES_WAITING
-from logitd.web.spool import SMALL_BODY_BYTES, Limit, Receive, Spool
-from logitd.web.uploads import SPOOLED
+from logitd.web.spool import Limit, Receive, Spool
+from logitd.web.uploads import SMALL_BODY_BYTES, SPOOLED
 
 Scope = MutableMapping[str, Any]
 Send = Callable[[Any], Awaitable[None]]
@@ -35,19 +36,38 @@ class Bridge:
         self._wsgi: Any = WSGIMiddleware(self._call_flask, workers=threads, send_queue_size=2)
         self._requests = Limit(8 * threads, "requests")
         self._spool = Spool(settings)
+        self._turn = asyncio.Lock()
 
     async def __call__(
-        self, scope: Scope, receive: Receive, send: Send, body: bytes | None, is_open: bool
-    ) -> None:
-        """`body` is None if it is still to be read. A route that is open takes only a small one."""
+        self,
+        scope: Scope,
+        receive: Receive,
+        send: Send,
+        body: bytes | None,
+        is_open: bool,
+        quick: Callable[[bytes], Reply | None] | None = None,
+    ) -> Reply | None:
+        """`body` is None if it is still to be read. A route that is open takes only a small one.
+
+        `quick` is offered a body that fits in memory. Its reply is for the caller to send.
+        """
         with ExitStack() as cleanup:
             whole = await self._read(scope, receive, is_open, cleanup) if body is None else body
+            if quick and isinstance(whole, bytes) and (reply := await self._in_turn(quick, whole)):
+                return reply
             scope[SPOOLED] = whole
             scope[_STREAM] = cleanup.enter_context(
                 whole.open("rb") if isinstance(whole, Path) else io.BytesIO(whole)
             )
             with self._requests:
                 await self._wsgi(scope, receive, self._with_timeout(send))
+        return None
+
+    async def _in_turn(self, quick: Callable[[bytes], Reply | None], body: bytes) -> Reply | None:
+        """One to a turn of the event loop, so that small requests are answered between any two."""
+        async with self._turn:
+            await asyncio.sleep(0)
+            return quick(body)
 
     async def _read(
         self, scope: Scope, receive: Receive, is_open: bool, cleanup: ExitStack

@@ -1,11 +1,11 @@
-"""The ASGI app. It answers small predictions and probes on the event loop, and bridges the rest.
+"""The ASGI app. It answers quick predictions and probes on the event loop, and bridges the rest.
 
 The lane is transport only. Routes, access, scoring, errors and metrics are the Flask app's own.
 """
 
 import asyncio
 import time
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from werkzeug.exceptions import HTTPException
@@ -17,7 +17,8 @@ from logitd.web.bridge import Bridge, Scope, Send
 from logitd.web.calls import Call, Reply
 from logitd.web.policy import Policy, route_label
 from logitd.web.service import Service
-from logitd.web.spool import SMALL_BODY_BYTES, Receive, body_pieces
+from logitd.web.spool import Receive, body_pieces
+from logitd.web.uploads import SMALL_BODY_BYTES
 
 _ENCODINGS = frozenset([b"content-encoding", b"transfer-encoding"])
 
@@ -47,9 +48,10 @@ class Lane:
         label, policy, values = self._route(call.method, scope["path"])
         request_id = service.request_id(call)
         try:
-            reply, body = None, None
+            reply, body, quick = None, None, None
             length = int(call.headers.get(b"content-length", 0))
-            if policy.quick and length <= self._quick_bytes and _ENCODINGS.isdisjoint(call.headers):
+            is_plain = _ENCODINGS.isdisjoint(call.headers)
+            if policy.quick and is_plain and length <= self._quick_bytes:
                 service.guard.check(call, policy.access)
                 # The connection answers the first call at once, so only later ones are timed.
                 message = await receive()
@@ -62,8 +64,12 @@ class Lane:
                 reply = policy.quick(service, call, body, **values)
             elif not self._admits(call, policy):
                 body = b""  # Flask refuses it in the route's own way, and nothing is spooled
+            elif policy.quick and is_plain:
+                quick = partial(policy.quick, service, call, **values)
             if reply is None:
-                return await self._bridge(scope, receive, send, body, policy.access is Access.OPEN)
+                is_open = policy.access is Access.OPEN
+                if not (reply := await self._bridge(scope, receive, send, body, is_open, quick)):
+                    return None
         except Exception as error:
             reply = service.refusal(error, policy, request_id)
         service.record(call, label, reply.status, started, request_id, True, reply.headers)

@@ -16,12 +16,13 @@ from logitd.errors import Busy, Problem, as_problem
 from logitd.jobs.processes import Runners
 from logitd.jobs.queue import Jobs
 from logitd.jobs.records import Records
+from logitd.model.evaluation import Comparison
 from logitd.model.version import Version
 from logitd.monitoring.drift import Drift
 from logitd.monitoring.logs import log_request
 from logitd.monitoring.metrics import Metrics
 from logitd.monitoring.records.recorder import Recorder
-from logitd.options import Options
+from logitd.options import CompareOptions, Options
 from logitd.registry.store import Store
 from logitd.serving.budget import AT_ONCE, IN_TURN, Budget
 from logitd.serving.predictor import Observers, Predictor
@@ -113,6 +114,11 @@ class Service:
         written = self.run_on_file(task, upload, version, options, **more)
         self.metrics.count_predictions(version.model, version.version, written["scored"])
         return written
+
+    def compare(self, name: str, upload: Path, options: CompareOptions) -> Comparison:
+        self.store.refs(name)
+        comparison = self.run_on_file("compare", upload, None, options, name=name)
+        return Comparison.model_validate(comparison)
 
     def request_id(self, call: Call) -> bytes:
         """The caller's own, if it is plain enough to repeat. A new one is kept in the call."""

@@ -15,11 +15,10 @@ from logitd.jobs.scratch import Scratch
 from logitd.settings import MIB, Settings
 from logitd.tables.files import too_large
 from logitd.web.app import cut_off
-from logitd.web.uploads import IN_MEMORY_BYTES
+from logitd.web.uploads import IN_MEMORY_BYTES, SMALL_BODY_BYTES
 
 Receive = Callable[[], Awaitable[Any]]
 
-SMALL_BODY_BYTES = 32 * 1024
 _SHARED_MEMORY_BYTES = 32 * MIB
 _LARGE_UPLOADS = 64
 _WRITE_BYTES = MIB // 2

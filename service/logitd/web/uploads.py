@@ -18,6 +18,7 @@ from logitd.options import OptionsT, from_query
 from logitd.settings import Settings
 from logitd.tables import files
 
+SMALL_BODY_BYTES = 32 * 1024
 IN_MEMORY_BYTES = 4 * 2**20
 SPOOLED = "logitd.spooled"
 """The key, in the WSGI environ, of a body that the server has whole already: its path or bytes."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from flask import Blueprint, Response, request
 
 from logitd.errors import Unreadable
-from logitd.options import EvaluateOptions, PredictOptions
+from logitd.options import CompareOptions, EvaluateOptions, PredictOptions
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols import native
 from logitd.web.access import Access
@@ -74,3 +74,9 @@ def evaluate(name: str, ref: str | None = None) -> Reply:
         "evaluate", upload.path, version, upload.options(EvaluateOptions)
     )
     return json_reply(evaluation, 200, version_headers(version))
+
+
+@blueprint.post("/models/<name>/compare")
+def compare(name: str) -> Reply:
+    upload = Upload(service().settings)
+    return json_reply(service().compare(name, upload.path, upload.options(CompareOptions)))
