@@ -24,6 +24,7 @@ def run(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     commands = f"""
         curl() {{ {program("curl")} -sS --fail-with-body --noproxy '*' "$@"; }}
+        python() {{ "{sys.executable}" "$@"; }}
         logitd() {{ "{sys.executable}" -m logitd "$@"; }}
     """
     with Server(tmp_path, workers=1) as server:
@@ -44,13 +45,34 @@ def run(tmp_path):
         yield run_script
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != "retraining.md"])
 def test_a_pages_examples_run(run, page, tmp_path):
     blocks = BLOCK.findall((ROOT / "docs" / page).read_text())
     for language in ("sh", "python"):
         run(language, "".join(script for kind, script in blocks if kind == language))
-    if any("scores.csv" in script for _, script in blocks):
+    if any(re.search(r"[ \"]scores.csv", script) for _, script in blocks):
         assert len((tmp_path / "scores.csv").read_text().splitlines()) == 501
+
+
+def test_the_loop_closes_as_its_page_says(run):
+    blocks = BLOCK.findall((ROOT / "docs/retraining.md").read_text())
+    output = run("sh", "".join(script for _, script in blocks))
+    for text in (
+        "2,000 outcomes matched a prediction, and 0 did not.",
+        "churn, version 1: ok",
+        "hours: ok",
+        "churn, version 1: degraded",
+        "Time to retrain.",
+        "Fitted on 2,000 rows",
+        "Version 2 is not served.",
+        "version 2 against version 1, on 2,000 rows",
+        "Version 2 is better.",
+        "churn@live is version 2 (was 1).",
+        "churn@live is version 1 (was 2).",
+        "Better than version 1 on 2,000 rows.",
+    ):
+        _, found, output = output.partition(text)
+        assert found, text
 
 
 def test_the_readme_shows_what_its_commands_give(run):

@@ -28,8 +28,8 @@ def breaking(before: Draft, after: Draft) -> Iterator[Note]:
         yield Note(code="threshold_changed", message=message)
     if before.metrics and after.metrics and _has_lost_skill(before.metrics, after.metrics):
         message = (
-            f"It is no better than guessing the base rate, beyond chance: its AUC is {after.metrics.auc:.2f}, "
-            f"in place of {before.metrics.auc:.2f}."
+            f"It is no better than guessing the base rate, beyond chance: its AUC is "
+            f"{after.metrics.auc:.2f}, in place of {before.metrics.auc:.2f}."
         )
         yield Note(code="no_skill", message=message)
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from logitd.exchange.description import Description
 from logitd.jobs.queue import Job
-from logitd.model.evaluation import Evaluation
+from logitd.model.evaluation import Comparison, Evaluation
 from logitd.monitoring.records.answers import (
     Performance,
     PostedOutcomes,
@@ -13,6 +13,7 @@ from logitd.monitoring.records.answers import (
 )
 from logitd.monitoring.stability import DriftReport
 from logitd.options import (
+    CompareOptions,
     EvaluateOptions,
     ExportOptions,
     ImportOptions,
@@ -82,6 +83,14 @@ OPERATIONS = {
         _gives(Evaluation),
         EvaluateOptions,
         {JSON: shapes.LabelledRows | list[shapes.Row]} | _TABLE,
+        {"rows": examples.PEOPLE},
+        notes=_FORMATS,
+    ),
+    "predictions.compare": _training(
+        "Score two versions on the same rows",
+        _gives(Comparison),
+        CompareOptions,
+        {JSON: shapes.ComparedRows | list[shapes.Row]} | _TABLE,
         {"rows": examples.PEOPLE},
         notes=_FORMATS,
     ),

@@ -5,7 +5,14 @@ from typing import Any, NotRequired
 from typing_extensions import TypedDict
 
 from logitd.errors import Fault
-from logitd.options import EvaluateOptions, OutcomeOptions, PredictOptions, TrainOptions, Value
+from logitd.options import (
+    CompareOptions,
+    EvaluateOptions,
+    OutcomeOptions,
+    PredictOptions,
+    TrainOptions,
+    Value,
+)
 from logitd.scoring.answers import Heading, Prediction
 
 JsonObject = dict[str, Any]
@@ -48,6 +55,11 @@ class TrainingRows(TrainOptions):
 class LabelledRows(EvaluateOptions):
     rows: list[Row] = []
     """Each has the inputs and the target. Left out with `recorded`."""
+
+
+class ComparedRows(CompareOptions):
+    rows: list[Row] = []
+    """Each has both versions' inputs, and for a verdict the target. Left out with `recorded`."""
 
 
 class Outcomes(OutcomeOptions):

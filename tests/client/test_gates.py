@@ -1,0 +1,77 @@
+"""The commands whose exit code is a verdict."""
+
+import json
+
+import pytest
+
+from logitd import Client
+from tests.servers import eventually, new_name
+from tests.tables import as_csv, customers
+
+
+@pytest.fixture
+def model(client):
+    """`live` is version 1, which is shrunk almost to the base rate. 2 and 3 are plain fits."""
+    name = client.train(new_name(), customers(), target="left", penalty="l2", strength=9)["model"]
+    client.promote(name, 1)
+    for _ in range(2):
+        client.train(name, customers(), target="left")
+    return name
+
+
+@pytest.fixture
+def later(tmp_path):
+    (path := tmp_path / "later.csv").write_bytes(as_csv(customers(seed=1)))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "said"),
+    [
+        ("", 0, "Version 3 is better."),
+        ("--check", 0, "Version 3 is better."),
+        ("--a 2 --b 1", 5, "Version 2 is better."),
+        ("--a 2", 0, "Neither version"),
+        ("--a 2 --check", 5, "Neither version"),
+    ],
+)
+def test_compare_fails_for_a_worse_version(logitd, model, later, flags, code, said):
+    assert said in logitd("compare", model, later, *flags.split(), code=code).stdout
+
+
+def test_only_a_better_version_is_promoted(logitd, client, model, later):
+    logitd("promote", model, 2, "--if-better", later, "--dry-run")
+    assert client.model(model)["serving"] == 1
+    move = json.loads(logitd("promote", f"{model}@2", "--if-better", later, "--json").stdout)
+    assert (move["version"], move["comparison"]["verdict"]) == (2, "b")
+    for ref in (1, 2, 3):
+        logitd("promote", model, ref, "--if-better", later, code=5)
+    assert client.history(model)[-1]["reason"] == "Better than version 1 on 600 rows."
+
+
+def test_a_move_during_the_comparison_stops_the_promotion(
+    logitd, client, model, later, monkeypatch
+):
+    compare = Client.compare
+
+    def interrupted(*arguments, **options):
+        client.promote(model, 3)
+        return compare(*arguments, **options)
+
+    monkeypatch.setattr(Client, "compare", interrupted)
+    assert "position" in logitd("promote", model, 2, "--if-better", later, code=1).stderr
+    assert client.model(model)["serving"] == 3
+
+
+def test_a_file_without_the_flag_promotes_nothing(logitd, client, model, later):
+    logitd("promote", model, 2, later, code=2)
+    logitd("promote", model, 2, "--recorded", code=2)
+    assert client.model(model)["serving"] == 1
+
+
+def test_drift_fails_its_check_only_once_inputs_have_moved(logitd, client, model):
+    logitd("drift", model, "--check")
+    client.predict(model, customers(seed=1).assign(months=500))
+    eventually(lambda: client.drift(model)["status"] == "drifted")
+    assert "drifted" in logitd("drift", model).stdout
+    logitd("drift", model, "--check", code=5)
