@@ -59,7 +59,10 @@ def show_evaluation(evaluation: Document) -> None:
 
 def show_comparison(comparison: Document) -> None:
     a, b = (f"Version {comparison[side]}" for side in "ab")
-    say(f"{comparison['model']}: {b.lower()} against {a.lower()}, on {comparison['rows']:,} rows", "bold")
+    say(
+        f"{comparison['model']}: {b.lower()} against {a.lower()}, on {comparison['rows']:,} rows",
+        "bold",
+    )
     if comparison["verdict"]:
         table(
             ["", f">{a}", f">{b}", ">Difference", ">95% interval"],
