@@ -115,8 +115,8 @@ def test_a_lasso_says_how_many_terms_are_zero(page, server):
 )
 def test_the_kind_of_interval_is_named(page, server, options, words):
     open_report(page, server, PEOPLE, target="sex", **options)
-    for part in ("#drawings", "#odds"):
-        expect(page.locator(part)).to_contain_text(words)
+    expect(page.locator("#odds")).to_contain_text(words)
+    expect(page.locator("#drawings")).to_contain_text(words.replace("profile likelihood", "Wald"))
 
 
 def test_a_curve_is_drawn_in_its_band_and_told_by_its_turn(page, server):

@@ -1,4 +1,4 @@
-"""The API's messages and notes, with each option called what the training form calls it."""
+"""The API's messages and notes, with each option called what the forms call it."""
 
 import re
 
@@ -10,16 +10,18 @@ LABELS = {
     "negative": "Set against",
     "form": "Shape of the effects",
     "na_values": "Codes for a missing value",
-    "columns": "Names, if it has no header",
+    "columns": "Column names",
     "decimal": "Decimal mark",
     "sheet": "Sheet",
     "encoding": "Text encoding",
+    "on_unknown": "A value that training never saw",
 }
-"""The form's fields, by the options that they set."""
+"""The forms' fields, by the options that they set."""
 
 CHOICES = {
     "form": {"linear": "Straight lines", "curves": "Curves", "pairs": "Curves and pairs of inputs"},
     "decimal": {"point": "Point, as in 1.5", "comma": "Comma, as in 1,5"},
+    "on_unknown": {"average": "Score it as average"},
     "negative": {"*": "all the others"},
 }
 """What the fields call their values."""

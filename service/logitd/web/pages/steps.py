@@ -8,14 +8,16 @@ from logitd.model.inputs import NumberInput
 def step(feature: NumberInput, slope: float = 0) -> float:
     """A round amount, near the one by which training rows differ from their average.
 
-    A model that was fitted elsewhere does not say how its inputs vary. Its step is 1, unless that
-    would add too little or too much to be worth saying.
+    A model that was fitted elsewhere does not say how its inputs vary, and its step is 1. The
+    slope decides where a step would add too little or too much to be worth saying.
     """
     if feature.flag:
         return 1
-    if not (spread := feature.sd or _spread(feature)):
-        return 1 if not slope or 0.05 <= abs(slope) <= 3 else round_below(1 / abs(slope))
-    return _whole_if_needed(feature, round_below(1.1 * spread))
+    spread = feature.sd or _spread(feature)
+    size = round_below(1.1 * spread) if spread else 1
+    if abs(slope * size) > 5 or (not spread and 0 < abs(slope) < 0.05):
+        size = round_below(1 / abs(slope))
+    return _whole_if_needed(feature, size)
 
 
 def notch(feature: NumberInput) -> float | None:

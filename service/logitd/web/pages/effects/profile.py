@@ -118,11 +118,11 @@ class Profile:
 
         With no `start`, the difference is from a row that is at none of the points.
         """
+        if len(self.coefficients) == 1 and not self.pairs:
+            return includes_zero(self.coefficients[0].ci_low, self.coefficients[0].ci_high)
         if self._roots and start is not None:
             first, second = self._error_roots([[start], [end]])
             return bool(abs(difference) < Z_95 * np.linalg.norm(second - first))
-        if len(self.coefficients) == 1:
-            return includes_zero(self.coefficients[0].ci_low, self.coefficients[0].ci_high)
         # With no covariance, the error of a difference is at least the difference of the errors.
         errors = {own.term: own.std_error or 0 for own in self.coefficients}
         first_error, second_error = (errors.get(f"{self.name}={at}", 0) for at in (start, end))
