@@ -34,6 +34,13 @@ def test_signing_in_training_promoting_and_rolling_back(browser, tmp_path):
         page.goto(f"{root}/ui/models/people/try")
         assert f"curl {root}/models/people/" in page.text_content("main")
 
+        page.goto(f"{root}/ui/models/people/score")
+        page.set_input_files("input[name=file]", ROOT / "examples/people.csv")
+        page.click("button.primary")
+        page.get_by_text("Scored 500 of 500 rows").wait_for()
+        page.goto(f"{root}/ui/models/people/monitoring")
+        press("Start recording")
+
         ok(site.front.put("/models/people/aliases/live", json={"version": 1}))
         site.front.train(PEOPLE, "people", target="sex")
         page.goto(f"{root}/ui/models/people/versions/2/promote")

@@ -78,12 +78,20 @@ def test_a_session_holds_only_for_its_token_and_its_time(monkeypatch):
 def test_every_page_but_the_sign_in_form_needs_the_full_token(locked):
     paths = ["/", "/ui/nowhere", "/ui/models/people", "/ui/models/people/versions/1/try"]
     paths += ["/ui/models/people/versions", "/ui/models/people/versions/1/promote"]
+    paths += ["/ui/models/people/score", "/ui/models/people/monitoring"]
     for path in paths:
         answer = requests.get(locked.url + path)
         assert answer.status_code == 401
         assert f'name="next" value="{path}"' in answer.text
         assert locked.get(path, headers={"Authorization": "Bearer lesser"}).status_code == 403
-    for path in ["/ui/uploads", "/ui/uploads/x/train", "/ui/models/people/aliases/live/rollback"]:
+    for path in [
+        "/ui/uploads",
+        "/ui/uploads/x/train",
+        "/ui/models/people/recording/stop",
+        "/ui/models/people/compare",
+        "/ui/models/people/versions/1/score",
+        "/ui/models/people/aliases/live/rollback",
+    ]:
         assert requests.post(locked.url + path).status_code == 401
     for path in ["/ui/sign-in", "/ui/static/base.css"]:
         assert requests.get(locked.url + path).status_code == 200

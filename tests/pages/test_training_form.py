@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from logitd.jobs.scratch import Scratch
 from logitd.web.pages.advice import for_the_form
 from tests.pages.using import PHONE, choose, is_in_view, reads, train
 from tests.servers import eventually, new_name, ok
@@ -171,6 +172,20 @@ def test_a_job_outlasts_lost_requests_and_a_reload(page, server, tmp_path):
     expect(page.locator("#stage")).to_contain_text("Trying again", timeout=30_000)
     page.unroute("**/ui/jobs/*")
     page.wait_for_url("**/versions/1")
+
+
+def test_a_cancel_after_a_reload_stores_nothing_and_keeps_the_choices(either, server, tmp_path):
+    with Scratch(server.state_dir, "job-0"), Scratch(server.state_dir, "job-1"):  # take every turn
+        start_with(either, server, tmp_path, PEOPLE)
+        either.fill("[name=model]", name := new_name())
+        either.click("[name=start]")
+        reads(either, "#stage", "Waiting for its turn")
+        either.reload()
+        reads(either, "#stage", "Waiting for its turn")
+        either.click("[name=cancel]")
+        reads(either, "#fault", "cancelled, and nothing was stored")
+    train(either)
+    assert either.url.endswith(f"/{name}/versions/1")
 
 
 def test_a_late_cancel_says_that_the_model_is_stored(page, server, tmp_path):

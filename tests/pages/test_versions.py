@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.pages.using import DESCRIBED, PHONE, is_in_view
+from tests.pages.using import DESCRIBED, PHONE, choose, is_in_view, reads
 from tests.servers import Server, new_name, ok
 from tests.tables import PEOPLE, as_csv, customers
 
@@ -92,6 +92,28 @@ def test_the_comparison_shows_only_real_differences(page, server):
         ["months"]
     )
     expect(page.get_by_role("region", name="Effects").locator("tbody th")).to_have_count(1)
+
+
+def test_two_versions_get_a_verdict_on_a_file_and_on_the_records(page, server, tmp_path):
+    table, fresh = as_csv(customers(gaps=False)), customers(seed=1, gaps=False)
+    name = server.train(table, target="left")["model"]
+    server.train(table, name, target="left", exclude="months")
+    ok(server.put(f"/models/{name}/recording", json={"days": 1}))
+    path = f"/models/{name}/versions/1/predict?id_column=index"
+    assert server.post(path, as_csv(fresh.reset_index())).ok
+    ok(server.post(f"/models/{name}/outcomes?id_column=index", as_csv(fresh.reset_index())))
+    log_loss = ok(server.post(f"/models/{name}/compare?a=1&b=2", as_csv(fresh)))["log_loss"]
+
+    page.goto(f"{server.url}/ui/models/{name}/versions?a=1&b=2")
+    choose(page, tmp_path, as_csv(fresh), "fresh.csv")
+    for source in ("this file", "the records"):
+        page.get_by_role("button", name=f"Compare on {source}").click()
+        reads(page, f"form:has-text('{source}') .result", "Version 1 is better, beyond chance")
+    expect(page.get_by_text(f"{log_loss['low']:+.3f} to {log_loss['high']:+.3f}")).to_have_count(2)
+
+    choose(page, tmp_path, as_csv(fresh.drop(columns="left")), "unlabelled.csv")
+    page.get_by_role("button", name="Compare on this file").click()
+    reads(page, ".result", "there is no verdict")
 
 
 def test_a_long_list_is_paged_under_the_serving_version_and_its_actions(page, server):

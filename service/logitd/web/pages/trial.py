@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from flask import Blueprint, request
 
 from logitd.errors import Invalid
+from logitd.model.inputs import AnyInput
 from logitd.model.spelling import read_number, spell
 from logitd.scoring.explanation import Contribution, explain
 from logitd.scoring.scorer import Scorer
@@ -19,7 +20,7 @@ from logitd.web.pages.commands import curl, printable_json
 from logitd.web.pages.effects.profile import Profile, profiles
 from logitd.web.pages.fields import LEADING, Field, read_fields
 from logitd.web.pages.rendering import page, render
-from logitd.web.pages.wording import figure, signed
+from logitd.web.pages.wording import figure, label_of, signed
 
 blueprint = Blueprint("trial", __name__)
 _MOST_BARS = 6
@@ -89,12 +90,20 @@ def _addends(
     return [
         Addend(
             " with ".join(own["inputs"]),
-            "not known" if own["value"] is None else None if "words" in own else own["value"],
+            _shown(own, scorer.scope.inputs[own["inputs"][0]]),
             _working(own, along.get(own["inputs"][0])),
             own["log_odds"],
         )
         for own in ordered
     ]
+
+
+def _shown(contribution: Contribution, feature: AnyInput) -> float | str | None:
+    """A text's words stand in the working instead."""
+    value = contribution["value"]
+    if "words" in contribution:
+        return None
+    return value if isinstance(value, float) else label_of(value or "not known", feature)
 
 
 def _working(contribution: Contribution, profile: Profile | None) -> str:

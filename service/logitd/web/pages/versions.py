@@ -1,10 +1,11 @@
-"""A model's versions: the list, two side by side, and the history."""
+"""A model's versions: the list, two compared, and the history."""
 
 from contextlib import suppress
 
 from flask import Blueprint, request
 
 from logitd.errors import Unavailable
+from logitd.options import CompareOptions
 from logitd.registry.history import earlier_version
 from logitd.registry.listings import describe_model
 from logitd.registry.refs import LIVE, Refs
@@ -12,7 +13,8 @@ from logitd.web.calls import Reply
 from logitd.web.context import service
 from logitd.web.pages.comparison import side_by_side
 from logitd.web.pages.paging import Pager
-from logitd.web.pages.rendering import page, render
+from logitd.web.pages.rendering import for_script, page, render
+from logitd.web.uploads import Upload
 
 blueprint = Blueprint("versions", __name__)
 
@@ -39,7 +41,17 @@ def versions(name: str) -> Reply:
         history_pager=history_pager,
         chosen=(refs.resolve(a), refs.resolve(b)),
         pair=side_by_side(name, a, b),
+        is_recorded=service().recorder.is_on(name),
     )
+
+
+@blueprint.post("/ui/models/<name>/compare")
+@for_script
+def compare(name: str) -> Reply:
+    """The verdict on two versions and one table, as a piece of the page."""
+    upload = Upload(service().settings)
+    comparison = service().compare(name, upload.path, upload.options(CompareOptions))
+    return render("verdict", comparison=comparison)
 
 
 def _telling_pair(refs: Refs) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-// A form that sends a file with some options, and shows what came of it in its `.result`.
+// A form that sends its file and options, if it has them, and shows what came of it in its `.result`.
 
 import { clearMessage, fieldFor, say } from "./messages.js";
 import { send } from "./requests.js";
@@ -11,8 +11,8 @@ export function sendOnSubmit(form, show) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     const { submitter } = event;
-    const body = new FormData(form);
-    for (const [name, value] of [...body]) if (!value) body.delete(name);
+    const body = form.elements.file && new FormData(form);
+    for (const [name, value] of [...(body ?? [])]) if (!value) body.delete(name);
     clearMessage();
     onProgress(1);
     submitter.disabled = true;

@@ -17,16 +17,19 @@ function report(stage, progress) {
 }
 
 // Runs after the tasks before it, so that Train waits for a reading that a last change began.
-// An error goes under the field that it is about, or else under `place`.
+// Cancel stops those that wait too. An error goes under its field, or else under `place`.
 function attempt(task, place) {
+  if (work.signal.aborted) work = new AbortController();
+  const { signal } = work;
   queue = queue.then(async () => {
-    work = new AbortController();
+    if (signal.aborted) return;
     clearMessage();
     part("working").hidden = false;
     try {
-      await task(work.signal);
+      await task(signal);
     } catch (error) {
       part("working").hidden = true;
+      if (error.code === "not_found") remember({ upload: null });
       const column = part("choices").hidden ? null : error.errors?.[0]?.column;
       say(fieldFor(form, error) ?? (column && choices.rowOf(column)) ?? place, error.message);
     }
@@ -72,6 +75,7 @@ async function checkName() {
 }
 
 async function train(signal) {
+  if (!state.upload) return say(part("drop"), "The server no longer has the file. Choose it again.");
   const missing = choices.missingChoice();
   if (missing) return say(...missing);
   part("working").scrollIntoView({ block: "nearest" });
@@ -92,6 +96,16 @@ async function finish(signal) {
   const { version, serving } = job.result;
   const link = Object.assign(document.createElement("a"), { href: job.report, textContent: "See its report" });
   say(part("drop"), `Too late to cancel: version ${version} of ${job.model} is stored, and ${serving ? "serves" : "does not serve"}. `, link);
+}
+
+// After a reload. The choices are needed again only if the job has stored nothing.
+async function resume(signal) {
+  try {
+    await finish(signal);
+  } catch (error) {
+    await readTable().catch(() => {});
+    throw error;
+  }
 }
 
 function whileTraining(task) {
@@ -142,5 +156,5 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
 choices.showChoices();
-if (state.upload) attempt(readTable, part("drop"));
-if (state.job) whileTraining(finish);
+if (state.job) whileTraining(resume);
+else if (state.upload) attempt(readTable, part("drop"));
