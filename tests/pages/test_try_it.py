@@ -64,6 +64,7 @@ def test_a_huge_value_stays_inside_the_picture(page, server):
 
 
 def test_a_comma_is_a_decimal_mark_arrows_take_a_notch_and_a_reload_keeps_it(page, server):
+    page.refusals = [422]  # for "7,", on the way
     page.goto(f"{server.url}/ui/models/customers/try")
     opening = page.get_by_label("spend").input_value()
     page.get_by_label("spend").fill("")

@@ -77,8 +77,8 @@ def read_fields(scorer: Scorer, sent: Mapping[str, str]) -> list[Field]:
         key, value = f"input-{place}", example[feature.name]
         if feature.type == "number" and (near := _opening_number(feature, place)) is not None:
             value = value if near in scorer.missing else near
-        if feature.type == "text" and (effect := scorer.scope.main_effects.get(feature.name)):
-            strongest = effect.points[:2] + effect.points[2:][-1:]  # words for either outcome
+        if feature.type == "text" and (words := scorer.scope.main_effects.get(feature.name)):
+            strongest = words.points[:2] + words.points[2:][-1:]  # for either outcome
             value = " ".join(spell(point["at"][0]) for point in strongest)
         text = sent.get(key, spell(value))
         is_optional = not feature.read(None, rules).error
