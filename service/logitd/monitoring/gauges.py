@@ -7,7 +7,7 @@ from logitd.monitoring.records.answers import Performance
 from logitd.monitoring.stability import DriftReport, FeatureDrift, TrafficDrift
 
 _VERSION = ("model", "version")
-_TRAFFIC = (*_VERSION, "traffic")
+_TRAFFIC = (*_VERSION, "traffic", "hours")
 _INPUT = (*_TRAFFIC, "input")
 _INPUTS_SHOWN = 20
 
@@ -40,7 +40,7 @@ def drift_gauges(report: DriftReport) -> Iterator[Sample]:
     for traffic, side in sides.items():
         if not side.rows:
             continue
-        labels = report.model, report.version, traffic
+        labels = report.model, report.version, traffic, report.hours
         yield Sample(_DRIFT_ROWS, labels, side.rows)
         yield Sample(_DRIFTED, labels, "drifted" in side.statuses)
         if side.score.psi is not None:

@@ -20,9 +20,6 @@ from logitd.model.inputs import AnyInput, CategoryInput, DateInput, NumberInput,
 from logitd.model.version import Version
 from logitd.monitoring.bins import Counts, level_bins
 from logitd.monitoring.drift import Recent, Traffic
-from logitd.options import Window
-
-__all__ = ["DriftReport", "Window", "drift_report"]
 
 _ENOUGH_ROWS = 100
 _DRIFTED_PSI = 0.2
@@ -136,17 +133,18 @@ def _traffic_drift(version: Version, counts: Counts) -> TrafficDrift:
 def _feature_drift(feature: AnyInput, counts: list[int], sizes: _Sizes) -> FeatureDrift:
     *bins, missing, unknown, out_of_range = counts
     rates: dict[Cause, tuple[float, float]] = {}
+    unseen = _unseen_level_rate(feature, sizes.training_rows)
     if sizes.rows:
         rates["missing"] = missing / sizes.rows, feature.missing_rate
-        rates["unknown"] = unknown / sizes.rows, 0
+        rates["unknown"] = unknown / sizes.rows, unseen
         rates["out_of_range"] = out_of_range / sizes.rows, 0
     if isinstance(feature, TextInput) and any(bins):
         rates["unseen_words"] = bins[1] / sum(bins), feature.unseen_rate
 
     compared = []
     for recent, trained in _distributions(feature, bins):
-        trained = [share * (1 - feature.missing_rate) for share in trained]
-        absent = [feature.missing_rate, 0]
+        trained = [share * (1 - feature.missing_rate - unseen) for share in trained]
+        absent = [feature.missing_rate, unseen]
         compared.append(_compare([*recent, missing, unknown], [*trained, *absent], sizes))
     causes: list[Cause] = ["distribution"] if any(c.status == "drifted" for c in compared) else []
     status: Status = "too_few"
@@ -166,6 +164,15 @@ def _feature_drift(feature: AnyInput, counts: list[int], sizes: _Sizes) -> Featu
         training_missing_rate=feature.missing_rate,
         training_unseen_rate=feature.unseen_rate if isinstance(feature, TextInput) else None,
     )
+
+
+def _unseen_level_rate(feature: AnyInput, training_rows: int) -> float:
+    """Good and Turing's estimate: new rows bring new levels as often as training saw one once."""
+    if not isinstance(feature, CategoryInput) or feature.pooled or not training_rows:
+        return 0
+    present = 1 - feature.missing_rate
+    once = np.count_nonzero(np.array(feature.shares) * present * training_rows < 1.5)
+    return min(int(once) / training_rows, present)
 
 
 def _distributions(feature: AnyInput, bins: list[int]) -> list[tuple[list[int], list[float]]]:

@@ -29,7 +29,8 @@ class Budget(NamedTuple):
             raise OverBudget
 
     def parse(self, body: bytes) -> None:
-        if self.values < len(body) and _count_values(body) > self.values:
+        """Each value but the first follows a comma or a bracket."""
+        if self.values < len(body) and count_bytes(body, b",[{") > self.values:
             raise OverBudget
 
     def score(self, scorer: Scorer, columns: Sequence[Column], options: PredictOptions) -> None:
@@ -54,7 +55,7 @@ IN_TURN = Budget(microseconds=12_000, values=130_000)
 RUNNER = Budget(math.inf, math.inf)
 
 
-def _count_values(body: bytes) -> int:
-    """At least as many as there are: each value but the first follows a comma or a bracket."""
+def count_bytes(body: bytes, marks: bytes) -> int:
+    """Much faster than `bytes.count` on a large body."""
     text = np.frombuffer(body, np.uint8)
-    return sum(int(np.count_nonzero(text == mark)) for mark in b",[{")
+    return sum(int(np.count_nonzero(text == mark)) for mark in marks)

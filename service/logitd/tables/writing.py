@@ -1,7 +1,9 @@
-"""Writing CSV that is safe to open in a spreadsheet."""
+"""Writing Parquet, and CSV that is safe to open in a spreadsheet."""
 
-from collections.abc import Mapping
-from typing import IO
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, Any
 
 import polars as pl
 
@@ -9,12 +11,42 @@ _FORMULA = r"^[\t\r]|^\s*[-=+@＝＋－＠]"
 _NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
 
 
+class _Relay(io.RawIOBase):
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.error: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        try:
+            return self._file.write(content)
+        except OSError as error:
+            self.error = error
+            raise
+
+
+@contextmanager
+def _for_polars(file: IO[bytes]) -> Iterator[Any]:
+    """polars turns an error in writing into text, from which a full disk could not be told."""
+    relay = _Relay(file)
+    try:
+        yield relay
+    finally:
+        if relay.error:
+            raise relay.error
+
+
+def write_parquet(rows: pl.LazyFrame, file: IO[bytes]) -> None:
+    with _for_polars(file) as relay:
+        rows.sink_parquet(relay, compression="snappy")
+
+
 def write_csv(columns: Mapping[str, pl.Series], file: IO[bytes], with_header: bool) -> None:
-    if with_header:
-        header = _inert(pl.Series(list(columns)))
-        pl.DataFrame([header.to_list()], orient="row").write_csv(file, include_header=False)
     inert = [_inert(series).alias(str(at)) for at, series in enumerate(columns.values())]
-    pl.DataFrame(inert).write_csv(file, include_header=False)
+    with _for_polars(file) as relay:
+        if with_header:
+            header = _inert(pl.Series(list(columns)))
+            pl.DataFrame([header.to_list()], orient="row").write_csv(relay, include_header=False)
+        pl.DataFrame(inert).write_csv(relay, include_header=False)
 
 
 def _inert(series: pl.Series) -> pl.Series:

@@ -10,9 +10,9 @@ from logitd.monitoring.drift import Drift
 from logitd.monitoring.gauges import drift_gauges, record_gauges
 from logitd.monitoring.metrics import Sample
 from logitd.monitoring.stability import drift_report
-from logitd.options import Window
 from logitd.registry.store import Store
 
+_DRIFT_HOURS = (1, 24)  # an incident shows in the first, and a slow change in the second
 _IDLE_PER_SECOND_OF_WORK = 50
 
 
@@ -36,12 +36,12 @@ class Gauges:
 
     def _work_out(self) -> list[Sample]:
         samples: list[Sample] = []
-        hours = Window().hours
-        for model, number in self._drift.active(hours):
+        for model, number in self._drift.active(max(_DRIFT_HOURS)):
             with suppress(Problem):  # it has been deleted, or is damaged
                 version = self._store.scorer(model, number).version
-                recent = self._drift.recent(version, hours)
-                samples += drift_gauges(drift_report(version, recent, hours))
+                for hours in _DRIFT_HOURS:
+                    recent = self._drift.recent(version, hours)
+                    samples += drift_gauges(drift_report(version, recent, hours))
         for summary in self._records.summaries():
             samples += record_gauges(*summary)
         return samples

@@ -66,7 +66,7 @@ class Archive:
             nulls = {name: pl.lit(None, kind) for name, kind in OUTCOME_COLUMNS.items()}
             return self.scan_file(chunk.file).with_columns(**nulls)
         files = [self.scan_file(chunk.file), self.scan_file(chunk.outcomes_file)]
-        return pl.concat(files, how="horizontal", strict=True)
+        return pl.concat(files, how="horizontal")
 
     def scan_file(self, name: str) -> pl.LazyFrame:
         return pl.scan_parquet(self.folder.chunks / name, glob=False, hive_partitioning=False)

@@ -1,6 +1,5 @@
 """The records of all versions as one table, in CSV or Parquet."""
 
-import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from logitd.monitoring.records.archive import Archive
 from logitd.monitoring.records.frames import input_column
 from logitd.monitoring.records.segments import Header
 from logitd.options import RecordsOptions
-from logitd.tables.writing import write_csv
+from logitd.tables import writing
 
 _MOMENT = pl.Datetime("us", "UTC")
 _OWN_COLUMNS = {
@@ -77,14 +76,13 @@ def export(archive: Archive, options: RecordsOptions, path: Path) -> int:
     with path.open("wb") as file:
         for index, rows in enumerate(frames):
             frame = rows.with_columns(pl.col(_MOMENT).dt.to_string(_ISO_8601)).collect()
-            write_csv(frame.to_dict(), text := io.BytesIO(), with_header=not index)
-            file.write(text.getbuffer())
+            writing.write_csv(frame.to_dict(), file, with_header=not index)
             count += len(frame)
     return count
 
 
 def write_parquet(frames: Sequence[pl.LazyFrame], path: Path) -> int:
     with path.open("wb") as file:
-        pl.concat(frames).sink_parquet(file, compression="snappy")
+        writing.write_parquet(pl.concat(frames), file)
     rows: int = pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
     return rows

@@ -8,9 +8,11 @@ import numpy as np
 import simdjson
 
 from logitd.documents import parse_json
+from logitd.serving.budget import count_bytes
 
 _FEWEST_BYTES = 512
 _FEWEST_CELLS = 16
+_MOST_KEYS = 500
 _LARGEST_REUSED_BYTES = 4 * 2**20
 _WHOLE_NUMBERS_ARE_EXACT = 2**53
 _parser, _parsing = simdjson.Parser(), threading.Lock()
@@ -20,26 +22,46 @@ def parse_with_arrays(text: bytes) -> Any:
     """As `parse_json`, but a list of numbers, or of equally long lists of them, may be an array."""
     if len(text) >= _FEWEST_BYTES:
         # What simdjson refuses, such as NaN, is for `parse_json` to accept or to explain.
-        with suppress(ValueError, RuntimeError):
+        with suppress(ValueError, RuntimeError, KeyError):
             if len(text) > _LARGEST_REUSED_BYTES:
-                return _convert(simdjson.Parser().parse(text))
+                return _parse(simdjson.Parser(), text)
             with _parsing:  # a new parser would spend half its time on fresh memory
-                return _convert(_parser.parse(text))
+                return _parse(_parser, text)
     return parse_json(text)
 
 
-def _convert(node: Any, depth: int = 0) -> Any:
-    """The protocols keep their cells within three levels of the top."""
-    if isinstance(node, simdjson.Object):
-        if depth > 2 or len(node) > 10_000:
-            return node.as_dict()
-        return {key: _convert(node[key], depth + 1) for key in node}
-    if not isinstance(node, simdjson.Array):
-        return node
-    if len(node) and isinstance(node[0], simdjson.Object) and "datatype" in node[0]:
-        return [_convert(tensor, depth + 1) for tensor in node]
-    array = _as_array(node) if len(node) >= _FEWEST_CELLS else None
-    return node.as_list() if array is None else array
+def _parse(parser: simdjson.Parser, text: bytes) -> Any:
+    converter = _Converter()
+    document = converter.convert(parser.parse(text), depth=0)
+    # simdjson flattens any nesting into an array, so each list must be one that was accounted for.
+    if converter.has_arrays and converter.lists != count_bytes(text, b"["):
+        raise ValueError("there may be a list among the numbers")
+    return document
+
+
+class _Converter:
+    def __init__(self) -> None:
+        self.lists, self.has_arrays = 0, False
+
+    def convert(self, node: Any, depth: int) -> Any:
+        """The protocols keep their cells within three levels of the top."""
+        if isinstance(node, simdjson.Object):
+            if depth > 2 or len(node) > _MOST_KEYS:
+                return node.as_dict()
+            return {key: self.convert(node[key], depth + 1) for key in node}
+        if not isinstance(node, simdjson.Array):
+            return node
+        self.lists += 1
+        if len(node) < _FEWEST_CELLS or (array := _as_array(node)) is None:
+            are_tensors = depth == 1 and 0 < len(node) <= _MOST_KEYS and _is_tensor(node[0])
+            return [self.convert(each, 2) for each in node] if are_tensors else node.as_list()
+        self.lists += len(array) if array.ndim > 1 else 0
+        self.has_arrays = True
+        return array
+
+
+def _is_tensor(node: Any) -> bool:
+    return isinstance(node, simdjson.Object) and "datatype" in node and "shape" in node
 
 
 def _as_array(node: Any) -> Any:
