@@ -15,13 +15,14 @@ from logitd.model.version import Note
 from logitd.options import TrainOptions
 from logitd.training.assess.metrics import Tally
 from logitd.training.assess.validation import Validation, linear_rule
+from logitd.training.fit.brief import Brief
 from logitd.training.fit.design import Design
 from logitd.training.fit.finishing import Finisher, Structure
 from logitd.training.fit.kernel import own_weights, pointwise
 from logitd.training.fit.linear import Fitted
 from logitd.training.fit.monotony import directions
 from logitd.training.fit.setup import Layout
-from logitd.training.fit.structure import Brief, learn_structure
+from logitd.training.fit.structure import learn_structure
 from logitd.training.folds import Fold
 from logitd.training.prepare.preparation import Prepared
 from logitd.training.rows import RowSample, TrainingRows
@@ -29,7 +30,7 @@ from logitd.training.shards.local import in_parallel
 
 _ENOUGH_ROWS, _ENOUGH_OF_THE_RARER = 12_000, 1_000
 _MOST_TERMS = 1000
-_CLEAR = 1.0
+_CLEAR = 0.5
 """The standard errors by which curves and pairs must lower the held-out loss."""
 
 

@@ -7,17 +7,17 @@ import numpy as np
 from logitd.model.expression import Floats
 from logitd.model.version import Note
 from logitd.training.assess import dependence
+from logitd.training.fit.brief import BinnedSample, Brief
 from logitd.training.fit.dataset import Dataset
 from logitd.training.fit.objective import Penalty
 from logitd.training.fit.problem import Problem
 from logitd.training.fit.screening import least_p_value
 from logitd.training.fit.setup import Layout
-from logitd.training.fit.structure import Brief, Surveyed
 from logitd.training.prepare.preparation import Prepared
 from logitd.training.rows import RowSample
 
 _ROWS = 20_000
-_WORTH_TRYING = 0.02
+_WORTH_TRYING = 0.03
 """The p-value of the score tests below which curves and pairs are fitted, and put to the folds."""
 
 
@@ -67,9 +67,9 @@ def _may_bend(
 ) -> bool:
     if brief.census.outliers.keys() & brief.lines:
         return True
-    surveyed = Surveyed(brief, sample)
-    screen = surveyed.screen(log_odds, brief.dispersion)
+    binned = BinnedSample(brief, sample)
+    screen = binned.screen(log_odds, brief.dispersion)
     families = [list(screen.curvature().values())]
-    if len(names := surveyed.pairable(strengths)) > 1:
+    if len(names := binned.pairable(strengths)) > 1:
         families.append(screen.pairs(names).chi_squares())
     return min(map(least_p_value, families)) < _WORTH_TRYING

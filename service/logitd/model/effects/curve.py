@@ -10,9 +10,6 @@ from logitd.model.effects.base import Effect, Sample, Scope, Terms
 from logitd.model.effects.line import number_input
 from logitd.model.expression import Axis, Floats, KnotAxis
 
-TUNE: Any = dict(  # noqa: C408
-    rank=1.0, decay=1.5, slow=4, pdecay=1.0, pmode=0, pterms=60, pslow=1e9, ridge=1e-3
-)
 _FAR = 25  # standard deviations
 _COMMON = 0.25
 
@@ -58,18 +55,11 @@ class Curve(Effect):
         distances = (knots - feature.mean) / (feature.sd or 1)
         is_far = np.abs(distances) > _FAR
         near = distances[~is_far] if not is_far.all() else np.zeros(1)
+        line, ranks = distances.clip(near.min(), near.max()), np.linspace(-1.7, 1.7, len(knots))
         waves, speeds = cosines(len(knots))
         jumps = np.eye(len(knots))[:, is_far | (masses > _COMMON)]
-        ranks = np.linspace(-1.7, 1.7, len(knots))
-        basis = np.column_stack(
-            [
-                distances.clip(near.min(), near.max()),
-                ranks * TUNE["rank"],
-                waves * speeds ** -TUNE["decay"],
-                jumps,
-            ]
-        )
-        families = ["line", "bend", *("bend" if x <= TUNE["slow"] else "ripple" for x in speeds)]
+        basis = np.column_stack([line, ranks, waves * speeds**-1.25, jumps])
+        families = ["line", "bend", *("bend" if speed <= 4 else "ripple" for speed in speeds)]
         basis = np.vstack([basis - masses @ basis, np.zeros(basis.shape[1])])
         return Terms(basis, families=[*families, *["jump"] * jumps.shape[1]])
 

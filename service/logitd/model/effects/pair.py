@@ -7,9 +7,22 @@ import numpy as np
 
 from logitd.model.arrays import weighted
 from logitd.model.effects.base import Effect, Sample, Scope, Terms
-from logitd.model.effects.curve import TUNE, Knots, cosines, knot_axis
+from logitd.model.effects.curve import Knots, cosines, knot_axis
 from logitd.model.effects.levels import level_axis
 from logitd.model.expression import Axis, Floats
+
+_EVERYWHERE = 0.02
+"""So much of the rows' weight is spread over all cells, which keeps those with no rows tame."""
+
+
+def _margins(rows: int, columns: int) -> Floats:
+    """(cells, points): the tables that vary along one axis alone, and are 0 at the last points."""
+    known = np.outer(np.arange(rows) < rows - 1, np.arange(columns) < columns - 1).reshape(-1, 1)
+    margins: Floats = (
+        np.hstack([np.repeat(np.eye(rows), columns, 0), np.tile(np.eye(columns), (rows, 1))])
+        * known
+    )
+    return margins
 
 
 class Pair(Effect):
@@ -25,33 +38,26 @@ class Pair(Effect):
         )
 
     def terms(self, scope: Scope, sample: Sample) -> Terms:
-        """Products of the inputs' waves or levels, less all that one input alone could explain."""
-        (left, left_speeds), (right, right_speeds) = map(self._waves, self.shape(scope), self.knots)
-        if TUNE["pmode"]:
-            speeds = np.sqrt(np.add.outer(left_speeds**2, right_speeds**2) / 2).ravel()
-        else:
-            speeds = np.outer(left_speeds, right_speeds).ravel()
-        kept = np.flatnonzero(speeds <= np.sort(speeds)[: TUNE["pterms"]][-1])
-        basis = np.kron(left, right)[:, kept] * speeds[kept] ** -TUNE["pdecay"]
+        """Products of the inputs' waves or levels, less all that one input alone could explain.
 
-        rows, columns = len(left) - 1, len(right) - 1
-        known = np.outer(np.arange(rows + 1) < rows, np.arange(columns + 1) < columns).ravel()
-        margins = np.hstack(
-            [
-                np.repeat(np.eye(rows + 1), columns + 1, 0),
-                np.tile(np.eye(columns + 1), (rows + 1, 1)),
-            ]
-        )
-        margins *= known[:, None]
+        The faster a product varies, the smaller it is. Those that the rows tell most of come first.
+        """
+        shape = self.shape(scope)
+        (left, left_speeds), (right, right_speeds) = map(self._waves, shape, self.knots)
+        speeds = np.sqrt(np.add.outer(left_speeds**2, right_speeds**2) / 2).ravel()
+        basis = np.kron(left, right) / speeds
+
         gram = self._gram(scope, sample)
-        gram += np.eye(len(gram)) * TUNE["ridge"] * gram.sum() / len(gram)  # for cells with no rows
-        across = margins.T @ gram
+        margins = _margins(*shape)
+        across = margins.T @ (gram + np.eye(len(gram)) * _EVERYWHERE * gram.sum() / len(gram))
         normal = across @ margins
-        normal += np.eye(len(normal)) * 1e-10 * normal.trace()
+        normal += np.eye(len(normal)) * 1e-10 * normal.trace()  # both margins hold the constant
         basis -= margins @ np.linalg.solve(normal, across @ basis)
-        return Terms(
-            basis, families=["pair" if x <= TUNE["pslow"] else "fine pair" for x in speeds[kept]]
-        )
+
+        information = np.einsum("ij,ij->j", gram @ basis, basis)
+        order = np.argsort(-(information / information.max(initial=1e-300)).round(6), kind="stable")
+        families = ["pair" if speed <= 3 else "fine pair" for speed in speeds[order]]
+        return Terms(basis[:, order], families=families)
 
     @staticmethod
     def _waves(size: int, knots: list[float] | None) -> tuple[Floats, Floats]:

@@ -29,6 +29,13 @@ class Planned(NamedTuple):
     effect: Effect
     terms: Terms
 
+    def keep(self, kept: Mask | slice) -> "Planned":
+        """With only some of the terms of a curve or a pair."""
+        basis, families = np.asarray(self.terms.basis), np.array(self.terms.families)
+        return self._replace(
+            terms=replace(self.terms, basis=basis[:, kept], families=families[kept].tolist())
+        )
+
 
 @dataclass(frozen=True)
 class Design:

@@ -11,29 +11,33 @@ which steadies it where rows are few.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, compress
-from typing import Any
+from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from logitd.model.arrays import Columns
+from logitd.model.arrays import Columns, Mask, weighted
 from logitd.model.effects import Scope
 from logitd.model.expression import Floats
 from logitd.training.fit.algebra import Curvature, Factored
 from logitd.training.fit.dataset import SINGLE_ROUNDING, Dataset
 from logitd.training.fit.design import Planned, expand
 from logitd.training.fit.encoding import corner_matrix
-from logitd.training.fit.kernel import Block
+from logitd.training.fit.kernel import Block, pointwise
 from logitd.training.fit.objective import Objective
 from logitd.training.fit.solvers import line_search
 from logitd.training.rows import Census, Response
 from logitd.training.shards.local import LocalShards
 
-TUNE: Any = dict(  # noqa: C408
-    borrow=0.5, updates=2, first=0.05
-)
-_LARGEST_VARIANCE = 100.0
+Singles = NDArray[np.float32]
+
+_FIRST_VARIANCE, _LARGEST_VARIANCE = 0.05, 100.0
+_MOST_STEPS = 10
+_HESSIAN_ROWS, _HESSIAN_ROWS_PER_TERM = 2000, 5
+_IDLE = 0.05
+"""A term is dropped if the rows tell less than this about it, against what its prior does."""
 
 
 @dataclass(frozen=True)
@@ -41,31 +45,35 @@ class Component:
     """An effect with its columns for some rows, and how far its fit has come."""
 
     planned: Planned
-    matrix: Any
-    """(rows, terms), in single precision."""
-    families: list[str]
+    matrix: Singles
+    """(rows, terms)"""
     theta: Floats
     variances: Floats
-    evidence: float = 0
-    """The log Bayes factor for the effect, given all the others."""
 
     @staticmethod
-    def of(planned: Planned, scope: Scope, columns: Columns, variance: float) -> "Component":
+    def of(planned: Planned, scope: Scope, columns: Columns) -> "Component":
         effect, terms = planned
         cells, places, entries, names, *_ = expand(terms, every_level=True)
         basis = np.zeros((int(np.prod(effect.shape(scope))), len(names)))
         basis[cells, places] = entries
-        corners = effect.corners(scope, columns)
-        if len(basis) == 1:  # the factor may be too small or too large for single precision
-            matrix = np.outer(corners[0].shares, basis).astype(np.float32)  # type: ignore[arg-type]
-        elif effect.factor(scope):
-            matrix = (corner_matrix(corners, len(basis), np.float64) @ basis).astype(np.float32)
-        else:
-            matrix = corner_matrix(corners, len(basis), np.float32) @ basis.astype(np.float32)
-        families = list(terms.families) or ["line" if len(names) == 1 else effect.kind] * len(names)
+        # A factor may be too small or too large for single precision, until it is scaled.
+        precision = np.float64 if effect.factor(scope) else np.float32
+        shares = corner_matrix(effect.corners(scope, columns), len(basis), precision)
+        matrix = (shares @ basis.astype(precision)).astype(np.float32, copy=False)
         return Component(
-            planned, matrix, families, np.zeros(len(names)), np.full(len(names), variance)
+            planned, matrix, np.zeros(len(names)), np.full(len(names), _FIRST_VARIANCE)
         )
+
+    @property
+    def families(self) -> Sequence[str]:
+        family = "line" if len(self.theta) == 1 else self.planned.effect.kind
+        return self.planned.terms.families or [family] * len(self.theta)
+
+    def keep(self, kept: Mask) -> "Component":
+        if kept.all():
+            return self
+        planned = self.planned.keep(kept)
+        return Component(planned, self.matrix[:, kept], self.theta[kept], self.variances[kept])
 
 
 @dataclass(frozen=True)
@@ -77,75 +85,94 @@ class Smoothed:
     dispersion: float
     """The weight of one independent observation."""
     hessian: Floats | None = None
-    """The penalised Hessian near theta, once a step has been taken."""
+    """An estimate of the penalised Hessian, once a step has been taken."""
 
     @property
     def theta(self) -> Floats:
         return np.concatenate([[self.intercept], *(own.theta for own in self.components)])
 
     @property
-    def ridge(self) -> Floats:
-        variances = np.concatenate([[np.inf], *(own.variances for own in self.components)])
-        return np.diag(self.dispersion / variances)
+    def variances(self) -> Floats:
+        return np.concatenate([[np.inf], *(own.variances for own in self.components)])
 
-    def dataset(self) -> Dataset:
-        rows = len(self.response)
-        matrix = np.hstack([np.ones((rows, 1), np.float32), *(c.matrix for c in self.components)])
-        identity = sparse.eye_array(matrix.shape[1], format="csr")
-        block = Block(matrix.T, np.zeros((0, rows), np.int32), (), self.response)
-        return Dataset(
-            LocalShards([block]), identity, (), rows, self.census, rounding=SINGLE_ROUNDING
-        )
+    @cached_property
+    def _matrix(self) -> Singles:
+        ones = np.ones((len(self.response), 1), np.float32)
+        return np.hstack([ones, *(own.matrix for own in self.components)])
+
+    def dataset(self, response: Response) -> Dataset:
+        rows, width = self._matrix.shape
+        blocks = LocalShards([Block(self._matrix.T, np.zeros((0, rows), np.int32), (), response)])
+        identity = sparse.eye_array(width, format="csr")
+        return Dataset(blocks, identity, (), rows, self.census, rounding=SINGLE_ROUNDING)
 
     def log_odds(self) -> Floats:
-        parts = (own.matrix @ own.theta.astype(np.float32) for own in self.components)
-        offset = (
-            np.zeros(len(self.response)) if self.response.offset is None else self.response.offset
-        )
-        return sum(parts, offset + self.intercept)
+        total = np.asarray(self.response.offset, np.float64) + self.intercept
+        for own in self.components:
+            total += own.matrix @ own.theta.astype(np.float32)
+        return total
 
-    def improved(self, steps: int) -> "Smoothed":
-        """After so many Newton steps, before each of which the variances are updated."""
-        data, theta = self.dataset(), self.theta
-        variances = np.concatenate([own.variances for own in self.components])
-        prior = _Prior(self.components)
-        for _ in range(steps):
-            loss, gradient, hessian = data.sweep(theta, with_hessian=True)
-            assert hessian is not None
-            information = hessian / self.dispersion
-            pulled = information @ theta - gradient / self.dispersion
-            for _ in range(TUNE["updates"]):
-                posterior = Factored(information + np.diag(np.append(0, 1 / variances)))
-                mode, spread = posterior.solve(pulled), posterior.inverse_diagonal()
-                variances = prior.updated(variances, mode[1:], spread[1:])
-            ridge = np.diag(np.append(0, self.dispersion / variances))
-            objective = Objective(data, ridge)
-            point = objective.penalised(theta, loss, gradient, hessian)
+    def improved(self) -> "Smoothed":
+        """Newton's steps, before each of which the variances are updated, until little changes."""
+        theta, variances = self.theta, self.variances
+        data, prior = self.dataset(self.response), _Prior(self.components)
+        loss, gradient, _ = data.sweep(theta, with_hessian=False)
+        for _ in range(_MOST_STEPS):
+            hessian = self._estimate_hessian(theta, variances)
+            posterior = Factored(hessian + np.diag(self.dispersion / variances))
+            mode = posterior.solve(hessian @ theta - gradient)
+            variances = prior.updated(
+                variances, mode, posterior.inverse_diagonal() * self.dispersion
+            )
+
+            objective = Objective(data, ridge := np.diag(self.dispersion / variances))
+            point = objective.penalised(theta, loss, gradient, None)
             step, decrement = objective.step(point, Curvature(hessian := hessian + ridge))
-            theta = line_search(objective, point, step, decrement, with_hessian=False).theta
-        assert hessian is not None
-        covariance = Factored(hessian).inverse() * self.dispersion
-        return replace(self._at(theta, variances, covariance), hessian=hessian)
+            point = line_search(objective, point, step, decrement, with_hessian=False)
+            theta, loss, gradient = point.theta, point.loss, point.gradient - ridge @ point.theta
+            if decrement / self.dispersion < 2 + len(theta) / 25:
+                break
+        return self._without_idle_terms(theta, variances, hessian)
 
-    def keep(self, kept: list[bool]) -> "Smoothed":
-        assert self.hessian is not None
-        places = np.repeat([True, *kept], [1, *(len(own.theta) for own in self.components)])
-        components = list(compress(self.components, kept))
-        return replace(self, components=components, hessian=self.hessian[np.ix_(places, places)])
+    def _estimate_hessian(self, theta: Floats, variances: Floats) -> Floats:
+        """From some of the rows, each drawn in proportion to a rough measure of its leverage.
 
-    def _at(self, theta: Floats, variances: Floats, covariance: Floats) -> "Smoothed":
+        A row on the wrong side has a large gradient and next to no curvature, so Newton's step
+        overshoots. It gets the curvature of Jaakkola and Jordan's bound on its loss instead.
+        """
+        matrix, response = self._matrix, self.response
+        margins = (matrix @ theta.astype(np.float32) + np.asarray(response.offset)) * response.signs
+        wrong = np.minimum(margins, -1e-6)
+        bound = np.tanh(wrong / 2) / (2 * wrong)
+        curvature = np.where(margins < 0, bound, pointwise(margins).variance)
+        curvature = weighted(curvature, response.weights) / self.dispersion + 1e-12
+        wanted = max(_HESSIAN_ROWS_PER_TERM * len(theta), _HESSIAN_ROWS)
+        if len(response) > 1.5 * wanted:
+            diagonal = curvature.astype(np.float32) @ self._squares + 1 / variances
+            leverages = curvature * (self._squares @ (1 / diagonal).astype(np.float32))
+            chances = np.minimum(leverages * (wanted / leverages.sum()), 1)
+            rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+            matrix, curvature = matrix[rows], curvature[rows] / chances[rows]
+        scaled = matrix * np.sqrt(curvature, dtype=np.float32)[:, None]
+        hessian: Floats = (scaled.T @ scaled).astype(np.float64) * self.dispersion
+        return hessian
+
+    @cached_property
+    def _squares(self) -> Singles:
+        return self._matrix * self._matrix
+
+    def _without_idle_terms(self, theta: Floats, variances: Floats, hessian: Floats) -> "Smoothed":
+        """Only curves and pairs lose terms, and each keeps at least one."""
         ends = list(accumulate((len(own.theta) for own in self.components), initial=1))
-        components = []
-        for own, start, end in zip(self.components, ends, ends[1:], strict=False):
-            mode, prior = theta[start:end], variances[start - 1 : end - 1]
-            if not len(mode):
-                components.append(own)
-                continue
-            # The Savage-Dickey ratio: the prior's density at zero against the posterior's.
-            posterior = Factored(covariance[start:end, start:end])
-            evidence = (mode @ posterior.solve(mode) + np.log(posterior.pivots / prior).sum()) / 2
-            components.append(replace(own, theta=mode, variances=prior, evidence=float(evidence)))
-        return replace(self, components=components, intercept=float(theta[0]))
+        informed = hessian.diagonal() * variances / self.dispersion - 1
+        components, kept = [], np.ones(len(theta), np.bool_)
+        for own, places in zip(self.components, map(slice, ends, ends[1:]), strict=True):
+            if own.planned.terms.families:
+                kept[places] = informed[places] >= min(_IDLE, informed[places].max())
+            fitted = replace(own, theta=theta[places], variances=variances[places])
+            components.append(fitted.keep(kept[places]))
+        hessian = hessian[np.ix_(kept, kept)]
+        return replace(self, components=components, intercept=float(theta[0]), hessian=hessian)
 
 
 class _Prior:
@@ -154,22 +181,18 @@ class _Prior:
     def __init__(self, components: Sequence[Component]) -> None:
         labels = [(at, family) for at, own in enumerate(components) for family in own.families]
         groups = {label: place for place, label in enumerate(dict.fromkeys(labels))}
-        self._groups = np.array([groups[label] for label in labels])
+        self._groups = np.array([groups[label] for label in labels], np.intp)
         self._families = np.unique([family for _, family in groups], return_inverse=True)[1]
         ceilings = [min(own.planned.terms.prior_variance, _LARGEST_VARIANCE) for own in components]
         self._ceilings = np.array([ceilings[at] for at, _ in groups])
 
     def updated(self, variances: Floats, mode: Floats, posterior_variances: Floats) -> Floats:
-        squares = np.bincount(self._groups, mode**2)
-        freedom = np.bincount(self._groups, np.maximum(1 - posterior_variances / variances, 1e-9))
-        # A family starts from one degree of freedom at the first variance.
-        usual = (np.bincount(self._families, squares) + TUNE["seed"] * TUNE["first"]) / (
-            np.bincount(self._families, freedom) + TUNE["seed"]
-        )
-        borrowed = TUNE["borrow"]
-        updated = (squares + borrowed * usual[self._families]) / (freedom + borrowed)
-        by_term: Floats = np.clip(updated, 1e-7, self._ceilings)[self._groups]
-        return by_term
-
-
-TUNE["seed"] = 0.1
+        """Each array begins with the intercept, which has no prior."""
+        squares = np.bincount(self._groups, mode[1:] ** 2)
+        determined = np.maximum(1 - posterior_variances[1:] / variances[1:], 1e-9)
+        freedom = np.bincount(self._groups, determined)
+        # A family leans a little on the first variance, and each member on its family.
+        usual = np.bincount(self._families, squares) + 0.1 * _FIRST_VARIANCE
+        usual /= np.bincount(self._families, freedom) + 0.1
+        updated = (squares + usual[self._families]) / (freedom + 1)
+        return np.append(np.inf, np.clip(updated, 1e-7, self._ceilings)[self._groups])

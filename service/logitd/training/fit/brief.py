@@ -1,0 +1,92 @@
+"""What may be learned beyond the linear model, and a sample made ready to look for it."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import compress
+
+from logitd.model.arrays import weighted
+from logitd.model.effects import Effect, Scope
+from logitd.model.effects.line import Line
+from logitd.model.expression import Floats
+from logitd.model.inputs import CategoryInput
+from logitd.training.fit import screening
+from logitd.training.fit.design import Design
+from logitd.training.fit.kernel import pointwise
+from logitd.training.fit.knots import Distribution
+from logitd.training.fit.setup import used_effects
+from logitd.training.rows import Census, RowSample
+
+_SCREENING_KNOTS = 10
+_MOST_SCREENED = 60
+_MOST_PAIRED_LEVELS = 50
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What may be learned."""
+
+    scope: Scope
+    effects: list[Effect]
+    """Those of the linear model."""
+    census: Census
+    with_pairs: bool
+    directions: dict[str, int]
+    dispersion: float
+    """The weight of one independent observation."""
+
+    def within(self, design: Design, design_effect: float) -> "Brief":
+        """Without the effects that are wholly collinear, and allowing for dependent rows."""
+        effects = list(compress(design.effects, used_effects(design)))
+        return replace(self, effects=effects, dispersion=self.dispersion * design_effect)
+
+    @property
+    def lines(self) -> list[str]:
+        """The numbers that may get a curve. One in a product keeps the line that was asked for."""
+        multiplied = {name for e in self.effects if len(e.inputs) > 1 for name in e.inputs}
+        own = (effect.inputs[0] for effect in self.effects if isinstance(effect, Line))
+        return sorted(name for name in own if name not in multiplied)
+
+    @property
+    def pairable(self) -> list[str]:
+        mains = (self.scope.inputs[e.inputs[0]] for e in self.effects if e.is_main)
+        few = {
+            f.name for f in mains if f.type == "category" and len(f.levels) <= _MOST_PAIRED_LEVELS
+        }
+        return sorted({*self.lines, *few} - self.directions.keys())
+
+
+class BinnedSample:
+    """A sample's numbers by their distributions, and its inputs in bins."""
+
+    def __init__(self, brief: Brief, sample: RowSample) -> None:
+        self.sample, self._pairable = sample, brief.pairable
+        self.distributions = {
+            name: Distribution.of(name, sample, brief.census.outliers.get(name))
+            for name in brief.lines
+        }
+        self.binned: dict[str, screening.Binned] = {}
+        for name in sorted({*brief.lines, *brief.pairable}):
+            feature, values = brief.scope.inputs[name], sample.rows.values[name]
+            if isinstance(feature, CategoryInput):
+                self.binned[name] = screening.bin_category(values, feature.shares)
+            elif len(knots := self.distributions[name].knots(_SCREENING_KNOTS)) > 1:
+                self.binned[name] = screening.bin_number(values, knots)
+
+    def pairable(self, strengths: dict[str, float]) -> list[str]:
+        """The inputs whose pairs are tested. Of very many, the strongest."""
+        strongest = sorted(self._pairable, key=lambda name: -strengths.get(name, 0))
+        return sorted([name for name in strongest if name in self.binned][:_MOST_SCREENED])
+
+    def screen(self, log_odds: Floats, dispersion: float) -> screening.Screen:
+        """A sample may have made a rare outcome commoner, and is tested as it was drawn."""
+        response, log_odds = self.sample.response, log_odds + sampling_offset(self.sample)
+        _, residuals, variances = pointwise(log_odds * response.signs)
+        residuals = weighted(residuals * response.signs, response.weights) / dispersion
+        return screening.Screen(
+            self.binned, residuals, weighted(variances, response.weights) / dispersion
+        )
+
+
+def sampling_offset(sample: RowSample) -> float:
+    """What the sample's rates add to every row's log-odds."""
+    return math.log(sample.rates[1] / sample.rates[0])
