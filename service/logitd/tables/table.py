@@ -85,11 +85,6 @@ class _FaultyPart:
         return self.part.read(names, as_text)
 
 
-def with_decimal_commas(marks: dict[str, str]) -> set[str]:
-    """No column: a part now knows by itself which ones it must read as text."""
-    return set()
-
-
 def checked_names(header: Sequence[str], max_columns: int) -> list[str]:
     """The header's names, trimmed. A blank one is named for its place."""
     if len(header) > max_columns:

@@ -102,7 +102,7 @@ def fit_smooth(
         is_better = partial(_is_better, brief, validation.design_effect)
         if not is_better(gains):
             return linear
-        notes.append(_form_note(learned[0], validation, linear.tallies[: len(folds)], tallies))
+        notes.append(_form_note(brief, learned[0], validation, linear.tallies[: len(folds)], tallies))
         # The choice of form is paid for too: each fold gets the form that the others favour.
         for at in range(len(folds) if len(folds) > 1 else 0):
             if not is_better(gains[:at] + gains[at + 1 :]):
@@ -133,22 +133,21 @@ def _gains(sample: RowSample, fold: Fold, *fits: tuple[Design, Floats]) -> Float
 
 def _is_better(brief: Brief, design_effect: float, gains: list[Floats]) -> bool:
     """A straight line cannot be trusted with outliers, so there the burden of proof is reversed."""
-    has_outliers = bool(brief.census.outliers.keys() & brief.lines)
     if not gains:
-        return has_outliers
+        return brief.has_outliers
     each, weights = np.hstack(gains)
     mean = np.average(each, weights=weights)
     sizes = 1 if brief.census.has_counts else weights * brief.census.copies
     error = math.sqrt((each - mean) ** 2 @ (weights * sizes) * design_effect) / weights.sum()
-    return bool(mean > (-3 if has_outliers else _CLEAR) * error)
+    return bool(mean > (-3 if brief.has_outliers else _CLEAR) * error)
 
 
 def _form_note(
-    structure: Structure, validation: Validation, before: list[Tally], after: list[Tally]
+    brief: Brief, structure: Structure, validation: Validation, before: list[Tally], after: list[Tally]
 ) -> Note:
     straight, bent = (validation.metrics(tallies).log_loss for tallies in (before, after))
     what = "Curves and pairs of inputs" if structure.form == "pairs" else "Curves"
-    message = f"{what} were used."
+    message = f"{what} were used{', so that the outliers do no harm' * brief.has_outliers}."
     if straight is not None and bent is not None:
         message += (
             f" Their held-out log-loss is {bent:.4f}, against {straight:.4f} for straight lines."

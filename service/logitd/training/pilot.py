@@ -42,8 +42,7 @@ def run_pilot(prepared: Prepared, layout: Layout, brief: Brief | None) -> Findin
     residuals = dependence.residuals(sample, log_odds)
     notes = [dependence.group_note(group)] if group and not options.group else []
     time = options.time
-    has_copies = prepared.rows.census.copies > 1  # which would pass for neighbours that are alike
-    if prepared.time and not time and not has_copies and dependence.is_serial(sample, residuals):
+    if prepared.time and not time and dependence.is_serial(sample, residuals):
         time = prepared.time
         notes.append(dependence.time_note(time))
     design_effect = dependence.design_effect(sample, residuals, by_time=bool(time))
@@ -65,7 +64,7 @@ def _fit(prepared: Prepared, layout: Layout, sample: RowSample) -> Floats:
 def _may_bend(
     brief: Brief, sample: RowSample, log_odds: Floats, strengths: dict[str, float]
 ) -> bool:
-    if brief.census.outliers.keys() & brief.lines:
+    if brief.has_outliers:
         return True
     binned = BinnedSample(brief, sample)
     screen = binned.screen(log_odds, brief.dispersion)

@@ -20,7 +20,9 @@ def residuals(sample: RowSample, log_odds: Floats) -> Floats:
 def is_serial(sample: RowSample, residuals: Floats) -> bool:
     """Whether each row's residual is like the next one's in time, clearly beyond chance."""
     assert sample.response.times is not None
-    ordered = residuals[np.argsort(sample.response.times, kind="stable")]
+    assert sample.response.keys is not None
+    once = np.unique(sample.response.keys, return_index=True)[1]  # copies share a key
+    ordered = residuals[once[np.argsort(sample.response.times[once], kind="stable")]]
     products = ordered[1:] * ordered[:-1]
     return bool(products.sum() > max(_ALIKE * (ordered @ ordered), 4 * np.linalg.norm(products)))
 

@@ -47,6 +47,10 @@ class Brief:
         return sorted(name for name in own if name not in multiplied)
 
     @property
+    def has_outliers(self) -> bool:
+        return bool(self.census.outliers.keys() & self.lines)
+
+    @property
     def pairable(self) -> list[str]:
         mains = (self.scope.inputs[e.inputs[0]] for e in self.effects if e.is_main)
         few = {

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from logitd.errors import listing, quote
 from logitd.model.inputs import AnyInput
 from logitd.model.version import Note
+from logitd.options import NA_VALUES
 from logitd.training.prepare.profile import Profile
 from logitd.training.prepare.survey import ColumnSurvey
 
+_DEFAULT_SPELLINGS = {spelling.lower() for spelling in NA_VALUES if spelling}
 _WHY_DROPPED = {
     "no_target": "they have no value for the target",
     "other_outcome": "their target is neither the positive nor the negative outcome",
@@ -31,7 +33,7 @@ def input_notes(feature: AnyInput, column: ColumnSurvey, is_named: bool) -> Iter
     if feature.missing_rate:
         blank = column.rows - column.numbers - column.words
         message = f"is missing in {blank:,} rows, which count as average, with a term of their own."
-        if spellings := sorted(column.blanks - {""}):
+        if spellings := sorted(x for x in column.blanks if x.lower() in _DEFAULT_SPELLINGS):
             message += (
                 f" There, {listing(spellings)} was read as missing. If that is a real value, set "
                 "na_values= to the spellings that do mean missing, or to nothing."

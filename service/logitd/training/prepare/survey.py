@@ -13,7 +13,7 @@ import polars as pl
 from logitd.model.expression import Floats
 from logitd.model.spelling import Missing
 from logitd.tables.cells import Cells, find_missing, read_cells, read_texts
-from logitd.tables.table import Part, with_decimal_commas
+from logitd.tables.table import Part
 from logitd.training.prepare import naming
 
 FEW_VALUES = 12
@@ -50,7 +50,7 @@ class Parser:
 
     def __call__(self, numbered: tuple[int, Part]) -> Parsed:
         index, part = numbered
-        frame = part.read(self.names, self.as_text | with_decimal_commas(self.marks))
+        frame = part.read(self.names, self.as_text)
         columns, padded = {}, set()
         for name, series in zip(self.names, frame, strict=True):
             if name in self.as_text:
