@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-BENCHMARKS = ["serving", "batches", "fit", "training", "accuracy", "scale", "routes"]
+BENCHMARKS = ["serving", "batches", "fit", "training", "accuracy", "scale", "routes", "records"]
 
 for name in sys.argv[1:] or BENCHMARKS:
     if name not in BENCHMARKS:

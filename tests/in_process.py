@@ -8,11 +8,15 @@ import numpy as np
 
 from logitd.jobs.tasks import Tasks
 from logitd.model.version import Version
+from logitd.options import CompareOptions
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
 from logitd.scoring.batch import Batch
 from logitd.scoring.scorer import Scorer
 from logitd.settings import Settings
+from logitd.tables.formats import identify, open_table
+from logitd.tables.table import Expectation
+from logitd.training.assess import comparison
 from tests.tables import as_csv, as_rows
 
 
@@ -45,10 +49,41 @@ def probabilities(version, frame):
     return batch.probabilities
 
 
-def weights_of(version):
+def coefficients_of(version):
     return np.array([coefficient.estimate for coefficient in version.coefficients])
 
 
 def notes_of(version, code):
     """The columns that have a note with this code."""
     return [note.column for note in version.notes if note.code == code]
+
+
+def evaluate(version, table, **options):
+    with tempfile.TemporaryDirectory() as home:
+        publish(Store(Path(home, "models"), 1), "m", version, "import")
+        return _tasks(Path(home), table).evaluate(f"{home}/upload", "m", 1, options)
+
+
+def compare(a, b, table):
+    with tempfile.TemporaryDirectory() as home:
+        (path := Path(home, "table")).write_bytes(as_csv(table))
+        content, options = identify(str(path), Path(home), Settings(), None), CompareOptions()
+        opened = open_table(content, Expectation(options, 100))
+        return comparison.compare(Scorer(a), Scorer(b), opened, options)
+
+
+def retrain(version, table, **options):
+    """The next version of a model that has this one."""
+    with tempfile.TemporaryDirectory() as home:
+        publish(Store(Path(home, "models"), 1), "m", version, "import")
+        draft = _tasks(Path(home), table).train(f"{home}/upload", "m", options)
+    return Version(**dict(draft), model="m", version=2, created_at="2027")
+
+
+def log_odds(version, frame):
+    chances = probabilities(version, frame)
+    return np.log(chances / (1 - chances))
+
+
+def effect_of(version, name):
+    return next(effect for effect in version.effects if effect.name == name)

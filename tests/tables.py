@@ -61,3 +61,32 @@ def measurements(rows, columns, seed=0, intercept=-0.3):
     log_odds = intercept + numbers[:, :4] @ [1.0, -0.8, 0.5, 0.3][:columns]
     frame = pd.DataFrame(numbers * 10.0 ** (np.arange(columns) % 4) + 5).add_prefix("x").round(6)
     return frame.assign(y=(random.random(rows) < 1 / (1 + np.exp(-log_odds))).astype(int))
+
+
+def with_outcome(frame, log_odds, seed=0):
+    """The frame, with a target `y` drawn from these log-odds."""
+    draws = np.random.default_rng([seed, 1]).random(len(frame))
+    return frame.assign(y=(draws < 1 / (1 + np.exp(-np.asarray(log_odds)))).astype(int))
+
+
+def bent(rows, seed=0):
+    """A wave in `a`, a bowl in `b`, and `c` with a slope that depends on `kind`. `d` is noise."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.uniform(-2, 2, (rows, 4)), columns=list("abcd"))
+    frame["kind"] = random.choice(["p", "q", "r"], rows)
+    slopes = frame.kind.map({"p": -1, "q": 0, "r": 1})
+    return with_outcome(frame, np.sin(2 * frame.a) + frame.b**2 / 2 + slopes * frame.c - 1, seed)
+
+
+def messages(rows, seed=0):
+    """Short texts of made-up words, of which a few and the number `links` bear on the target `y`."""
+    random = np.random.default_rng(seed)
+    signs = {"prize": 3, "winner": 3, "free": 2.5, "meeting": -3, "lunch": -2}
+    words = np.array([*(f"word{n}" for n in range(20)), *signs, *(f"rare{n}" for n in range(1500))])
+    shares = 1 / (10 + np.arange(len(words)))
+    texts = [
+        random.choice(words, random.integers(4, 20), p=shares / shares.sum()) for _ in range(rows)
+    ]
+    frame = pd.DataFrame({"message": map(" ".join, texts), "links": random.poisson(1, rows)})
+    worded = [sum(signs.get(word, 0) for word in set(text)) for text in texts]
+    return with_outcome(frame, worded + 0.3 * frame.links - 0.6, seed)

@@ -167,6 +167,8 @@ class TrainOptions(TableOptions):
     """The columns to use. The default is every usable one."""
     exclude: Names = []
     """Columns to leave out."""
+    numeric: Names = []
+    """Columns to use as numbers, even if they look like identifiers, codes or dates."""
     categorical: Names = []
     """Columns to treat as categories, even if they hold numbers."""
     reference: Annotated[dict[str, Value], BeforeValidator(_pairs)] = {}

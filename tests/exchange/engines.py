@@ -10,7 +10,7 @@ import pytest
 from tests.servers import new_name, ok
 
 UNSCORED = (None, None)
-TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT"}
+TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "date": "TEXT"}
 
 
 def imported(server, features, coefficients, **fields):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from logitd.errors import Invalid
-from tests.in_process import notes_of, probabilities, train, weights_of
+from tests.in_process import coefficients_of, notes_of, probabilities, train
 from tests.tables import customers, measurements
 
 PENALTIES = ["auto", "none", "l2", "l1", "elasticnet", "firth"]
@@ -31,7 +31,7 @@ def test_weights_and_counts_equal_repeated_rows(penalty, role):
     frame = customers(150).assign(n=np.random.default_rng(0).integers(0, 4, 150))
     weighted = train(frame, **options, **{role: "n"})
     repeated = train(frame.loc[frame.index.repeat(frame.n)], exclude="n", **options)
-    assert weights_of(weighted) == pytest.approx(weights_of(repeated), abs=1e-6)
+    assert coefficients_of(weighted) == pytest.approx(coefficients_of(repeated), abs=1e-6)
     errors = [[c.std_error or 0 for c in version.coefficients] for version in (weighted, repeated)]
     assert errors[0] == pytest.approx(errors[1], rel=1e-5)
     assert weighted.metrics.rows == repeated.rows
@@ -59,7 +59,7 @@ def test_a_copy_of_a_column_changes_nothing():
     frame = measurements(60, 3)
     version = train(frame.assign(a_copy=frame.x1 * 2.54), target="y")
     assert notes_of(version, "repeated_terms") == ["a_copy"]
-    assert weights_of(version) == pytest.approx(weights_of(train(frame, target="y")))
+    assert coefficients_of(version) == pytest.approx(coefficients_of(train(frame, target="y")))
 
 
 @pytest.mark.parametrize("penalty", ["auto", "l1"])

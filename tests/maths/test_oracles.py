@@ -8,7 +8,7 @@ from glum import GeneralizedLinearRegressor
 from sklearn.linear_model import LogisticRegression
 
 from logitd.training.fit import setup
-from tests.in_process import probabilities, train, weights_of
+from tests.in_process import coefficients_of, probabilities, train
 from tests.tables import customers, measurements
 
 
@@ -63,7 +63,7 @@ def test_a_penalised_fit_is_glums_on_standardised_numbers(rows, columns, penalty
     oracle = GeneralizedLinearRegressor(
         family="binomial", alpha=0.03, l1_ratio=ratio, gradient_tol=1e-10
     ).fit(((numbers - numbers.mean()) / numbers.std(ddof=0)).to_numpy(), frame.y)
-    weights = weights_of(train(frame, target="y", penalty=penalty, strength=0.03))[1:]
+    weights = coefficients_of(train(frame, target="y", penalty=penalty, strength=0.03))[1:]
     assert weights * numbers.std(ddof=0).to_numpy() == pytest.approx(oracle.coef_, abs=1e-6)
     assert ((weights == 0) == (oracle.coef_ == 0)).all()
     assert (weights == 0).any() == (ratio > 0)
@@ -90,7 +90,7 @@ def test_the_fit_without_a_hessian_reaches_the_same_minimum(penalty, monkeypatch
     monkeypatch.setattr(setup, "MOST_DENSE_TERMS", 10)
     sparse = train(frame, target="y", penalty=penalty, strength=0.01)
     assert (dense.fit.solver, sparse.fit.solver) == ("newton", "lbfgs")
-    assert weights_of(sparse) == pytest.approx(weights_of(dense), abs=1e-5)
+    assert coefficients_of(sparse) == pytest.approx(coefficients_of(dense), abs=1e-5)
     assert sparse.metrics.log_loss == pytest.approx(dense.metrics.log_loss, abs=1e-3)
     assert {c.std_error for c in sparse.coefficients} == {None}
 
@@ -98,7 +98,7 @@ def test_the_fit_without_a_hessian_reaches_the_same_minimum(penalty, monkeypatch
 def test_one_outlier_does_not_trap_firths_fit_near_zero():
     frame = measurements(500, 1)
     frame.loc[0] = [1000, 1]
-    firth, plain = (weights_of(train(frame, target="y", penalty=p)) for p in ("firth", "none"))
+    firth, plain = (coefficients_of(train(frame, target="y", penalty=p)) for p in ("firth", "none"))
     assert firth == pytest.approx(plain, rel=0.03)
 
 
@@ -106,4 +106,4 @@ def test_firth_on_a_two_by_two_table_adds_a_half_to_each_cell():
     table = "x,y,n\n0,0,7\n0,1,3\n1,1,5\n"
     version = train(table, target="y", weights="n", penalty="firth")
     expected = [np.log(3.5 / 7.5), np.log(5.5 / 0.5) - np.log(3.5 / 7.5)]
-    assert weights_of(version) == pytest.approx(expected, abs=1e-6)
+    assert coefficients_of(version) == pytest.approx(expected, abs=1e-6)

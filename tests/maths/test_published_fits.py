@@ -9,7 +9,7 @@ import pytest
 import statsmodels.api as sm
 
 from logitd.errors import Invalid
-from tests.in_process import notes_of, train, weights_of
+from tests.in_process import coefficients_of, notes_of, train
 from tests.tables import real
 
 FITS = [
@@ -79,7 +79,7 @@ def test_howell_as_it_is_gives_statsmodels_coefficients():
     frame = pd.read_csv(io.BytesIO(real("Howell1.csv")), sep=";")
     oracle = sm.Logit(frame.pop("male"), sm.add_constant(frame)).fit(disp=0)
     version = train(real("Howell1.csv"), target="male", penalty="none")
-    assert weights_of(version) == pytest.approx(oracle.params.to_numpy(), rel=1e-9)
+    assert coefficients_of(version) == pytest.approx(oracle.params.to_numpy(), rel=1e-9)
 
 
 @pytest.mark.parametrize(

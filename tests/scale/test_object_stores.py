@@ -9,7 +9,7 @@ from moto.server import ThreadedMotoServer
 
 from logitd.errors import Problem
 from logitd.tables import delimited
-from tests.in_process import train, weights_of
+from tests.in_process import coefficients_of, train
 from tests.servers import free_port, new_name
 from tests.tables import as_csv, as_rows, customers
 
@@ -70,8 +70,8 @@ def test_files_on_s3_give_the_model_of_the_whole_table(bucket, kind, monkeypatch
     monkeypatch.setattr(delimited, "PART_BYTES", 4000)
     for number, half in enumerate(HALVES):
         bucket.put(f"part-{number}", WRITERS[kind](half))
-    expected = weights_of(train(FRAME, target="left"))
-    assert weights_of(bucket.train("part-*")) == pytest.approx(expected, rel=1e-7)
+    expected = coefficients_of(train(FRAME, target="left"))
+    assert coefficients_of(bucket.train("part-*")) == pytest.approx(expected, rel=1e-7)
 
 
 def test_a_retrain_sees_files_that_were_added_or_rewritten(bucket):

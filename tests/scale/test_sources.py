@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from logitd.errors import Problem
-from tests.in_process import train, weights_of
+from tests.in_process import coefficients_of, train
 from tests.servers import Server, eventually, free_port, ok, refused
 from tests.tables import as_csv, customers, estimates
 
@@ -40,7 +40,7 @@ def expected():
 def test_files_streamed_from_disk_give_the_model_of_the_whole_table(root, expected, source):
     settings = {"data_root": str(root), "training_memory_bytes": 1}
     version = train(b"", settings, target="left", source=source)
-    assert weights_of(version) == pytest.approx(weights_of(expected), rel=1e-8)
+    assert coefficients_of(version) == pytest.approx(coefficients_of(expected), rel=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_cluster_gives_the_same_model_even_if_a_worker_is_killed(root, expecte
     ):
         eventually(lambda: (tmp_path / "dask.log").read_text().count("Registered to") == 2, 60)
         whole = server.train(b"", "m", **options, baselines="true")
-        assert list(estimates(whole).values()) == pytest.approx(weights_of(expected), rel=1e-6)
+        assert list(estimates(whole).values()) == pytest.approx(coefficients_of(expected), rel=1e-6)
 
         slow = options | {"solver": "gradient_descent"}
         job = server.try_train(b"", "m", {"Prefer": "respond-async"}, **slow).headers["Location"]

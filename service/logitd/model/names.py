@@ -6,6 +6,7 @@ from logitd.errors import Fault, Invalid, listing, nearest, quote
 from logitd.model.spelling import fold
 
 _OWN_FIELDS = {"probability", "label", "outcome", "warnings", "error", "explanation"}
+_OWN_FIELDS |= {"probability_low", "probability_high"}
 _OWN_FIELDS |= {"model", "version", "positive", "threshold", *(f"reason_{n}" for n in "1234")}
 
 
@@ -34,7 +35,8 @@ def find_columns(wanted: Sequence[str], present: Iterable[str], role: str) -> li
     used = {matches[0] for matches in found if matches}
     spare = [name for name in sent if name not in used][:200]
     absent = [name for name, matches in zip(wanted, found, strict=True) if not matches]
-    faults = [_absent(name, spare, role) for name in absent[:20]]
+    # Looking for a slip is slow, and where many names are absent it is not the cause.
+    faults = [_absent(name, spare if at < 3 else [], role) for at, name in enumerate(absent[:20])]
     detail = " ".join(fault["message"] for fault in faults)
     raise Invalid("missing_column", f"{detail} Received: {listing(sent) or 'nothing'}.", faults)
 

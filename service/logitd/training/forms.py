@@ -102,7 +102,9 @@ def fit_smooth(
         is_better = partial(_is_better, brief, validation.design_effect)
         if not is_better(gains):
             return linear
-        notes.append(_form_note(brief, learned[0], validation, linear.tallies[: len(folds)], tallies))
+        notes.append(
+            _form_note(brief, learned[0], validation, linear.tallies[: len(folds)], tallies)
+        )
         # The choice of form is paid for too: each fold gets the form that the others favour.
         for at in range(len(folds) if len(folds) > 1 else 0):
             if not is_better(gains[:at] + gains[at + 1 :]):
@@ -143,7 +145,11 @@ def _is_better(brief: Brief, design_effect: float, gains: list[Floats]) -> bool:
 
 
 def _form_note(
-    brief: Brief, structure: Structure, validation: Validation, before: list[Tally], after: list[Tally]
+    brief: Brief,
+    structure: Structure,
+    validation: Validation,
+    before: list[Tally],
+    after: list[Tally],
 ) -> Note:
     straight, bent = (validation.metrics(tallies).log_loss for tallies in (before, after))
     what = "Curves and pairs of inputs" if structure.form == "pairs" else "Curves"

@@ -10,7 +10,10 @@ from logitd.model.spelling import Levels, fold
 from logitd.model.version import Version
 from logitd.options import TrainOptions, parse
 
-NUMBER_OPTIONS = ("increasing", "decreasing", *(kind.option for kind in KINDS if kind.option))
+NUMBER_OPTIONS = (
+    *("numeric", "increasing", "decreasing"),
+    *(kind.option for kind in KINDS if kind.option),
+)
 """The options that name numbers."""
 TYPE_OPTIONS = {"categorical": "category", "dates": "date", "text": "text"}
 """The options that give columns another type."""

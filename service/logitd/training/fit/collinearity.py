@@ -23,7 +23,7 @@ def drop_collinear(design: Design, gram: Floats, wide: bool, lasso: bool) -> Des
     penalties follow the terms' names, and the columns' order makes no difference.
     """
     find = _unlike_earlier if wide else _beyond_earlier
-    names = sorted(range(1, design.width), key=lambda at: fold(design.names[at]))
+    names = sorted(range(1, design.width), key=lambda at: _precedence(design.names[at]))
     order = np.array([0, *names])
     kept, by_name = find(gram), np.empty(len(order), np.bool_)
     if kept.all():
@@ -34,6 +34,14 @@ def drop_collinear(design: Design, gram: Floats, wide: bool, lasso: bool) -> Des
     change = Factored(gram[np.ix_(by_name, by_name)]).solve(gram[np.ix_(by_name, kept)])
     ridge_shape = change.T @ design.keep(by_name).ridge_shape @ change
     return replace(design.keep(kept), ridge_shape=ridge_shape)
+
+
+def _precedence(term: str) -> tuple[int, str]:
+    """A level that repeats another column spells it out, so the shortest level is the original.
+
+    `internet=No` is kept, and not `backup=No internet service`.
+    """
+    return len(term.partition("=")[2]), fold(term)
 
 
 def _beyond_earlier(gram: Floats) -> Mask:

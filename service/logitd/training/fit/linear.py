@@ -64,6 +64,9 @@ def fit_linear(
         fitted = _penalised(problem, penalty, folds, options.solver == "newton")
     if options.solver == "gradient_descent" and not problem.is_sparse:
         fitted = replace(fitted, solution=gradient_descent(fitted.objective))
+    if problem.is_sparse:
+        message = "A fit of so many terms has no standard errors, and its predictions no intervals."
+        notes.append(Note(code="no_standard_errors", message=message))
     return replace(fitted, notes=notes)
 
 

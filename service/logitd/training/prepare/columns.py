@@ -13,7 +13,7 @@ from logitd.training.recipe import NUMBER_OPTIONS, named_in
 _ROWS_FOR_A_GUESS = 20
 _ROWS_PER_LEVEL = 30  # a store_id with so many rows to a store is a category
 _FEW_DATES = 50
-_AS_NUMBER = "To use it, list it in features= beside the other inputs."
+_AS_NUMBER = "To use it, name it in numeric=."
 _AS_CATEGORY = "To use it, name it in categorical=, and set min_level_rows=0 to keep rare levels."
 _AS_TEXT = "To use its words, name it in text=."
 

@@ -1,0 +1,81 @@
+"""Stored versions on a labelled table: weights, groups of rows, and two compared."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics as oracle
+
+from tests.in_process import compare, evaluate, probabilities, train
+from tests.tables import customers, measurements, with_outcome
+
+
+def test_evaluating_uses_the_versions_weights_and_knows_the_training_file():
+    frame = measurements(500, 2)
+    frame["w"] = np.where((frame.x0 > 5) == frame.y, 5.5, 0.5)
+    version = train(frame, target="y", weights="w")
+    evaluation = evaluate(version, frame)
+    expected = oracle.roc_auc_score(frame.y, probabilities(version, frame), sample_weight=frame.w)
+    assert evaluation.metrics.auc == pytest.approx(expected)
+    assert [note.code for note in evaluation.notes] == ["training_data"]
+    assert [note.code for note in evaluate(version, frame.drop(columns="w")).notes] == [
+        "no_weights"
+    ]
+
+
+def test_evaluating_reads_trials_as_training_did():
+    frame = pd.DataFrame({"dose": [1, 2, 3], "n": [10, 10, 20], "k": [1, 5, 18]})
+    metrics = evaluate(train(frame, target="k", trials="n"), frame).metrics
+    assert (metrics.rows, metrics.base_rate) == (40, 0.6)
+
+
+def test_each_value_of_by_gets_the_metrics_of_its_rows():
+    version, frame = train(customers(), target="left"), customers(900, seed=1)
+    groups = evaluate(version, frame, by="Plan").groups
+    assert [group.value for group in groups] == ["basic", "Für Profis", "plus", None]
+    own = frame[frame.plan == "plus"]
+    labels, chances = own.left == "yes", probabilities(version, own)
+    assert groups[2].auc == pytest.approx(oracle.roc_auc_score(labels, chances))
+    assert groups[2].average_precision == pytest.approx(
+        oracle.average_precision_score(labels, chances)
+    )
+    assert groups[2].label_rate == pytest.approx((chances >= 0.5).mean())
+    false_rates, true_rates, _ = oracle.roc_curve(labels, chances)
+    assert groups[2].ks == pytest.approx((true_rates - false_rates).max())
+    assert sum(point.rows for point in groups[2].calibration) == len(own)
+
+
+def twins(rows, seed):
+    frame = pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, 2)), columns=["u", "v"])
+    return with_outcome(frame, frame.u + frame.v, seed)
+
+
+def test_equally_good_versions_are_unclear_nineteen_times_in_twenty():
+    frame = twins(2000, 0)
+    a = train(frame[["u", "y"]], target="y")
+    b = train(frame[["u", "y"]].rename(columns={"u": "v"}), target="y")
+    comparisons = [compare(a, b, twins(300, seed)) for seed in range(1, 301)]
+    assert np.mean([one.verdict == "unclear" for one in comparisons]) == pytest.approx(
+        0.95, abs=0.03
+    )
+    assert np.mean([one.auc.low < 0 < one.auc.high for one in comparisons]) == pytest.approx(
+        0.95, abs=0.03
+    )
+
+
+def test_the_better_version_wins_and_no_labels_give_only_the_changes():
+    frame, fresh = twins(2000, 0), twins(1500, 1)
+    a, b = train(frame, target="y", features="u"), train(frame, target="y", positive=0)
+    comparison = compare(a, b, fresh)
+    chances = probabilities(a, fresh), 1 - probabilities(b, fresh)
+    assert (comparison.verdict, compare(b, a, fresh).verdict) == ("b", "a")
+    for ours, theirs in (
+        (comparison.log_loss, oracle.log_loss),
+        (comparison.auc, oracle.roc_auc_score),
+    ):
+        assert [ours.a, ours.b] == pytest.approx([theirs(fresh.y, own) for own in chances])
+    unlabelled = compare(a, b, fresh.drop(columns="y"))
+    assert (unlabelled.verdict, unlabelled.log_loss) == (None, None)
+    assert unlabelled.labels_changed == pytest.approx(
+        np.mean((chances[0] >= 0.5) != (chances[1] >= 0.5))
+    )
+    assert compare(a, a, fresh).verdict == "unclear"

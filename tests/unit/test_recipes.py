@@ -1,0 +1,57 @@
+"""What a retraining takes over from an earlier version."""
+
+import numpy as np
+import pytest
+
+from tests.in_process import notes_of, retrain, score_file, train
+from tests.tables import customers
+
+TABLE = customers().assign(shop=np.arange(600) % 4, rank=np.arange(600) % 5)
+
+
+@pytest.fixture(scope="module")
+def first():
+    options = {"log": "spend", "interactions": "months:plan", "threshold": 0.25}
+    return train(TABLE, target="left", categorical="shop", **options)
+
+
+def types(version):
+    return {feature.name: feature.type for feature in version.features}
+
+
+def test_like_with_exclude_needs_no_such_column(first):
+    second = retrain(first, TABLE.drop(columns="plan"), like="1", exclude="plan")
+    assert types(second) == {name: kind for name, kind in types(first).items() if name != "plan"}
+    assert "log(spend)" in [effect.name for effect in second.effects]
+
+
+def test_like_with_categorical_keeps_the_other_categories(first):
+    second = retrain(first, TABLE, like="1", categorical="rank")
+    assert types(second) == types(first) | {"rank": "category"}
+    assert "months:plan" in [effect.name for effect in second.effects]
+
+
+def test_like_with_features_keeps_their_types_and_needs_no_others(first):
+    second = retrain(first, TABLE[["shop", "months", "left"]], like="1", features="shop,months")
+    assert types(second) == {"shop": "category", "months": "number"}
+
+
+def test_like_notes_a_new_column_but_not_one_that_was_left_out():
+    table = TABLE.assign(user_id=np.arange(600))
+    first = train(table, target="left", exclude="rank")
+    second = retrain(first, table.assign(visits=np.arange(600) % 7), like="1")
+    assert (notes_of(second, "new_column"), types(second)) == (["visits"], types(first))
+
+
+def test_a_retraining_keeps_the_threshold_unless_the_question_changes(first):
+    assert retrain(first, TABLE, target="left").threshold == 0.25
+    assert retrain(first, TABLE, target="left", threshold=0.6).threshold == 0.6
+    assert retrain(first, TABLE, target="left", positive="no").threshold == 0.5
+    assert retrain(first, TABLE, target="paper").threshold == 0.5
+
+
+def test_a_retraining_goes_on_accepting_nulls_and_levels(first):
+    week = TABLE.dropna().query("plan != 'plus'")
+    third = retrain(retrain(first, week, like="1"), week, like="1")
+    scored = score_file(third, TABLE[:3].assign(plan=["plus", None, "gold"], spend=[None, 5, 5]))
+    assert ["error" in row for row in scored] == [False, False, True]
