@@ -79,7 +79,7 @@ def bent(rows, seed=0):
 
 
 def messages(rows, seed=0):
-    """Short texts of made-up words, of which a few and the number `links` bear on the target `y`."""
+    """Short made-up texts. A few of their words, and the number `links`, bear on `y`."""
     random = np.random.default_rng(seed)
     signs = {"prize": 3, "winner": 3, "free": 2.5, "meeting": -3, "lunch": -2}
     words = np.array([*(f"word{n}" for n in range(20)), *signs, *(f"rare{n}" for n in range(1500))])

@@ -11,8 +11,6 @@ from logitd.errors import Invalid
 from tests.in_process import coefficients_of, effect_of, probabilities, score_file, train
 from tests.tables import measurements, with_outcome
 
-BINOMIAL = sm.families.Binomial()
-
 
 def loans(rows=1500, seed=0):
     random = np.random.default_rng(seed)
@@ -63,7 +61,9 @@ def assert_same_fit(version, oracle):
 def test_a_formula_gives_the_same_fit_and_intervals(rows, formula, options):
     frame = loans(rows)
     offset = frame.exposure if "offset" in options else None
-    oracle = smf.glm(f"y ~ {formula}", frame, family=BINOMIAL, offset=offset).fit(tol=1e-12)
+    oracle = smf.glm(f"y ~ {formula}", frame, family=sm.families.Binomial(), offset=offset).fit(
+        tol=1e-12
+    )
     version = train(frame, target="y", penalty="none", **options)
     assert_same_fit(version, oracle)
     some = frame[:20]
@@ -80,7 +80,7 @@ def test_counts_and_trials_are_rs_binomial_fit():
     )
     outcomes = np.column_stack([frame.k, frame.n - frame.k])
     terms = sm.add_constant(frame[["dose"]]).rename(columns={"const": "Intercept"})
-    oracle = sm.GLM(outcomes, terms, BINOMIAL).fit(tol=1e-12)
+    oracle = sm.GLM(outcomes, terms, sm.families.Binomial()).fit(tol=1e-12)
     shares = frame.assign(k=frame.k / frame.n)
     for version in (train(frame, target="k", trials="n"), train(shares, target="k", counts="n")):
         assert_same_fit(version, oracle)
@@ -94,7 +94,7 @@ def test_counts_and_trials_are_rs_binomial_fit():
 @pytest.mark.parametrize("rows", [1500, 60_000])
 def test_clustered_errors_are_statsmodels(rows):
     frame = loans(rows).assign(branch=np.random.default_rng(1).integers(0, rows // 6, rows))
-    model = smf.glm("y ~ age + grade", frame, family=BINOMIAL)
+    model = smf.glm("y ~ age + grade", frame, family=sm.families.Binomial())
     oracle = model.fit(tol=1e-12, cov_type="cluster", cov_kwds={"groups": frame.branch})
     version = train(frame, target="y", features="age,grade", group="branch", penalty="none")
     assert_same_fit(version, oracle)
@@ -103,7 +103,7 @@ def test_clustered_errors_are_statsmodels(rows):
 
 def test_an_effects_wald_test_is_of_all_its_terms():
     frame = loans()
-    oracle = smf.glm("y ~ grade + age", frame, family=BINOMIAL).fit(tol=1e-12)
+    oracle = smf.glm("y ~ grade + age", frame, family=sm.families.Binomial()).fit(tol=1e-12)
     estimates, covariance = oracle.params.to_numpy()[1:3], oracle.cov_params().to_numpy()[1:3, 1:3]
     version = train(frame, target="y", features="age,grade", form="linear")
     expected = chi2.sf(estimates @ np.linalg.solve(covariance, estimates), 2)

@@ -47,6 +47,13 @@ def test_equal_rows_of_a_few_flags_are_not_marked_down(columns):
     )
 
 
+def test_rows_that_share_one_of_many_levels_are_not_copies():
+    random = np.random.default_rng(0)
+    sites, values = random.integers(1000, size=6000), random.normal(size=1000)
+    frame = with_outcome(pd.DataFrame({"site": [f"s{n}" for n in sites]}), values[sites] - 2)
+    assert notes_of(train(frame, target="y"), "repeated_rows") == []
+
+
 @pytest.mark.parametrize(
     "frame", [customers(200).rename(columns={"left": "y"}), bent(900)], ids=["ridge", "curves"]
 )

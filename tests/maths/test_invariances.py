@@ -120,6 +120,8 @@ def test_any_tiny_table_gives_a_model_or_names_its_fault(rows, penalty):
     except Invalid as problem:
         outcome = problem.code
     if isinstance(outcome, str):
-        assert outcome in {"one_class", "no_features", *["separation"] * (penalty == "none")}
+        # Beside -1e6, `x` can be `kind` to twelve digits, and Firth's determinant is then rounding.
+        own = {"none": "separation", "firth": "not_converged" if frame.x.min() < 0 else None}
+        assert outcome in {"one_class", "no_features", own.get(penalty)}
     else:
         assert ((outcome >= 0) & (outcome <= 1)).all()

@@ -14,7 +14,7 @@ MOMENTS = pd.Timestamp("2023-01-01") + pd.to_timedelta(
 
 
 def trips(spelling="%Y-%m-%dT%H:%M"):
-    log_odds = 2.0 * (MOMENTS.dayofweek == 5) + 2.0 * (MOMENTS.hour == 17) - 1
+    log_odds = 2.0 * (MOMENTS.day_of_week == 5) + 2.0 * (MOMENTS.hour == 17) - 1
     return with_outcome(pd.DataFrame({"start": MOMENTS.strftime(spelling)}), log_odds)
 
 

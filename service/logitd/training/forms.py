@@ -139,7 +139,7 @@ def _is_better(brief: Brief, design_effect: float, gains: list[Floats]) -> bool:
         return brief.has_outliers
     each, weights = np.hstack(gains)
     mean = np.average(each, weights=weights)
-    sizes = 1 if brief.census.has_counts else weights * brief.census.copies
+    sizes = brief.census.observation_weights(weights)
     error = math.sqrt((each - mean) ** 2 @ (weights * sizes) * design_effect) / weights.sum()
     return bool(mean > (-3 if brief.has_outliers else _CLEAR) * error)
 

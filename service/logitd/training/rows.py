@@ -157,6 +157,12 @@ class Census:
             return self.weights
         return self.rows[0] / self.copies, self.rows[1] / self.copies
 
+    def observation_weights(self, weights: Floats | None) -> Floats | float:
+        """For rows of these weights, the weight of one of each row's observations."""
+        if self.has_counts:
+            return 1.0
+        return self.copies if weights is None else weights * self.copies
+
 
 @dataclass(frozen=True)
 class TrainingRows:

@@ -58,8 +58,8 @@ class Validation:
         held = np.flatnonzero(weights)
         response = Response(response.signs[held])
         factors = response.by_outcome(*self.outcome_weights)
-        weights, census = weights[held] * factors, self.split.census
-        each = factors if census.has_counts else weights * census.copies
+        census = self.split.census
+        weights, each = weights[held] * factors, census.observation_weights(weights[held]) * factors
         tally = Tally.of(
             log_odds[held] + self.correction, response.signs > 0, weights, self.threshold, each
         )

@@ -63,7 +63,7 @@ class BinnedSample:
     """A sample's numbers by their distributions, and its inputs in bins."""
 
     def __init__(self, brief: Brief, sample: RowSample) -> None:
-        self.sample, self._pairable = sample, brief.pairable
+        self.sample, self._pairable, self._census = sample, brief.pairable, brief.census
         self.distributions = {
             name: Distribution.of(name, sample, brief.census.outliers.get(name))
             for name in brief.lines
@@ -85,10 +85,11 @@ class BinnedSample:
         """A sample may have made a rare outcome commoner, and is tested as it was drawn."""
         response, log_odds = self.sample.response, log_odds + sampling_offset(self.sample)
         _, residuals, variances = pointwise(log_odds * response.signs)
-        residuals = weighted(residuals * response.signs, response.weights) / dispersion
-        return screening.Screen(
-            self.binned, residuals, weighted(variances, response.weights) / dispersion
-        )
+        # Squared residuals guard against a few rows that the fit gives next to no variance.
+        sizes = self._census.observation_weights(response.weights) / self._census.observation
+        variances = weighted((variances + residuals**2 * sizes) / 2, response.weights)
+        residuals = weighted(residuals * response.signs, response.weights)
+        return screening.Screen(self.binned, residuals / dispersion, variances / dispersion)
 
 
 def sampling_offset(sample: RowSample) -> float:

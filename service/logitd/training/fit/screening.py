@@ -50,9 +50,7 @@ def bin_category(codes: Codes, shares: Sequence[float]) -> Binned:
 class Screen:
     def __init__(self, binned: Mapping[str, Binned], residuals: Floats, variances: Floats) -> None:
         """Each row's residual, and its variance, are weighted so that a row is one observation."""
-        self._binned, self._residuals = binned, residuals
-        # Squared residuals guard against a few rows that the fit gives next to no variance.
-        self._variances = (variances + residuals**2) / 2
+        self._binned, self._residuals, self._variances = binned, residuals, variances
         self._masses = {name: self._by_bin(own, self._variances) for name, own in binned.items()}
 
     @staticmethod

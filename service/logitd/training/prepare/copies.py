@@ -11,11 +11,12 @@ import numpy as np
 
 from logitd.model.arrays import Mask
 from logitd.model.version import Note
-from logitd.training.prepare.keys import with_outcomes
+from logitd.training.prepare.keys import input_prints
 from logitd.training.prepare.sampling import Drawn
 from logitd.training.rows import Hashes, Rows
 
 _BY_CHANCE = 0.02
+_DISAGREEING = 0.2  # of as often as unrelated rows would
 _NOTICEABLE = 1.02  # rows for each observation
 _DISTINCT_FOR_A_MULTIPLE = 30
 
@@ -41,7 +42,8 @@ class Copies(NamedTuple):
 
 def find_copies(drawn: Drawn) -> Copies:
     sample = drawn.sample
-    marked = with_outcomes(drawn.prints, sample.response)
+    prints = input_prints(sample.rows, {})  # unrounded, since a copy is exact
+    marked = prints * np.uint64(2) + (sample.response.signs > 0)
     _, firsts, counts = np.unique(marked, return_index=True, return_counts=True)
     multiple = 1
     if sample.is_whole and len(counts) >= _DISTINCT_FOR_A_MULTIPLE:
@@ -49,9 +51,16 @@ def find_copies(drawn: Drawn) -> Copies:
     counts //= multiple
     if counts.sum() >= _NOTICEABLE * len(counts):
         # Each pattern of inputs counts once, so that its copies do not make its values common.
-        _, distinct, patterns = np.unique(drawn.prints, return_index=True, return_inverse=True)
-        natural = _could_recur(sample.rows[distinct], counts.sum() / min(sample.rates))
-        natural = natural[patterns[firsts]]
+        _, distinct, patterns = np.unique(prints, return_index=True, return_inverse=True)
+        patterns, rows = patterns[firsts], counts.sum() / min(sample.rates)
+        natural = _could_recur(sample.rows[distinct], rows)
+        has_both = np.bincount(patterns) == 2
+        sizes, positives = np.bincount(patterns, counts), np.mean(sample.response.signs > 0)
+        both_by_chance = 1 - positives**sizes - (1 - positives) ** sizes
+        # Copies agree on the outcome. Where equal rows often do not, they are observations.
+        if has_both[~natural].sum() > _DISAGREEING * both_by_chance[~natural].sum():
+            return Copies(multiple, multiple)
+        natural = (natural | has_both)[patterns]
         observations = np.where(natural, counts, 1).sum()
         if counts.sum() >= _NOTICEABLE * observations:
             return Copies(len(sample) / observations, multiple, drawn.prints[firsts[natural]])

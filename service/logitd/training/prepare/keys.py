@@ -12,10 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitd.model.expression import Floats
-from logitd.training.rows import Hashes, Response, Rows
+from logitd.training.rows import Hashes, Rows
 
 Counts = NDArray[np.intp]
+Scales = dict[str, tuple[float, float]]
+"""Each number's mean and standard deviation."""
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_ROUNDER = 1.5 * 2**26
+"""Adding it rounds to 2**-26, which drops the digits that a change of units disturbs."""
 
 
 def uniform(hashes: Hashes) -> Floats:
@@ -27,29 +31,38 @@ def uniform(hashes: Hashes) -> Floats:
     return np.multiply((mixed >> np.uint64(11)).view(np.int64), 2.0**-53, dtype=np.float64)
 
 
+def input_prints(rows: Rows, scales: Scales) -> Hashes:
+    """The same for rows whose inputs are the same, once those with a scale are rounded."""
+    total, cells = np.zeros(len(rows), np.uint64), np.empty(len(rows))
+    bits = cells.view(np.uint64)
+    for name, column in rows.values.items():
+        if name in scales:
+            mean, sd = scales[name]
+            np.subtract(column, mean, out=cells)
+            cells /= sd or 1
+            cells += _ROUNDER
+        elif column.ndim == 2:  # a text, by its words
+            cells[:] = column @ uniform(np.arange(column.shape[1], dtype=np.uint64)) + _ROUNDER
+        else:
+            np.add(column, 0.0, out=cells)
+            bits ^= bits >> np.uint64(32)  # a whole number's low bits are all zero
+        bits *= np.uint64(2 * zlib.crc32(name.encode()) + 1)
+        total += bits
+    return total
+
+
 @dataclass(frozen=True)
 class Shuffler:
-    scales: dict[str, tuple[float, float]]
-    """Each number's mean and standard deviation."""
+    scales: Scales
+    first_sign: int
+    """The sign of the outcome that sorts first, so that the choice of `positive` moves no row."""
     natural: Hashes | None = None
     """Where copies of a row share its key: the fingerprints of equal rows that are no copies."""
 
     def fingerprints(self, rows: Rows) -> Hashes:
-        """The same for rows whose inputs are the same."""
-        total, scaled = np.zeros(len(rows)), np.empty(len(rows))
-        for name in sorted(rows.values):
-            column, salt = rows.values[name], 1 + zlib.crc32(name.encode()) / 2**32
-            if name in self.scales:
-                mean, sd = self.scales[name]
-                np.subtract(column, mean, out=scaled)
-                scaled *= salt / (sd or 1)
-                np.copyto(scaled, salt**2, where=np.isnan(scaled))
-                total += scaled
-            elif column.ndim == 2:  # a text, by its words
-                total += column @ _scattered(column.shape[1], salt)
-            else:
-                total += _scattered(int(column.max(initial=0)) + 1, salt).take(column)
-        return np.rint(total * 2**30).astype(np.int64).view(np.uint64)
+        """The same for rows whose inputs and outcome are the same."""
+        is_first = rows.response.signs == self.first_sign
+        return input_prints(rows, self.scales) * np.uint64(2) + is_first
 
     def keys(self, prints: Hashes, earlier: Counts, part: int | Counts) -> Floats:
         """Rows that happen to be equal get different keys, by how many `earlier` ones there are."""
@@ -65,24 +78,15 @@ class Shuffler:
             keys = uniform(groups)
         else:
             prints = self.fingerprints(rows)
-            keys = self.keys(prints, occurrences(prints, rows.response), part)
+            keys = self.keys(prints, occurrences(prints), part)
         return replace(rows, response=replace(rows.response, keys=keys))
 
 
-def _scattered(count: int, salt: float) -> Floats:
-    return uniform(np.arange(count, dtype=np.uint64) + np.uint64(salt * 2**52))
-
-
-def with_outcomes(prints: Hashes, response: Response) -> Hashes:
-    return prints * np.uint64(2) + (response.signs > 0)
-
-
-def occurrences(prints: Hashes, response: Response) -> Counts:
-    """How many earlier rows have the same inputs and outcome as each."""
-    marked = with_outcomes(prints, response)
-    earlier, ranked = np.zeros(len(prints), np.intp), np.sort(marked)
+def occurrences(prints: Hashes) -> Counts:
+    """How many earlier rows have the same fingerprint as each."""
+    earlier, ranked = np.zeros(len(prints), np.intp), np.sort(prints)
     if (same := ranked[1:] == ranked[:-1]).any():
         places = np.arange(len(prints))
         firsts = np.maximum.accumulate(np.where(np.append(False, same), 0, places))
-        earlier[np.argsort(marked)] = places - firsts
+        earlier[np.argsort(prints)] = places - firsts
     return earlier

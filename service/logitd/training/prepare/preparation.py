@@ -60,7 +60,8 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
     vocabularies = {n: Vocabulary.of(read.survey[n].texts) for n in read.choice.of_type("category")}
     select, used, categories = _profile(read, roles, outcomes, vocabularies)
 
-    shuffler = Shuffler({name: (own.mean, own.sd) for name, own in used.numbers.items()})
+    scales = {name: (own.mean, own.sd) for name, own in used.numbers.items()}
+    shuffler = Shuffler(scales, 1 if str(outcomes.positive) < str(outcomes.negative) else -1)
     drawn = draw_sample(read.parsed, select, used, shuffler)
     copies = Copies() if select.has_counts else find_copies(drawn)
     shuffler = replace(shuffler, natural=copies.natural)

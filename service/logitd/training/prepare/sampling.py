@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from logitd.training.prepare.keys import Counts, Shuffler, occurrences, uniform, with_outcomes
+from logitd.training.prepare.keys import Counts, Shuffler, occurrences, uniform
 from logitd.training.prepare.profile import Profile
 from logitd.training.prepare.selection import Selector
 from logitd.training.prepare.survey import Parsed
@@ -33,7 +33,7 @@ class Drawn:
         rows, groups = self.sample.rows, self.sample.response.groups
         keys = shuffler.keys(self.prints, self.earlier // multiple, self.parts)
         response = replace(rows.response, keys=keys if groups is None else uniform(groups))
-        order = np.argsort(uniform(with_outcomes(keys.view(np.uint64), response)))
+        order = np.argsort(uniform(keys.view(np.uint64)))
         return RowSample(Rows(rows.values, response)[order], self.sample.rates)
 
 
@@ -45,7 +45,7 @@ def draw_sample(
     if negatives + positives <= min(most, _WHOLE_ROWS):
         rows = Rows.join(parsed.sum(partial(_all_rows, select)))
         prints = shuffler.fingerprints(rows)
-        earlier = occurrences(prints, rows.response)
+        earlier = occurrences(prints)
         return Drawn(RowSample(rows), prints, earlier, np.zeros_like(earlier))
     sizes = sample_sizes(negatives, positives, min(most, _SAMPLE_ROWS))
     rates = (sizes[0] / negatives, sizes[1] / positives)
@@ -62,7 +62,7 @@ def _some_rows(
 ) -> list[tuple[Rows, Hashes, Counts, Counts]]:
     rows = select(parsed).rows
     prints = shuffler.fingerprints(rows)
-    earlier = occurrences(prints, rows.response)
+    earlier = occurrences(prints)
     draws = shuffler.keys(~prints, earlier // _COPIES_DRAWN_TOGETHER, parsed.index)
     kept = np.flatnonzero(draws < rows.response.by_outcome(*rates))
     return [(rows[kept], prints[kept], earlier[kept], np.full(len(kept), parsed.index))]
