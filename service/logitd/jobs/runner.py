@@ -1,6 +1,7 @@
 """The program of a runner process: take a task, do it, answer, and wait for the next."""
 
 import contextlib
+import gc
 import json
 import logging
 import os
@@ -13,6 +14,7 @@ from typing import Any
 
 from logitd.documents import dump_json
 from logitd.errors import Problem, as_problem
+from logitd.jobs.memory import keep_freed_memory
 from logitd.monitoring.logs import log_as_json
 from logitd.settings import Settings
 
@@ -23,6 +25,10 @@ def main(connection: Connection) -> None:
     threading.Thread(target=_listen, args=(connection, inbox), daemon=True).start()
     log_as_json()
     from logitd.jobs.tasks import Tasks
+
+    keep_freed_memory()
+    gc.freeze()  # a large body sets off collections, which need not walk the libraries
+    gc.set_threshold(20_000)
 
     def report(stage: str, done: float) -> None:
         connection.send_bytes(dump_json({"progress": {"stage": stage, "progress": done}}))

@@ -4,9 +4,11 @@ Plain numbers stay in numpy. Every other distinct cell is read once by its input
 single row, so that a row means the same alone and in a batch.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate, chain
+from operator import attrgetter, itemgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +20,8 @@ from logitd.model.expression import Floats
 from logitd.model.inputs import Input, NumberInput, Reading, Rules
 
 Remark = Literal["warning", "error"]
+_CELLS_AT_ONCE = 2**14
+_MOST_SHARED_READINGS = 2**18
 _NO_CODES = np.zeros(0, np.intp)
 _USUAL, _OUT_OF_RANGE = Reading(None), Reading(None, warning="out_of_range")
 
@@ -32,6 +36,8 @@ class Column(NamedTuple):
     """One code for each cell that is not in `numbers`, in order."""
     originals: Iterable[str | None] | None = None
     """Each row's cell as it was sent, if `values` leave out what the input does not use."""
+    readings: dict[object, Reading] | None = None
+    """What the input made of texts so far, which the parts of one file share."""
 
     @staticmethod
     def of(cells: Sequence[Any], feature: Input) -> "Column":
@@ -45,6 +51,35 @@ class Column(NamedTuple):
         others = np.flatnonzero(~(np.abs(numbers) < 1e308))
         numbers[others] = np.nan
         return Column(numbers, *_distinct([cells[row] for row in others.tolist()], kinds))
+
+
+def transpose(
+    rows: Sequence[Any],
+    cells_of: Callable[[Any], Iterable[Any]],
+    inputs: Sequence[Input],
+    column_of: Callable[[list[Any], Input], Column] = Column.of,
+) -> list[Column]:
+    """`cells_of` gives a row's cell for each input. A few rows at a time stay in the cache."""
+    width = len(inputs)
+    step, blocks = max(_CELLS_AT_ONCE // width, 256), []
+    for start in range(0, len(rows) or 1, step):
+        cells = list(chain.from_iterable(map(cells_of, rows[start : start + step])))
+        blocks.append([column_of(cells[at::width], feature) for at, feature in enumerate(inputs)])
+    return blocks[0] if len(blocks) == 1 else list(map(_joined, zip(*blocks, strict=True)))
+
+
+def picker(keys: Sequence[Any]) -> Callable[[Any], Iterable[Any]]:
+    """As `itemgetter`, but it gives a lone item in a tuple too."""
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)
+
+
+def _joined(parts: Sequence[Column]) -> Column:
+    cells = [value for part in parts for value in part.values]
+    values, places = _distinct(cells, set(map(type, cells)))
+    starts = accumulate((len(part.values) for part in parts), initial=0)
+    codes = np.concatenate([part.codes + start for part, start in zip(parts, starts, strict=False)])
+    numbers = [part.numbers for part in parts if part.numbers is not None]
+    return Column(np.concatenate(numbers) if numbers else None, values, places[codes])
 
 
 def _plain_numbers(cells: Sequence[Any], kinds: set[type]) -> Floats:
@@ -87,13 +122,13 @@ class ReadColumn:
 
     def having(self, remark: Remark) -> Mask | None:
         """Which rows have a `warning`, or an `error`. None if no row has."""
-        if self.codes is None:
+        if self.codes is None or not any(map(attrgetter(remark), self.readings)):
             return None
         return self._rows([getattr(reading, remark) is not None for reading in self.readings])
 
     def in_state(self, state: Literal["missing", "unknown"]) -> Mask | None:
         """Which rows' cells were missing, or not understood. None if no row's was."""
-        if self.codes is None:
+        if self.codes is None or state not in map(attrgetter("state"), self.readings):
             return None
         return self._rows([reading.state == state for reading in self.readings])
 
@@ -106,14 +141,13 @@ class ReadColumn:
         self.readings += [self.feature.refuse(effect.refusal(value)) for value in shown]
 
     def _rows(self, marked: list[bool]) -> Mask | None:
-        if not any(marked) or self.codes is None:
-            return None
+        assert self.codes is not None
         rows: Mask = np.array(marked).take(self.codes)
         return rows if rows.any() else None
 
 
 def read_column(feature: Input, column: Column, rules: Rules) -> ReadColumn:
-    readings = [feature.read(value, rules) for value in column.values]
+    readings = _read_values(feature, column, rules)
     if (numbers := column.numbers) is None:
         values = feature.column([reading.value for reading in readings])
         return ReadColumn(feature, column, values.take(column.codes), readings, column.codes)
@@ -132,6 +166,13 @@ def read_column(feature: Input, column: Column, rules: Rules) -> ReadColumn:
     read, numbers = codes >= 2, numbers.copy()
     numbers[read] = np.array([reading.value for reading in readings], np.float64)[codes[read]]
     return ReadColumn(feature, column, numbers, readings, codes)
+
+
+def _read_values(feature: Input, column: Column, rules: Rules) -> list[Reading]:
+    known = column.readings
+    if known is None or len(known) > _MOST_SHARED_READINGS:
+        return [feature.read(value, rules) for value in column.values]
+    return [known.get(x) or known.setdefault(x, feature.read(x, rules)) for x in column.values]
 
 
 def _are_within(numbers: Floats, low: float, high: float) -> bool:

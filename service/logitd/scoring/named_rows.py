@@ -1,14 +1,12 @@
 """Rows that are objects of values by name, turned into a column for each input."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
-from operator import itemgetter
 from typing import Any
 
 from logitd.errors import Invalid, quote
 from logitd.model.names import find_columns
 from logitd.model.spelling import fold
-from logitd.scoring.columns import Column
+from logitd.scoring.columns import Column, picker, transpose
 from logitd.scoring.scorer import Scorer
 
 _SHAPES_EXPLAINED = 3
@@ -21,19 +19,16 @@ def read_rows(
 
     `before_matching` is called if some keys are not spelled as the inputs are, which is slower.
     """
-    malformed: dict[int, Invalid] = {}
-    width = len(scorer.names)
     try:
-        picked = map(itemgetter(*scorer.names), rows)
-        cells = list(chain.from_iterable(picked) if width > 1 else picked)
+        return transpose(rows, picker(scorer.names), scorer.inputs), {}
     except (KeyError, TypeError):
         before_matching()
-        cells = _match(scorer, rows, malformed)
-    return [Column.of(cells[at::width], f) for at, f in enumerate(scorer.inputs)], malformed
+        malformed: dict[int, Invalid] = {}
+        return transpose(_match(scorer, rows, malformed), iter, scorer.inputs), malformed
 
 
 def _match(scorer: Scorer, rows: Sequence[Any], malformed: dict[int, Invalid]) -> list[Any]:
-    """The cells, row after row. A row that lacks an input goes into `malformed`."""
+    """Each row's cells in the order of the inputs. One that lacks any goes into `malformed`."""
     shapes = _Shapes(scorer)
     cells: list[Any] = []
     for place, row in enumerate(rows):
@@ -41,7 +36,7 @@ def _match(scorer: Scorer, rows: Sequence[Any], malformed: dict[int, Invalid]) -
         if isinstance(keys, Invalid):
             malformed[place] = keys
         else:
-            cells += map(row.__getitem__, keys)
+            cells.append([row[key] for key in keys])
     if not cells:
         if not shapes.seen:
             raise malformed[0]

@@ -7,7 +7,7 @@ and numbers for numbers. It decides nothing: any other body is left to the gener
 import re
 import struct
 from collections.abc import Mapping, Sequence
-from itertools import chain, starmap
+from itertools import starmap
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,7 +16,7 @@ import numpy as np
 from msgspec.structs import astuple
 
 from logitd.model.inputs import Input, NumberInput
-from logitd.scoring.columns import Column
+from logitd.scoring.columns import Column, transpose
 from logitd.scoring.scorer import Scorer
 
 _LONGEST_OPENING = 64
@@ -71,8 +71,7 @@ def _columns(rows: list[Any], inputs: Sequence[Input]) -> list[Column]:
             pass
         else:
             return list(map(Column, np.frombuffer(packed).reshape(-1, width).T.copy()))
-    cells = list(chain.from_iterable(map(astuple, rows)))
-    return [_column(cells[place::width], feature) for place, feature in enumerate(inputs)]
+    return transpose(rows, astuple, inputs, _column)
 
 
 def _column(cells: list[Any], feature: Input) -> Column:

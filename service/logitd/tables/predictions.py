@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from logitd.model.inputs import DateInput, Input, NumberInput
+from logitd.model.inputs import DateInput, Input, NumberInput, Reading, TextInput
 from logitd.model.names import find_columns
 from logitd.options import OnUnknown
 from logitd.scoring.batch import Batch
@@ -40,6 +40,7 @@ class TableScorer:
         self.on_unknown = on_unknown or scorer.version.on_unknown
         self.inputs = find_columns(scorer.names, table.names, "The feature")
         self.extras = list(dict.fromkeys(extras))
+        self._readings: dict[str, dict[object, Reading]] = {name: {} for name in scorer.names}
 
     def __call__(self, part: Part) -> Scored:
         names = list(dict.fromkeys([*self.inputs, *self.extras]))
@@ -55,10 +56,13 @@ class TableScorer:
     def _column(self, series: pl.Series, feature: Input) -> Column:
         if isinstance(feature, NumberInput):
             return read_cells(series, self.marks.get(series.name), self.scorer.missing).column()
-        if not isinstance(feature, DateInput):
+        if isinstance(feature, TextInput):
             return read_texts(series).column()
-        texts = as_text(series)
-        return read_texts(_on_the_hour(texts, feature)).column()._replace(originals=texts)
+        originals = None
+        if isinstance(feature, DateInput):
+            series = _on_the_hour(originals := as_text(series), feature)
+        readings = self._readings[feature.name]
+        return read_texts(series).column()._replace(originals=originals, readings=readings)
 
 
 def _on_the_hour(texts: pl.Series, feature: DateInput) -> pl.Series:

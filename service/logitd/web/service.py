@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from logitd.errors import Busy, Problem, as_problem
+from logitd.jobs.memory import keep_freed_memory
 from logitd.jobs.processes import Runners
 from logitd.jobs.queue import Jobs
 from logitd.jobs.records import Records
@@ -44,19 +45,10 @@ _UNLOAD_SECONDS = 5
 _RECORDS_SECONDS = 3
 
 
-def _keep_freed_memory() -> None:
-    """Spare each batch the page faults of fresh memory, which took a quarter of its time.
-
-    Once glibc has freed a block of this size, it keeps up to twice as much for reuse: see
-    M_MMAP_THRESHOLD in mallopt(3).
-    """
-    bytes(12 * 2**20)
-
-
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        _keep_freed_memory()
+        keep_freed_memory()
         self.guard = Guard(settings)
         with suppress(OSError):
             settings.registry.mkdir(parents=True, exist_ok=True)

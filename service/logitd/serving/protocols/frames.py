@@ -83,7 +83,7 @@ class Frame(NamedTuple):
             found = ", ".join(map(str, sorted(lengths)))
             detail = f"The features differ in length ({found}). Send each with one value to a row."
             raise Invalid("invalid_shape", detail)
-        own_ids = None if ids is None else [_without_nan(cell) for cell in _listed(ids)]
+        own_ids = None if ids is None else _listed(ids)
         if lengths == {1}:
             cells = [_listed(cells)[0] for cells in columns]
             return self._score_row(dict(zip(scorer.names, cells, strict=True)), own_ids)
@@ -100,7 +100,6 @@ class Frame(NamedTuple):
 
     def score_rows(self, rows: list[Any]) -> Scores:
         ids, _ = extra_cells(rows, self.options, self.predictor.is_recorded)
-        ids = ids and list(map(_without_nan, ids))
         if len(rows) == 1 and isinstance(rows[0], dict):
             return self._score_row(rows[0], ids)
         columns, malformed = self.predictor.read_rows(rows)
@@ -118,6 +117,7 @@ class Frame(NamedTuple):
             else column
             for column in columns
         ]
+        ids = ids and list(map(_without_nan, ids))
         batch = self.predictor.score(columns, self.options, malformed)
         prefix = self.request_id and f"{self.request_id}-"
         return Scores.of(
@@ -128,7 +128,8 @@ class Frame(NamedTuple):
 
     def _score_row(self, row: Mapping[str, Any], ids: list[Any] | None) -> Scores:
         row = {name: cell if cell == cell else None for name, cell in row.items()}
-        own_id = ids[0] if ids else self.request_id if self.predictor.is_recorded else None
+        own_id = self.request_id if self.predictor.is_recorded else None
+        own_id = _without_nan(ids[0]) if ids else own_id
         answer = self.predictor.predict_row(row, self.options, own_id)
         return Scores(
             [answer["probability"]],

@@ -1,7 +1,6 @@
 """MLflow's scoring protocol: a data frame in one of four forms, and a list of predictions."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
@@ -11,6 +10,7 @@ from typing_extensions import TypedDict
 from logitd.errors import Invalid, listing, quote
 from logitd.model.version import Version
 from logitd.options import Value
+from logitd.scoring.columns import picker, transpose
 from logitd.scoring.json_answers import encode
 from logitd.scoring.plain_rows import PlainRows
 from logitd.serving.predictor import Predictor
@@ -121,23 +121,27 @@ def _score_lists(frame: Frame, rows: Cells, header: list[str | int] | None) -> S
         return frame.score_cells([[] for _ in scorer.names])
     width = len(header or (rows[0] if isinstance(rows[0], list | np.ndarray) else scorer.names))
     frame.predictor.budget.spend(2 * width + 0.3 * len(rows))
-    cells = _flattened(rows, width)
+    if isinstance(rows, np.ndarray) and (rows.shape[1:] != (width,)):
+        rows = rows.tolist()
+    if isinstance(rows, list):
+        _check_widths(rows, width)
     names = list(map(str, header or ()))
     # pandas numbers the columns of a frame that was made from a bare array.
     unnamed = not header or (header == list(range(width)) and not set(scorer.names) <= set(names))
     places = by_place(scorer, width) if unnamed else by_name(scorer, names)
-    ids = id_place(frame.options, names)
-    columns = [cells[place::width] for place in places]
-    return frame.score_cells(columns, None if ids is None else cells[ids::width])
+    place = id_place(frame.options, names)
+    if isinstance(rows, list) and len(rows) > 1:
+        frame.predictor.budget.spend(15 * len(places))
+        columns = transpose(rows, picker(places), scorer.inputs)
+        return frame.score_columns(columns, None if place is None else [r[place] for r in rows])
+    cells = rows.T if isinstance(rows, np.ndarray) else [[cell] for cell in rows[0]]
+    return frame.score_cells([cells[at] for at in places], None if place is None else cells[place])
 
 
-def _flattened(rows: Cells, width: int) -> Cells:
-    if isinstance(rows, np.ndarray):
-        if rows.shape[1:] == (width,):
-            return rows.ravel()
-        rows = rows.tolist()
+def _check_widths(rows: list[Any], width: int) -> None:
+    if set(map(type, rows)) == {list} and set(map(len, rows)) == {width}:
+        return
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list) or len(row) != width:
             detail = f"Row {number:,} is {quote(row)}. Each must be a list of {width} values."
             raise Invalid("invalid_row", detail)
-    return list(chain.from_iterable(rows))
