@@ -167,10 +167,10 @@ def _word_lists(profile: Profile) -> WordLists:
 
 
 def _heat_map(profile: Profile) -> HeatMap:
-    """Labels are easier to read down the side, so a number runs across if there is one."""
-    first_runs_down = isinstance(profile.points[0]["at"][0], str)
-    x, y = (1, 0) if first_runs_down else (0, 1)
-    across, down = _side(profile, x), _side(profile, y)
+    """Labels are easier to read down the side, so a number runs across, or the fewer labels."""
+    sides = [_side(profile, place) for place in (0, 1)]
+    x, y = sorted((0, 1), key=lambda at: len(sides[at]) if isinstance(sides[at][0], str) else 0)
+    across, down = sides[x], sides[y]
     if not isinstance(down[0], str):
         down.reverse()
     cells = [
