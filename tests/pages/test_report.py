@@ -78,7 +78,7 @@ def test_chance_is_judged_between_the_two_levels_of_the_sentence(page, server, p
 def test_units_change_the_step_and_not_what_it_does(page, server):
     frame, said = customers(), []
     for months in (frame.months, frame.months / 1000):
-        open_report(page, server, as_csv(frame.assign(months=months)), target="left")
+        open_report(page, server, as_csv(frame.assign(months=months)), target="left", form="linear")
         said.append(sentences(page)["months"].split(" more "))
     assert [step for step, _ in said] == ["Each 20", "Each 0.02"]
     assert said[0][1] == said[1][1]
@@ -102,6 +102,14 @@ def test_a_lasso_says_how_many_terms_are_zero(page, server):
     open_report(page, server, with_outcome(frame, 2 * frame.a), penalty="l1", strength=0.1)
     expect(page.locator("#findings")).to_contain_text("set 5 of 6 terms to zero")
     expect(page.locator("#odds")).to_contain_text("no intervals")
+
+
+def test_a_lasso_credits_the_column_that_others_repeat(page, server):
+    internet, backup = np.random.default_rng(0).choice(["Yes", "No"], (2, 2000), p=[0.7, 0.3])
+    backup = np.where(internet == "No", "No internet service", backup)
+    frame = pd.DataFrame({"backup": backup, "internet": internet})
+    open_report(page, server, with_outcome(frame, 2 * (frame.internet == "No")), penalty="l1")
+    assert next(iter(sentences(page))) == "internet"
 
 
 @pytest.mark.parametrize(

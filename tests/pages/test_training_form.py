@@ -91,7 +91,7 @@ def test_the_form_says_what_a_name_would_do(either, server, tmp_path):
 def test_the_form_sets_what_columns_are_and_which_outcomes_count(either, server, tmp_path):
     frame = customers(gaps=False).sort_values("plan").rename(columns={"spend": 'a,"b"'})
     frame = frame.assign(zone=frame.months % 3, months=frame.months.mask(frame.months < 9, -999))
-    name = start_with(either, server, tmp_path, as_csv(frame))
+    name = start_with(either, server, tmp_path, as_csv(frame.reset_index(names="id")))
     either.select_option("[name=target]", "plan")
     either.click("[name=start]")
     reads(either, "#outcome + #fault", "more than two values")
@@ -99,6 +99,7 @@ def test_the_form_sets_what_columns_are_and_which_outcomes_count(either, server,
     either.click("details:has(#columns) summary")
     mark(either, 'a,"b"', "exclude")
     mark(either, "zone", "categorical")
+    mark(either, "id", "numeric")
     either.click("details:has([name=form]) summary")
     either.select_option("[name=form]", "linear")
     either.fill("[name=na_values]", "-999")
@@ -108,7 +109,7 @@ def test_the_form_sets_what_columns_are_and_which_outcomes_count(either, server,
     inputs = {feature["name"]: feature for feature in version["features"]}
     assert (version["positive"], version["negative"]) == ("plus", "not plus")
     assert (version["threshold"], version["options"]["form"]) == (0.25, "linear")
-    assert list(inputs) == ["months", "paper", "left", "zone"]
+    assert list(inputs) == ["id", "months", "paper", "left", "zone"]
     assert (inputs["zone"]["type"], inputs["months"]["min"]) == ("category", 9)
 
 

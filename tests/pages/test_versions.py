@@ -78,15 +78,15 @@ def test_a_confirmation_that_is_sent_twice_acts_once(page, server, path):
 
 
 def test_the_comparison_shows_only_real_differences(page, server):
-    frame = customers()
-    name = server.train(as_csv(frame), target="left")["model"]
+    frame, options = customers(), {"target": "left", "form": "linear"}
+    name = server.train(as_csv(frame), **options)["model"]
     renamed = frame.rename(columns={"months": "Months"})
-    server.train(as_csv(renamed[::-1]), name, target="left", reference="plan:plus")
+    server.train(as_csv(renamed[::-1]), name, **options, reference="plan:plus")
     page.goto(f"{server.url}/ui/models/{name}/versions")
     expect(page.locator("#compare")).to_contain_text("The two take the same inputs")
     expect(page.locator("#compare")).to_contain_text("No effect on the odds differs")
 
-    server.train(as_csv(frame.assign(months=frame.months * 1.5)), name, target="left")
+    server.train(as_csv(frame.assign(months=frame.months * 1.5)), name, **options)
     page.reload()
     expect(page.get_by_role("region", name="Effects").locator("tbody th")).to_contain_text(
         ["months"]
