@@ -18,8 +18,36 @@ def table(rows, numbers, levels=(), seed=0, useful=None):
         codes = random.choice(size, rows, p=shares / shares.sum())
         log_odds += truth.normal(0, 0.3, size)[codes]
         columns[f"c{place}"] = pl.Series([f"level{n:03}" for n in range(size)]).gather(codes)
-    columns["y"] = (random.random(rows) < 1 / (1 + np.exp(-log_odds))).astype(np.int8)
-    return pl.DataFrame(columns)
+    return pl.DataFrame(columns | {"y": _outcomes(random, log_odds)})
+
+
+def bent_table(rows, seed=0):
+    """Ten numbers, each with a curve, and ten pairs of them."""
+    random = np.random.default_rng(seed + 1)
+    numbers = random.normal(size=(10, rows))
+    waves = np.sin(numbers * np.linspace(1, 2.5, 10)[:, None] + np.arange(10)[:, None])
+    pairs = np.tanh(numbers) * np.tanh(np.roll(numbers, 1, axis=0))
+    log_odds = 0.5 * waves.sum(axis=0) + 0.7 * pairs.sum(axis=0)
+    columns = {f"x{place}": values.round(4) for place, values in enumerate(numbers)}
+    return pl.DataFrame(columns | {"y": _outcomes(random, log_odds)})
+
+
+def texts(rows, seed=0):
+    """Texts of about fifteen words from 50,000, whose frequencies follow Zipf's law."""
+    truth, random = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    letters = truth.choice(list("abcdefghijklmnopqrstuvwxyz"), (50_000, 7))
+    words = pl.Series(["".join(word[: 3 + place % 5]) for place, word in enumerate(letters)])
+    shares = 1 / (np.arange(len(words)) + 3)
+    owners = np.repeat(np.arange(rows), random.integers(5, 26, rows))
+    codes = random.choice(len(words), len(owners), p=shares / shares.sum())
+    values = truth.normal(0, 1.5, len(words)) * (truth.random(len(words)) < 0.2)
+    frame = pl.DataFrame({"row": owners, "text": words.gather(codes)})
+    frame = frame.group_by("row", maintain_order=True).agg(pl.col("text").str.join(" "))
+    return frame.select("text", y=_outcomes(random, np.bincount(owners, values[codes])))
+
+
+def _outcomes(random, log_odds):
+    return (random.random(len(log_odds)) < 1 / (1 + np.exp(-log_odds))).astype(np.int8)
 
 
 def usual_table(rows, seed=0):

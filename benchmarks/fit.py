@@ -24,9 +24,7 @@ from logitd.options import TrainOptions
 from logitd.settings import Settings
 from logitd.tables.formats import identify, open_table
 from logitd.tables.table import Expectation
-from logitd.training.fitting import fit, sample_of
-from logitd.training.inference import infer
-from logitd.training.preparation import prepare
+from logitd.training.prepare.preparation import prepare
 from logitd.training.recipe import make_recipe
 from logitd.training.shards.local import LocalShards
 

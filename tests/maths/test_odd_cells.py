@@ -104,5 +104,7 @@ def test_two_terms_never_share_a_name():
     random = np.random.default_rng(0)
     plans = random.choice(["(missing)", "!", "b", None], 1200)
     frame = ages().assign(**{"plan": plans, "plan=b": random.normal(size=1200)})
-    terms = [coefficient.term for coefficient in train(frame, target="y").coefficients]
+    terms = [
+        coefficient.term for coefficient in train(frame, target="y", form="linear").coefficients
+    ]
     assert len(set(terms)) == len(terms) == 7

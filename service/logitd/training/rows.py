@@ -50,7 +50,7 @@ class Response:
         return Response(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
 
     def by_outcome(self, negative: float, positive: float) -> Floats:
-        return np.where(self.signs > 0, positive, negative)
+        return np.array([negative, positive], np.float64).take((self.signs > 0).view(np.uint8))
 
 
 @dataclass(frozen=True)

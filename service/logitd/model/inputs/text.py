@@ -1,6 +1,6 @@
 """Free text. Its value is a bag of the words that the model knows, weighted by TF-IDF."""
 
-import math
+from array import array
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
+from logitd.model.arrays import Codes
+from logitd.model.expression import Floats
 from logitd.model.inputs.base import Input, Reading
 from logitd.model.spelling import Missing, spell
 from logitd.model.words import split_words
@@ -53,6 +55,11 @@ class TextInput(Input):
     def codes(self) -> dict[str, int]:
         return {word: code for code, word in enumerate(self.words)}
 
+    @cached_property
+    def _idf(self) -> "array[float]":
+        """Not numpy's array, whose `==` would break that of the model."""
+        return array("d", self.idf)
+
     def is_missing(self, cell: object, missing: Missing) -> bool:
         return False
 
@@ -65,11 +72,17 @@ class TextInput(Input):
         return Reading(self.bag(split_words(text)))
 
     def bag(self, words: list[str]) -> Bag:
-        counts, known, idf = Counter(words), self.codes, self.idf
+        counts, known = Counter(words), self.codes
         found = {known[word]: count for word, count in counts.items() if word in known}
-        amounts = [idf[code] * (1 + math.log(count)) for code, count in found.items()]
-        length = math.hypot(*amounts)
-        return Bag(list(found), [amount / length for amount in amounts], len(counts) - len(found))
+        codes, times = np.array([list(found), list(found.values())], np.intp)
+        amounts = self.tf_idf(codes, times, np.zeros(len(found), np.intp))
+        return Bag(list(found), amounts.tolist(), len(counts) - len(found))
+
+    def tf_idf(self, codes: Codes, counts: Codes, texts: Codes) -> Floats:
+        """The amount of each word that occurs so many times in a text."""
+        amounts: Floats = np.asarray(self._idf)[codes] * (1 + np.log(counts))
+        amounts /= np.sqrt(np.bincount(texts, amounts * amounts))[texts]
+        return amounts
 
     def column(self, values: Sequence[Bag]) -> NDArray[Any]:
         return np.fromiter(values, object, len(values))

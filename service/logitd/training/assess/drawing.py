@@ -61,10 +61,11 @@ def _spread(
     effect: Effect, scope: Scope, mesh: Columns, rows: Columns, shares: Floats
 ) -> Floats | None:
     """The share of the rows at each point. A row between two points is shared between them."""
-    axes, name = effect.axes(scope), effect.inputs[0]
-    if effect.factor(scope) and len(effect.inputs) == 1:
-        axes = (KnotAxis(name, tuple(mesh.values[name].tolist())),)
-    elif effect.factor(scope) or not axes:
+    axes = effect.axes(scope)
+    if effect.factor(scope):  # its numbers have no axes, so they get those that they are drawn on
+        numbers = [name for name in effect.inputs if scope.inputs[name].type == "number"]
+        axes += tuple(KnotAxis(n, tuple(np.unique(mesh.values[n]).tolist())) for n in numbers)
+    if not axes:
         return None
     totals = cell_totals(rows.corners(axes), shares, int(np.prod([axis.size for axis in axes])))
     return combine(totals[:, None], mesh.corners(axes))[:, 0]

@@ -15,7 +15,6 @@ from logitd.options import TrainOptions
 from logitd.training.prepare.histograms import histogram
 from logitd.training.prepare.profile import Moments
 from logitd.training.prepare.selection import Coding
-from logitd.training.prepare.vocabulary import Vocabulary
 from logitd.training.rows import RowSample
 
 _LEVELS_BEFORE_POOLING = 50
@@ -50,10 +49,10 @@ def number_input(name: str, column: Moments, bulk: Moments, sample: RowSample) -
 
 
 def category(
-    name: str, vocabulary: Vocabulary, counts: Floats, options: TrainOptions
+    name: str, seen: list[str], coding: Coding, counts: Floats, options: TrainOptions
 ) -> Category | None:
     """`counts` are the profile's. None if no row that is used has a value."""
-    seen, by_outcome = vocabulary.levels, counts[:, :2]
+    by_outcome = counts[:, :2]
     rows = by_outcome[:-1].sum(axis=1) if options.counts or options.trials else counts[:-1, 2]
     if not rows.any():
         return None
@@ -64,9 +63,7 @@ def category(
     levels = [seen[code] for code in own.tolist()] + [OTHER] * pooled
     recode = np.full(len(counts), len(levels) - 1)
     recode[own], recode[-1] = np.arange(len(own)), len(levels)
-    table = np.column_stack([np.bincount(recode, outcome) for outcome in by_outcome.T]).astype(
-        np.float64
-    )
+    table: Floats = np.array([np.bincount(recode, own) for own in by_outcome.T], np.float64).T
 
     wanted = options.reference.get(name)
     if (first := 0 if wanted is None else Levels(levels).find(wanted)) is None:
@@ -81,9 +78,7 @@ def category(
         reference=levels[first],
         pooled=pooled,
     )
-    final = recode.tolist()
-    codes = {text: final[code] for text, code in vocabulary.codes.items()}
-    return Category(feature, Coding(codes, len(levels)), table)
+    return Category(feature, coding._replace(codes=recode[coding.codes]), table)
 
 
 def date_input(name: str, spelling: str | None, counts: Floats) -> DateInput:

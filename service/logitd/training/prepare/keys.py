@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitd.model.expression import Floats
+from logitd.model.spelling import fold
 from logitd.training.rows import Hashes, Rows
 
 Counts = NDArray[np.intp]
@@ -46,7 +47,7 @@ def input_prints(rows: Rows, scales: Scales) -> Hashes:
         else:
             np.add(column, 0.0, out=cells)
             bits ^= bits >> np.uint64(32)  # a whole number's low bits are all zero
-        bits *= np.uint64(2 * zlib.crc32(name.encode()) + 1)
+        bits *= np.uint64(2 * zlib.crc32(fold(name).encode()) + 1)
         total += bits
     return total
 
@@ -62,7 +63,8 @@ class Shuffler:
     def fingerprints(self, rows: Rows) -> Hashes:
         """The same for rows whose inputs and outcome are the same."""
         is_first = rows.response.signs == self.first_sign
-        return input_prints(rows, self.scales) * np.uint64(2) + is_first
+        prints: Hashes = input_prints(rows, self.scales) * np.uint64(2) + is_first
+        return prints
 
     def keys(self, prints: Hashes, earlier: Counts, part: int | Counts) -> Floats:
         """Rows that happen to be equal get different keys, by how many `earlier` ones there are."""

@@ -106,7 +106,7 @@ def _profile(
     read: Read, roles: Roles, outcomes: Outcomes, vocabularies: dict[str, Vocabulary]
 ) -> tuple[Selector, Profile, list[inputs.Category]]:
     """The selector that comes back pools rare levels, and gives rows their group and time."""
-    codings = {name: Coding(own.codes, len(own.levels)) for name, own in vocabularies.items()}
+    codings = {name: Coding.of(own.codes, len(own.levels)) for name, own in vocabularies.items()}
     options, types = roles.options, read.choice.types
     select = Selector(options, roles.target, outcomes.labels, roles.weights, types, codings)
     used = read.parsed.sum(partial(profile, select))
@@ -114,7 +114,10 @@ def _profile(
         reasons = " ".join(note.message for note in notes.dropped_notes(used))
         detail = f"The rows that are left do not have both outcomes. {reasons}"
         raise Invalid("one_class", detail.strip())
-    found = (inputs.category(n, own, used.coded[n], options) for n, own in vocabularies.items())
+    found = (
+        inputs.category(name, own.levels, codings[name], used.coded[name], options)
+        for name, own in vocabularies.items()
+    )
     categories = list(filter(None, found))
     codings = codings | {one.feature.name: one.coding for one in categories}
     select = replace(select, codings=codings, group=read.choice.group, time=read.time)

@@ -56,13 +56,15 @@ def read_table(table: Table, roles: Roles, scatter: Scatter, max_terms: int) -> 
             time = choice.dates[0]
 
     worded = choice.of_type("text")
+    if spellings or worded:
+        parsed = parsed.map(partial(_convert, spellings, worded, missing), release=True)
     most_words = min(texts.MOST_WORDS, max_terms // (len(worded) + 1))
     text_inputs = [
         texts.text_input(name, parsed.sum(partial(texts.count_words, name)), most_words)
         for name in worded
     ]
-    if spellings or text_inputs:
-        parsed = parsed.map(partial(_convert, spellings, text_inputs, missing), release=True)
+    if text_inputs:
+        parsed = parsed.map(partial(_in_vocabulary, text_inputs), release=True)
     return Read(parsed, seen, choice, time, spellings, text_inputs)
 
 
@@ -99,11 +101,9 @@ def _of_time(name: str, column: ColumnSurvey) -> Spellings:
     return {name: dates.find_spelling(name, column.texts)}
 
 
-def _convert(
-    spellings: Spellings, text_inputs: list[TextInput], missing: Missing, parsed: Parsed
-) -> Parsed:
+def _convert(spellings: Spellings, worded: list[str], missing: Missing, parsed: Parsed) -> Parsed:
     """Read the dates and the texts once, as every later pass needs them."""
-    converted: dict[str, Any] = {f.name: texts.to_matrix(f, parsed) for f in text_inputs}
+    converted: dict[str, Any] = {n: texts.Worded.of(n, parsed.columns[n]) for n in worded}
     for name, spelling in spellings.items():
         cells = parsed.columns[name]
         seconds, blank = dates.to_seconds(cells.texts, spelling), find_missing(cells.texts, missing)
@@ -112,3 +112,8 @@ def _convert(
         converted[name] = np.where(blank, np.nan, seconds)[cells.codes]
     columns = {name: cells for name, cells in parsed.columns.items() if name not in converted}
     return replace(parsed, columns=columns, converted=converted)
+
+
+def _in_vocabulary(text_inputs: list[TextInput], parsed: Parsed) -> Parsed:
+    matrices = {f.name: parsed.converted[f.name].to_matrix(f) for f in text_inputs}
+    return replace(parsed, converted=parsed.converted | matrices)

@@ -26,8 +26,22 @@ Dropped = Counter[tuple[str, str]]
 class Coding(NamedTuple):
     """How a category's cells become codes."""
 
-    codes: dict[str, int]
-    missing: int
+    spellings: pl.Enum
+    codes: Codes
+    """That of each spelling, and last that of a missing value."""
+
+    @staticmethod
+    def of(codes: dict[str, int], missing: int) -> "Coding":
+        return Coding(pl.Enum(list(codes)), np.array([*codes.values(), missing]))
+
+    @property
+    def missing(self) -> int:
+        return int(self.codes[-1])
+
+    def __call__(self, cells: Cells) -> Codes:
+        places = cells.texts.cast(self.spellings, strict=False).to_physical().cast(pl.Int64)
+        codes: Codes = self.codes[places.fill_null(-1).to_numpy()]
+        return codes.astype(np.min_scalar_type(-self.missing - 3))[cells.codes]
 
 
 class Selected(NamedTuple):
@@ -93,7 +107,7 @@ class Selector:
             case "number":
                 return _numbers(parsed.columns[name])
             case "category":
-                return _codes(parsed.columns[name], self.codings[name])
+                return self.codings[name](parsed.columns[name])
             case "date":
                 return dates.to_codes(parsed.converted[name])
         return parsed.converted[name]
@@ -116,11 +130,6 @@ class Selector:
 
 def _numbers(cells: Cells) -> Floats:
     return np.full(len(cells.codes), np.nan) if cells.numbers is None else cells.numbers
-
-
-def _codes(cells: Cells, coding: Coding) -> Codes:
-    table = [coding.codes.get(text, coding.missing) for text in cells.texts.to_list()]
-    return np.array(table, np.min_scalar_type(-coding.missing - 3))[cells.codes]
 
 
 def _times(parsed: Parsed, name: str) -> Floats:

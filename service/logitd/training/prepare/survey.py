@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from logitd.model.expression import Floats
 from logitd.model.spelling import Missing
@@ -33,7 +34,10 @@ class Parsed:
 
     @property
     def nbytes(self) -> int:
-        return sum(int(column.data.nbytes) for column in self.converted.values()) + sum(
+        converted = (
+            own.data if isinstance(own, csr_array) else own for own in self.converted.values()
+        )
+        return sum(int(own.nbytes) for own in converted) + sum(
             (0 if cells.numbers is None else cells.numbers.nbytes)
             + int(cells.texts.estimated_size())
             + cells.codes.nbytes
