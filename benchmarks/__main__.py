@@ -5,7 +5,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-BENCHMARKS = ["serving", "batches", "fit", "training", "accuracy", "scale", "routes", "records"]
+BENCHMARKS = [
+    *("serving", "batches", "routes", "records"),
+    *("accuracy", "curves", "words", "training", "fit", "options", "scale"),
+]
 
 for name in sys.argv[1:] or BENCHMARKS:
     if name not in BENCHMARKS:

@@ -1,85 +1,62 @@
-"""Held-out log-loss with only a target given, against a tuned scikit-learn pipeline.
+"""Held-out log-loss and training time on real tables, with only a target given.
 
-The pipeline gets the columns and types that logitd chose, so it has the benefit of those guesses.
+A peer's loss does not depend on the machine and takes long to find, so it is kept between runs.
 """
 
-import io
-import warnings
+import hashlib
+import json
+import statistics
+from functools import partial
 
 import numpy as np
-import pandas as pd
-from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
-from sklearn.model_selection import RepeatedStratifiedKFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from benchmarks.measuring import heading, row
+from benchmarks import servers
+from benchmarks.measuring import heading, row, seconds
+from benchmarks.real_tables import TABLES, folds_of
 from tests.in_process import probabilities, train
 from tests.tables import REAL_DATA
 
-TABLES = {
-    # file: the target, and what pandas needs to be told
-    "Default.csv": ("default", {}),
-    "Howell1.csv": ("male", {"sep": ";"}),
-    "bank.csv": ("y", {"sep": ";"}),
-    "endometrial.csv": ("HG", {}),
-    "lbw.csv": ("low", {}),
-    "occupancy.csv": ("Occupancy", {}),
-    "penguins.csv": ("sex", {}),
-    "penguins.json": ("Sex", {}),
-    "peres_exam_cp1252.csv": ("Gênero", {"sep": ";", "decimal": ",", "encoding": "cp1252"}),
-    "pima.csv": ("i", {"names": list("abcdefghi")}),
-    "telco_churn.csv": ("Churn", {"na_values": " "}),
-    "titanic_train.csv": ("Survived", {}),
-    "ucla_binary.csv": ("admit", {}),
-    "wdbc.csv": ("diagnosis", {}),
-}
+PEERS = ("ebm", "lightgbm")
 
 
 def run(home):
     if not REAL_DATA.is_dir():
         print("Skipped: the folder of real tables is absent.")
         return
-    warnings.simplefilter("ignore")
-    heading("Table", "logitd", "scikit-learn", "Difference, %")
-    differences = []
-    for file, (target, reading) in TABLES.items():
-        content = io.BytesIO((REAL_DATA / file).read_bytes())
-        frame = pd.read_json(content) if file.endswith("json") else pd.read_csv(content, **reading)
-        frame = frame[frame[target].notna() & (frame[target] != ".")]
-        folds = RepeatedStratifiedKFold(
-            n_splits=5, n_repeats=4 if len(frame) < 1000 else 1, random_state=0
-        )
-        losses = [
-            _losses(frame.iloc[kept], frame.iloc[held], target)
-            for kept, held in folds.split(frame, frame[target])
-        ]
-        ours, theirs = np.mean(losses, axis=0)
-        differences.append(100 * (ours / theirs - 1))
-        row(file, f"{ours:.4f}", f"{theirs:.4f}", f"{differences[-1]:+.1f}")
-    row("Mean", "", "", f"{np.mean(differences):+.1f}")
+    losses = ["Log-loss", "`form=linear`", "EBM", "LightGBM"]
+    heading("Table", "Rows", *losses, "Time, s", "Times the EBM", "Times LightGBM")
+    results = []
+    with servers.logitd(home) as server:
+        server.wait_for("/readyz")
+        for name, read in TABLES.items():
+            frame = read()
+            folds = folds_of(frame)
+            frame.to_csv(whole := home / "whole.csv", index=False)
+            frame.assign(fold=folds).to_csv(folded := home / "folded.csv", index=False)
+            own = [_our_loss(frame, folds, form) for form in ("auto", "linear")]
+            own += [_peer_loss(peer, folded) for peer in PEERS]
+            taken = seconds(partial(server.post_file, f"/models/{name}/train?target=y", whole), 3)
+            speeds = [
+                servers.script("boosted", "seconds", peer, whole)[0] / taken for peer in PEERS
+            ]
+            row(name, len(frame), *(f"{loss:.4f}" for loss in own), taken, *speeds)
+            results.append([*(loss / own[0] for loss in own), taken, *speeds])
+    means = [statistics.geometric_mean(column) for column in zip(*results, strict=True)]
+    row("Geometric mean, with our loss as 1", "", *(f"{x:.3f}" for x in means[:4]), *means[4:])
 
 
-def _losses(kept, held, target):
-    version = train(kept, target=target)
-    numbers, categories = (
-        [f.name for f in version.features if f.type == kind] for kind in ("number", "category")
-    )
-    encoder = make_column_transformer(
-        (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
-        (
-            make_pipeline(
-                SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")
-            ),
-            categories,
-        ),
-    )
-    peer = make_pipeline(encoder, LogisticRegressionCV(scoring="neg_log_loss", max_iter=2000))
-    peer.fit(kept, kept[target] == version.positive)
-    truth = held[target] == version.positive
-    return log_loss(truth, probabilities(version, held)), log_loss(
-        truth, peer.predict_proba(held)[:, 1]
-    )
+def _our_loss(frame, folds, form):
+    scores = np.empty(len(frame))
+    for held in folds == np.unique(folds)[:, None]:
+        scores[held] = probabilities(train(frame[~held], target="y", form=form), frame[held])
+    return log_loss(frame.y, scores)
+
+
+def _peer_loss(peer, file):
+    script = (servers.HERE / "peers/boosted.py").read_bytes()
+    digest = hashlib.sha256(script + file.read_bytes()).hexdigest()
+    kept = servers.environment("boosted").parent / f"{peer}-{digest}.json"
+    if not kept.exists():
+        kept.write_text(json.dumps(servers.script("boosted", "loss", peer, file)[0]))
+    return json.loads(kept.read_text())

@@ -1,8 +1,8 @@
 """The fit alone, against the quickest peer that reaches the same loss.
 
 Every side starts from its own ready input, with standardised numbers. logitd's time includes its
-checks for repeats and separation, and the standard errors. A peer's includes none of these. Each
-peer runs at the loosest tolerance that brings it within 1e-8 of the best mean loss.
+check for separation, and the standard errors. A peer's includes neither. Each peer runs at the
+loosest tolerance that brings it within 1e-8 of the best mean loss.
 """
 
 import time
@@ -24,79 +24,105 @@ from logitd.options import TrainOptions
 from logitd.settings import Settings
 from logitd.tables.formats import identify, open_table
 from logitd.tables.table import Expectation
+from logitd.training.assess.inference import Inference
+from logitd.training.fit.linear import fit_linear
+from logitd.training.fit.setup import lay_out, pose
 from logitd.training.prepare.preparation import prepare
 from logitd.training.recipe import make_recipe
 from logitd.training.shards.local import LocalShards
 
 CASES = {
-    # name: the table, the lasso's strength, the target ratio
-    "1,000,000 x 50": (partial(data.table, 1_000_000, 50), 0, 4),
-    "100,000 x 20": (partial(data.table, 100_000, 20), 0, 2),
-    "100,000 x 300": (partial(data.table, 100_000, 300), 0, 2),
-    "1,000,000 x 10, categories of 10, 100, 1,000": (
+    # name: the table, the penalty, and its strength
+    "100,000 x 20": (partial(data.table, 100_000, 20), "none", 0),
+    "100,000 x 300": (partial(data.table, 100_000, 300), "none", 0),
+    "1,000,000 x 50": (partial(data.table, 1_000_000, 50), "none", 0),
+    "1,000,000 x 10, and categories of 10, 100 and 1,000 levels": (
         partial(data.table, 1_000_000, 10, (10, 100, 1000)),
+        "none",
         0,
-        2,
     ),
-    "200,000 x 100, lasso": (partial(data.table, 200_000, 100, useful=15), 0.002, 2),
+    "200,000 x 100, lasso": (partial(data.table, 200_000, 100, useful=15), "l1", 0.002),
+    "1,000,000 rows, ten categories of 1,000 levels, ridge": (
+        partial(data.table, 1_000_000, 0, (1000,) * 10),
+        "l2",
+        1e-5,
+    ),
+    "1,000,000 rows, ten categories of 10,000 levels, ridge": (
+        partial(data.table, 1_000_000, 0, (10_000,) * 10),
+        "l2",
+        1e-5,
+    ),
 }
 
 
 def run(home):
     warnings.simplefilter("ignore")
-    heading(
-        "Table", "logitd, ms", "Quickest peer", "Its time, ms", "Ratio", "Target", "Other peers, ms"
-    )
-    for name, (make, lasso, target) in CASES.items():
+    heading("Table", "logitd, ms", "Quickest peer", "Its time, ms", "Ratio", "Other peers, ms")
+    for name, (make, penalty, strength) in CASES.items():
         frame = make()
-        ours = _our_fit(home, frame, lasso)
-        loss = ours()
-        times, runs = _peer_times(frame, lasso, loss)
+        frame.write_parquet(path := home / "table.parquet")
+        ours = our_fit(path, penalty=penalty, strength=strength or None, min_level_rows=0)
+        lasso, ridge = strength * (penalty == "l1"), strength * (penalty == "l2")
+        times, runs = _peer_times(frame, lasso, ridge, ours())
         close = {peer: run for peer, run in runs.items() if times[peer] < 1.5 * min(times.values())}
-        times |= race({"logitd": ours} | close, 9, pause=0.3)
+        times |= race({"logitd": ours} | close, 5, pause=0.3)
         our_time = times.pop("logitd")
         best, *others = sorted(times, key=times.get)
         rest = ", ".join(f"{other} {times[other] * 1000:,.0f}" for other in others)
-        row(name, our_time * 1000, best, times[best] * 1000, times[best] / our_time, target, rest)
+        row(name, our_time * 1000, best, times[best] * 1000, times[best] / our_time, rest)
 
 
-def _our_fit(home, frame, lasso):
-    frame.write_parquet(path := home / "table.parquet")
-    penalty = {"penalty": "l1", "strength": lasso} if lasso else {"penalty": "none"}
-    options = TrainOptions(target="y", **penalty)
-    table = open_table(identify(str(path), home, Settings(), None), Expectation(options, 10_000))
-    prepared = prepare(table, make_recipe(options, None, None), LocalShards, 5000)
+def our_fit(path, **given):
+    """A function that fits the file's encoded rows, and gives the mean penalised loss."""
+    options, settings = TrainOptions(target="y", **given), Settings()
+    table = open_table(identify(str(path), path.parent, settings, None), Expectation(options, 9999))
+    prepared = prepare(table, make_recipe(options, None, []), LocalShards, settings)
+    layout = lay_out(prepared.scope, prepared.effects, prepared.rows, options)
+    problem, threads = pose(layout, prepared.rows, options, release=True), ThreadpoolController()
 
     # As in a runner process, where the sweeps bring the threads.
-    @ThreadpoolController().wrap(limits=1)
+    @threads.wrap(limits=1)
     def once():
-        fitted = fit(prepared.data, sample_of(prepared.data), prepared.design, options, [])
-        return infer(fitted, "newton")[1].loss_trace[-1]
+        fitted = fit_linear(problem, options, [], [])
+        Inference.of(fitted, has_groups=options.group is not None)
+        return fitted.solution.point.value / problem.data.weight
 
     return once
 
 
-def _peer_times(frame, lasso, our_loss):
+def _peer_times(frame, lasso, ridge, our_loss):
     """Each peer's time in one run, and the run itself if it reached the loss."""
     labels = frame["y"].to_numpy().astype(float)
-    numbers = frame.select("^x.*$").to_numpy(order="c")
+    numbers = frame.select("^x.*$").to_numpy(order="c") if "x0" in frame else np.empty((0, 0))
     matrix = for_glum = (numbers - numbers.mean(axis=0)) / numbers.std(axis=0)
     if categories := [pd.Categorical(column.to_numpy()) for column in frame.select("^c.*$")]:
-        coded = [tabmat.CategoricalMatrix(column, drop_first=True) for column in categories]
-        for_glum = tabmat.SplitMatrix([tabmat.DenseMatrix(matrix), *coded])
-        matrix = sparse.hstack([matrix, *(part.tocsr() for part in coded)], format="csr")
+        dense = [matrix] if matrix.size else []
+        coded = [tabmat.CategoricalMatrix(column, drop_first=not ridge) for column in categories]
+        for_glum = tabmat.SplitMatrix([*map(tabmat.DenseMatrix, dense), *coded])
+        matrix = sparse.hstack([*dense, *(part.tocsr() for part in coded)], "csr", np.float64)
+    strength, l1_ratio = lasso + ridge, 1 if lasso else 0
 
     def scikit_learn(solver, tolerance):
-        penalty = {"C": 1 / (lasso * len(labels)), "l1_ratio": 1} if lasso else {"C": np.inf}
+        inverse = 1 / (strength * len(labels)) if strength else np.inf
         model = LogisticRegression(
-            solver=solver, tol=tolerance, max_iter=1000, intercept_scaling=1e3, **penalty
+            solver=solver,
+            tol=tolerance,
+            max_iter=1000,
+            intercept_scaling=1e3 if lasso else 10,
+            C=inverse,
+            l1_ratio=l1_ratio,
         )
         model.fit(matrix, labels)
         return model.intercept_[0], model.coef_[0]
 
     def glum(tolerance):
         model = GeneralizedLinearRegressor(
-            family="binomial", alpha=lasso, l1_ratio=1 if lasso else 0, gradient_tol=tolerance
+            family="binomial",
+            alpha=strength,
+            l1_ratio=l1_ratio,
+            gradient_tol=tolerance,
+            solver="lbfgs" if ridge else "auto",  # its Hessian would not fit in memory
+            max_iter=1000,
         )
         model.fit(for_glum, labels)
         return model.intercept_, model.coef_
@@ -105,8 +131,9 @@ def _peer_times(frame, lasso, our_loss):
         fitted = sm.Logit(labels, with_ones, check_rank=False).fit(disp=0, tol=tolerance).params
         return fitted[0], fitted[1:]
 
-    solvers = ["liblinear", "saga"] if lasso else ["lbfgs", "newton-cholesky", "newton-cg"]
-    peers = {"glum": glum} | {solver: partial(scikit_learn, solver) for solver in solvers}
+    solvers = ["newton-cg", "lbfgs", "liblinear" if ridge else "newton-cholesky"]
+    solvers = ["liblinear", "saga"] if lasso else solvers
+    peers = {solver: partial(scikit_learn, solver) for solver in solvers} | {"glum": glum}
     if not lasso and not categories:  # statsmodels has no sparse matrices, and no quick lasso
         with_ones = sm.add_constant(matrix)
         peers["statsmodels"] = statsmodels
@@ -118,7 +145,7 @@ def _peer_times(frame, lasso, our_loss):
             intercept, weights = peer(tolerance)
             taken = time.perf_counter() - started
             loss = np.logaddexp(0, (1 - 2 * labels) * (intercept + matrix @ weights)).mean()
-            gap = loss + lasso * np.abs(weights).sum() - our_loss
+            gap = loss + lasso * np.abs(weights).sum() + ridge * weights @ weights / 2 - our_loss
             assert gap > -1e-8, f"{name} found a lower loss than logitd"
             if gap < 1e-8:
                 times[name], runs[name] = taken, partial(peer, tolerance)

@@ -80,6 +80,21 @@ def load(home, url, body, headers, duration=4, connections=16):
     return result["rate"], result["p99"]
 
 
+def median_loads(home, calls, headers, rounds=5):
+    """For each (server, path, body), its median rate and p99. They take turns."""
+    for server, path, body in calls.values():
+        server.wait_for(path, body)
+    results = [
+        {name: load(home, s.url + path, body, headers) for name, (s, path, body) in calls.items()}
+        for _ in range(rounds)
+    ]
+    return {name: medians(each[name] for each in results) for name in calls}
+
+
+def medians(rows):
+    return [statistics.median(values) for values in zip(*rows, strict=True)]
+
+
 def heading(*names):
     row(*names)
     row(*["---"] * len(names))

@@ -20,6 +20,8 @@ PACKAGES = {
     "mlserver": ["mlserver", "mlserver-sklearn"],
     "mlflow": ["mlflow", "scikit-learn", "uvicorn[standard]"],
     "scripts": ["pandas", "pyarrow", "scikit-learn", "glum"],
+    "boosted": ["pandas", "scikit-learn", "interpret-core", "lightgbm"],
+    "words": ["pandas", "scikit-learn", "fastapi", "uvicorn[standard]"],
     "dask-ml": ["dask-ml", "-e", f"{HERE.parent}[dask]"],
 }
 
@@ -94,9 +96,9 @@ def logitd(home, one_core=False, prefix=(), python=sys.executable, **settings):
     return Process(home, [*prefix, python, "-m", "logitd", "serve"], port, one_core, **variables)
 
 
-def fastapi(home, one_core=False):
+def fastapi(home, one_core=False, app="bare_fastapi:app", peer="fastapi"):
     port, folder = free_port(), HERE / "peers"
-    command = [environment("fastapi") / "uvicorn", "bare_fastapi:app", "--app-dir", folder]
+    command = [environment(peer) / "uvicorn", app, "--app-dir", folder]
     return Process(home, [*command, "--port", port, "--no-access-log"], port, one_core)
 
 
@@ -125,16 +127,22 @@ def mlflow(home, training_csv):
     return Process(home, [*command, "--no-access-log"], port, __pyfunc_model_path__=folder, **quiet)
 
 
+def script(peer, *arguments):
+    """The numbers that the script of a peer's name prints."""
+    command = [environment(peer) / "python", HERE / f"peers/{peer}.py", *arguments]
+    return [float(word) for word in subprocess.check_output(command).split()]
+
+
 @contextlib.contextmanager
 def warm_script(*arguments):
     """A script with its imports done: its process id, and a function that runs it once."""
     command = [environment("scripts") / "python", HERE / "peers/scripts.py", *arguments]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
-    ) as script:
+    ) as process:
 
         def run_once():
-            script.stdin.write(b"\n")
-            return float(script.stdout.readline())
+            process.stdin.write(b"\n")
+            return float(process.stdout.readline())
 
-        yield script.pid, run_once
+        yield process.pid, run_once

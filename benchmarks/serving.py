@@ -1,16 +1,17 @@
 """One-row predictions, start-up and memory: each server on one core, and wrk on the other."""
 
-import statistics
+import json
 import time
+from collections import Counter
 from contextlib import ExitStack
 
 from benchmarks import data, servers
-from benchmarks.measuring import heading, load, megabytes, row
+from benchmarks.measuring import heading, median_loads, medians, megabytes, row
 from benchmarks.servers import TOKEN
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
 
-ROUNDS = 7
+ROUNDS = 5
 
 
 def run(home):
@@ -19,6 +20,11 @@ def run(home):
     with servers.logitd(home) as server:
         server.wait_for("/readyz")
         server.post_file("/models/m/train?target=y", training)
+        data.bent_table(30_000).write_csv(bent := home / "bent.csv")
+        effects = json.loads(server.post_file("/models/bent/train?target=y", bent).read_text())
+    kinds = Counter(effect["kind"] for effect in effects["effects"])
+    curved = f"logitd, {kinds['curve']} curves and {kinds['pair']} pairs"
+    inside = {"features": data.bent_table(1, seed=1).drop("y").row(0, named=True)}
     store = Store(home / "models", 1)
     for _ in range(10_000):
         publish(store, "many", store.scorer("m").version, "import")
@@ -29,6 +35,7 @@ def run(home):
     calls = {
         "logitd": (ours, "/models/m/predict", {"features": features}),
         "logitd, 10,000 versions": (ours, "/models/many/predict", {"features": features}),
+        curved: (ours, "/models/bent/predict", inside),
         "logitd, V2 protocol": (ours, "/v2/models/m/infer", {"inputs": [tensor]}),
         "FastAPI": (fastapi, "/predict", {"features": features}),
         "MLServer": (mlserver, "/v2/models/m/infer", {"inputs": [tensor]}),
@@ -36,7 +43,7 @@ def run(home):
 
     names = ("logitd", "MLServer")
     rounds = [{name: _start(*calls[name]) for name in names} for _ in range(2 * ROUNDS)]
-    starts = {name: _median(each[name] for each in rounds) for name in names}
+    starts = {name: medians(each[name] for each in rounds) for name in names}
     heading("Server", "Start to first prediction, s", "Memory, MB", "Time ratio", "Memory ratio")
     for name, (time_, memory) in starts.items():
         row(name, time_, memory, time_ / starts["MLServer"][0], memory / starts["MLServer"][1])
@@ -45,13 +52,7 @@ def run(home):
     with ExitStack() as stack:
         for server in (ours, mlserver, fastapi):
             stack.enter_context(server)
-        for server, path, body in calls.values():
-            server.wait_for(path, body)
-        rounds = [
-            {name: load(home, s.url + path, body, TOKEN) for name, (s, path, body) in calls.items()}
-            for _ in range(ROUNDS)
-        ]
-    results = {name: _median(each[name] for each in rounds) for name in calls}
+        results = median_loads(home, calls, TOKEN, ROUNDS)
     heading("Server", "Requests/s", "p99, ms", "Times FastAPI", "Times MLServer")
     for name, (rate, p99) in results.items():
         row(name, rate, p99, rate / results["FastAPI"][0], rate / results["MLServer"][0])
@@ -62,7 +63,3 @@ def _start(server, path, body):
     with server:
         server.wait_for(path, body)
         return time.perf_counter() - started, megabytes(server.pid)
-
-
-def _median(pairs):
-    return [statistics.median(values) for values in zip(*pairs, strict=True)]
