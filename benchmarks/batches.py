@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 import polars as pl
 
 from benchmarks import data, servers
-from benchmarks.measuring import heading, p99_during, race, row
+from benchmarks.measuring import heading, load, p99_during, race, row
 from benchmarks.servers import TOKEN
 
 
@@ -18,6 +18,7 @@ def run(home):
         heading("Rows", "Scored by", "Time, ms", "logitd is faster by")
         _json_rows(home, ours)
         _csv(home, ours)
+    _under_load(home)
 
 
 def _report(what, times):
@@ -75,6 +76,20 @@ def _post(connection, path, content, requests):
         answer = connection.getresponse()
         text = answer.read()
         assert answer.status == 200, text[:1000]
+
+
+def _under_load(home):
+    """The same tensors from eight callers at once, with each server on one core."""
+    frame, training = data.table(10_000, 10).drop("y"), home / "numbers.csv"
+    print()
+    heading("Rows", "logitd, requests/s", "MLServer", "Times MLServer")
+    with servers.logitd(home, True) as ours, servers.mlserver(home, training, True) as mlserver:
+        for rows in (10, 100, 1000, 10_000):
+            calls, rates = json_calls(frame.head(rows), ours, mlserver, None), []
+            for server, path, body in (calls["logitd"], calls["MLServer"]):
+                server.wait_for(path, body)
+                rates.append(load(home, server.url + path, body, TOKEN, 2, connections=8)[0])
+            row(rows, *rates, rates[0] / rates[1])
 
 
 def _csv(home, ours):

@@ -69,12 +69,14 @@ def _calls(home, url, session, size):
         yield f"train, {kind}", post(f"{model}/train?target=y", content)
         yield f"predict, {kind}", post(f"{model}/predict", content)
     yield "predict, CSV, explained", post(f"{model}/predict?explain=true", files["CSV"])
+    yield "predict, CSV, with intervals", post(f"{model}/predict?interval=true", files["CSV"])
     yield "predict, rows", post(f"{model}/predict", {"rows": records})
     yield (
         "predict, one row, explained",
         post(f"{model}/predict?explain=true", {"features": features}),
     )
     yield "evaluate", post(f"{model}/evaluate", files["CSV"])
+    yield "compare", post(f"{model}/compare?a=1", files["CSV"])
     tensors = [
         {
             "name": c.name,
@@ -86,6 +88,18 @@ def _calls(home, url, session, size):
     ]
     yield "V2 infer", post(f"/v2{model}/infer", {"inputs": tensors})
     yield "MLflow invocations", post(f"{model}/invocations", {"dataframe_records": records})
+
+    split = {"dataframe_split": {"columns": inputs.columns, "data": inputs.rows()}}
+    yield "MLflow invocations, split", post(f"{model}/invocations", split)
+
+    request("PUT", f"{model}/recording")()
+    with_ids = frame.with_row_index("id").write_csv().encode()
+    yield "predict, CSV, recorded", post(f"{model}/predict?id_column=id", with_ids)
+    yield "outcomes", post(f"{model}/outcomes", with_ids)
+    for route in ("/recording", "/predictions", "/predictions/7", "/performance"):
+        yield f"GET model{route}", get(model + route)
+    yield "train, on the records", post(f"{model}/train?recorded=true")
+    request("DELETE", f"{model}/recording")()
 
     import_ = post(f"{model}/import", get(f"{model}/export")())
     for _ in range(versions):

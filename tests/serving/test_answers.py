@@ -140,3 +140,14 @@ def test_a_tensor_or_frame_of_any_size_answers_as_its_last_row_alone_does(server
             assert (len(chances), chances[-1]) == (count, pytest.approx(alone["probability"]))
         else:
             assert re.search(f"In row {count:,}, 'age'", str(list(ok(answer, 400).values())))
+
+
+@pytest.mark.parametrize("extra", ["}, {", [{}, {}], "plain"])
+def test_a_long_body_is_read_whole_whatever_stands_in_its_rows(server, extra):
+    rows = [{"note": extra} | CUSTOMER | {"months": number % 70} for number in range(5000)]
+    rows[-1]["spend"] = None
+    answer = ok(server.post("/models/customers/predict", json={"rows": rows, "threshold": 0.2}))
+    as_file = scored(server, "/models/customers", pd.DataFrame(rows), threshold=0.2)
+    assert [(row["probability"], row["label"]) for row in answer["predictions"]] == [
+        (float(line["probability"]), int(line["label"])) for line in as_file
+    ]

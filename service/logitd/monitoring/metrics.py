@@ -84,9 +84,11 @@ class Metrics:
         """Past 1,000 series of one counter, the new ones are counted together as `(other)`."""
         with self._counting:
             series = self._counters[counter]
-            if labels not in series and len(series) >= _MOST_SERIES:
-                labels = ("(other)",) * len(labels)
-            series[labels] = series.get(labels, 0) + amount
+            try:
+                series[labels] += amount
+            except KeyError:
+                labels = labels if len(series) < _MOST_SERIES else ("(other)",) * len(labels)
+                series[labels] = series.get(labels, 0) + amount
 
     def count_request(self, route: str, method: str, status: int, seconds: float) -> None:
         with self._counting:

@@ -133,7 +133,7 @@ def _traffic_drift(version: Version, counts: Counts) -> TrafficDrift:
 def _feature_drift(feature: AnyInput, counts: list[int], sizes: _Sizes) -> FeatureDrift:
     *bins, missing, unknown, out_of_range = counts
     rates: dict[Cause, tuple[float, float]] = {}
-    unseen = _unseen_level_rate(feature, sizes.training_rows)
+    unseen = _unseen_level_rate(feature, sizes.training_rows) if sizes.rows else 0
     if sizes.rows:
         rates["missing"] = missing / sizes.rows, feature.missing_rate
         rates["unknown"] = unknown / sizes.rows, unseen
@@ -142,7 +142,7 @@ def _feature_drift(feature: AnyInput, counts: list[int], sizes: _Sizes) -> Featu
         rates["unseen_words"] = bins[1] / sum(bins), feature.unseen_rate
 
     compared = []
-    for recent, trained in _distributions(feature, bins):
+    for recent, trained in _distributions(feature, bins) if sizes.rows else ():
         trained = [share * (1 - feature.missing_rate - unseen) for share in trained]
         absent = [feature.missing_rate, unseen]
         compared.append(_compare([*recent, missing, unknown], [*trained, *absent], sizes))

@@ -59,8 +59,8 @@ def size_in_memory(version: Version) -> int:
     size += 1500 * len(version.coefficients) + 600 * (len(version.terms) + len(version.notes))
     for feature in version.features:
         size += 3500
-        size += 250 * len(feature.levels) if isinstance(feature, CategoryInput) else 0
+        size += 330 * len(feature.levels) if isinstance(feature, CategoryInput) else 0
         size += 170 * len(feature.words) if isinstance(feature, TextInput) else 0
     for effect in version.effects:
-        size += 2000 + 400 * len(effect.points) + 80 * len(effect.values)
+        size += 2000 + 500 * len(effect.points) + 80 * len(effect.values)
     return size

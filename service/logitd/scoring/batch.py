@@ -8,9 +8,10 @@ import numpy as np
 
 from logitd.errors import Fault, Invalid
 from logitd.model.arrays import Codes, Columns, Mask, sigmoids
-from logitd.model.expression import Expression, Floats, Number
+from logitd.model.expression import Floats
+from logitd.model.inputs import Rules
 from logitd.options import OnUnknown
-from logitd.scoring.columns import Column, read_column
+from logitd.scoring.columns import Column, read_column, usual_column
 from logitd.scoring.explanation import Explanation, explain
 from logitd.scoring.named_rows import read_rows
 from logitd.scoring.scorer import LARGEST_CONTRIBUTION, Scorer, invalid_features
@@ -36,25 +37,15 @@ class Batch:
         """
         self.scorer = scorer
         self.malformed = malformed or {}
-        rules = scorer.rules(on_unknown)
-        self.columns = [
-            read_column(feature, column, rules)
-            for feature, column in zip(scorer.inputs, columns, strict=True)
-        ]
-        self.values = {column.feature.name: column.values for column in self.columns}
-        self.log_odds: Floats = np.full(len(self.columns[0].values), scorer.version.baseline)
         with np.errstate(over="ignore", invalid="ignore"):
-            self.contributions = list(map(_Evaluator(self).evaluate, scorer.expressions))
-            """Each effect's, for each row."""
-            for contribution in self.contributions:
-                self.log_odds += contribution
+            self._read_and_add_up(columns, scorer.rules(on_unknown))
         if not np.abs(self.log_odds).max(initial=0) <= LARGEST_CONTRIBUTION:
             self._refuse_unscorable()
         self.probabilities = sigmoids(self.log_odds)
 
         self.failed: Mask = np.zeros(len(self), np.bool_)
         for column in self.columns:
-            if (rows := column.having("error")) is not None:
+            if column.codes is not None and (rows := column.having("error")) is not None:
                 self.failed |= rows
         self.succeeded = len(self) - int(np.count_nonzero(self.failed))
 
@@ -106,6 +97,26 @@ class Batch:
             first = problems[places[0]]
             raise Invalid(first.code, f"In row {first_row + places[0] + 1:,}, {first}", faults)
 
+    def _read_and_add_up(self, columns: Sequence[Column], rules: Rules) -> None:
+        scorer, lines = self.scorer, self.scorer.lines
+        together = None if rules.missing.numbers else lines.contributions(columns)
+        usual = set(() if together is None else lines.inputs)
+        done = {} if together is None else dict(zip(lines.effects, together, strict=True))
+        self.columns = [
+            usual_column(feature, column) if place in usual else read_column(feature, column, rules)
+            for place, (feature, column) in enumerate(zip(scorer.inputs, columns, strict=True))
+        ]
+        self.values = {column.feature.name: column.values for column in self.columns}
+        evaluate = Columns(self.values).evaluate
+        self.contributions = [
+            done[place] if place in done else evaluate(expression)
+            for place, expression in enumerate(scorer.expressions)
+        ]
+        """Each effect's, for each row."""
+        self.log_odds: Floats = np.full(len(self.columns[0].values), scorer.version.baseline)
+        for contribution in self.contributions:
+            self.log_odds += contribution
+
     def _refuse_unscorable(self) -> None:
         by_name, refused = {c.name: c for c in self.columns}, np.zeros(len(self), np.bool_)
         for effect, contribution in zip(
@@ -116,16 +127,3 @@ class Batch:
                 by_name[effect.inputs[0]].refuse(rows, effect)
                 refused |= rows
         self.log_odds[refused] = 0
-
-
-class _Evaluator(Columns):
-    """It looks for no gaps in a column that was read without any."""
-
-    def __init__(self, batch: Batch) -> None:
-        super().__init__(batch.values)
-        self._whole = {c.feature.name: c.values for c in batch.columns if c.codes is None}
-
-    def evaluate(self, expression: Expression) -> Floats:
-        if type(expression) is Number and expression.input in self._whole:
-            return self._whole[expression.input]
-        return Columns.evaluate(self, expression)

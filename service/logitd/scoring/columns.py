@@ -22,6 +22,7 @@ from logitd.model.inputs import Input, NumberInput, Reading, Rules
 Remark = Literal["warning", "error"]
 _CELLS_AT_ONCE = 2**14
 _MOST_SHARED_READINGS = 2**18
+_LARGEST_PLAIN = 1e300
 _NO_CODES = np.zeros(0, np.intp)
 _USUAL, _OUT_OF_RANGE = Reading(None), Reading(None, warning="out_of_range")
 
@@ -46,9 +47,9 @@ class Column(NamedTuple):
         if not isinstance(feature, NumberInput):
             return Column(None, *_distinct(cells, kinds))
         numbers = _plain_numbers(cells, kinds)
-        if _are_within(numbers, -1e307, 1e307):
+        if _are_within(numbers, -_LARGEST_PLAIN, _LARGEST_PLAIN):
             return Column(numbers)
-        others = np.flatnonzero(~(np.abs(numbers) < 1e308))
+        others = np.flatnonzero(~(np.abs(numbers) <= _LARGEST_PLAIN))
         numbers[others] = np.nan
         return Column(numbers, *_distinct([cells[row] for row in others.tolist()], kinds))
 
@@ -65,6 +66,11 @@ def transpose(
     for start in range(0, len(rows) or 1, step):
         cells = list(chain.from_iterable(map(cells_of, rows[start : start + step])))
         blocks.append([column_of(cells[at::width], feature) for at, feature in enumerate(inputs)])
+    return join_blocks(blocks)
+
+
+def join_blocks(blocks: Sequence[list[Column]]) -> list[Column]:
+    """Each block has the columns of some consecutive rows."""
     return blocks[0] if len(blocks) == 1 else list(map(_joined, zip(*blocks, strict=True)))
 
 
@@ -146,6 +152,18 @@ class ReadColumn:
         return rows if rows.any() else None
 
 
+def plain_range(feature: NumberInput) -> tuple[float, float]:
+    """A number in this range is its own value, with nothing to remark."""
+    low, high = feature.usual_range
+    return max(low, -_LARGEST_PLAIN), min(high, _LARGEST_PLAIN)
+
+
+def usual_column(feature: Input, column: Column) -> ReadColumn:
+    """Of numbers that are all present, and in the usual range."""
+    assert column.numbers is not None
+    return ReadColumn(feature, column, column.numbers, [_USUAL], None)
+
+
 def read_column(feature: Input, column: Column, rules: Rules) -> ReadColumn:
     readings = _read_values(feature, column, rules)
     if (numbers := column.numbers) is None:
@@ -153,16 +171,18 @@ def read_column(feature: Input, column: Column, rules: Rules) -> ReadColumn:
         return ReadColumn(feature, column, values.take(column.codes), readings, column.codes)
 
     assert isinstance(feature, NumberInput)
-    if not (readings or rules.missing.numbers) and _are_within(numbers, *feature.usual_range):
-        return ReadColumn(feature, column, numbers, [_USUAL], None)
+    if not (readings or rules.missing.numbers) and _are_within(numbers, *plain_range(feature)):
+        return usual_column(feature, column)
 
     low, high = feature.usual_range
     codes = ((numbers < low) | (numbers > high)).astype(np.intp)
     readings = [_USUAL, _OUT_OF_RANGE, *readings]
     codes[np.isnan(numbers)] = column.codes.astype(np.intp) + 2
-    for marker in rules.missing.numbers:
-        codes[numbers == marker] = len(readings)
-        readings.append(feature.read(marker, rules))
+    special = (np.abs(numbers) > _LARGEST_PLAIN) | np.isin(numbers, list(rules.missing.numbers))
+    if special.any():
+        distinct, places = np.unique(numbers[special], return_inverse=True)
+        codes[special] = places + len(readings)
+        readings += [feature.read(number, rules) for number in distinct.tolist()]
     read, numbers = codes >= 2, numbers.copy()
     numbers[read] = np.array([reading.value for reading in readings], np.float64)[codes[read]]
     return ReadColumn(feature, column, numbers, readings, codes)

@@ -32,7 +32,7 @@ from logitd.model.expression import (
     WordSum,
 )
 
-RowFunction = Callable[[list[Any]], list[float]]
+RowFunction = Callable[[Sequence[Any]], list[float]]
 """From each input's value to each expression's."""
 
 

@@ -6,20 +6,23 @@ and numbers for numbers. It decides nothing: any other body is left to the gener
 
 import re
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import starmap
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
+from msgspec import UNSET
 from msgspec.structs import astuple
 
 from logitd.model.inputs import Input, NumberInput
-from logitd.scoring.columns import Column, transpose
+from logitd.scoring.columns import Column, join_blocks, transpose
 from logitd.scoring.scorer import Scorer
 
 _LONGEST_OPENING = 64
+_PIECE_BYTES, _PIECE_BYTES_PER_INPUT = 2**17, 2**13
+_BETWEEN_ROWS = re.compile(rb"\}\s*,\s*\{")
 
 
 class PlainRows:
@@ -39,14 +42,30 @@ class PlainRows:
         """The columns, and what stands beside the rows."""
         if len(body) < self.fewest_bytes or not self.may_read(body):
             return None
+        blocks, beside = [], dict[str, Any]()
         try:
             if scorer not in self._decoders:
                 self._decoders[scorer] = self._decoder(scorer.inputs)
-            rows, *others = astuple(self._decoders[scorer].decode(body))
+            for piece in self._pieces(body, len(scorer.inputs)):
+                if beside:  # the rows had ended
+                    return None
+                rows, *others = astuple(self._decoders[scorer].decode(piece))
+                blocks.append(_columns(rows, scorer.inputs))
+                beside = {k: v for k, v in zip(self._beside, others, strict=True) if v is not UNSET}
         except (ValueError, RecursionError):
             return None
-        beside = zip(self._beside, others, strict=True)
-        return _columns(rows, scorer.inputs), {k: v for k, v in beside if v is not msgspec.UNSET}
+        return join_blocks(blocks), beside
+
+    def _pieces(self, body: bytes, inputs: int) -> Iterator[bytes]:
+        """Smaller bodies of the same form, whose rows stay in the cache while they are worked on.
+
+        A cut that falls inside a row leaves a text or a bracket open, and so does not parse.
+        """
+        opening, start, size = b"", 0, max(_PIECE_BYTES, _PIECE_BYTES_PER_INPUT * inputs)
+        while cut := _BETWEEN_ROWS.search(body, start + size):
+            yield b"".join([opening, body[start : cut.start()], b"}]}"])
+            opening, start = b'{"%b":[{' % self._key.encode(), cut.end()
+        yield opening + body[start:]
 
     def _decoder(self, inputs: Sequence[Input]) -> "msgspec.json.Decoder[Any]":
         cells: list[Any] = [
@@ -58,7 +77,7 @@ class PlainRows:
             for place, feature in enumerate(inputs)
         ]
         row: Any = msgspec.defstruct("Row", cells, gc=False)
-        keys: list[Any] = [(self._key, list[row]), *((k, Any, msgspec.UNSET) for k in self._beside)]
+        keys: list[Any] = [(self._key, list[row]), *((k, Any, UNSET) for k in self._beside)]
         return msgspec.json.Decoder(msgspec.defstruct("Body", keys, forbid_unknown_fields=True))
 
 

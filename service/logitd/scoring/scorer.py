@@ -1,12 +1,10 @@
 """A version made ready to score, and the scoring of one row. `batch` does many at once."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
-
-from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from logitd.errors import Fault, Invalid, quote
 from logitd.model.covariance import unpack
@@ -15,7 +13,9 @@ from logitd.model.inputs import Reading, Rules
 from logitd.model.names import find_columns
 from logitd.model.version import Version
 from logitd.options import OnUnknown
+from logitd.scoring.lines import Lines
 from logitd.scoring.one_row import RowFunction, compile_row
+from logitd.scoring.usual_row import UsualRow
 
 Row = Mapping[str, Any]
 LARGEST_CONTRIBUTION = 1e300  # a sum of these cannot overflow, so a probability is never NaN
@@ -26,7 +26,7 @@ _MOST_FAULTS = 20
 class Score:
     probability: float
     log_odds: float
-    values: list[Any]
+    values: Sequence[Any]
     """What each input read."""
     contributions: list[float]
     """What each effect added."""
@@ -56,9 +56,7 @@ class Scorer:
     def score(self, row: Row, on_unknown: OnUnknown | None = None) -> Score:
         """Score one row, or raise `Invalid` with each of its faults."""
         readings: Sequence[Reading] = ()
-        try:  # most rows have exact names, and values that are known and in range
-            values = [*self._read_plainly(row).values()]
-        except (ValidationError, KeyError, TypeError):
+        if (values := self.usual_row.values(row)) is None:
             readings = self.read(row, on_unknown)
             values = self._values_of(readings)
         contributions = self._program(values)
@@ -91,14 +89,16 @@ class Scorer:
         return list(places.values())
 
     @cached_property
+    def lines(self) -> Lines:
+        return Lines(self.inputs, self.expressions)
+
+    @cached_property
     def _program(self) -> RowFunction:
         return compile_row(self.names, self.expressions)
 
     @cached_property
-    def _read_plainly(self) -> Callable[[Row], dict[str, Any]]:
-        rules = self.rules("reject")
-        fields = {f.name: core_schema.typed_dict_field(f.plain_schema(rules)) for f in self.inputs}
-        return SchemaValidator(core_schema.typed_dict_schema(fields)).validate_python
+    def usual_row(self) -> UsualRow:
+        return UsualRow(self.inputs, self.rules("reject"))
 
     def _values_of(self, readings: Sequence[Reading]) -> list[Any]:
         faults: list[Fault] = [
@@ -110,7 +110,7 @@ class Scorer:
             raise invalid_features(faults)
         return [reading.value for reading in readings]
 
-    def _refuse_unscorable(self, values: list[Any], contributions: list[float]) -> None:
+    def _refuse_unscorable(self, values: Sequence[Any], contributions: list[float]) -> None:
         by_name, reasons = dict(zip(self.names, values, strict=True)), dict[str, str]()
         for effect, contribution in zip(self.version.effects, contributions, strict=True):
             if not abs(contribution) <= LARGEST_CONTRIBUTION and reasons.keys().isdisjoint(

@@ -4,19 +4,21 @@ Work is reckoned before it is done, in microseconds, from what each kind took wh
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitd.model.inputs import TextInput
 from logitd.options import PredictOptions
+from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Column
 from logitd.scoring.scorer import Scorer
 
+_PER_CHARACTER = 0.15
+
 
 class OverBudget(Exception):
-    """Raised before anything is scored, counted or recorded."""
+    """Raised before anything is counted or recorded."""
 
 
 class Budget(NamedTuple):
@@ -33,6 +35,14 @@ class Budget(NamedTuple):
         if self.values < len(body) and count_bytes(body, b",[{") > self.values:
             raise OverBudget
 
+    def read_row(self, row: Mapping[str, Any]) -> None:
+        self.spend(2 * len(row))
+        self.spend(2 * len(row) + _PER_CHARACTER * _characters(row.values()))
+
+    def transpose(self, rows: int, columns: int) -> None:
+        """Of cells that are Python objects."""
+        self.spend(rows * (0.3 + 0.15 * columns) + 15 * columns)
+
     def score(self, scorer: Scorer, columns: Sequence[Column], options: PredictOptions) -> None:
         first, effects = columns[0], len(scorer.expressions)
         rows = len(first.codes if first.numbers is None else first.numbers)
@@ -42,17 +52,29 @@ class Budget(NamedTuple):
         if options.interval:
             each_row += 0.01 * effects * scorer.covariance_root.shape[1]
         work = rows * each_row + 15 * (len(columns) + effects)
-        for feature, column in zip(scorer.inputs, columns, strict=True):
+        for column in columns:
             if column.values:
-                work += 5 * len(column.values) + 0.02 * len(column.codes)
-                is_text = isinstance(feature, TextInput)
-                work += 0.2 * sum(len(x) for x in column.values if is_text and isinstance(x, str))
+                work += 5 * len(column.values) + _PER_CHARACTER * _characters(column.values)
         self.spend(work)
+
+    def word_remarks(self, batch: Batch) -> None:
+        """A JSON answer has a warning or an error for each unusual cell."""
+        marked = (
+            column.having(remark)
+            for column in batch.columns
+            if column.codes is not None
+            for remark in ("warning", "error")
+        )
+        self.spend(0.5 * sum(np.count_nonzero(rows) for rows in marked if rows is not None))
 
 
 AT_ONCE = Budget(microseconds=2000, values=130_000)
 IN_TURN = Budget(microseconds=12_000, values=130_000)
 RUNNER = Budget(math.inf, math.inf)
+
+
+def _characters(cells: Iterable[object]) -> int:
+    return sum(len(cell) for cell in cells if type(cell) is str)
 
 
 def count_bytes(body: bytes, marks: bytes) -> int:

@@ -66,7 +66,7 @@ class Predictor:
         def afford_matching() -> None:
             self.budget.spend(2 * sum(1 + len(row) if type(row) is dict else 1 for row in rows))
 
-        self.budget.spend(0.3 * len(rows) + 5 * len(self.scorer.inputs))
+        self.budget.transpose(len(rows), len(self.scorer.inputs))
         return read_rows(self.scorer, rows, afford_matching)
 
     def score(

@@ -15,7 +15,7 @@ from logitd.web.calls import Call, Headers, Reply, as_text
 from logitd.web.context import call, service
 from logitd.web.policy import Quick
 from logitd.web.service import Service
-from logitd.web.uploads import SMALL_BODY_BYTES, Upload
+from logitd.web.uploads import OFFERED, SMALL_BODY_BYTES, Upload
 
 Answer = Callable[[Service, Predictor, Call, bytes], Reply | None]
 """Answers a body that is in memory. It gives None for a file."""
@@ -56,7 +56,7 @@ def on_the_loop(answer: Answer) -> Quick:
 
 def in_this_thread(answer: Answer, upload: Upload, name: str, ref: str | None) -> Reply | None:
     """None if the body is for a runner."""
-    if upload.content is None:
+    if upload.content is None or request.environ.get(OFFERED):
         return None
     with service().one_batch_at_a_time:
         try:

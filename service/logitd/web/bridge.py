@@ -19,7 +19,7 @@ from logitd.settings import Settings
 from logitd.web.calls import Reply
 from logitd.web.service import FILES_WAITING
 from logitd.web.spool import Limit, Receive, Spool
-from logitd.web.uploads import SMALL_BODY_BYTES, SPOOLED
+from logitd.web.uploads import OFFERED, SMALL_BODY_BYTES, SPOOLED
 
 Scope = MutableMapping[str, Any]
 Send = Callable[[Any], Awaitable[None]]
@@ -55,7 +55,7 @@ class Bridge:
             whole = await self._read(scope, receive, is_open, cleanup) if body is None else body
             if quick and isinstance(whole, bytes) and (reply := await self._in_turn(quick, whole)):
                 return reply
-            scope[SPOOLED] = whole
+            scope[SPOOLED], scope[OFFERED] = whole, quick is not None
             scope[_STREAM] = cleanup.enter_context(
                 whole.open("rb") if isinstance(whole, Path) else io.BytesIO(whole)
             )
@@ -65,9 +65,11 @@ class Bridge:
 
     async def _in_turn(self, quick: Callable[[bytes], Reply | None], body: bytes) -> Reply | None:
         """One to a turn of the event loop, so that small requests are answered between any two."""
-        async with self._turn:
-            await asyncio.sleep(0)
+        await self._turn.acquire()
+        try:
             return quick(body)
+        finally:
+            asyncio.get_running_loop().call_soon(self._turn.release)
 
     async def _read(
         self, scope: Scope, receive: Receive, is_open: bool, cleanup: ExitStack
@@ -80,6 +82,7 @@ class Bridge:
     def _call_flask(self, environ: Any, start_response: Any) -> Iterable[bytes]:
         scope = environ["asgi.scope"]
         environ[SPOOLED] = scope.pop(SPOOLED)
+        environ[OFFERED] = scope[OFFERED]
         body = environ["wsgi.input"] = scope[_STREAM]
         environ["CONTENT_LENGTH"] = str(body.seek(0, io.SEEK_END))
         environ.pop("HTTP_TRANSFER_ENCODING", None)

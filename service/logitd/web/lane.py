@@ -14,7 +14,7 @@ from logitd.errors import Problem
 from logitd.web.access import Access
 from logitd.web.app import App, cut_off
 from logitd.web.bridge import Bridge, Scope, Send
-from logitd.web.calls import Call, Reply
+from logitd.web.calls import Call
 from logitd.web.policy import Policy, route_label
 from logitd.web.service import Service
 from logitd.web.spool import Receive, body_pieces
@@ -73,7 +73,10 @@ class Lane:
         except Exception as error:
             reply = service.refusal(error, policy, request_id)
         service.record(call, label, reply.status, started, request_id, True, reply.headers)
-        await _send(reply, request_id, send)
+        length_header = b"content-length", b"%d" % len(reply.body)
+        headers = [*reply.headers, length_header, (b"x-request-id", request_id)]
+        await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+        await send({"type": "http.response.body", "body": reply.body})
         return None
 
     def _match(self, method: str, path: str) -> _Route:
@@ -97,13 +100,3 @@ class Lane:
         await receive()
         await asyncio.to_thread(self._service.close)
         await send({"type": "lifespan.shutdown.complete"})
-
-
-async def _send(reply: Reply, request_id: bytes, send: Send) -> None:
-    headers = [
-        *reply.headers,
-        (b"content-length", b"%d" % len(reply.body)),
-        (b"x-request-id", request_id),
-    ]
-    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
-    await send({"type": "http.response.body", "body": reply.body})

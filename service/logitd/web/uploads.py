@@ -22,6 +22,8 @@ SMALL_BODY_BYTES = 32 * 1024
 IN_MEMORY_BYTES = 4 * 2**20
 SPOOLED = "logitd.spooled"
 """The key, in the WSGI environ, of a body that the server has whole already: its path or bytes."""
+OFFERED = "logitd.offered"
+"""The key of whether the route's quick function has had that body, and has left it."""
 
 
 class Upload:

@@ -55,7 +55,7 @@ class Recorder:
     ) -> None:
         cells = score.values
         if scorer.worded_places:
-            cells, keys = cells.copy(), scorer.keys_in(row)
+            cells, keys = list(cells), scorer.keys_in(row)
             for place in scorer.worded_places:
                 is_missing = score.readings and score.readings[place].state == "missing"
                 cells[place] = None if is_missing else _text(row[keys[place]])

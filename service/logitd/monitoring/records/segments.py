@@ -10,7 +10,7 @@ while it checks the name and appends, so nothing is added to a segment that has 
 import fcntl
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +50,7 @@ class Row(msgspec.Struct, array_like=True, tag=0, gc=False):
     id: str
     probability: float
     label: int
-    cells: list[Any]
+    cells: Sequence[Any]
     """For each input a number or a text. A missing one is NaN or None."""
 
 

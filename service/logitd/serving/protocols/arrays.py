@@ -72,7 +72,7 @@ def _as_array(node: Any) -> Any:
             (width,) = {len(row) for row in node}
             shape.append(width)
         numbers = numbers.reshape(shape)
-        largest = max(numbers.max(), -numbers.min())
+        largest = max(numbers.flat[numbers.argmax()], -numbers.flat[numbers.argmin()])
     except (TypeError, ValueError):  # not all are numbers, or the lists differ in length
         return None
     return numbers if largest < _WHOLE_NUMBERS_ARE_EXACT else None

@@ -87,7 +87,8 @@ class Frame(NamedTuple):
         if lengths == {1}:
             cells = [_listed(cells)[0] for cells in columns]
             return self._score_row(dict(zip(scorer.names, cells, strict=True)), own_ids)
-        self.predictor.budget.spend(15 * len(columns))
+        lists = sum(isinstance(cells, list) for cells in columns)
+        self.predictor.budget.transpose(len(columns[0]) * lists // len(columns), len(columns))
         return self.score_columns(list(map(_column, columns, scorer.inputs)), own_ids)
 
     def score_matrix(self, matrix: NDArray[Any]) -> Scores:
@@ -127,6 +128,7 @@ class Frame(NamedTuple):
         )
 
     def _score_row(self, row: Mapping[str, Any], ids: list[Any] | None) -> Scores:
+        self.predictor.budget.read_row(row)
         row = {name: cell if cell == cell else None for name, cell in row.items()}
         own_id = self.request_id if self.predictor.is_recorded else None
         own_id = _without_nan(ids[0]) if ids else own_id

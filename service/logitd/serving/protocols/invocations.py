@@ -131,7 +131,7 @@ def _score_lists(frame: Frame, rows: Cells, header: list[str | int] | None) -> S
     places = by_place(scorer, width) if unnamed else by_name(scorer, names)
     place = id_place(frame.options, names)
     if isinstance(rows, list) and len(rows) > 1:
-        frame.predictor.budget.spend(15 * len(places))
+        frame.predictor.budget.transpose(len(rows), len(places))
         columns = transpose(rows, picker(places), scorer.inputs)
         return frame.score_columns(columns, None if place is None else [r[place] for r in rows])
     cells = rows.T if isinstance(rows, np.ndarray) else [[cell] for cell in rows[0]]

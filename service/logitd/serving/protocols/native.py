@@ -15,6 +15,7 @@ from logitd.serving.predictor import Predictor
 
 REQUEST_KEYS = {"features", "rows"}
 PLAIN_ROWS = PlainRows("rows", beside=["threshold", "on_unknown", "explain", "interval"])
+_LONGEST_USUAL_ROW = 16 * 1024  # the work on a longer one is reckoned first
 
 
 class Answer(NamedTuple):
@@ -27,10 +28,10 @@ def answer_body(predictor: Predictor, body: bytes, query: PredictOptions) -> byt
         predictor.budget.parse(body)
         if answer := answer_plain_rows(predictor, body, query):
             return answer.body
-    document = parse_json(body)
-    if type(document) is dict and len(document) == 1 and type(document.get("features")) is dict:
-        return _answer_row(predictor, document["features"], query)
-    return answer_document(predictor, document, query).body
+    is_usual = len(body) < _LONGEST_USUAL_ROW and not (query.keep or query.id_column)
+    if is_usual and (row := predictor.scorer.usual_row.parse(body)):
+        return encode(predictor.predict_row(row, query, query.id)) + b"\n"
+    return answer_document(predictor, parse_json(body), query).body
 
 
 def answer_plain_rows(predictor: Predictor, body: bytes, query: PredictOptions) -> Answer | None:
@@ -73,8 +74,7 @@ def _take_content(document: Any, names: list[str]) -> dict[str, Any] | list[Any]
 
 
 def _answer_row(predictor: Predictor, row: Row, options: PredictOptions) -> bytes:
-    if not (options.keep or options.id_column):
-        return encode(predictor.predict_row(row, options, options.id)) + b"\n"
+    predictor.budget.read_row(row)
     ids, kept = extra_cells([row], options, predictor.is_recorded)
     answer = predictor.predict_row(row, options, ids[0] if ids else options.id)
     return encode({name: cell for name, (cell,) in kept.items()} | answer) + b"\n"
@@ -87,6 +87,7 @@ def _answer_batch(
     ids: Sequence[Any] | None,
     kept: Mapping[str, Sequence[Any]],
 ) -> Answer:
+    predictor.budget.word_remarks(batch)
     rows = encode_rows(predictor.predict_batch(batch, options, ids), kept, options.explain, 0)
     opening = encode(
         {**heading(predictor.version, options), "failed": batch.sent - batch.succeeded}
