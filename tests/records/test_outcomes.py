@@ -146,3 +146,20 @@ def test_a_weighted_model_is_retrained_on_records_that_have_no_weights(server):
     model = Recorded(server, as_csv(customers().assign(w=2)), weights="w")
     model.live_through(customers(300, seed=3), "a")
     assert ok(model.post("train", recorded=True), 201)["rows"] == 300
+
+
+def test_dates_and_texts_are_recorded_as_they_were_sent_and_can_be_trained_on(server):
+    def frame(seed):
+        rows = customers(300, seed)
+        moments = pd.date_range("2024-01-01", periods=300, freq="101min")
+        return rows.assign(at=moments.strftime("%Y-%m-%dT%H:%M:07"), note=rows.paper + ", Very So!")
+
+    model = Recorded(server, as_csv(frame(0)), dates="at", text="note", exclude="paper")
+    sent = frame(1)
+    model.live_through(sent, "a")
+    model.predict("alone", CUSTOMER | {"at": "2024-05-06 07:08", "note": "Unheard of"})
+    records = model.export()
+    assert records["at"].tolist() == [*sent["at"], "2024-05-06 07:08"]
+    assert records.note.tolist() == [*sent.note, "Unheard of"]
+    trained = ok(model.post("train", recorded=True), 201)
+    assert [feature["type"] for feature in trained["features"]][-2:] == ["date", "text"]

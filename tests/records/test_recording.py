@@ -181,6 +181,8 @@ def test_an_export_has_the_inputs_of_every_version_and_keeps_to_its_span(server)
     assert model.export(since=moment).id.tolist() == ["second"]
     assert model.export(until=moment).id.tolist() == ["first"]
     assert model.export(until="2001-01-01").empty
+    nothing = server.get(f"{model.path}/predictions?until=2001-01-01").text
+    assert nothing == "id,time,version,probability,label,outcome,outcome_time\n"
     assert "2024-01-31" in refused(server.get(f"{model.path}/predictions?since=today"), 422)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from logitd.errors import Busy, Problem
+from logitd.errors import Busy, Problem, as_problem
 from logitd.jobs.processes import Runners
 from logitd.model.version import Version
 from logitd.monitoring.records.answers import Performance, RecordingState
@@ -85,8 +85,8 @@ class Records:
                     continue
                 try:
                     self._keep_up(folder)
-                except Problem as problem:
-                    fields = {"model": folder.model, "code": problem.code}
+                except (Problem, OSError) as error:
+                    fields = {"model": folder.model, "code": as_problem(error).code}
                     log.warning("records not tidied", extra={"fields": fields})
                     self._tidy_after[folder.model] = time.monotonic() + _PAUSE_AFTER_FAILING
 
@@ -106,7 +106,7 @@ class Records:
         return None
 
     def _is_stale(self, folder: Folder) -> bool:
-        if self._last_report(folder):
+        if self._last_report(folder) and folder.catalog_file.exists():
             return folder.performance_file.stat().st_mtime < folder.catalog_file.stat().st_mtime
         return any(chunk.outcomes for chunk in folder.catalog().chunks)
 

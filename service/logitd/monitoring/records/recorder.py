@@ -1,5 +1,6 @@
 """Writing predictions to the inbox as they are made. Failing to never fails a prediction."""
 
+import errno
 import itertools
 import logging
 import os
@@ -27,6 +28,7 @@ from logitd.settings import Settings
 
 log = logging.getLogger(__name__)
 _IDLE_SECONDS = 60
+_ATTEMPTS = 5
 _Key = tuple[str, int, str]
 
 
@@ -118,16 +120,22 @@ class Recorder:
     def _write(self, version: Version, frame: Row | Block, rows: int) -> None:
         key = version.model, version.version, version.created_at
         with self._lock:
+            self._written.add(key)
             try:
-                while not (key in self._segments and self._segments[key].append(frame)):
-                    if key in self._segments:
-                        self._segments.pop(key).close()
-                    self._segments[key] = self._open(version)
+                self._append(key, version, frame)
             except OSError as error:
                 return self._lose(version.model, rows, error)
-            self._written.add(key)
             if self._staging:
                 self._staged_rows[version.model] += rows
+
+    def _append(self, key: _Key, version: Version, frame: Row | Block) -> None:
+        for _ in range(_ATTEMPTS):
+            if key not in self._segments:
+                self._segments[key] = self._open(version)
+            if self._segments[key].append(frame):
+                return
+            self._segments.pop(key).close()  # a runner has taken it
+        raise OSError(errno.EBUSY, "no segment could be locked")
 
     def _open(self, version: Version) -> Segment:
         directory = self._staging or Folder(self._settings, version.model).inbox
