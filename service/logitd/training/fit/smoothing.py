@@ -20,6 +20,7 @@ from scipy import sparse
 
 from logitd.model.arrays import Columns, Mask, weighted
 from logitd.model.effects import Scope
+from logitd.model.effects.pair import Pair
 from logitd.model.expression import Floats
 from logitd.training.fit.algebra import Curvature, Factored
 from logitd.training.fit.dataset import SINGLE_ROUNDING, Dataset
@@ -38,6 +39,8 @@ _MOST_STEPS = 10
 _HESSIAN_ROWS, _HESSIAN_ROWS_PER_TERM = 2000, 5
 _IDLE = 0.05
 """A term is dropped if the rows tell less than this about it, against what its prior does."""
+_FAINT = 8
+"""A pair is dropped if its chi-squared statistic is below this."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,7 @@ class Smoothed:
         data, prior = self.dataset(self.response), _Prior(self.components)
         loss, gradient, _ = data.sweep(theta, with_hessian=False)
         for _ in range(_MOST_STEPS):
-            hessian = self._estimate_hessian(theta, variances)
+            hessian = self._estimate_hessian(theta)
             posterior = Factored(hessian + np.diag(self.dispersion / variances))
             mode = posterior.solve(hessian @ theta - gradient)
             variances = prior.updated(
@@ -134,7 +137,7 @@ class Smoothed:
                 break
         return self._without_idle_terms(theta, variances, hessian)
 
-    def _estimate_hessian(self, theta: Floats, variances: Floats) -> Floats:
+    def _estimate_hessian(self, theta: Floats) -> Floats:
         """From some of the rows, each drawn in proportion to a rough measure of its leverage.
 
         A row on the wrong side has a large gradient and next to no curvature, so Newton's step
@@ -148,8 +151,7 @@ class Smoothed:
         curvature = weighted(curvature, response.weights) / self.dispersion + 1e-12
         wanted = max(_HESSIAN_ROWS_PER_TERM * len(theta), _HESSIAN_ROWS)
         if len(response) > 1.5 * wanted:
-            diagonal = curvature.astype(np.float32) @ self._squares + 1 / variances
-            leverages = curvature * (self._squares @ (1 / diagonal).astype(np.float32))
+            leverages = curvature * self._lengths
             chances = np.minimum(leverages * (wanted / leverages.sum()), 1)
             rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
             matrix, curvature = matrix[rows], curvature[rows] / chances[rows]
@@ -158,15 +160,24 @@ class Smoothed:
         return hessian
 
     @cached_property
-    def _squares(self) -> Singles:
-        return self._matrix * self._matrix
+    def _lengths(self) -> Singles:
+        """Each row's squared length, where a term is measured by how well it will be known."""
+        matrix, some = self._matrix, self._matrix[:_HESSIAN_ROWS]
+        information = np.mean(some * some, axis=0) * min(self.census.observations) / 2
+        scales = (1 / (information + 1 / self.variances)).astype(np.float32)
+        pieces = np.array_split(matrix, max(matrix.size // 2**18, 1))  # that stay in the cache
+        return np.concatenate([(piece * piece) @ scales for piece in pieces])
 
     def _without_idle_terms(self, theta: Floats, variances: Floats, hessian: Floats) -> "Smoothed":
-        """Only curves and pairs lose terms, and each keeps at least one."""
+        """Only curves and pairs lose terms, and only a pair can lose them all."""
         ends = list(accumulate((len(own.theta) for own in self.components), initial=1))
         informed = hessian.diagonal() * variances / self.dispersion - 1
         components, kept = [], np.ones(len(theta), np.bool_)
         for own, places in zip(self.components, map(slice, ends, ends[1:]), strict=True):
+            statistic = theta[places] @ hessian[places, places] @ theta[places] / self.dispersion
+            if isinstance(own.planned.effect, Pair) and statistic < _FAINT:
+                kept[places] = False
+                continue
             if own.planned.terms.families:
                 kept[places] = informed[places] >= min(_IDLE, informed[places].max())
             fitted = replace(own, theta=theta[places], variances=variances[places])
