@@ -66,16 +66,14 @@ def files(home, server):
     _train_two(home, server, data.usual_table(20_000), "files")
     data.usual_table(FILE_ROWS, seed=1).write_csv(source := home / "large.csv")
 
-    def score(name):
-        server.post_file(f"/models/{name}/predict", source)
-
-    def score_and_archive():
-        score("files")
-        _call(server, "GET", "/models/files/recording")
-
-    times = race({"off": partial(score, "files-off"), "on": partial(score, "files")}, rounds=3)
-    _call(server, "GET", "/models/files/recording")
-    times["on, and then moved into Parquet"] = seconds(score_and_archive, 1)
+    steps = {
+        "off": partial(server.post_file, "/models/files-off/predict", source),
+        "on": partial(server.post_file, "/models/files/predict", source),
+        "moving the records into Parquet, later": partial(
+            _call, server, "GET", "/models/files/recording"
+        ),
+    }
+    times = race(steps, rounds=5)
     _call(server, "DELETE", "/models/files/recording")
     heading("1,000,000 x 25, CSV, with recording", "Time, ms", "Times as long")
     for name, taken in times.items():

@@ -152,7 +152,8 @@ def test_dates_and_texts_are_recorded_as_they_were_sent_and_can_be_trained_on(se
     def frame(seed):
         rows = customers(300, seed)
         moments = pd.date_range("2024-01-01", periods=300, freq="101min")
-        return rows.assign(at=moments.strftime("%Y-%m-%dT%H:%M:07"), note=rows.paper + ", Very So!")
+        notes = rows.paper + " after " + rows.months.astype(str) + " Months!"
+        return rows.assign(at=moments.strftime("%Y-%m-%dT%H:%M:07"), note=notes)
 
     model = Recorded(server, as_csv(frame(0)), dates="at", text="note", exclude="paper")
     sent = frame(1)

@@ -21,6 +21,7 @@ from logitd.settings import Settings
 log = logging.getLogger(__name__)
 _WAITING, _AT_ONCE = 16, 2
 _INBOX_BYTES, _INBOX_FILES, _INBOX_SECONDS = 4 * 2**20, 100, 600
+_BUSY_INBOX_BYTES, _QUIET_SECONDS = 2**30, 5
 _PAUSE_AFTER_FAILING = 60
 _IDLE_PER_SECOND_MEASURING = 20
 
@@ -121,8 +122,11 @@ class Records:
 def _needs_tidying(folder: Folder) -> bool:
     recording, sizes = folder.recording(), folder.segment_sizes()
     due = max(recording.overdue, microseconds() - _INBOX_SECONDS * 10**6)
+    # While files keep coming, tidying would take the processor from them, so it waits for longer.
+    is_busy = max(sizes, default="") > str(microseconds() - _QUIET_SECONDS * 10**6)
+    room = min(_BUSY_INBOX_BYTES if is_busy else _INBOX_BYTES, recording.max_bytes // 4)
     return (
-        sum(sizes.values()) > min(_INBOX_BYTES, recording.max_bytes // 4)
+        sum(sizes.values()) > room
         or len(sizes) > _INBOX_FILES
         or any(name < str(due) for name in sizes)  # a segment's name begins with its time
         or any(chunk.first < recording.overdue for chunk in folder.catalog().chunks)
