@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic_core import CoreSchema, core_schema
 
 from logitd.documents import Data
 from logitd.errors import quote
@@ -72,17 +71,6 @@ class Input(Data):
 
     def refuse(self, reason: str) -> Reading:
         return Reading(self.unknown_value, "unknown", error=f"{quote(self.name)} {reason}")
-
-    def plain_schema(self, rules: Rules) -> CoreSchema:
-        """A schema that gives the value of a cell that earns no warning, and rejects others."""
-
-        def value_of(cell: object) -> Any:
-            reading = self.read(cell, rules)
-            if reading.warning or reading.error:
-                raise ValueError("the cell is not plain")
-            return reading.value
-
-        return core_schema.no_info_plain_validator_function(value_of)
 
     def column(self, values: Sequence[Any]) -> NDArray[Any]:
         """Some values as an array."""

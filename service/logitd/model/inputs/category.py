@@ -7,10 +7,9 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
-from pydantic_core import CoreSchema, core_schema
 
 from logitd.errors import listing, quote
-from logitd.model.inputs.base import Input, Reading, Rules
+from logitd.model.inputs.base import Input, Reading
 from logitd.model.spelling import Levels, Missing, read_number, spell
 from logitd.options import OnUnknown, Share
 
@@ -114,9 +113,6 @@ class CategoryInput(Input):
     @cached_property
     def _listing(self) -> str:
         return listing(self.levels, 50)
-
-    def plain_schema(self, rules: Rules) -> CoreSchema:
-        return core_schema.no_info_plain_validator_function(self.codes.__getitem__)
 
     def show(self, value: int) -> str | None:
         return self.levels[value] if value < len(self.levels) else None

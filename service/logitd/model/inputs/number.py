@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
-from pydantic_core import CoreSchema, core_schema
 
 from logitd.documents import Data
 from logitd.errors import quote
-from logitd.model.inputs.base import Input, Reading, Rules
+from logitd.model.inputs.base import Input, Reading
 from logitd.model.spelling import EITHER_WAY, read_number, truth
 from logitd.options import OnUnknown, Share
 
@@ -81,12 +80,6 @@ class NumberInput(Input):
                 "Send a plain number, or for a file set decimal=point or decimal=comma."
             )
         return self.refuse(f"must be a finite number, not {quote(cell)}.")
-
-    def plain_schema(self, rules: Rules) -> CoreSchema:
-        if rules.missing.numbers:
-            return super().plain_schema(rules)
-        low, high = self.usual_range
-        return core_schema.float_schema(strict=True, ge=max(low, -1e300), le=min(high, 1e300))
 
     def show(self, value: float) -> float | None:
         return None if math.isnan(value) else float(value)
