@@ -85,10 +85,11 @@ def _under_load(home):
     heading("Rows", "logitd, requests/s", "MLServer", "Times MLServer")
     with servers.logitd(home, True) as ours, servers.mlserver(home, training, True) as mlserver:
         for rows in (10, 100, 1000, 10_000):
-            calls, rates = json_calls(frame.head(rows), ours, mlserver, None), []
-            for server, path, body in (calls["logitd"], calls["MLServer"]):
+            calls = json_calls(frame.head(rows), ours, mlserver, None)
+            both = [calls["logitd"], calls["MLServer"]]
+            for server, path, body in both:
                 server.wait_for(path, body)
-                rates.append(load(home, server.url + path, body, TOKEN, 2, connections=8)[0])
+            rates = [load(home, s.url + path, body, TOKEN, 2, 8)[0] for s, path, body in both]
             row(rows, *rates, rates[0] / rates[1])
 
 
