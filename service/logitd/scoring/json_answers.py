@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import orjson
 from msgspec.json import Encoder
 from numpy.typing import NDArray
 
@@ -24,6 +25,11 @@ Pieces = NDArray[np.object_]
 _FAULTS_IN_BRIEF = 3
 _encoder = Encoder()
 encode = _encoder.encode
+
+
+def encode_array(numbers: NDArray[Any]) -> bytes:
+    """With no Python object for each number."""
+    return orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def encode_rows(
@@ -84,7 +90,7 @@ def _own_pieces(predictions: Predictions, explain: bool) -> Iterator[Any]:
 
 
 def _numbers(numbers: Floats) -> list[bytes]:
-    return encode(numbers.tolist())[1:-1].split(b",")
+    return encode_array(numbers)[1:-1].split(b",")
 
 
 def _warning(name: str, reading: Reading) -> bytes:

@@ -37,6 +37,13 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if not self._arriving and len(data) > _UPLOAD_READ_BYTES:  # so only the head is searched
+            head, blank_line, data = data.partition(b"\r\n\r\n")
+            self._receive(head + blank_line)
+        if data:
+            self._receive(data)
+
+    def _receive(self, data: bytes) -> None:
         if self._socket.is_closing():
             return
         self._socket.was_used = True

@@ -21,16 +21,16 @@ Cells = list[Any] | NDArray[Any]
 
 
 class Scores(NamedTuple):
-    probabilities: list[float]
-    labels: list[int]
+    probabilities: NDArray[Any]
+    labels: NDArray[Any]
     ids: Ids | None = None
     warnings: Sequence[str] = ()
     """Each that any row earned, as `feature: code`."""
 
     @staticmethod
     def of(predictions: Predictions) -> "Scores":
-        batch, labels = predictions.batch, predictions.labels.tolist()
-        return Scores(batch.probabilities.tolist(), labels, predictions.ids, _warnings(batch))
+        batch, labels = predictions.batch, predictions.labels
+        return Scores(batch.probabilities, labels, predictions.ids, _warnings(batch))
 
 
 def by_name(scorer: Scorer, names: Sequence[str]) -> list[int]:
@@ -134,8 +134,8 @@ class Frame(NamedTuple):
         own_id = _without_nan(ids[0]) if ids else own_id
         answer = self.predictor.predict_row(row, self.options, own_id)
         return Scores(
-            [answer["probability"]],
-            [answer["label"]],
+            np.array([answer["probability"]]),
+            np.array([answer["label"]]),
             Ids.of("", [answer["id"]]) if "id" in answer else None,
             [f"{w['feature']}: {w['code']}" for w in answer.get("warnings", ())],
         )

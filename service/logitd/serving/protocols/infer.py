@@ -3,16 +3,17 @@
 from typing import Annotated, Any, NamedTuple, NotRequired
 
 import numpy as np
+from msgspec import Raw
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from logitd.errors import Invalid, Unreadable, listing, quote
 from logitd.model.model import Model
 from logitd.model.spelling import fold, spell
-from logitd.scoring.json_answers import encode
+from logitd.scoring.json_answers import encode, encode_array
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols.arrays import parse_with_arrays
-from logitd.serving.protocols.frames import Frame, Scores, by_name, by_place, id_place
+from logitd.serving.protocols.frames import Cells, Frame, Scores, by_name, by_place, id_place
 from logitd.serving.protocols.messages import BOM, Parameters, read_message, with_query
 from logitd.serving.protocols.tensors import Datatype, Tensor, pack, read_tensors
 
@@ -103,7 +104,8 @@ def infer(
             binary.append(pack(cells, datatype))
             tensor["parameters"] = {"binary_data_size": len(binary[-1])}
         else:
-            tensor["data"] = cells
+            data: Any = cells if isinstance(cells, list) else Raw(encode_array(cells))
+            tensor["data"] = data
         outputs.append(tensor)
     number = str(predictor.version.version)
     response: InferResponse = {
@@ -176,10 +178,10 @@ def _score(frame: Frame, tensors: list[Tensor], binary: memoryview) -> Scores:
     return frame.score_cells([values[place].cells for place in named], ids)
 
 
-def _output(name: str, scores: Scores, model: Model, datatype: Datatype) -> list[Any]:
+def _output(name: str, scores: Scores, model: Model, datatype: Datatype) -> Cells:
     if name == "id":
         return list(map(spell, scores.ids.listed(len(scores.labels)))) if scores.ids else []
     if name != "outcome":
         return scores.probabilities if name == "probability" else scores.labels
     outcomes = [spell(x) if datatype == "BYTES" else x for x in (model.negative, model.positive)]
-    return list(map(outcomes.__getitem__, scores.labels))
+    return list(map(outcomes.__getitem__, scores.labels.tolist()))

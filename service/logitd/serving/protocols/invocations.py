@@ -83,9 +83,9 @@ def answer(parts: Iterable[Scores], version: Version, params: InvocationParams) 
     ids: list[Value] = []
     for part in parts:
         if params.output == "probability":
-            predictions += part.probabilities
+            predictions += part.probabilities.tolist()
         else:
-            predictions += map(outcomes.__getitem__, part.labels)
+            predictions += map(outcomes.__getitem__, part.labels.tolist())
         if part.ids:
             ids += part.ids.listed(len(part.labels))
     document: InvocationAnswer = {"predictions": predictions}

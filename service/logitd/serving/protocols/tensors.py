@@ -96,9 +96,9 @@ def read_tensors(tensors: Sequence[Tensor], binary: memoryview, budget: Budget) 
     return read
 
 
-def pack(cells: list[Any], datatype: Datatype) -> bytes:
+def pack(cells: Cells, datatype: Datatype) -> bytes:
     if datatype != "BYTES":
-        return np.fromiter(cells, _DTYPES[datatype], len(cells)).tobytes()
+        return np.asarray(cells, _DTYPES[datatype]).tobytes()
     packed = {text: _LENGTH.pack(len(text.encode())) + text.encode() for text in set(cells)}
     return b"".join(map(packed.__getitem__, cells))
 
