@@ -30,7 +30,10 @@ def test_every_setting_is_listed_and_no_other():
 
 def test_every_option_is_listed():
     assert absent(TrainOptions.model_fields, PAGES["training"]) == []
-    assert absent(EvaluateOptions.model_fields - ReadOptions.model_fields.keys(), PAGES["metrics"]) == []
+    assert (
+        absent(EvaluateOptions.model_fields - ReadOptions.model_fields.keys(), PAGES["metrics"])
+        == []
+    )
     assert absent(ReadOptions.model_fields, PAGES["tables"]) == []
     own = PredictOptions.model_fields.keys() - ReadOptions.model_fields
     assert absent(own, PAGES["predicting"]) == []

@@ -7,36 +7,60 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers import Server, ok
+from logitd.registry.sealing import FORMAT
+from tests.servers import Server, new_name, ok
 from tests.tables import CUSTOMER, as_csv, customers
 
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(params=[1])
-def stored(request, tmp_path):
+@pytest.fixture(params=range(1, FORMAT + 1))
+def number(request):
+    return request.param
+
+
+@pytest.fixture
+def stored(number, tmp_path):
     with Server(tmp_path, 1, registry=tmp_path / "copy") as server:
-        shutil.copytree(HERE / f"format-{request.param}", server.registry, dirs_exist_ok=True)
+        shutil.copytree(HERE / f"format-{number}", server.registry, dirs_exist_ok=True)
         yield server
 
 
-def test_a_stored_registry_answers_as_it_did_and_takes_changes(stored):
-    for path, body, answer in json.loads((HERE / "answers.json").read_text()):
+def answers(number):
+    return json.loads((HERE / f"answers-{number}.json").read_text())
+
+
+def files(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.json*")}
+
+
+def test_a_stored_registry_answers_as_it_did_and_takes_changes(stored, number):
+    for path, body, answer in answers(number):
         given = ok(stored.post(path, json=body))
-        assert given["version"] == answer["version"]
-        assert given["probability"] == pytest.approx(answer["probability"], abs=1e-12)
+        assert {name: given[name] for name in answer} == pytest.approx(answer, abs=1e-12)
 
     model = ok(stored.get("/models/customers"))
     assert ([v["version"] for v in model["versions"]], model["aliases"]) == ([1, 2], {"live": 2})
     actions = [event["action"] for event in ok(stored.get("/models/customers/history"))["history"]]
     assert actions == ["train", "promote", "train", "promote", "train", "delete"]
+    assert files(stored.registry) == files(HERE / f"format-{number}")
+
     assert stored.train(as_csv(customers()), "customers", like="live")["version"] == 4
     ok(stored.post("/models/customers/aliases/live/rollback"))
     assert stored.predict("customers", CUSTOMER)["version"] == 1
 
 
-def test_the_checksum_is_what_the_docs_say():
-    text = (HERE / "format-1/customers/1/version.json").read_text()
+def test_a_stored_version_imports_as_an_export(server, number):
+    name, (_, body, answer) = new_name(), answers(number)[0]
+    export = (HERE / f"format-{number}/customers/2/version.json").read_bytes()
+    ok(server.post(f"/models/{name}/import", export), 201)
+    given = server.predict(name, body["features"])
+    assert given["probability"] == pytest.approx(answer["probability"], abs=1e-12)
+
+
+def test_the_checksum_of_an_export_is_what_the_docs_say(server):
+    name = server.train(as_csv(customers()), target="left")["model"]
+    text = server.get(f"/models/{name}/export").text
     sealed = json.loads(text, parse_int=float, parse_float=lambda digits: float(digits) + 0.0)
     canonical = json.dumps(sealed["document"], sort_keys=True, separators=(",", ":"))
     assert sealed["checksum"] == f"sha256:{hashlib.sha256(canonical.encode()).hexdigest()}"
