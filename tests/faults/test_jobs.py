@@ -118,7 +118,7 @@ def test_a_job_that_runs_out_of_memory_fails_and_the_next_one_runs(tmp_path):
         server.train(PEOPLE, target="sex")
         (runner,) = server.runners()
         runner.rlimit(psutil.RLIMIT_AS, (runner.memory_info().vms + 2**26,) * 2)
-        answer = server.try_train(as_csv(measurements(20, 4000)), "slow", target="y")
+        answer = server.try_train(as_csv(measurements(1500, 1400)), "slow", target="y")
         assert "memory" in answer.json()["detail"]
         assert_nothing_is_left(server)
         server.train(PEOPLE, target="sex")
