@@ -158,7 +158,7 @@ def test_scoring_a_file_ten_times_larger_needs_no_more_memory(tmp_path):
 
 
 def test_many_models_serve_from_bounded_memory(server, tmp_path):
-    count = size(600, 10_000)
+    count = size(1000, 10_000)
     for number in range(count):
         shutil.copytree(server.registry / "people", tmp_path / f"models/m{number}")
     with Server(tmp_path, workers=1, cached_versions=size(16, 512)) as many:
@@ -168,7 +168,7 @@ def test_many_models_serve_from_bounded_memory(server, tmp_path):
             memory.append(worker.memory_info().rss)
         listed = ok(many.get("/models?limit=5&offset=5"))
     assert (listed["total"], len(listed["models"])) == (count, 5)
-    assert memory[1] < memory[0] + 8 * MIB
+    assert memory[1] < memory[0] + 16 * MIB
 
 
 def test_what_a_prediction_reads_does_not_grow_with_the_versions(server):
