@@ -93,3 +93,21 @@ def test_the_effect_that_moved_most_comes_first(served):
     swapped = FRAME.assign(paper=FRAME.paper.map({"yes": "no", "no": "yes"}))
     (paper,) = (row.estimate for row in served.coefficients if row.term.startswith("paper="))
     assert compare(served, fit(swapped)).effects == pytest.approx({"paper": 2 * abs(paper)})
+
+
+def test_another_reference_level_is_no_change_to_a_product():
+    before = fit(FRAME, interactions="months:plan")
+    after = fit(FRAME, interactions="plan:months", reference={"plan": "plus"})
+    assert compare(before, after).effects == {}
+
+
+def test_a_pair_that_changed_is_listed_though_its_knots_moved():
+    def version(seed, sign):
+        random = np.random.default_rng(seed)
+        u, v = random.uniform(-2, 2, (2, 3000))
+        left = random.random(3000) < 1 / (1 + np.exp(sign * u * v))
+        return fit(pd.DataFrame({"u": u, "v": v, "left": left}), form="pairs")
+
+    (name, distance), *_ = compare(version(0, 1), version(1, -1)).effects.items()
+    assert name in ("u:v", "v:u")
+    assert distance > 4

@@ -35,16 +35,21 @@ def describe_version(refs: Refs, version: Version) -> VersionAnswer:
     return VersionAnswer.model_construct(**fields)
 
 
+def holding_back(refs: Refs, version: Version) -> list[Note]:
+    """The reasons for which a version is held back, if it is."""
+    changes = version.changes
+    if changes and changes.against == refs.served and LIVE not in refs.aliases:
+        return changes.breaking
+    return []
+
+
 def _held_back(refs: Refs, version: Version) -> list[Note]:
     """The note lasts as long as it is true, so it is not stored."""
-    changes = version.changes
-    if LIVE in refs.aliases or not (
-        changes and changes.breaking and changes.against == refs.served
-    ):
+    if not (reasons := holding_back(refs, version)):
         return []
     message = (
         f"Version {version.version} is held back, and version {refs.served} is still served. "
-        f"{in_words(changes.breaking)} To serve it anyway: "
+        f"{in_words(reasons)} To serve it anyway: "
         f"PUT /models/{version.model}/aliases/live?version={version.version}&force=true"
     )
     return [Note(code="held_back", message=message)]

@@ -1,11 +1,9 @@
 """What differs between two versions."""
 
-import numpy as np
-
-from logitd.model.effects import Effect
 from logitd.model.metrics import Metrics
-from logitd.model.spelling import fold, level_key
+from logitd.model.spelling import fold
 from logitd.model.version import Change, Changes, Draft, InputChanges, Version
+from logitd.registry.disagreements import disagreement, matched
 from logitd.registry.guard import breaking
 
 _SMALLEST_CHANGE = 0.005
@@ -35,33 +33,11 @@ def compare(before: Version, after: Draft) -> Changes:
 
 
 def _changed_effects(before: Draft, after: Draft) -> dict[str, float]:
-    """How far each effect of one input has moved, the furthest first."""
-    earlier = {fold(effect.name): effect for effect in before.effects if len(effect.inputs) == 1}
+    """How far each effect that both have has moved, the furthest first."""
     distances = {
-        effect.name: _distance(old, effect)
-        for effect in after.effects
-        if len(effect.inputs) == 1 and (old := earlier.get(fold(effect.name)))
+        new.name: abs(found.after - found.before)
+        for old, new in matched(before, after)
+        if old and new and (found := disagreement(old, new))
     }
     furthest = sorted(distances, key=lambda name: -distances[name])[:_MOST_EFFECTS]
     return {name: distances[name] for name in furthest if distances[name] >= _SMALLEST_CHANGE}
-
-
-def _distance(old: Effect, new: Effect) -> float:
-    """The most by which the log-odds between two of the input's values has changed.
-
-    A contrast between values depends on no reference level and no average row.
-    """
-    was, now = ({p["at"][0]: p["log_odds"] for p in effect.points} for effect in (old, new))
-    if was and now and not any(isinstance(at, str) for at in (*was, *now)):
-        low, high = max(min(was), min(now)), min(max(was), max(now))
-        shared = np.array([at for at in (*was, *now) if low <= at <= high])  # type: ignore[operator]
-        before, after = (np.interp(shared, np.array([*x]), [*x.values()]) for x in (was, now))
-        gaps = (after - before).tolist()
-    else:
-        levels = {level_key(at): height for at, height in was.items()}
-        gaps = [
-            height - levels[key] for at, height in now.items() if (key := level_key(at)) in levels
-        ]
-    if len(was) == len(now) == 1:  # a missing value, against any that is present
-        gaps.append(0)
-    return float(np.ptp(gaps)) if gaps else 0

@@ -4,6 +4,7 @@ from flask import Blueprint, Response, redirect, request, send_from_directory, u
 from werkzeug import Response as Redirection
 
 from logitd.errors import NotFound, quote
+from logitd.registry.answers import holding_back
 from logitd.web.access import Access
 from logitd.web.calls import Reply
 from logitd.web.pages import (
@@ -32,6 +33,7 @@ for module in _MODULES:
     blueprint.register_blueprint(module.blueprint)
 for phrase in (*wording.FILTERS, for_the_form, by_code):
     blueprint.add_app_template_filter(phrase)
+blueprint.add_app_template_global(holding_back)
 blueprint.context_processor(lambda: {"labels": LABELS, "choices": CHOICES, "roles": ROLES})
 
 

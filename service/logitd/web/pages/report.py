@@ -7,12 +7,12 @@ from flask import Blueprint
 
 from logitd.model.metrics import Confusion, Metrics
 from logitd.model.version import Version
+from logitd.registry.profiles import profiles
 from logitd.web.calls import Reply
 from logitd.web.context import service
 from logitd.web.pages.effects.drawings import drawing
 from logitd.web.pages.effects.findings import finding
 from logitd.web.pages.effects.odds_ratios import odds_table, zero_terms
-from logitd.web.pages.effects.profile import profiles
 from logitd.web.pages.monitoring import drift_of
 from logitd.web.pages.rendering import page, render
 from logitd.web.pages.wording import percent
@@ -36,8 +36,8 @@ class Catch(NamedTuple):
 @blueprint.get("/ui/models/<name>/versions/<ref>")
 @page
 def report(name: str, ref: str | None = None) -> Reply:
-    scorer = service().store.scorer(name, ref)
-    version, ranked = scorer.version, profiles(scorer)
+    version = service().store.scorer(name, ref).version
+    ranked = profiles(version)
     told = [(profile, finding(profile)) for profile in ranked[:_MOST_TOLD]]
     drawn = [(*own, drawing(own[0])) for own in told[:_MOST_DRAWN]]
     metrics = version.metrics if version.metrics and version.metrics.accuracy is not None else None

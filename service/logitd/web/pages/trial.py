@@ -12,12 +12,12 @@ from flask import Blueprint, request
 from logitd.errors import Invalid
 from logitd.model.inputs import AnyInput
 from logitd.model.spelling import read_number, spell
+from logitd.registry.profiles import Profile, profiles
 from logitd.scoring.explanation import Contribution, explain
 from logitd.scoring.scorer import Scorer
 from logitd.web.calls import Reply
 from logitd.web.context import service
 from logitd.web.pages.commands import curl, printable_json
-from logitd.web.pages.effects.profile import Profile, profiles
 from logitd.web.pages.fields import LEADING, Field, read_fields
 from logitd.web.pages.rendering import page, render
 from logitd.web.pages.wording import figure, label_of, signed
@@ -83,7 +83,7 @@ def _addends(
 ) -> list[Addend]:
     """In the form's order and then the pairs, so that the bars stay put while a value moves."""
     places = {field.feature.name: place for place, field in enumerate(fields)}
-    along = {own.inputs[0].name: own for own in profiles(scorer) if own.shape == "number"}
+    along = {own.inputs[0].name: own for own in profiles(scorer.version) if own.shape == "number"}
     ordered = sorted(
         contributions, key=lambda own: (len(own["inputs"]), [places[x] for x in own["inputs"]])
     )

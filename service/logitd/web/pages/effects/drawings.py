@@ -10,7 +10,7 @@ import numpy as np
 
 from logitd.model.effects import Point
 from logitd.model.inputs import AnyInput, NumberInput
-from logitd.web.pages.effects.profile import Label, Profile
+from logitd.registry.profiles import Label, Profile
 from logitd.web.pages.steps import notch, ticks
 from logitd.web.pages.wording import figure, times
 

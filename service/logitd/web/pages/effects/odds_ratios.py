@@ -4,9 +4,9 @@ import heapq
 from typing import NamedTuple
 
 from logitd.model.version import Coefficient, Version
+from logitd.registry.profiles import Profile
 from logitd.web.pages.effects.drawings import OddsScale
 from logitd.web.pages.effects.findings import named, stride
-from logitd.web.pages.effects.profile import Profile
 from logitd.web.pages.wording import figure
 
 _MOST_ROWS = 200

@@ -1,4 +1,4 @@
-"""An effect's points as the pages read them, and how sure the difference between two is."""
+"""An effect's points as they are drawn and compared, and how sure the difference between two is."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -12,33 +12,31 @@ from logitd.model.covariance import Z_95, combine, unpack
 from logitd.model.effects import Effect, Point
 from logitd.model.expression import Floats
 from logitd.model.inputs import Input
-from logitd.model.version import Coefficient, Version
-from logitd.scoring.scorer import Scorer
+from logitd.model.version import Coefficient, Draft
 
 Label = float | str
 _TAIL = 0.025
 _ROUNDING = 1e-6
 
 
-def profiles(scorer: Scorer) -> list["Profile"]:
+def profiles(version: Draft, bands: bool = True) -> list["Profile"]:
     """The most important first. Those of a model that was fitted elsewhere keep their order."""
-    version = scorer.version
-    roots, coefficients = _covariance_roots(version), _coefficients(version)
+    roots, coefficients = _covariance_roots(version) if bands else {}, _coefficients(version)
     ranked = sorted(version.effects, key=lambda effect: -(effect.importance or 0))
-    return [Profile(scorer, e, roots, coefficients.get(e.name, [])) for e in ranked if e.points]
+    return [Profile(version, e, roots, coefficients.get(e.name, [])) for e in ranked if e.points]
 
 
 class Profile:
     def __init__(
         self,
-        scorer: Scorer,
+        version: Draft,
         effect: Effect,
         roots: Mapping[str, Floats],
         coefficients: list[Coefficient],
     ) -> None:
         self.effect, self.name, self.coefficients = effect, effect.name, coefficients
-        self.inputs = [scorer.scope.inputs[name] for name in effect.inputs]
-        self._scorer, self._roots = scorer, roots
+        self.inputs = [version.scope.inputs[name] for name in effect.inputs]
+        self._version, self._roots = version, roots
 
     @property
     def shape(self) -> Literal["number", "labels", "pair"]:
@@ -49,9 +47,9 @@ class Profile:
     def pairs(self) -> list[Effect]:
         """The effects in which this one's input acts together with another."""
         name = self.effect.inputs[0]
-        if self._scorer.scope.main_effects.get(name) is not self.effect:
+        if self._version.scope.main_effects.get(name) is not self.effect:
             return []
-        return [e for e in self._scorer.version.effects if len(e.inputs) == 2 and name in e.inputs]
+        return [e for e in self._version.effects if len(e.inputs) == 2 and name in e.inputs]
 
     @cached_property
     def points(self) -> list[Point]:
@@ -65,7 +63,7 @@ class Profile:
             return stored
         labels = [point["at"] for point in stored]
         heights = sum(
-            sign * columns.evaluate(effect.expression(self._scorer.scope))
+            sign * columns.evaluate(effect.expression(self._version.scope))
             for sign, effect, columns in self._summands(labels)
         )
         if np.allclose(heights, [point["log_odds"] for point in stored], atol=_ROUNDING):
@@ -130,7 +128,7 @@ class Profile:
 
     def _error_roots(self, labels: list[list[Label]]) -> Floats:
         """A row for each place. Its length is the standard error of the log-odds there."""
-        scope = self._scorer.scope
+        scope = self._version.scope
         return np.asarray(
             sum(
                 sign * combine(self._roots[effect.name], effect.corners(scope, columns))
@@ -140,7 +138,7 @@ class Profile:
 
     def _summands(self, labels: list[list[Label]]) -> Iterator[tuple[int, Effect, Columns]]:
         """With 0 for an average value: f(a) - f(0), or f(a, b) - f(a, 0) - f(0, b) + f(0, 0)."""
-        scope, effects = self._scorer.scope, [self.effect, *self.pairs]
+        scope, effects = self._version.scope, [self.effect, *self.pairs]
         involved: list[Input] = [scope.inputs[name] for own in effects for name in own.inputs]
         average = {own.name: own.column([own.missing_value] * len(labels)) for own in involved}
         given: dict[str, Any] = {
@@ -159,7 +157,7 @@ def includes_zero(low: float | None, high: float | None) -> bool:
     return low is not None and high is not None and low <= 0 <= high
 
 
-def _covariance_roots(version: Version) -> dict[str, Floats]:
+def _covariance_roots(version: Draft) -> dict[str, Floats]:
     """Each effect's rows of the root. The first row is the intercept's."""
     if version.covariance is None:
         return {}
@@ -168,7 +166,7 @@ def _covariance_roots(version: Version) -> dict[str, Floats]:
     return {effect.name: part for effect, part in zip(version.effects, parts, strict=False)}
 
 
-def _coefficients(version: Version) -> dict[str, list[Coefficient]]:
+def _coefficients(version: Draft) -> dict[str, list[Coefficient]]:
     """By the names of their effects, which format 1 and imports tell only through `terms`."""
     names = {t.label: t.label if t.kind == "missing" else t.input for t in version.terms}
     found: dict[str, list[Coefficient]] = {}
