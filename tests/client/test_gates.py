@@ -31,8 +31,8 @@ def later(tmp_path):
         ("", 0, "Version 3 is better."),
         ("--check", 0, "Version 3 is better."),
         ("--a 2 --b 1", 5, "Version 2 is better."),
-        ("--a 2", 0, "Neither version"),
-        ("--a 2 --check", 5, "Neither version"),
+        ("--a 2", 0, "do not show which"),
+        ("--a 2 --check", 5, "do not show which"),
     ],
 )
 def test_compare_fails_for_a_worse_version(logitd, model, later, flags, code, said):

@@ -6,7 +6,7 @@ import pytest
 
 from logitd.cli.effects import describe_curve
 from logitd.cli.reports import show_version
-from tests.servers import new_name
+from tests.servers import eventually, new_name
 from tests.tables import as_csv, customers
 
 
@@ -58,3 +58,21 @@ def test_each_group_gets_a_line(logitd):
     output = logitd("evaluate", "customers@1", "-", "--by", "paper", input=table).stdout
     groups = output.partition("Groups")[2].splitlines()[2:4]
     assert sorted(line.split()[0] for line in groups) == ["no", "yes"]
+
+
+def test_a_whole_number_is_explained_as_it_was_typed(logitd):
+    row = ("age=34", "weight=81.05", "height=180")
+    lines = logitd("predict", "people", *row, "--explain").stdout.splitlines()
+    assert {"=".join(line.split()[:2]) for line in lines} >= set(row)
+
+
+def test_drift_shows_how_many_words_are_new(logitd, client):
+    texts = [f"{words} {n}" for n in range(50) for words in ("win a prize", "see you at lunch")]
+    messages = pd.DataFrame({"message": texts, "y": [1, 0] * 50})
+    name = client.train(new_name(), messages, target="y", text="message")["model"]
+    client.predict(name, {"message": "win crypto"})
+    eventually(lambda: client.drift(name)["rows"])
+    shown = logitd("drift", name).stdout
+    assert "1 row of live traffic" in shown
+    assert "New words" in shown
+    assert "50.0%" in shown

@@ -222,3 +222,25 @@ def test_nothing_is_rounded_to_a_certainty():
     assert list(map(wording.chance, (0, 0.5, 1))) == ["under 0.1%", "50%", "over 99.9%"]
     shares = (0, 0.00035, 0.1, 0.9999, 1)
     assert list(map(wording.percent, shares)) == ["0%", "0.035%", "10%", "99.99%", "100%"]
+
+
+def test_a_version_is_exported_and_a_refusal_is_a_page(page, server):
+    page.goto(f"{server.url}/ui/models/people/versions/1")
+    with page.expect_download() as started:
+        page.get_by_role("link", name="Export SQL").click()
+    assert started.value.suggested_filename == "people-1.sql"
+    expected = server.get("/models/people/versions/1/export?format=sql").content
+    assert started.value.path().read_bytes() == expected
+
+    texts = [f"{words} {n}" for n in range(50) for words in ("win a prize", "see you at lunch")]
+    messages = pd.DataFrame({"message": texts, "y": [1, 0] * 50})
+    name = server.train(as_csv(messages), target="y", text="message")["model"]
+    page.refusals = [422]
+    page.goto(f"{server.url}/ui/models/{name}")
+    page.get_by_role("link", name="Export SQL").click()
+    expect(page.locator("main")).to_contain_text("SQL cannot split it into words")
+
+
+def test_thousands_are_grouped_alike_but_not_in_a_year():
+    assert [wording.figure(x, 6) for x in (2024, 50_000, 100_000)] == ["2024", "50,000", "100,000"]
+    assert wording.signed(3300, 0) == "+3,300"

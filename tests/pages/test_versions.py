@@ -136,3 +136,12 @@ def test_a_damaged_version_hides_nothing_and_is_no_way_back(tmp_path):
         after = server.post("/ui/models/m/aliases/live/promote", confirmed).text
         assert "Version 1 is serving" in after
         assert "rollback" not in after
+
+
+def test_a_phone_cuts_off_no_digit_of_the_comparison(page, server):
+    name = server.train(as_csv(customers()[:300]), target="left")["model"]
+    server.train(as_csv(customers()), name, target="left")
+    page.set_viewport_size(PHONE)
+    page.goto(f"{server.url}/ui/models/{name}/versions")
+    metrics = page.get_by_role("region", name="Metrics")
+    assert metrics.evaluate("(table) => table.scrollWidth <= table.clientWidth")

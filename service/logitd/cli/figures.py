@@ -14,6 +14,10 @@ def count(number: float | None) -> str:
     return fixed(number, 0)
 
 
+def counted(number: float, noun: str) -> str:
+    return f"{count(number)} {noun}{'' if number == 1 else 's'}"
+
+
 def signed(number: float | None, places: int = 4) -> str:
     return "" if number is None else f"{number:+z,.{places}f}"
 
@@ -51,7 +55,7 @@ def moment(timestamp: str | None) -> str:
 
 def value(cell: object) -> str:
     """A caller's own value, as they would write it."""
-    return cell if isinstance(cell, str) else json.dumps(cell)
+    return cell if isinstance(cell, str) else json.dumps(cell).removesuffix(".0")
 
 
 def label(point: float | str) -> str:

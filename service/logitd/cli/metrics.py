@@ -42,7 +42,7 @@ def show_evaluation(evaluation: Document) -> None:
     dropped = f" ({evaluation['dropped_rows']:,} dropped)" if evaluation["dropped_rows"] else ""
     say(
         f"{evaluation['model']}, version {evaluation['version']}, "
-        f"on {evaluation['rows']:,} rows{dropped}",
+        f"on {figures.counted(evaluation['rows'], 'row')}{dropped}",
         "bold",
     )
     show_metrics(evaluation["metrics"])
@@ -59,10 +59,8 @@ def show_evaluation(evaluation: Document) -> None:
 
 def show_comparison(comparison: Document) -> None:
     a, b = (f"Version {comparison[side]}" for side in "ab")
-    say(
-        f"{comparison['model']}: {b.lower()} against {a.lower()}, on {comparison['rows']:,} rows",
-        "bold",
-    )
+    rows = figures.counted(comparison["rows"], "row")
+    say(f"{comparison['model']}: {b.lower()} against {a.lower()}, on {rows}", "bold")
     if comparison["verdict"]:
         table(
             ["", f">{a}", f">{b}", ">Difference", ">95% interval"],
@@ -90,5 +88,5 @@ def verdict(comparison: Document) -> str:
     if comparison["verdict"] is None:
         return "Without outcomes, neither version can be called better."
     if comparison["verdict"] == "unclear":
-        return "Neither version is better beyond chance."
+        return "These rows do not show which version is better."
     return f"Version {comparison[comparison['verdict']]} is better."

@@ -12,6 +12,14 @@ from logitd.cli.metrics import metrics_table
 from logitd.cli.terminal import Document, heading, say, table
 
 _MOST_INPUTS = 50
+_RATES = {
+    "missing_rate": ">Missing",
+    "training_missing_rate": ">In training",
+    "unknown_rate": ">Unknown",
+    "out_of_range_rate": ">Out of range",
+    "unseen_rate": ">New words",
+    "training_unseen_rate": ">In training",
+}
 
 
 @command(options="Window")
@@ -34,16 +42,15 @@ def _show_drift(report: Document) -> None:
 
 def _show_traffic(traffic: Document, source: str) -> None:
     """The inputs that have drifted come first."""
-    heading(f"{traffic['rows']:,} rows {source}")
+    heading(f"{figures.counted(traffic['rows'], 'row')} {source}")
     if not traffic["rows"]:
         return
     inputs = sorted(traffic["features"], key=lambda row: row["status"] != "drifted")
-    rates = ("missing_rate", "training_missing_rate", "unknown_rate", "out_of_range_rate")
     table(
-        ["Input", "Status", ">PSI", ">Missing", ">In training", ">Unknown", ">Out of range"],
+        ["Input", "Status", ">PSI", *_RATES.values()],
         (
             [row["name"], _status(row), figures.fixed(row["psi"], 3)]
-            + [figures.percent(row.get(rate)) for rate in rates]
+            + [figures.percent(row.get(rate)) for rate in _RATES]
             for row in [{"name": "(score)"} | traffic["score"], *inputs[:_MOST_INPUTS]]
         ),
     )

@@ -59,7 +59,7 @@ def predictions(
     with open_answer(output) as file:
         rows = run.client.export_predictions(name, file, format=format, **options)
     if output != "-":
-        tell(f"Wrote {rows:,} rows to {output}.")
+        tell(f"Wrote {figures.counted(rows, 'row')} to {output}.")
 
 
 def _show_predictions(found: Document) -> None:
@@ -92,13 +92,12 @@ def outcomes(run: Run, name: str, file: str, **options: Any) -> None:
 
 
 def _show_outcomes(posted: Document) -> None:
-    say(
-        f"{posted['matched']:,} outcomes matched a prediction, and {posted['unmatched']:,} did not."
-    )
+    matched = figures.counted(posted["matched"], "outcome")
+    say(f"{matched} matched a prediction, and {posted['unmatched']:,} did not.")
     if posted["unmatched_ids"]:
         say(f"No prediction has the id {figures.first_few(posted['unmatched_ids'])}.")
     if posted["blank"]:
-        say(f"{posted['blank']:,} rows had no outcome.")
+        say(f"{figures.counted(posted['blank'], 'row')} had no outcome.")
 
 
 @command()

@@ -95,7 +95,7 @@ def _predict_table(
     for note in scored["notes"]:
         tell(f"Note: {in_flags(note['message'])}")
     if output != "-":
-        tell(f"Wrote {rows:,} rows to {output}, from version {scored['version']}.")
+        tell(f"Wrote {figures.counted(rows, 'row')} to {output}, from version {scored['version']}.")
     if failed:
         fail(
             f"{failed:,} of {rows:,} rows failed. Each one's error says why.", Exit.SOME_ROWS_FAILED

@@ -43,7 +43,7 @@ def disagreement(old: Profile, new: Profile) -> Disagreement | None:
     if len(gaps) < 2:
         return None
     ends = min(gaps, key=gaps.__getitem__), max(gaps, key=gaps.__getitem__)
-    start, end = sorted(ends, key=places.index)
+    start, end = sorted(ends, key=[*gaps].index)
     return Disagreement(start[0], end, earlier[end] - earlier[start], later[end] - later[start])
 
 

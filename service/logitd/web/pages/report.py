@@ -16,6 +16,7 @@ from logitd.web.pages.effects.odds_ratios import odds_table, zero_terms
 from logitd.web.pages.monitoring import drift_of
 from logitd.web.pages.rendering import page, render
 from logitd.web.pages.wording import percent
+from logitd.web.routes import exchange
 
 blueprint = Blueprint("report", __name__)
 _MOST_TOLD = 100
@@ -56,6 +57,13 @@ def report(name: str, ref: str | None = None) -> Reply:
         drift=drift_of(version),
         plotted=_plotted(version, metrics),
     )
+
+
+@blueprint.get("/ui/models/<name>/versions/<ref>/export")
+@page
+def export(name: str, ref: str) -> Reply:
+    """As the API exports, but a refusal is a page."""
+    return exchange.export(name, ref)
 
 
 def _catch(metrics: Metrics) -> Catch | None:

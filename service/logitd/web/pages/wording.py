@@ -17,13 +17,14 @@ def figure(number: float | None, digits: int = 3) -> str:
     if number is None:
         return _DASH
     whole = 10 ** (digits - 1) <= abs(number) < 1e15
-    return (f"{number:,.0f}" if whole else f"{number + 0.0:.{digits}g}").replace("-", "−")
+    grouping = "," if abs(number) >= 10_000 else ""  # a year has no comma
+    return (f"{number:,.0f}" if whole else f"{number:z{grouping}.{digits}g}").replace("-", "−")
 
 
 def fixed(number: float | None, places: int = 3, sign: str = "") -> str:
     if number is None:
         return _DASH
-    form = f"z.{places}f" if abs(number) < 1e6 else ".1e"
+    form = f"z,.{places}f" if abs(number) < 1e6 else ".1e"
     return f"{number:{sign}{form}}".replace("-", "−")
 
 
