@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from logitd.web.pages.wording import chance
 from tests.pages.using import PHONE, drawn_probability, is_in_view, reads, run_the_command
+from tests.servers import ok
 from tests.tables import as_csv, customers
 
 
@@ -128,3 +130,13 @@ def test_without_a_script_a_bad_value_is_told_and_kept(server):
     assert answer.status_code == 422
     assert "Enter a plain number" in answer.text
     assert 'value="tall"' in answer.text
+
+
+def test_the_interval_is_that_of_the_api(page, server):
+    row = {"age": 34, "weight": 70, "height": 172}
+    answer = ok(server.post("/models/people/predict?interval=true", json={"features": row}))
+    page.goto(f"{server.url}/ui/models/people/try")
+    for name, value in row.items():
+        page.get_by_role("textbox", name=name, exact=True).fill(str(value))
+    low, high = (chance(answer[f"probability_{end}"]) for end in ("low", "high"))
+    expect(page.locator("#result")).to_contain_text(f"interval runs from {low} to {high}.")

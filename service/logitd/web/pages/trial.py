@@ -12,8 +12,10 @@ from flask import Blueprint, request
 from logitd.errors import Invalid
 from logitd.model.inputs import AnyInput
 from logitd.model.spelling import read_number, spell
+from logitd.options import PredictOptions
 from logitd.registry.profiles import Profile, profiles
-from logitd.scoring.explanation import Contribution, explain
+from logitd.scoring.answers import answer_row
+from logitd.scoring.explanation import Contribution
 from logitd.scoring.scorer import Scorer
 from logitd.web.calls import Reply
 from logitd.web.context import service
@@ -64,12 +66,14 @@ def trial(name: str, ref: str | None = None) -> Reply:
 
 
 def _predict(scorer: Scorer, fields: list[Field], threshold: float) -> dict[str, Any]:
-    score = scorer.score({field.feature.name: field.text for field in fields})
-    explanation = explain(scorer, score.values, score.contributions, score.probability)
+    options = PredictOptions(explain=True, interval=scorer.version.covariance is not None)
+    answer = answer_row(scorer, {field.feature.name: field.text for field in fields}, options)
+    explanation = answer["explanation"]
     addends = _addends(scorer, fields, explanation["contributions"])
     bars = _largest(addends)
     return {
-        "probability": score.probability,
+        "probability": answer["probability"],
+        "interval": options.interval and (answer["probability_low"], answer["probability_high"]),
         "threshold": threshold,
         "addends": addends,
         "bars": bars,
