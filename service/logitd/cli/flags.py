@@ -1,4 +1,4 @@
-"""The service's options as flags, made from their declarations in options.py.
+"""The service's options as flags, made from their declarations in `logitd.options`.
 
 Only the flags that are given are sent. Defaults stay with the server, so `--like` can fill them.
 """
@@ -22,7 +22,7 @@ _QUOTED_OR_OPTION = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")|\??\b([a-z0-9_]+)=(t
 
 
 class OptionsCommand(click.Command):
-    """A command that has a flag for each field of some classes in options.py.
+    """A command that has a flag for each field of some classes in `logitd.options`.
 
     The classes are given by name. Importing them loads pydantic, which `logitd --help` and a
     command line with no flag do without.
