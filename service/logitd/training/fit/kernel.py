@@ -81,7 +81,8 @@ class Block:
         return np.concatenate(parts, dtype=np.float64)
 
     def squared(self) -> "Block":
-        matrix = None if self.sparse is None else self.sparse.power(2)
+        # scipy sorts a matrix in place before it squares it, and a spilled block is read-only.
+        matrix = None if self.sparse is None else self.sparse.copy().power(2)
         return replace(self, numbers=self.numbers**2, sparse=matrix)
 
     def after_numbers(self) -> csr_array:
