@@ -55,3 +55,11 @@ def test_a_retraining_goes_on_accepting_nulls_and_levels(first):
     third = retrain(retrain(first, week, like="1"), week, like="1")
     scored = score_file(third, TABLE[:3].assign(plan=["plus", None, "gold"], spend=[None, 5, 5]))
     assert ["error" in row for row in scored] == [False, False, True]
+
+
+def test_like_does_not_make_an_excluded_identifier_the_group():
+    table = TABLE.assign(user_id=np.arange(600) // 4)
+    second = retrain(train(table, target="left", exclude="user_id"), table, like="1")
+    assert retrain(second, table, like="1").fit.group is None
+    assert retrain(second, TABLE, like="1").fit.group is None
+    assert retrain(second, table, like="1", group="user_id").fit.group == "user_id"

@@ -1,7 +1,7 @@
 """What a training is asked to do, with what it takes over from earlier versions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from logitd.errors import Invalid
@@ -32,6 +32,21 @@ class Recipe:
     like: Version | None = None
     numbers: list[str] = field(default_factory=list)
     """Columns that must be numbers."""
+
+    def for_table(self, names: list[str]) -> "Recipe":
+        """What `like` excluded stays excluded, so that it does not become the group or the time."""
+        options = self.options
+        named = named_in(
+            options, "features", "exclude", "reference", *NUMBER_OPTIONS, *ROLE_OPTIONS
+        )
+        named += [name for pair in options.interactions for name in _factors(pair)]
+        before = self.like.options.get("exclude", []) if self.like else []
+        excluded = set(map(fold, before)) - set(map(fold, named))
+        if not (still := [name for name in names if fold(name) in excluded]):
+            return self
+        return replace(
+            self, options=options.model_copy(update={"exclude": options.exclude + still})
+        )
 
 
 def named_in(options: TrainOptions, *names: str) -> list[str]:
@@ -96,7 +111,7 @@ def _like(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[s
     inherited["interactions"] = [
         pair
         for pair in inherited.get("interactions", [])
-        if lost.isdisjoint(map(fold, pair.replace("*", ":").split(":")))
+        if lost.isdisjoint(map(fold, _factors(pair)))
     ]
     references = inherited.get("reference", {})
     inherited["reference"] = {name: x for name, x in references.items() if fold(name) in used}
@@ -108,6 +123,10 @@ def _like(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[s
     # An input that is excluded is simply not among the features, so the table need not have it.
     merged["exclude"] = [name for name in options.exclude if fold(name) not in lost]
     return {name: x for name, x in merged.items() if name in given or x not in ([], {})}
+
+
+def _factors(interaction: str) -> list[str]:
+    return interaction.replace("*", ":").split(":")
 
 
 def _overridden(given: dict[str, Any]) -> set[str]:

@@ -26,6 +26,7 @@ def train(
     table: Table, recipe: Recipe, scatter: Scatter, settings: Settings, report: Report
 ) -> Draft:
     report("reading", 0.05)
+    recipe = recipe.for_table(table.names)
     prepared = prepare(table, recipe, scatter, settings)
     options, rows = prepared.options, prepared.rows
 
@@ -77,7 +78,7 @@ def _linear(
         problem, prepared.options, prepared.separating, folds if needs_folds else []
     )
     report("evaluating", 0.7)
-    thetas = fold_fits(problem, fitted, folds)
+    thetas = fold_fits(problem, fitted, folds, prepared.options)
     tallies = [
         validation.score(problem.data, fold, linear_rule(problem.data, theta))
         for fold, theta in zip(folds, thetas, strict=True)

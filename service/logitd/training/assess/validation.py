@@ -9,10 +9,11 @@ import numpy as np
 
 from logitd.model.expression import Floats
 from logitd.model.metrics import Metrics
+from logitd.options import TrainOptions
 from logitd.training.assess.metrics import Tally, report
 from logitd.training.fit.dataset import Dataset
 from logitd.training.fit.kernel import Block
-from logitd.training.fit.linear import Fitted
+from logitd.training.fit.linear import Fitted, fit_linear
 from logitd.training.fit.problem import Problem
 from logitd.training.fit.solvers import newton
 from logitd.training.fit.strength import by_leaving_one_out
@@ -26,6 +27,7 @@ _EXACT_ROWS = 100_000
 _SCORES_PER_BLOCK = 2048
 _TOLERANCE = 1e-7
 _ROWS_FOR_A_WARM_START = 5  # of the rarer outcome, for each term of an unpenalised fit
+_FAR = 5  # in log-odds, between a fold's coefficient and that of the full fit
 _STEADYING = 4e-4
 """So much of an average row's Hessian keeps a fold's fit finite, where its rows are separated."""
 
@@ -80,19 +82,30 @@ def linear_rule(data: Dataset, theta: Floats) -> Rule:
     return partial(Block.log_odds, slots=data.basis @ theta)
 
 
-def fold_fits(problem: Problem, fitted: Fitted, folds: list[Fold]) -> list[Floats]:
+def fold_fits(
+    problem: Problem, fitted: Fitted, folds: list[Fold], options: TrainOptions
+) -> list[Floats]:
     """For each fold, the theta that the same recipe gives without it."""
     if fitted.chosen and fitted.chosen.fold_thetas:
         return fitted.chosen.fold_thetas
     if problem.is_sparse:
-        kept = (problem.weighted_by(fold.kept) for fold in folds)
+        each = (problem.weighted_by(fold.kept) for fold in folds)
         # From the full fit, a level that only held-out rows have would keep what they taught it.
-        return [one.minimise(one.objective(fitted.penalty), None, _TOLERANCE).theta for one in kept]
+        return [one.minimise(one.objective(fitted.penalty), None, _TOLERANCE).theta for one in each]
     census, hessian = problem.data.census, fitted.solution.point.hessian
     assert hessian is not None
     steadying = _STEADYING * (problem.data.gram() / 4 if census.outliers else hessian)
     steadying /= problem.data.weight / census.observation
-    return [_refit(problem.weighted_by(fold.kept), fitted, hessian, steadying) for fold in folds]
+    thetas = []
+    for fold in folds:
+        kept = problem.weighted_by(fold.kept)
+        theta = _refit(kept, fitted, hessian, steadying)
+        # Without the held-out rows the outcomes may be separated, and then `auto` takes a ridge.
+        is_far = np.abs(theta - fitted.solution.theta).max() > _FAR
+        if is_far and options.penalty == "auto" and not fitted.penalty.strength:
+            theta = fit_linear(kept, options, [], []).solution.theta
+        thetas.append(theta)
+    return thetas
 
 
 def _refit(kept: Problem, fitted: Fitted, hessian: Floats, steadying: Floats) -> Floats:
