@@ -142,3 +142,32 @@ def test_the_aucs_interval_covers_what_fresh_data_gives():
         auc = roc_auc_score(fresh.y, fresh.drop(columns="y") @ coefficients_of(version)[1:])
         covered.append(version.metrics.auc_low <= auc <= version.metrics.auc_high)
     assert 0.9 <= np.mean(covered) <= 0.99
+
+
+@pytest.mark.parametrize("name", ["patient", "Subject", "mrn"])
+def test_a_column_named_only_for_its_subject_is_the_group(name):
+    frame = visits(0, name=name)
+    for codes in (frame[name], frame[name].map("P{}".format)):
+        assert train(frame.assign(**{name: codes}), target="y").fit.group == name
+
+
+def test_with_a_time_a_group_is_still_held_out_whole():
+    frame = visits(0).assign(day=np.random.default_rng(0).random(1200))
+    metrics = train(frame, target="y", time="day", form="pairs").metrics
+    assert metrics.log_loss > 0.67
+    assert (metrics.rows, "3 periods" in metrics.method) == (pytest.approx(540, abs=2), True)
+
+
+def test_a_group_does_not_hide_that_neighbours_in_time_are_alike():
+    frame = turning().assign(user_id=np.random.default_rng(0).integers(700, size=2000))
+    frame["day"] = pd.Timestamp("2015-01-01") + pd.to_timedelta(frame.day, "D")
+    version = train(frame, target="y")
+    assert (version.fit.group, version.fit.time) == ("user_id", "day")
+    assert version.metrics.auc < 0.35
+
+
+def test_a_fold_that_is_separated_gets_the_ridge_that_a_training_would():
+    x = np.linspace(-3, 3, 300)
+    frame = pd.DataFrame({"x": x, "y": (x > 0) ^ (np.arange(300) == 170)})
+    version = train(frame, target="y", form="linear")
+    assert (version.fit.penalty, version.metrics.log_loss < 0.07) == ("none", True)

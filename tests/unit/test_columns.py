@@ -24,6 +24,9 @@ def with_column(name, values, **options):
         ("n", random.permutation(ROWS) + 1, "identifier"),
         ("customerID", random.integers(1e6, 1e7, ROWS), "identifier"),
         ("order no", random.integers(1e6, 1e7, ROWS), "identifier"),
+        ("row.names", np.arange(ROWS) * 3, "identifier"),
+        ("#", np.arange(ROWS) * 3, "identifier"),
+        ("subject#", np.arange(ROWS) * 3, "identifier"),
         ("remark", [f"text {n % 150}" for n in range(ROWS)], "identifier"),
         ("seen", random.choice(["2024-01-05", "2024-02-11"], ROWS), "date"),
         ("seen", random.choice(["5/1/2024 3:04 PM", "11/2/2024 9:00 AM"], ROWS), "date"),
@@ -49,6 +52,10 @@ def test_a_column_that_is_no_feature_is_left_out_with_a_note(name, values, code)
         ("zip_code", random.choice([10001, 94105, 60601], ROWS), "category"),
         ("branch", random.choice(["007", "012", "130"], ROWS), "category"),
         ("children", random.choice(["0", "1", "2", "3+"], ROWS), "category"),
+        ("children", ["0", "1", "2"] * 66 + ["2", "3+"], "category"),
+        ("trip_type_id", random.choice([1, 2, 3], ROWS), "category"),
+        ("household", random.integers(1, 9, ROWS), "number"),
+        ("subject", random.choice(list("abcdefghijklmno"), ROWS), "category"),
         ("answer", random.choice(["none", "unknown"], ROWS), "category"),
     ],
 )
@@ -104,6 +111,14 @@ def test_na_values_replace_the_usual_spellings_and_may_be_numbers():
     assert (version.features[0].missing_rate, version.features[1].levels) == (0.15, ["DE", "NA"])
     coded, null = probabilities(version, pd.DataFrame({"x0": [-999, None], "land": "NA"}))
     assert coded == null
+
+
+def test_a_region_named_na_gets_a_note_whose_advice_works():
+    regions = ["NA", "EU", "APAC", "EU"] * (ROWS // 4)
+    (note,) = (n for n in with_column("region", regions)[0].notes if n.code == "missing_values")
+    assert "'NA'" in note.message
+    assert "na_values=" in note.message
+    assert with_column("region", regions, na_values="")[1].levels == ["APAC", "EU", "NA"]
 
 
 def test_missing_drop_counts_rows_by_column_after_columns_are_left_out():

@@ -1,7 +1,9 @@
 """The one splitter of rows into folds: stratified, by group, or by time."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -45,15 +47,19 @@ class TimeFold:
 
     start: float
     end: float
+    groups: KeyFold | None = None
+    """If rows have groups: those that are held out. The fit sees none of their earlier rows."""
 
     def held_out(self, response: Response) -> Floats:
         assert response.times is not None
         within = (self.start <= response.times) & (response.times < self.end)
-        return weighted(within.astype(np.float64), response.weights)
+        weights = self.groups.held_out(response) if self.groups else response.weights
+        return weighted(within.astype(np.float64), weights)
 
     def kept(self, response: Response) -> Floats:
         assert response.times is not None
-        return weighted((response.times < self.start).astype(np.float64), response.weights)
+        weights = self.groups.kept(response) if self.groups else response.weights
+        return weighted((response.times < self.start).astype(np.float64), weights)
 
 
 Fold = KeyFold | TimeFold
@@ -78,8 +84,8 @@ class Split:
         count = len(self.folds)
         if not scored:
             return f"none: {self.kind}"
-        if isinstance(self.folds[0], TimeFold):
-            periods = "period" if scored == 1 else f"{scored} periods"
+        if starts := {fold.start for fold in self.folds[:scored] if isinstance(fold, TimeFold)}:
+            periods = "period" if len(starts) == 1 else f"{len(starts)} periods"
             return f"held out by time: the latest {periods} {self.kind}, scored by earlier rows"
         if scored == count:
             return f"{count}-fold {self.kind} cross-validation"
@@ -87,10 +93,10 @@ class Split:
 
 
 def split_rows(sample: RowSample, census: Census, group: str | None, time: str | None) -> Split:
-    """Ten folds for a small table and five for others, or by time three."""
+    """Ten folds for a small table and five for others, or by time three periods."""
     response = sample.response
     if time:
-        return _by_time(sample, census, time)
+        return _by_time(sample, census, time, group)
     assert response.keys is not None
     count = 10 if sum(census.observations) < 500 else 5
     if group:
@@ -120,20 +126,33 @@ def _cuts(keys: Floats, count: int) -> list[float]:
     return [0.0, *keys[len(keys) * np.arange(1, count) // count].tolist(), 1.0]
 
 
-def _by_time(sample: RowSample, census: Census, time: str) -> Split:
+def _by_time(sample: RowSample, census: Census, time: str, group: str | None) -> Split:
     times = sample.response.times
     assert times is not None
     rows = sample.response.by_outcome(1 / sample.rates[0], 1 / sample.rates[1])
     starts = np.quantile(times, _TIME_CUTS, weights=rows, method="inverted_cdf").tolist()
     ends = [math.inf, *starts]
-    folds: list[Fold] = [TimeFold(start, end) for start, end in zip(starts, ends, strict=False)]
+    thirds = _thirds_of_groups(sample.response) if group else []
+    held: Sequence[KeyFold | None] = thirds if thirds else [None]
+
+    def usable(*periods: tuple[float, float]) -> list[Fold]:
+        folds: list[Fold] = [TimeFold(*span, own) for span in periods for own in held]
+        return _usable(folds, sample.response)
+
     # Where one time fills most of the table, only the very last can be held out.
-    folds = _usable(folds, sample.response) or _usable(
-        [TimeFold(times.max(), math.inf)], sample.response
-    )
+    folds = usable(*zip(starts, ends, strict=False)) or usable((times.max(), math.inf))
     if not folds:
         return Split([], f"the earlier rows by {time} do not have both outcomes", census)
-    return Split(folds, f"of {time}", census, 1 - _TIME_CUTS[0])
+    kind = f"of {time}, in unseen groups (by {group})" if thirds else f"of {time}"
+    return Split(folds, kind, census, (1 - _TIME_CUTS[0]) / max(len(thirds), 1))
+
+
+def _thirds_of_groups(response: Response) -> list[KeyFold]:
+    """The groups in three folds. A single group cannot be held out, and gives none."""
+    assert response.keys is not None
+    keys = np.unique(response.keys)
+    cuts = _cuts(keys, min(3, len(keys))) if len(keys) > 1 else []
+    return [KeyFold((low, low), (high, high)) for low, high in pairwise(cuts)]
 
 
 def _usable(folds: list[Fold], response: Response) -> list[Fold]:

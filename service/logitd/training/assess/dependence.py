@@ -21,7 +21,7 @@ def is_serial(sample: RowSample, residuals: Floats) -> bool:
     """Whether each row's residual is like the next one's in time, clearly beyond chance."""
     assert sample.response.times is not None
     assert sample.response.keys is not None
-    once = np.unique(sample.response.keys, return_index=True)[1]  # copies share a key
+    once = np.unique(sample.response.keys, return_index=True)[1]  # one of each group or copy
     ordered = residuals[once[np.argsort(sample.response.times[once], kind="stable")]]
     products = ordered[1:] * ordered[:-1]
     return bool(products.sum() > max(_ALIKE * (ordered @ ordered), 4 * np.linalg.norm(products)))

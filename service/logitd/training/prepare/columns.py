@@ -159,6 +159,8 @@ def _why_by_values(column: ColumnSurvey, is_weighted: bool) -> Reason | None:
 
 
 def _identifies(name: str, column: ColumnSurvey) -> bool:
+    if naming.is_bare_subject(name):
+        return column.whole and _distinct(column) > FEW_VALUES and cell_types.holds_codes(column)
     return column.whole and naming.is_identifier(name)
 
 

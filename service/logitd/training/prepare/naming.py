@@ -8,6 +8,7 @@ _SUBJECTS = (
 )
 _THINGS = "order|invoice|record|row|case|transaction|loan|session|serial|product|item|phone"
 _NUMBER = "(?:id|no|nr|num|number|key)"
+_BARE_SUBJECT = re.compile(rf"{_SUBJECTS}|pid|uid|hhid|mrn")
 _SUBJECT = re.compile(rf"(.* )?(?:{_SUBJECTS}) ?{_NUMBER}( [0-9]+)?|id|(.* )?e ?mail")
 _IDENTIFIER = re.compile(
     rf"(.* )?(id|uuid|guid|(?:{_THINGS}) ?{_NUMBER})( [0-9]+)?|id .*"
@@ -25,7 +26,12 @@ def _words(name: str) -> str:
 
 def is_subject(name: str) -> bool:
     """Whether it identifies the kind of thing that a model is later asked about, new ones too."""
-    return bool(_SUBJECT.fullmatch(_words(name)))
+    return is_bare_subject(name) or bool(_SUBJECT.fullmatch(_words(name)))
+
+
+def is_bare_subject(name: str) -> bool:
+    """Such as `patient` or `student`, which may as well be a yes or no, or a topic."""
+    return bool(_BARE_SUBJECT.fullmatch(_words(name)))
 
 
 def is_identifier(name: str) -> bool:

@@ -50,7 +50,7 @@ def read_table(table: Table, roles: Roles, scatter: Scatter, max_terms: int) -> 
     }
     if time := roles.options.time:
         spellings = spellings if time in spellings else spellings | _of_time(time, seen[time])
-    elif choice.dates and not choice.group:
+    elif choice.dates:
         with suppress(Invalid):  # dates that cannot be read give no order
             spellings |= _of_time(choice.dates[0], seen[choice.dates[0]])
             time = choice.dates[0]
