@@ -63,3 +63,25 @@ def test_like_does_not_make_an_excluded_identifier_the_group():
     assert retrain(second, table, like="1").fit.group is None
     assert retrain(second, TABLE, like="1").fit.group is None
     assert retrain(second, table, like="1", group="user_id").fit.group == "user_id"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kind"),
+    [
+        ({"categorical": "shop"}, {"numeric": "shop"}, "number"),
+        ({"reference": "shop:2"}, {"increasing": "shop"}, "number"),
+        ({"increasing": "shop"}, {"decreasing": "shop"}, "number"),
+        ({"increasing": "shop"}, {"offset": "shop"}, "number"),
+        ({"group": "shop"}, {"categorical": "shop"}, "category"),
+        ({"group": "shop"}, {"exclude": "shop"}, None),
+    ],
+)
+def test_like_lets_a_column_change_its_role(before, after, kind):
+    second = retrain(train(TABLE, target="left", **before), TABLE, like="1", **after)
+    assert (types(second).get("shop"), second.fit.group) == (kind, None)
+
+
+def test_like_with_time_keeps_that_date_as_an_input():
+    table = TABLE.assign(day=np.datetime64("2024-01-01") + np.arange(600))
+    second = retrain(train(table, target="left", dates="day"), table, like="1", time="day")
+    assert (types(second)["day"], second.fit.time) == ("date", "day")

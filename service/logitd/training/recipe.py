@@ -20,6 +20,7 @@ TYPE_OPTIONS = {"categorical": "category", "dates": "date", "text": "text"}
 WEIGHT_OPTIONS = ("weights", "counts", "trials")
 ROLE_OPTIONS = ("target", *WEIGHT_OPTIONS, "group", "time")
 """The options that name a column which is no input."""
+_OPPOSITES = {"increasing": ["decreasing"], "decreasing": ["increasing"]}
 _NEVER_INHERITED = {"source", "recorded", "description", "force", "exclude", "positive", "negative"}
 
 
@@ -55,6 +56,11 @@ def named_in(options: TrainOptions, *names: str) -> list[str]:
     return [column for one in given for column in ([one] if isinstance(one, str) else one)]
 
 
+def _folded(options: TrainOptions, *names: str) -> set[str]:
+    """The same, in the form in which names are compared."""
+    return set(map(fold, named_in(options, *names)))
+
+
 def make_recipe(options: TrainOptions, like: Version | None, known: Sequence[Version]) -> Recipe:
     """`like` is what that option refers to. `known` are the served version, and the newest."""
     target = options.target or (like.target if like else None)
@@ -69,7 +75,7 @@ def make_recipe(options: TrainOptions, like: Version | None, known: Sequence[Ver
     if earlier and not like:
         merged = _decisions(earlier, options) | merged
     options = parse(TrainOptions, merged)
-    retyped = set(map(fold, named_in(options, *TYPE_OPTIONS, "reference")))
+    retyped = _folded(options, *TYPE_OPTIONS, "reference")
     numbers = [
         feature.name
         for feature in (like.features if like else [])
@@ -98,27 +104,37 @@ def _like(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[s
 
     own = [feature.name for feature in like.features]
     retyped = named_in(options, *TYPE_OPTIONS)
-    gone = set(map(fold, named_in(options, "exclude", *ROLE_OPTIONS))) - set(map(fold, retyped))
+    dated = {fold(f.name) for f in like.features if f.type == "date"} - _folded(options, "exclude")
+    gone = _folded(options, "exclude", *ROLE_OPTIONS) - set(map(fold, retyped))
+    gone -= _folded(options, "time") & dated  # a date may be the time as well
     inputs = options.features or [name for name in [*own, *retyped] if fold(name) not in gone]
     used = set(map(fold, inputs))
     unchanged = used - set(map(fold, retyped))
     for name in NUMBER_OPTIONS:
         if isinstance(columns := inherited.get(name), list):
-            inherited[name] = [column for column in columns if fold(column) in unchanged]
+            stay = unchanged - _folded(options, "offset", *_OPPOSITES.get(name, ()))
+            inherited[name] = [column for column in columns if fold(column) in stay]
         elif columns and fold(columns) in gone:
             del inherited[name]
+    as_inputs = used - _folded(options, "dates") - dated
+    for name in ("group", "time", *WEIGHT_OPTIONS):
+        if fold(inherited.get(name, "")) in gone | as_inputs:
+            inherited.pop(name, None)
     lost = set(map(fold, own)) - used
     inherited["interactions"] = [
         pair
         for pair in inherited.get("interactions", [])
         if lost.isdisjoint(map(fold, _factors(pair)))
     ]
+    numbers = _folded(options, *NUMBER_OPTIONS)
     references = inherited.get("reference", {})
-    inherited["reference"] = {name: x for name, x in references.items() if fold(name) in used}
+    inherited["reference"] = {n: x for n, x in references.items() if fold(n) in used - numbers}
 
     merged = inherited | given | {"features": list(dict.fromkeys(inputs))}
     for name, kind in TYPE_OPTIONS.items():
-        kept = [f.name for f in like.features if f.type == kind and fold(f.name) in unchanged]
+        kept = [
+            f.name for f in like.features if f.type == kind and fold(f.name) in unchanged - numbers
+        ]
         merged[name] = [*kept, *getattr(options, name)]
     # An input that is excluded is simply not among the features, so the table need not have it.
     merged["exclude"] = [name for name in options.exclude if fold(name) not in lost]
