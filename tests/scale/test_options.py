@@ -69,3 +69,12 @@ def test_an_option_holds_with_like_on_disk_and_on_a_cluster(root, scheduler, mon
         assert probabilities(version, FRAME[:200]) == pytest.approx(
             probabilities(expected, FRAME[:200]), abs=1e-4
         )
+
+
+@pytest.mark.parametrize(("step", "group"), [(0, "patient_id"), (1500, None)])
+def test_an_identifier_that_repeats_only_across_files_is_the_group(tmp_path, step, group):
+    for month in range(3):
+        frame = bent(1500, month).assign(patient_id=np.arange(1500) + month * step)
+        frame.to_parquet(tmp_path / f"{month}.parquet")
+    settings = {"data_root": str(tmp_path)}
+    assert train(b"", settings, target="y", source="*.parquet", form="linear").fit.group == group

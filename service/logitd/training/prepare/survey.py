@@ -16,9 +16,11 @@ from logitd.model.spelling import Missing
 from logitd.tables.cells import Cells, find_missing, read_cells, read_texts
 from logitd.tables.table import Part
 from logitd.training.prepare import naming
+from logitd.training.prepare.keys import uniform
 
 FEW_VALUES = 12
 MOST_TEXTS = 500_000
+_SAMPLED_VALUES = 1000
 _LEADING_ZERO = r"^\s*0[0-9]+\s*$"
 
 
@@ -77,9 +79,14 @@ class ColumnSurvey:
     rising: bool = True
     """Whether each number is above the one before it."""
     repeated: int = 0
-    """How many numbers equal an earlier one of their part. Exact for a likely identifier."""
+    """How many numbers equal an earlier one, at least. Close for a likely identifier."""
     distinct: int = 0
-    """The most distinct numbers in one part. Exact for the same."""
+    """How many numbers are distinct, at least. Close for the same."""
+    sampled: Counter[float] = field(default_factory=Counter)
+    """For a column named like an identifier: how often its values of the lowest hashes occur.
+
+    Every part keeps the same values, so this shows one that recurs only in another part.
+    """
     few_numbers: frozenset[float] = frozenset()
     """The distinct numbers, until there are more than a few."""
     padded: bool = False
@@ -97,16 +104,22 @@ class ColumnSurvey:
 
     def __add__(self, other: "ColumnSurvey") -> "ColumnSurvey":
         later = other.first_word and (self.rows + other.first_word[0], other.first_word[1])
-        few = self.few_numbers
+        few, numbers = self.few_numbers, self.numbers + other.numbers
+        repeated, distinct = self.repeated + other.repeated, max(self.distinct, other.distinct)
+        sampled = Counter(dict(sorted((self.sampled + other.sampled).items())[:_SAMPLED_VALUES]))
+        if sampled and self.numbers and other.numbers:
+            distinct = round(numbers * len(sampled) / sampled.total())
+            repeated = numbers - distinct
         return ColumnSurvey(
             self.rows + other.rows,
-            self.numbers + other.numbers,
+            numbers,
             self.whole and other.whole,
             min(self.low, other.low),
             max(self.high, other.high),
             self.rising and other.rising and self.high < other.low,
-            self.repeated + other.repeated,
-            max(self.distinct, other.distinct),
+            repeated,
+            distinct,
+            sampled,
             few if len(few) > FEW_VALUES else few | other.few_numbers,
             self.padded or other.padded,
             self.words + other.words,
@@ -153,6 +166,7 @@ def _survey_column(name: str, parsed: Parsed, missing: Missing) -> ColumnSurvey:
         rising=may_identify and bool((numbers[1:] > numbers[:-1]).all()),
         repeated=len(numbers) - len(distinct),
         distinct=len(distinct),
+        sampled=_sampled(numbers) if whole and naming.is_identifier(name) else Counter(),
         few_numbers=frozenset(distinct[: FEW_VALUES + 1].tolist()),
         padded=name in parsed.padded,
     )
@@ -171,6 +185,12 @@ def _with_texts(column: ColumnSurvey, cells: Cells, missing: Missing) -> ColumnS
         first_word = (int(row), values[cells.codes[place]])
     blanks = frozenset(values[code].strip() for code in np.flatnonzero(blank).tolist())
     return replace(column, words=texts.total(), texts=texts, first_word=first_word, blanks=blanks)
+
+
+def _sampled(numbers: Floats) -> Counter[float]:
+    hashes, counts = np.unique(uniform((numbers + 0.0).view(np.uint64)), return_counts=True)
+    lowest = slice(_SAMPLED_VALUES)
+    return Counter(dict(zip(hashes[lowest].tolist(), counts[lowest].tolist(), strict=True)))
 
 
 def _are_whole(numbers: Floats) -> bool:
