@@ -30,6 +30,9 @@ def strongest(version, name):
         "%m/%d/%y %I:%M %p",
         "%d.%m.%Y %H:%M:%S",
         "%d %b %Y %H:%M",
+        "%d %b %y %H:%M",
+        "%A, %B %d, %Y %I:%M%p",
+        "%Y-%m-%d %H:%M:%S UTC",
     ],
 )
 def test_any_usual_spelling_gives_the_same_model_and_callers_send_iso(spelling):
@@ -66,3 +69,8 @@ def test_a_cell_that_is_no_date_is_named():
 
 def test_a_date_that_is_named_as_a_feature_is_used_as_a_date():
     assert train(trips(), target="y", features="start").features[0].type == "date"
+
+
+def test_times_of_day_are_left_out_with_advice_that_can_be_followed():
+    version = train(trips("%H:%M").assign(x=MOMENTS.day), target="y")
+    assert "join it to its date" in next(n.message for n in version.notes if n.column == "start")

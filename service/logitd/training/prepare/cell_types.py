@@ -53,6 +53,12 @@ def holds_dates(name: str, column: ColumnSurvey) -> bool:
     return _mostly([bool(_DATE.fullmatch(text.strip())) for text, _ in column.some_texts()], 0.9)
 
 
+def holds_clock_times(column: ColumnSurvey) -> bool:
+    """Times of day, with no date."""
+    texts = (text.strip().lower() for text, _ in column.some_texts())
+    return _mostly([bool(re.fullmatch(_CLOCK, text)) for text in texts], 0.9)
+
+
 def holds_codes(column: ColumnSurvey) -> bool:
     """Whether the cells are numbers, or single words with a digit such as P017."""
     codes = [bool(re.fullmatch(r"\s*(?=\S*\d)\S+\s*", text)) for text, _ in column.some_texts()]

@@ -122,6 +122,9 @@ def _why_constant(column: ColumnSurvey) -> Reason | None:
 def _why_by_form(name: str, column: ColumnSurvey) -> Reason | None:
     """Where the column's name, or the form of its cells, says that it is no input."""
     if cell_types.holds_dates(name, column):
+        if cell_types.holds_clock_times(column):
+            advice = "To use it, join it to its date, and name that column in dates=."
+            return Reason("date", "it holds times of day", advice)
         advice = "Name it in time= to hold out the latest rows"
         if column.words or 19e6 < column.low < 22e6:  # a count of days or seconds has no clock
             advice += ", or in dates= to use its hour, weekday and month"
