@@ -49,8 +49,8 @@ def command(
 ) -> Callable[[Callable[..., None]], click.Command]:
     """Make a command of a function whose first argument is a `Run`.
 
-    `options` names classes in `logitd.options`. Their fields become flags, except those that `without`
-    names. The flags that are given arrive as keyword arguments.
+    `options` names classes in `logitd.options`. Their fields become flags, except those that
+    `without` names. The flags that are given arrive as keyword arguments.
     """
 
     def decorate(function: Callable[..., None]) -> click.Command:
