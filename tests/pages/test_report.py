@@ -244,3 +244,12 @@ def test_a_version_is_exported_and_a_refusal_is_a_page(page, server):
 def test_thousands_are_grouped_alike_but_not_in_a_year():
     assert [wording.figure(x, 6) for x in (2024, 50_000, 100_000)] == ["2024", "50,000", "100,000"]
     assert wording.signed(3300, 0) == "+3,300"
+
+
+def test_the_record_says_once_how_rows_were_held_out(page, server):
+    frame = customers().assign(shop=lambda rows: rows.index // 10)
+    version = server.train(as_csv(frame), target="left", group="shop")
+    page.goto(f"{server.url}/ui/models/{version['model']}")
+    tested_by = page.locator("dt:text('Tested by') + dd")
+    expect(tested_by).to_have_text(version["metrics"]["method"])
+    expect(tested_by).to_contain_text("shop")
