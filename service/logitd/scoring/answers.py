@@ -14,7 +14,7 @@ from logitd.options import PredictOptions, Value
 from logitd.scoring.explanation import Explanation, explain
 from logitd.scoring.intervals import intervals
 from logitd.scoring.predictions import is_positive, threshold_of
-from logitd.scoring.scorer import Score, Scorer
+from logitd.scoring.scorer import Row, Score, Scorer
 
 ERRORS_IN_FULL = 20
 """After so many failed rows of an answer, an error says what is wrong and gives no advice."""
@@ -67,6 +67,11 @@ def heading(version: Version, options: PredictOptions) -> Heading:
         "positive": version.positive,
         "threshold": threshold_of(version, options),
     }
+
+
+def answer_row(scorer: Scorer, row: Row, options: PredictOptions) -> dict[str, Any]:
+    """For a row that is only being tried out, and so is not counted or recorded."""
+    return describe(scorer, scorer.score(row, options.on_unknown), options)
 
 
 def describe(scorer: Scorer, score: Score, options: PredictOptions) -> dict[str, Any]:
