@@ -171,3 +171,12 @@ def test_a_fold_that_is_separated_gets_the_ridge_that_a_training_would():
     frame = pd.DataFrame({"x": x, "y": (x > 0) ^ (np.arange(300) == 170)})
     version = train(frame, target="y", form="linear")
     assert (version.fit.penalty, version.metrics.log_loss < 0.07) == ("none", True)
+
+
+@pytest.mark.parametrize("options", [{}, {"features": "x"}])
+def test_the_time_is_found_beside_finer_columns_that_are_not_it(options):
+    frame, random = turning(), np.random.default_rng(0)
+    born = pd.to_datetime(random.integers(1e9, size=len(frame)), unit="s")
+    frame["day"] = pd.Timestamp("2015-01-01") + pd.to_timedelta(frame.day // 10, "D")
+    frame = frame.assign(birth_date=born, time=born.strftime("%H:%M:%S"))
+    assert train(frame, target="y", **options).fit.time == "day"

@@ -40,7 +40,7 @@ class Choice:
     group: str | None = None
     """The column that was named as the group, or else an identifier that repeats."""
     dates: list[str] = field(default_factory=list)
-    """The columns of dates that might be the time, the finest first."""
+    """The columns of dates that might be the time: the finest first, and dates of birth last."""
 
     def of_type(self, kind: str) -> list[str]:
         return [name for name, own in self.types.items() if own == kind]
@@ -73,7 +73,8 @@ def choose_inputs(survey: Survey, roles: Roles) -> Choice:
     choice.group = roles.options.group or _repeating_identifier(others)
     dated = [name for name, column in others.items() if cell_types.holds_dates(name, column)]
     dated += choice.of_type("date")
-    choice.dates = sorted(dated, key=lambda name: (-_distinct(survey[name]), name))
+    dated = [name for name in dated if not cell_types.holds_clock_times(survey[name])]
+    choice.dates = sorted(dated, key=lambda n: (naming.is_birth(n), -_distinct(survey[n]), n))
     return choice
 
 

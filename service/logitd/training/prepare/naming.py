@@ -17,6 +17,8 @@ _IDENTIFIER = re.compile(
 _PERSON = re.compile(r"(.* )?(name|surname)")
 _POSTAL = re.compile(r"(.* )?(zip|zip ?code|postal|postal ?code|post ?code|plz|cep)( 5)?")
 _DATE = re.compile(r"(?!.*\bto date)(.* )?(date|datetime|timestamp|time stamp|at|ts)|date .*")
+_TIME = re.compile(r"(.* )?(time|day|week|month|period|when|dt|created|recorded)")
+_BIRTH = re.compile(r"\b(birth|born\b|dob\b)")
 
 
 def _words(name: str) -> str:
@@ -48,3 +50,12 @@ def is_postal(name: str) -> bool:
 
 def is_date(name: str) -> bool:
     return bool(_DATE.fullmatch(_words(name)))
+
+
+def may_be_date(name: str) -> bool:
+    """Such as `time` or `month`, which may as well hold a duration."""
+    return is_date(name) or bool(_TIME.fullmatch(_words(name)))
+
+
+def is_birth(name: str) -> bool:
+    return bool(_BIRTH.search(_words(name)))

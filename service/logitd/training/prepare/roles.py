@@ -73,7 +73,7 @@ def find_roles(names: list[str], recipe: Recipe, max_inputs: int) -> Roles:
     spare = [
         name
         for name in sorted(set(free).difference(candidates))
-        if naming.is_identifier(name) or naming.is_date(name) or name == earlier_time
+        if naming.is_identifier(name) or naming.may_be_date(name) or name == earlier_time
     ]
     return Roles(
         options,
