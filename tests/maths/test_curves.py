@@ -30,7 +30,7 @@ def test_straight_tables_keep_the_plain_fit():
         == train(PEOPLE, target="sex", penalty="none").coefficients
     )
     forms = [train(measurements(600, 5, seed), target="y").fit.form for seed in range(40)]
-    assert forms.count("linear") >= 37
+    assert forms.count("linear") >= 39
 
 
 def test_curves_answer_the_readmes_question_on_real_people():

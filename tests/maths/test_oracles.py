@@ -31,7 +31,7 @@ def test_the_plain_fit_with_gaps_is_statsmodels_on_the_filled_table(rows):
     plan[frame.plan.isna()] = plan[frame.plan.notna()].mean().to_numpy()
     spend = frame.spend.fillna(frame.spend.mean())
     terms = [frame.months, spend, frame.spend.isna(), plan, frame.plan.isna(), frame.paper == "yes"]
-    version = train(frame, target="left", form="linear")
+    version = train(frame, target="left")
     assert_matches_statsmodels(
         version, pd.concat(terms, axis=1).to_numpy(), frame.left.eq("yes").to_numpy()
     )

@@ -157,7 +157,7 @@ class Changes(Data):
     inputs: InputChanges
     """The inputs that differ."""
     effects: dict[str, float] = {}
-    """The effects of one input that moved most, each by its largest change of log-odds."""
+    """The effects that moved most, each by its largest change of log-odds."""
     breaking: list[Note]
     """What would break a caller of the earlier version, so that a promotion needs `force`."""
 

@@ -22,7 +22,7 @@ def require_intervals(version: Version) -> None:
     if version.fit is None:
         reason = "it was fitted elsewhere"
     elif version.fit.ci_method is None:
-        reason = "a lasso, or a fit of very many terms, has no standard errors"
+        reason = "a lasso, or a fit of words or of very many terms, has no standard errors"
     elif version.service_version == "0.1.0":
         reason = "release 0.1.0 stored no covariance. Train it again, with like="
     else:

@@ -53,7 +53,7 @@ def _inert(series: pl.Series) -> pl.Series:
     """An apostrophe in front of any text that a spreadsheet would run as a formula."""
     if series.dtype != pl.String or series.null_count() == len(series):
         return series
-    if not series.str.contains(f"^$|{_FORMULA}").any():
+    if not series.alias("").str.contains(f"^$|{_FORMULA}").any():
         return series
     text = pl.col("text")
     runs = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)

@@ -154,9 +154,9 @@ def _form_note(
     straight, bent = (validation.metrics(tallies).log_loss for tallies in (before, after))
     what = "Curves and pairs of inputs" if structure.form == "pairs" else "Curves"
     message = f"{what} were used{', so that the outliers do no harm' * brief.has_outliers}."
-    if straight is not None and bent is not None:
+    if straight and bent is not None and bent < straight:
         message += (
-            f" Their held-out log-loss is {bent:.4f}, against {straight:.4f} for straight lines."
+            f" On held-out rows they have {1 - bent / straight:.1%} less log-loss than lines."
         )
     message += " Set form=linear for one coefficient to each number."
     return Note(code="form_chosen", message=message)

@@ -17,7 +17,7 @@ from logitd.training.prepare.preparation import Prepared
 from logitd.training.rows import RowSample
 
 _ROWS = 20_000
-_WORTH_TRYING = 0.03
+_WORTH_TRYING = 0.01
 """The p-value of the score tests below which curves and pairs are fitted, and put to the folds."""
 
 

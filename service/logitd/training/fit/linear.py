@@ -65,7 +65,7 @@ def fit_linear(
     if options.solver == "gradient_descent" and not problem.is_sparse:
         fitted = replace(fitted, solution=gradient_descent(fitted.objective))
     if problem.is_sparse:
-        message = "A fit of so many terms has no standard errors, and its predictions no intervals."
+        message = "A fit of words or of very many terms has no standard errors, and no intervals."
         notes.append(Note(code="no_standard_errors", message=message))
     return replace(fitted, notes=notes)
 
@@ -73,6 +73,8 @@ def fit_linear(
 def _shortage(problem: Problem) -> str | None:
     """Why the rows are too few for the plain fit, if they are."""
     design, rarer = problem.design, min(problem.data.census.observations)
+    if any(feature.type == "text" for feature in design.scope.inputs.values()):
+        return "the model has a term for each word of a text"
     if problem.is_sparse:
         return f"the model has {design.width - 1:,} terms, too many for the plain fit"
     if rarer < _ROWS_PER_TERM * (np.count_nonzero(design.prior == 0) - 1):

@@ -11,16 +11,20 @@ from logitd.training.prepare.survey import ColumnSurvey
 
 _DEFAULT_SPELLINGS = {spelling.lower() for spelling in NA_VALUES if spelling}
 _WHY_DROPPED = {
-    "no_target": "they have no value for the target",
-    "other_outcome": "their target is neither the positive nor the negative outcome",
-    "zero_weight": "their weight is zero",
-    "missing_dropped": "they have no value for {column}, and missing=drop is set",
+    "no_target": "the target has no value",
+    "other_outcome": "the target is neither the positive nor the negative outcome",
+    "zero_weight": "the weight is zero",
+    "missing_dropped": "{column} has no value, and missing=drop is set",
 }
+
+
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
 
 
 def dropped_notes(used: Profile) -> Iterator[Note]:
     for (code, name), count in used.dropped.items():
-        message = f"Dropped {count:,} rows: {_WHY_DROPPED[code].format(column=quote(name))}."
+        message = f"Dropped {_rows(count)}: {_WHY_DROPPED[code].format(column=quote(name))}."
         yield Note(code=code, column=name, message=message)
 
 
@@ -32,10 +36,10 @@ def input_notes(feature: AnyInput, column: ColumnSurvey, is_named: bool) -> Iter
 
     if feature.missing_rate:
         blank = column.rows - column.numbers - column.words
-        message = f"is missing in {blank:,} rows, which count as average, with a term of their own."
+        message = f"is missing in {_rows(blank)}. There it counts as average, with a term for that."
         if spellings := sorted(x for x in column.blanks if x.lower() in _DEFAULT_SPELLINGS):
             message += (
-                f" There, {listing(spellings)} was read as missing. If that is a real value, set "
+                f" {listing(spellings)} was read as missing. If that is a real value, set "
                 "na_values= to the spellings that do mean missing, or to nothing."
             )
         yield note("missing_values", message)
