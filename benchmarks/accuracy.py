@@ -36,7 +36,8 @@ def run(home):
             frame.assign(fold=folds).to_csv(folded := home / "folded.csv", index=False)
             own = [_our_loss(frame, folds, form) for form in ("auto", "linear")]
             own += [_peer_loss(peer, folded) for peer in PEERS]
-            taken = seconds(partial(server.post_file, f"/models/{name}/train?target=y", whole), 3)
+            path = f"/models/{name.lower()}/train?target=y"
+            taken = seconds(partial(server.post_file, path, whole), 3)
             speeds = [
                 servers.script("boosted", "seconds", peer, whole)[0] / taken for peer in PEERS
             ]
