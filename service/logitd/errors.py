@@ -3,7 +3,7 @@
 import difflib
 import errno
 from collections.abc import Iterable, Sequence
-from typing import Any, NotRequired
+from typing import Any, NotRequired, Self
 
 from typing_extensions import TypedDict
 
@@ -28,8 +28,17 @@ class Problem(Exception):
         self.detail = detail
         self.errors = list(errors)
 
+    @classmethod
+    def about(cls, column: str | None, code: str, detail: str, row: int | None = None) -> Self:
+        """A problem whose one fault lies in this column or option, and perhaps in one row."""
+        fault: Fault = {"column": column, "message": detail}
+        return cls(code, detail, [fault if row is None else {"row": row, **fault}])
+
     def __str__(self) -> str:
         return self.detail
+
+    def reworded(self, detail: str) -> Self:
+        return type(self)(self.code, detail, self.errors)
 
     def to_record(self) -> dict[str, Any]:
         """The problem as JSON values, to cross from one process to another."""

@@ -8,17 +8,7 @@ from logitd.client import frames
 from logitd.client.connection import Connection, model_path
 from logitd.client.downloads import open_output, save_scores
 from logitd.client.encoding import as_json, is_row
-from logitd.client.shapes import (
-    Document,
-    File,
-    FilePath,
-    Frame,
-    Progress,
-    Ref,
-    Row,
-    Scored,
-    Table,
-)
+from logitd.client.shapes import Document, File, FilePath, Frame, Progress, Ref, Row, Scored, Table
 from logitd.client.uploads import open_upload
 
 FrameT = TypeVar("FrameT", bound=Frame)

@@ -7,13 +7,7 @@ from typing import Any
 from logitd.client.connection import Connection, model_path
 from logitd.client.encoding import as_json, as_path, is_row
 from logitd.client.errors import LogitdError
-from logitd.client.shapes import (
-    Document,
-    File,
-    Progress,
-    Row,
-    Table,
-)
+from logitd.client.shapes import Document, File, Progress, Row, Table
 
 
 class Training(Connection):

@@ -89,4 +89,4 @@ def no_export(feature: Input, form: str) -> Invalid:
         f"The input {quote(feature.name)} is a text, and {form} cannot split it into words as the "
         "service does. Export the model as JSON, or train one without text."
     )
-    return Invalid("not_exportable", detail, [{"column": feature.name, "message": detail}])
+    return Invalid.about(feature.name, "not_exportable", detail)

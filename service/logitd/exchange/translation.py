@@ -54,7 +54,7 @@ def translate(description: Description) -> Draft:
 
 def _fault(field: str, message: str) -> Invalid:
     detail = f"{field}: {message}"
-    return Invalid("invalid_model", detail, [{"column": field, "message": detail}])
+    return Invalid.about(field, "invalid_model", detail)
 
 
 def _levels(feature: DescribedFeature) -> list[str]:

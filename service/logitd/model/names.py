@@ -27,7 +27,7 @@ def find_columns(wanted: Sequence[str], present: Iterable[str], role: str) -> li
     for name, matches in zip(wanted, found, strict=True):
         if len(matches) > 1 and name not in matches:
             detail = f"{role} {quote(name)} could be any of {listing(matches)}. Send it once."
-            raise Invalid("duplicate_column", detail, [{"column": name, "message": detail}])
+            raise Invalid.about(name, "duplicate_column", detail)
     if all(found):
         return [n if n in matches else matches[0] for n, matches in zip(wanted, found, strict=True)]
 

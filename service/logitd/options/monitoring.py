@@ -2,15 +2,9 @@
 
 from typing import Literal
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field
 
-from logitd.options.base import (
-    Options,
-    ReadOptions,
-    Span,
-)
+from logitd.options.base import Options, ReadOptions, Span
 
 DRIFT_HOURS = 7 * 24
 

@@ -3,14 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, get_origin
 
-from pydantic import (
-    ValidationError,
-)
+from pydantic import ValidationError
 
 from logitd.errors import Fault, Invalid, listing, quote
-from logitd.options.base import (
-    Options,
-)
+from logitd.options.base import Options
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 

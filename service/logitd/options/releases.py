@@ -2,17 +2,9 @@
 
 from typing import Literal, Self
 
-from pydantic import (
-    Field,
-    StrictInt,
-    StrictStr,
-    model_validator,
-)
+from pydantic import Field, StrictInt, StrictStr, model_validator
 
-from logitd.options.base import (
-    Names,
-    Options,
-)
+from logitd.options.base import Names, Options
 
 
 class ImportOptions(Options):

@@ -1,17 +1,8 @@
 """The options for predicting, evaluating and comparing."""
 
-from pydantic import (
-    StrictInt,
-    StrictStr,
-)
+from pydantic import StrictInt, StrictStr
 
-from logitd.options.base import (
-    Names,
-    OnUnknown,
-    ReadOptions,
-    Share,
-    TableOptions,
-)
+from logitd.options.base import Names, OnUnknown, ReadOptions, Share, TableOptions
 
 
 class PredictOptions(ReadOptions):

@@ -3,19 +3,9 @@
 import re
 from typing import Literal, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
-from logitd.options.base import (
-    Names,
-    OnUnknown,
-    Pairs,
-    Share,
-    TableOptions,
-    Value,
-)
+from logitd.options.base import Names, OnUnknown, Pairs, Share, TableOptions, Value
 
 NA_VALUES = ["", "NA", "N/A", "#N/A", "NaN", "null", "?", "."]
 _REBALANCING = re.compile("class.?weight|pos.?weight|balanc|smote|(over|under|re).?sampl", re.I)

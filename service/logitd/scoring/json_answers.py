@@ -157,7 +157,7 @@ def _error(problem: Invalid) -> bytes:
 
 def _error_in_brief(problem: Invalid) -> bytes:
     column, message = problem.errors[0]["column"], briefly(problem.errors[0]["message"])
-    return _error(Invalid(problem.code, message, [{"column": column, "message": message}]))
+    return _error(Invalid.about(column, problem.code, message))
 
 
 def _brief_error(detail: bytes, faults: bytes) -> bytes:

@@ -86,5 +86,5 @@ class _Shapes:
 
     def _problem(self, code: str, detail: str, column: str | None) -> Invalid:
         if detail not in self._problems:
-            self._problems[detail] = Invalid(code, detail, [{"column": column, "message": detail}])
+            self._problems[detail] = Invalid.about(column, code, detail)
         return self._problems[detail]

@@ -47,4 +47,4 @@ def either_way(column: str, cell: str) -> Invalid:
         f"Column {quote(column)} has {quote(cell)}, and the table does not settle whether that "
         "marks thousands or decimals. Set decimal=point or decimal=comma."
     )
-    return Invalid("ambiguous_number", detail, [{"column": column, "message": detail}])
+    return Invalid.about(column, "ambiguous_number", detail)

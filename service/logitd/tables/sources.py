@@ -101,7 +101,7 @@ def _naming(location: str) -> Iterator[None]:
     try:
         yield
     except Problem as problem:
-        raise type(problem)(problem.code, f"In {name}: {problem}", problem.errors) from None
+        raise problem.reworded(f"In {name}: {problem}") from None
     except (FileNotFoundError, PermissionError):
         detail = f"{name} cannot be read. Every process that trains needs it at the same path."
         raise Invalid("source_not_found", detail) from None

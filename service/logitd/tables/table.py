@@ -7,7 +7,7 @@ from typing import Protocol
 
 import polars as pl
 
-from logitd.errors import Fault, Invalid, Problem, TooLarge, Unreadable, quote
+from logitd.errors import Invalid, Problem, TooLarge, Unreadable, quote
 from logitd.model.spelling import fold
 from logitd.model.version import Note
 from logitd.options import ReadOptions
@@ -63,7 +63,7 @@ def explaining(notes: Sequence[Note]) -> Iterator[None]:
         yield
     except (Invalid, Unreadable) as problem:
         detail = " ".join([problem.detail, *(note.message for note in notes)])
-        raise type(problem)(problem.code, detail, problem.errors) from None
+        raise problem.reworded(detail) from None
 
 
 def refusing_faults(table: Table) -> Table:
@@ -106,8 +106,7 @@ def table_of(header: Sequence[str], parts: list[Part]) -> Table:
                 f"Columns {first + 1} and {place + 1} are both named {quote(name)}. Rename one, or "
                 "to train without them list the name in exclude=."
             )
-            fault: Fault = {"column": name, "message": detail}
-            faults.setdefault(header[first], Invalid("duplicate_column", detail, [fault]))
+            faults.setdefault(header[first], Invalid.about(name, "duplicate_column", detail))
     return Table([header[place] for place in places.values()], parts, faults=faults)
 
 

@@ -113,7 +113,5 @@ def _uncalculated(table: Table) -> dict[str, Problem]:
                     f"Column {quote(name)} has a formula that was saved without its result. Open "
                     "the workbook in a spreadsheet program, and save it again."
                 )
-                faults[name] = Invalid(
-                    "not_a_number", detail, [{"column": name, "message": detail}]
-                )
+                faults[name] = Invalid.about(name, "not_a_number", detail)
     return faults

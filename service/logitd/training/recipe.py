@@ -66,7 +66,7 @@ def make_recipe(options: TrainOptions, like: Version | None, known: Sequence[Ver
     target = options.target or (like.target if like else None)
     if not target:
         detail = "Name the column to predict, as in ?target=churned."
-        raise Invalid("missing_option", detail, [{"column": "target", "message": detail}])
+        raise Invalid.about("target", "missing_option", detail)
     candidates = [like, *known] if like else known
     earlier = next((v for v in candidates if fold(v.target) == fold(target)), None)
 

@@ -31,7 +31,7 @@ def table(option: str) -> str:
             f"Option table is {quote(option)}. Write it as name or schema.name, with double quotes "
             "around a part that holds a dot."
         )
-        raise Invalid("invalid_option", detail, [{"column": "table", "message": detail}])
+        raise Invalid.about("table", "invalid_option", detail)
     return ".".join(map(name, parts))
 
 

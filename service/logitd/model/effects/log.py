@@ -26,7 +26,7 @@ class Log(Effect):
                     f"{quote(feature.name)} {effect.refusal(feature.min)} Correct it, list it in "
                     "na_values= if it means missing, or take the column out of log=."
                 )
-                raise Invalid("no_logarithm", detail, [{"column": feature.name, "message": detail}])
+                raise Invalid.about(feature.name, "no_logarithm", detail)
             yield effect
 
     def factor(self, scope: Scope) -> Expression:

@@ -27,7 +27,7 @@ class Offset(Effect):
                     f"The offset {quote(feature.name)} has missing values. Fill them in, or set "
                     "missing=drop."
                 )
-                raise Invalid("not_a_number", detail, [{"column": feature.name, "message": detail}])
+                raise Invalid.about(feature.name, "not_a_number", detail)
             yield cls(name=f"offset({feature.name})", inputs=[feature.name], values=[1.0])
 
     def factor(self, scope: Scope) -> Expression:

@@ -95,7 +95,7 @@ class _Outcomes:
             f"The outcome in row {line + 1:,} is {quote(text)}, and version {header.version} knows "
             f"only {quote(header.positive)} and {quote(header.negative)}. Nothing was stored."
         )
-        raise Invalid("unknown_outcome", detail, [{"row": line, "column": None, "message": detail}])
+        raise Invalid.about(None, "unknown_outcome", detail, line)
 
 
 def _locate(archive: Archive, ids: pl.Series, since: int) -> pl.DataFrame:

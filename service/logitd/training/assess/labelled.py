@@ -144,9 +144,7 @@ def _labels(version: Version, column: pl.Series, has_counts: bool, first_row: in
                 f"The target is {quote(text)} in row {row + 1:,}, and this version knows only "
                 f"{quote(version.positive)} and {quote(version.negative)}. Correct the row."
             )
-            raise Invalid(
-                "unknown_outcome", detail, [{"row": row, "column": column.name, "message": detail}]
-            )
+            raise Invalid.about(column.name, "unknown_outcome", detail, row)
         else:
             labels.append(label or 0)
     return np.array(labels, np.float64)[cells.codes]

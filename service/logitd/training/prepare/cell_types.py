@@ -91,15 +91,15 @@ def require_numbers(name: str, column: ColumnSurvey) -> None:
             "Correct it, list it in na_values= if it means missing, or name the column in "
             "categorical= or exclude=."
         )
-        raise Invalid("not_a_number", detail, [{"row": row, "column": name, "message": detail}])
+        raise Invalid.about(name, "not_a_number", detail, row)
     if column.numbers and max(-column.low, column.high) > _LARGEST_NUMBER:
         detail = f"Column {quote(name)} has a number beyond {_LARGEST_NUMBER:g}. Rescale it."
-        raise Invalid("not_a_number", detail, [{"column": name, "message": detail}])
+        raise Invalid.about(name, "not_a_number", detail)
     if 0 < column.high - column.low < _SMALLEST_RANGE:
         detail = f"Column {quote(name)} varies by less than {_SMALLEST_RANGE:g}. Rescale it."
-        raise Invalid("not_a_number", detail, [{"column": name, "message": detail}])
+        raise Invalid.about(name, "not_a_number", detail)
 
 
 def bad_weights(name: str) -> Invalid:
     detail = f"The weights in {quote(name)} must be numbers from 0 up, with none missing."
-    return Invalid("invalid_weights", detail, [{"column": name, "message": detail}])
+    return Invalid.about(name, "invalid_weights", detail)

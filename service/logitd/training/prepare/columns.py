@@ -103,7 +103,7 @@ def _check_types(choice: Choice, survey: Survey, roles: Roles) -> None:
         for name in named_in(roles.options, option):
             if (kind := choice.types.get(name, "number")) != "number":
                 detail = f"{quote(name)} is a {kind}, and {option}= takes only numbers."
-                raise Invalid("invalid_option", detail, [{"column": name, "message": detail}])
+                raise Invalid.about(name, "invalid_option", detail)
     for name in choice.of_type("number"):
         cell_types.require_numbers(name, survey[name])
     for name in choice.of_type("category"):

@@ -45,7 +45,7 @@ def find_spelling(name: str, texts: Collection[str]) -> str | None:
                 f"Column {quote(name)} has {quote(cells[int(differ.argmax())])}, and no cell shows "
                 "whether the day or the month comes first. Write its dates as 2024-01-31."
             )
-            raise Invalid("ambiguous_date", detail, [{"column": name, "message": detail}])
+            raise Invalid.about(name, "ambiguous_date", detail)
     return next(iter(whole))
 
 
@@ -62,7 +62,7 @@ def not_a_date(name: str, text: str) -> Invalid:
         f"Column {quote(name)} has {quote(text)}, which is no date, or is not written like the "
         "others. Write them all alike, such as 2024-01-31 or 2024-01-31T17:30."
     )
-    return Invalid("not_a_date", detail, [{"column": name, "message": detail}])
+    return Invalid.about(name, "not_a_date", detail)
 
 
 def to_seconds(texts: pl.Series, spelling: str | None) -> Floats:

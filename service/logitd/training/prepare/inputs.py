@@ -68,7 +68,7 @@ def category(
     wanted = options.reference.get(name)
     if (first := 0 if wanted is None else Levels(levels).find(wanted)) is None:
         detail = f"The reference {quote(wanted)} is no level of {quote(name)}: {listing(levels)}."
-        raise Invalid("invalid_option", detail, [{"column": name, "message": detail}])
+        raise Invalid.about(name, "invalid_option", detail)
     feature = CategoryInput(
         name=name,
         nullable=bool(table[-1].any()),

@@ -118,7 +118,7 @@ def _typed(positive: str, negative: str) -> tuple[Value, Value]:
 
 def _bad_target(code: str, target: str, fault: str) -> Invalid:
     detail = f"The target {quote(target)} {fault}"
-    return Invalid(code, detail, [{"column": target, "message": detail}])
+    return Invalid.about(target, code, detail)
 
 
 def split_counts(

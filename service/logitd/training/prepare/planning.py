@@ -60,7 +60,7 @@ def _product(pair: tuple[str, str], scope: Scope, left_out: dict[str, Reason]) -
         if main is None or not main.is_main or scope.inputs[name].type in ("date", "text"):
             why = left_out[name].why if name in left_out else "it is no number or category"
             detail = f"{quote(name)} cannot be in an interaction: {why}."
-            raise Invalid("invalid_option", detail, [{"column": name, "message": detail}])
+            raise Invalid.about(name, "invalid_option", detail)
     product = Product(name=":".join(scope.main_effects[name].name for name in pair), inputs=[*pair])
     if (cells := math.prod(product.shape(scope))) > _MOST_PRODUCT_CELLS:
         raise TooLarge(

@@ -117,7 +117,7 @@ def _split(pair: str, names: list[str]) -> tuple[str, str]:
     best = max(splits, key=lambda two: len(known.intersection(map(fold, two))), default=None)
     if best is None or fold(best[0]) == fold(best[1]):
         detail = f"The interaction {quote(pair)} must be of two different columns, as a:b."
-        raise Invalid("invalid_option", detail, [{"column": pair, "message": detail}])
+        raise Invalid.about(pair, "invalid_option", detail)
     left, right = find_columns(best, names, "In interactions=, the column")
     return left, right
 
@@ -129,7 +129,7 @@ def _check_conflicts(options: TrainOptions) -> None:
             both -= set(options.dates)
         for name in both:
             detail = f"{quote(name)} is named in both {one}= and {other}=. Give it one role."
-            raise Invalid("invalid_option", detail, [{"column": name, "message": detail}])
+            raise Invalid.about(name, "invalid_option", detail)
 
 
 def new_column_notes(names: list[str], roles: Roles, recipe: Recipe) -> Iterator[Note]:

@@ -57,7 +57,7 @@ class Worded:
         texts = cells.texts.to_list()
         if len(longest := max(texts, key=len, default="")) > LONGEST_TEXT:
             detail = TextInput(name=name, words=[], idf=[]).read_present(longest, "reject").error
-            raise Invalid("text_too_long", str(detail), [{"column": name, "message": str(detail)}])
+            raise Invalid.about(name, "text_too_long", str(detail))
         places = defaultdict[str, int](count().__next__)
         columns, starts = array("i"), array("i", [0])
         for text in texts:

@@ -63,7 +63,7 @@ def page_error(problem: Problem, status: int) -> Reply:
 
 def script_error(problem: Problem, status: int) -> Reply:
     """An error as JSON, for a page's script to show."""
-    return problem_reply(Problem(problem.code, in_page_words(problem), problem.errors), status)
+    return problem_reply(problem.reworded(in_page_words(problem)), status)
 
 
 def is_https() -> bool:

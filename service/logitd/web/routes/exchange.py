@@ -52,6 +52,6 @@ def import_model(name: str) -> Reply:
         document = upload.json_object()
     except Unreadable as problem:
         detail = f"{problem} A pickle or an ONNX file is never loaded. {WHAT_TO_SEND}"
-        raise Unreadable(problem.code, detail) from None
+        raise problem.reworded(detail) from None
     draft = read_model(document, service().settings)
     return created(publish(service().store, name, draft, "import", options.force))
