@@ -12,6 +12,7 @@ from logitd.options import CompareOptions
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
 from logitd.scoring.batch import Batch
+from logitd.scoring.named_rows import read_rows
 from logitd.scoring.scorer import Scorer
 from logitd.settings import Settings
 from logitd.tables.formats import identify, open_table
@@ -43,8 +44,14 @@ def score_file(version, table, as_json=True, **options):
     return json.loads(text)["predictions"] if as_json else text
 
 
+def batch_of(version, frame):
+    scorer = Scorer(version)
+    columns, malformed = read_rows(scorer, as_rows(frame))
+    return Batch(scorer, columns, "average", malformed)
+
+
 def probabilities(version, frame):
-    batch = Batch.of_rows(Scorer(version), as_rows(frame), "average")
+    batch = batch_of(version, frame)
     batch.require()
     return batch.probabilities
 

@@ -10,9 +10,7 @@ import pytest
 from logitd.monitoring.bins import Bins
 from logitd.monitoring.drift import Recent
 from logitd.monitoring.stability import drift_report
-from logitd.scoring.batch import Batch
-from logitd.scoring.scorer import Scorer
-from tests.in_process import train
+from tests.in_process import batch_of, train
 from tests.servers import Server, eventually, ok
 from tests.tables import CUSTOMER, as_csv, as_rows, customers
 
@@ -138,7 +136,7 @@ def test_unchanged_data_seldom_raises_an_alarm():
     alarms = []
     for seed, training_rows in enumerate([100, 500, 5000] * 8):
         version = train(awkward(training_rows, seed), target="left", form="linear")
-        batch = Batch.of_rows(Scorer(version), as_rows(awkward(8000, 100 + seed)), "average")
+        batch = batch_of(version, awkward(8000, 100 + seed))
         bins, start = Bins(version), 0
         unknown = [column.in_state("unknown") for column in batch.columns]
         for size in [100] * 20 + [500] * 4 + [4000]:

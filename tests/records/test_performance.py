@@ -10,12 +10,10 @@ from logitd.monitoring.records import ids, recorder
 from logitd.monitoring.records.archive import open_archive
 from logitd.monitoring.records.folder import Folder, microseconds
 from logitd.options import PerformanceOptions, PredictOptions, RecordingOptions
-from logitd.scoring.batch import Batch
 from logitd.scoring.predictions import Ids, Predictions
-from logitd.scoring.scorer import Scorer
 from logitd.settings import Settings
-from tests.in_process import train
-from tests.tables import as_rows, customers
+from tests.in_process import batch_of, train
+from tests.tables import customers
 
 DAY = 86_400 * 10**6
 
@@ -28,7 +26,7 @@ def report(home, monkeypatch, version, days):
     with closing(recorder.Recorder(settings)) as writer:
         for day, frame in enumerate(days, 1 - len(days)):
             monkeypatch.setattr(recorder, "microseconds", lambda day=day: today + day * DAY)
-            batch = Batch.of_rows(Scorer(version), as_rows(frame), "average")
+            batch = batch_of(version, frame)
             own = Ids(f"{day}/")
             writer.record_batch(Predictions.of(batch, PredictOptions(), own))
             outcomes = pl.DataFrame({"id": own.listed(len(frame)), "outcome": list(frame.left)})

@@ -29,10 +29,6 @@ class Unseen(NamedTuple):
     """To be compared without regard to letter case, spaces and leading zeros."""
 
 
-def accepts_null(feature: Input, rules: Rules) -> bool:
-    return not feature.read(None, rules).error
-
-
 def exact_codes(feature: CategoryInput, na_values: list[str], rules: Rules) -> dict[str, int]:
     """The levels, the missing values, and how a numeric or a boolean column prints a level."""
     whole = [level for level in feature.levels if level.lstrip("-").isdecimal()]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from logitd.errors import Invalid, listing, nearest, quote
 from logitd.exchange.description import DescribedFeature, Description
-from logitd.model.inputs import OTHER, AnyInput, CategoryInput, NumberInput
+from logitd.model.inputs import MISSING_LABEL, OTHER, AnyInput, CategoryInput, NumberInput
 from logitd.model.spelling import Missing, fold, level_key, spell
 from logitd.model.upgrade import effects_of
 from logitd.model.version import Coefficient, Draft, Note, Term
@@ -75,7 +75,7 @@ def _check_spellings(description: Description) -> None:
             field = f"features[{place}].levels"
             key = level if feature.exact else level_key(level)
             if not (key or feature.exact):
-                term = quote(f"{feature.name}=(missing)")
+                term = quote(f"{feature.name}={MISSING_LABEL}")
                 raise _fault(field, f"a blank is a missing value. Give it the term {term}.")
             if key in seen:
                 pair = listing([seen[key], level])

@@ -137,7 +137,7 @@ class Predicting(BaseTasks):
         # With no column beside the inputs, only its place ties an answer to its row.
         scorer = predictor.scorer
         rules = scorer.rules(options.on_unknown)
-        refuses_gaps = any(feature.read(None, rules).error for feature in scorer.inputs)
+        refuses_gaps = not all(feature.accepts_null(rules) for feature in scorer.inputs)
         widest = len(scorer.names) if refuses_gaps else self._settings.max_columns
         expected = self._expect(options, scorer.names, [scorer.version])
         return open_table(content, replace(expected, empty_rows_up_to=widest))

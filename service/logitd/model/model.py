@@ -42,6 +42,11 @@ class Model(Data):
     def scope(self) -> Scope:
         return Scope.of(self.features, self.effects)
 
+    @property
+    def outcomes(self) -> tuple[Value, Value]:
+        """By label: the negative one, then the positive."""
+        return self.negative, self.positive
+
     def rules(self, on_unknown: OnUnknown | None = None) -> Rules:
         return Rules(Missing(self.na_values), on_unknown or self.on_unknown)
 

@@ -8,10 +8,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from logitd.model.effects import Effect, Scope
-from logitd.model.effects.levels import MISSING_LABEL, PerLevel
+from logitd.model.effects.levels import PerLevel
 from logitd.model.effects.line import Line
 from logitd.model.effects.missing import IsMissing
-from logitd.model.inputs import AnyInput, CategoryInput, NumberInput
+from logitd.model.inputs import MISSING_LABEL, AnyInput, CategoryInput, NumberInput
 from logitd.model.version import Coefficient, Term
 
 

@@ -5,13 +5,15 @@ from typing import Any, Generic, Literal, TypeVar
 
 from logitd import __version__
 from logitd.documents import Data
-from logitd.model.inputs import Histogram
+from logitd.model.inputs import MISSING_LABEL, Histogram
 from logitd.model.inputs.number import Bounded
 from logitd.model.metrics import Baseline, Metrics
 from logitd.model.model import Model
+from logitd.options import ALL_OTHERS
 
 T = TypeVar("T")
 Form = Literal["linear", "curves", "pairs"]
+IntervalMethod = Literal["wald", "clustered", "profile", "bayesian"]
 
 
 class Term(Data):
@@ -30,7 +32,7 @@ class Term(Data):
     def label(self) -> str:
         if self.kind == "value":
             return self.input
-        return f"{self.input}={self.level if self.kind == 'level' else '(missing)'}"
+        return f"{self.input}={self.level if self.kind == 'level' else MISSING_LABEL}"
 
 
 class Coefficient(Data):
@@ -100,7 +102,7 @@ class Fit(Data):
     """The penalty's size against the mean log-loss."""
     l1_ratio: float | None
     """The lasso's share of an elastic net."""
-    ci_method: Literal["wald", "clustered", "profile", "bayesian"] | None
+    ci_method: IntervalMethod | None
     """How the intervals were made. `clustered` is Wald's, with errors clustered on `group`."""
     group: str | None = None
     """The column whose rows were held out together, whether it was named or found."""
@@ -195,6 +197,11 @@ class Draft(Model):
     """The release that made it."""
     covariance: str | None = None
     """What intervals of predictions are made from. Only a JSON export carries it."""
+
+    @property
+    def is_one_against_the_rest(self) -> bool:
+        """Whether every value of the target but the positive one is negative."""
+        return self.options.get("negative") == ALL_OTHERS
 
 
 class Stamp(Data):

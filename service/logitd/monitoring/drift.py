@@ -94,7 +94,7 @@ class Drift:
             log_odds = np.where(batch.failed, np.nan, log_odds)
         values, unknown = list(batch.values.values()), [0] * len(batch.columns)
         for place, column in enumerate(batch.columns):
-            if column.codes is not None and (rows := column.in_state("unknown")) is not None:
+            if (rows := column.in_state("unknown")) is not None:
                 unknown[place] = int(np.count_nonzero(rows))
         if is_file or len(batch) > _MOST_LIVE_ROWS:
             return self._count(scorer.version, "files", values, unknown, log_odds)

@@ -23,9 +23,10 @@ from logitd.options.releases import (
     UnsetOptions,
 )
 from logitd.options.scoring import CompareOptions, EvaluateOptions, LabelledOptions, PredictOptions
-from logitd.options.training import NA_VALUES, TrainOptions
+from logitd.options.training import ALL_OTHERS, NA_VALUES, TrainOptions
 
 __all__ = [
+    "ALL_OTHERS",
     "DRIFT_HOURS",
     "NA_VALUES",
     "AliasOptions",

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from logitd.options.base import Names, OnUnknown, Pairs, Share, TableOptions, Value
 
 NA_VALUES = ["", "NA", "N/A", "#N/A", "NaN", "null", "?", "."]
+ALL_OTHERS = "*"
 _REBALANCING = re.compile("class.?weight|pos.?weight|balanc|smote|(over|under|re).?sampl", re.I)
 
 
@@ -84,6 +85,11 @@ class TrainOptions(TableOptions):
     """Files or globs under the server's data root, to train on in place of a body."""
     force: bool = False
     """While `live` is unset, serve the new version even if it would be held back."""
+
+    @property
+    def has_counts(self) -> bool:
+        """Whether a row stands for several observations."""
+        return bool(self.counts or self.trials)
 
     @classmethod
     def hint(cls, unknown: str) -> str:

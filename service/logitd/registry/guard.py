@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from logitd.errors import listing, quote
+from logitd.model.covariance import Z_95
 from logitd.model.inputs import OTHER, AnyInput, Rules
 from logitd.model.metrics import Metrics
 from logitd.model.spelling import fold, spell
@@ -54,9 +55,9 @@ def in_words(notes: list[Note]) -> str:
     return " ".join([*(note.message for note in notes[:_MOST_TOLD]), *more])
 
 
-def _question(model: Draft) -> tuple[str, str, str]:
+def _question(model: Draft) -> tuple[str, ...]:
     """Callers compare `outcome` letter by letter, so another spelling is another outcome."""
-    return fold(model.target), spell(model.positive), spell(model.negative)
+    return fold(model.target), *map(spell, model.outcomes)
 
 
 def _has_lost_skill(before: Metrics, after: Metrics) -> bool:
@@ -71,7 +72,7 @@ def _has_lost_skill(before: Metrics, after: Metrics) -> bool:
 def _auc_error(metrics: Metrics, auc: float) -> float:
     """A version of format 1 has no interval, and gets the largest error that an AUC can have."""
     if metrics.auc_low is not None:
-        return (auc - metrics.auc_low) / 1.96
+        return (auc - metrics.auc_low) / Z_95
     rate = metrics.base_rate or 0
     return math.sqrt(auc * (1 - auc) / max(metrics.rows * min(rate, 1 - rate), 1))
 

@@ -104,6 +104,11 @@ def _warnings(scorer: Scorer, score: Score) -> list[RowWarning]:
     return [{"feature": name, "code": each.warning} for name, each in readings if each.warning]
 
 
+def worded_warning(feature: str, code: str) -> str:
+    """As it stands in a scored file, and in an answer of the Open Inference Protocol."""
+    return f"{feature}: {code}"
+
+
 def briefly(message: str) -> str:
     """A message's first sentence, which names the fault. The rest is advice."""
     found = _FIRST_SENTENCE.match(message)

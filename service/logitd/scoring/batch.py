@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,10 +12,8 @@ from logitd.model.inputs import Rules
 from logitd.options import OnUnknown
 from logitd.scoring.columns import Column, read_column, usual_column
 from logitd.scoring.explanation import Explanation, explain
-from logitd.scoring.named_rows import read_rows
 from logitd.scoring.scorer import LARGEST_CONTRIBUTION, Scorer, invalid_features
 
-__all__ = ["Batch", "Column"]
 _ROWS_NAMED = 20
 
 
@@ -45,14 +42,9 @@ class Batch:
 
         self.failed: Mask = np.zeros(len(self), np.bool_)
         for column in self.columns:
-            if column.codes is not None and (rows := column.having("error")) is not None:
+            if (rows := column.having("error")) is not None:
                 self.failed |= rows
         self.succeeded = len(self) - int(np.count_nonzero(self.failed))
-
-    @staticmethod
-    def of_rows(scorer: Scorer, rows: Sequence[Any], on_unknown: OnUnknown | None) -> "Batch":
-        columns, malformed = read_rows(scorer, rows)
-        return Batch(scorer, columns, on_unknown, malformed)
 
     def __len__(self) -> int:
         return len(self.log_odds)

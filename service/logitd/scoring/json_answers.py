@@ -83,7 +83,7 @@ def _own_pieces(predictions: Predictions, explain: bool) -> Iterator[Any]:
     closing = b"},{"
     labels = [
         b',"label":%d,"outcome":%b%b' % (label, encode(outcome), b"" if rest else closing)
-        for label, outcome in enumerate([version.negative, version.positive])
+        for label, outcome in enumerate(version.outcomes)
     ]
     yield _objects(labels).take(predictions.labels)
     yield from [*rest, closing] if rest else ()

@@ -10,14 +10,14 @@ from logitd.errors import Invalid, quote
 from logitd.model.expression import Floats
 from logitd.model.spelling import spell
 from logitd.model.version import Version
-from logitd.options import PredictOptions
+from logitd.options import EvaluateOptions, PredictOptions
 from logitd.scoring.batch import Batch
 from logitd.scoring.intervals import intervals
 
 LONGEST_ID = 256
 
 
-def threshold_of(version: Version, options: PredictOptions) -> float:
+def threshold_of(version: Version, options: PredictOptions | EvaluateOptions) -> float:
     return version.threshold if options.threshold is None else options.threshold
 
 

@@ -60,10 +60,7 @@ class Budget(NamedTuple):
     def word_remarks(self, batch: Batch) -> None:
         """A JSON answer has a warning or an error for each unusual cell."""
         marked = (
-            column.having(remark)
-            for column in batch.columns
-            if column.codes is not None
-            for remark in ("warning", "error")
+            column.having(remark) for column in batch.columns for remark in ("warning", "error")
         )
         self.spend(0.5 * sum(np.count_nonzero(rows) for rows in marked if rows is not None))
 

@@ -8,7 +8,7 @@ import polars as pl
 from logitd.model.arrays import Codes, Mask
 from logitd.model.expression import Floats
 from logitd.model.spelling import Missing, spell
-from logitd.scoring.batch import Column
+from logitd.scoring.columns import Column
 from logitd.tables.numbers import read_numbers, read_plain_numbers
 
 _NO_TEXTS = pl.Series(dtype=pl.String)

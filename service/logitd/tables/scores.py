@@ -6,7 +6,7 @@ import polars as pl
 from logitd.model.arrays import Codes
 from logitd.model.inputs import Input, NumberInput, TextInput
 from logitd.model.spelling import spell
-from logitd.scoring.answers import ERRORS_IN_FULL, briefly
+from logitd.scoring.answers import ERRORS_IN_FULL, briefly, worded_warning
 from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Remark
 from logitd.scoring.explanation import describe_contribution, worded
@@ -28,7 +28,7 @@ def score_columns(
         answers |= {"probability_low": low, "probability_high": high}
     answers |= {
         "label": pl.Series(labels),
-        "outcome": pl.Series([spell(version.negative), spell(version.positive)]).gather(labels),
+        "outcome": pl.Series(list(map(spell, version.outcomes))).gather(labels),
         "warnings": _remarks(batch, "warning"),
     }
     reasons = _reasons(batch, labels) if explain else {}
@@ -54,7 +54,7 @@ def _remarks(batch: Batch, remark: Remark) -> pl.Series:
             texts = [
                 reading.error and briefly(reading.error)
                 if remark == "error"
-                else reading.warning and f"{column.name}: {reading.warning}"
+                else reading.warning and worded_warning(column.name, reading.warning)
                 for reading in column.readings
             ]
             remarks.append(pl.Series(texts, dtype=pl.String).gather(column.codes))
@@ -67,8 +67,8 @@ def _remarks(batch: Batch, remark: Remark) -> pl.Series:
 def _reasons(batch: Batch, labels: Codes) -> dict[str, pl.Series]:
     """What pushed each row towards its label, the strongest first."""
     groups, rows = batch.scorer.effects_by_inputs, np.arange(len(batch))
+    # Towards the label. The first column stays 0, and stands for no reason.
     pushes = np.zeros((len(batch), len(groups) + 1))
-    """Towards the label. The first column stays 0, and stands for no reason."""
     with np.errstate(over="ignore", invalid="ignore"):
         for column, own in enumerate(groups, 1):
             pushes[:, column] = sum(batch.contributions[place] for place in own)

@@ -52,7 +52,7 @@ def requested_form(options: TrainOptions) -> str:
 def brief_for(prepared: Prepared, layout: Layout) -> Brief | None:
     """What may be learned beyond the linear model. None if nothing may."""
     options, form, census = prepared.options, requested_form(prepared.options), prepared.rows.census
-    has_text = any(feature.type == "text" for feature in prepared.scope.inputs.values())
+    has_text = prepared.scope.has_text
     if form != "linear" and (has_text or layout.design.width > _MOST_TERMS):
         if form == "auto":
             return None

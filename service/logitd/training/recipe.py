@@ -86,7 +86,7 @@ def make_recipe(options: TrainOptions, like: Version | None, known: Sequence[Ver
 
 def _decisions(earlier: Version, options: TrainOptions) -> dict[str, Any]:
     """What the version's callers rely on. A threshold is for one positive outcome."""
-    outcomes = Levels([earlier.negative, earlier.positive])
+    outcomes = Levels(earlier.outcomes)
     is_same = options.positive is None or outcomes.find(options.positive) == 1
     is_same &= options.negative is None or outcomes.find(options.negative) != 1
     names = ("threshold", "on_unknown") if is_same else ("on_unknown",)

@@ -34,7 +34,7 @@ def _number(graph: Graph, cell: str, feature: NumberInput, rules: Rules) -> tupl
     for marker in sorted(rules.missing.numbers):
         value = add("Where", add("Equal", cell, marker), math.nan, value)
     accepted = add("LessOrEqual", add("Abs", value), cells.LARGEST_NUMBER)
-    if cells.accepts_null(feature, rules):
+    if feature.accepts_null(rules):
         accepted = add("Or", accepted, add("IsNaN", value))
     return value, accepted
 
@@ -85,7 +85,7 @@ def _date(graph: Graph, cell: str, feature: DateInput, model: Model) -> tuple[st
     code, days_left = cells.date_arithmetic(partial(_floor, graph), *fields)
     accepted = add("And", is_iso, add("GreaterOrEqual", days_left, 0))
     value = add("Where", accepted, code, feature.missing_value)
-    if cells.accepts_null(feature, model.rules()):
+    if feature.accepts_null(model.rules()):
         blank = _encode(graph, cell, dict.fromkeys(["", *model.na_values], 0))
         accepted = add("Or", accepted, add("Equal", blank, 0))
     return value, accepted

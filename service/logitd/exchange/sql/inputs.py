@@ -41,7 +41,7 @@ def _is_blank(cell: str, na_values: list[str]) -> str:
 def _number(feature: NumberInput, na_values: list[str], rules: Rules) -> str:
     """Comparing with a CAST makes SQLite read a numeral in a text, and rank other text above it."""
     cell = value = column(feature.name)
-    missing = double(MISSING) if cells.accepts_null(feature, rules) else "NULL"
+    missing = double(MISSING) if feature.accepts_null(rules) else "NULL"
     if feature.flag:  # PostgreSQL turns a boolean into a number only by way of text
         printed = _as_text(cell)
         is_numeral = f"{printed} <> '' AND {_has_only(printed, '-.' + string.digits)}"
@@ -93,7 +93,7 @@ def _date(feature: DateInput, na_values: list[str], rules: Rules) -> str:
         f"{month} BETWEEN '01' AND '12' AND {day} >= '01' AND {hour} <= '23'"
     )
     code, days_left = cells.date_arithmetic(_floor, *map(as_double, fields))
-    missing = str(feature.missing_value) if cells.accepts_null(feature, rules) else "NULL"
+    missing = str(feature.missing_value) if feature.accepts_null(rules) else "NULL"
     dated = f"CASE WHEN {days_left} >= 0 THEN {code} END"
     return case([(_is_blank(cell, na_values), missing), (is_iso, dated)])
 

@@ -12,7 +12,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, NotRequired, Self
+from typing import Any, ClassVar, NamedTuple, NotRequired, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -22,9 +22,11 @@ from logitd.documents import Data
 from logitd.errors import quote
 from logitd.model.arrays import Columns, Corner, weighted
 from logitd.model.expression import Axis, Expression, Floats, Grid, Linear, Multiply
-from logitd.model.inputs import AnyInput
+from logitd.model.inputs import AnyInput, Input
 from logitd.model.inputs.number import Bounded
 from logitd.options import TrainOptions
+
+InputT = TypeVar("InputT", bound=Input)
 
 
 class Point(TypedDict):
@@ -53,6 +55,17 @@ class Scope(NamedTuple):
     def of(inputs: Sequence[AnyInput], effects: Sequence["Effect"]) -> "Scope":
         alone = {e.inputs[0]: e for e in reversed(effects) if len(e.inputs) == 1}
         return Scope({feature.name: feature for feature in inputs}, alone)
+
+    @property
+    def has_text(self) -> bool:
+        return any(feature.type == "text" for feature in self.inputs.values())
+
+    def input(self, name: str, kind: type[InputT]) -> InputT:
+        """A stored or imported model may name an input of another kind than its effect needs."""
+        if not isinstance(feature := self.inputs[name], kind):
+            wanted = kind.model_fields["type"].default
+            raise ValueError(f"an effect takes {name!r} for a {wanted}, which it is not")
+        return feature
 
 
 class Sample(NamedTuple):
@@ -117,10 +130,17 @@ class Effect(Data):
 
     def terms(self, scope: Scope, sample: Sample) -> Terms:
         """By default one coefficient, which a penalty takes per standard deviation."""
-        factor = self.factor(scope)
-        assert factor is not None
+        return Terms(np.ones((1, 1)), [self.name], self.spread(scope, sample))
+
+    def spread(self, scope: Scope, sample: Sample) -> float:
+        """The root mean square of the factor's distance from its centre, or 1 if that is zero."""
+        if (factor := self.factor(scope)) is None:
+            return 1.0
         distances = sample.columns.evaluate(factor) - self.centre(scope)
-        return Terms(np.ones((1, 1)), [self.name], root_mean_square(distances, sample.weights))
+        if not (largest := float(np.abs(distances).max(initial=0))):
+            return 1.0
+        # Divided by the largest, no square overflows or underflows.
+        return largest * math.sqrt(np.average((distances / largest) ** 2, weights=sample.weights))
 
     def shape(self, scope: Scope) -> tuple[int, ...]:
         return tuple(axis.size for axis in self.axes(scope))
@@ -182,11 +202,3 @@ class Effect(Data):
     def refusal(self, value: object) -> str:
         """Why a row has no finite contribution, to follow the name of the first input."""
         return f"is {quote(value)}, which is too large to score."
-
-
-def root_mean_square(values: Floats, weights: Floats) -> float:
-    """Safe from overflow and underflow at any scale, and 1 for values that are all zero."""
-    largest = float(np.abs(values).max(initial=0))
-    if not largest:
-        return 1.0
-    return largest * math.sqrt(np.average((values / largest) ** 2, weights=weights))

@@ -25,10 +25,10 @@ class Calendar(Effect):
                 yield cls(name=f"{part}({feature.name})", inputs=[feature.name], part=part)
 
     def axes(self, scope: Scope) -> tuple[Axis, ...]:
-        (stride, labels), seen = PARTS[self.part], list(self._shares(scope))
-        points = np.full(len(labels), len(seen))
+        part, seen = PARTS[self.part], list(self._shares(scope))
+        points = np.full(len(part.labels), len(seen))
         points[seen] = np.arange(len(seen))
-        by_code = np.append(points[np.arange(NO_DATE) // stride % len(labels)], len(seen))
+        by_code = np.append(points[part.place(np.arange(NO_DATE))], len(seen))
         return (CodeAxis(self.inputs[0], len(seen) + 1, by_code),)
 
     def terms(self, scope: Scope, sample: Sample) -> Terms:
@@ -42,7 +42,5 @@ class Calendar(Effect):
 
     def _shares(self, scope: Scope) -> dict[int, float]:
         """Of the labels that training saw, by their places."""
-        feature = scope.inputs[self.inputs[0]]
-        if not isinstance(feature, DateInput):
-            raise ValueError(f"an effect takes {feature.name!r} for a date, which it is not")
-        return {place: share for place, share in enumerate(feature.shares[self.part]) if share}
+        shares = scope.input(self.inputs[0], DateInput).shares[self.part]
+        return {place: share for place, share in enumerate(shares) if share}

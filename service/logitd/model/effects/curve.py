@@ -7,8 +7,8 @@ from pydantic import AfterValidator
 
 from logitd.model.arrays import cell_totals
 from logitd.model.effects.base import Effect, Sample, Scope, Terms
-from logitd.model.effects.line import number_input
 from logitd.model.expression import Axis, Floats, KnotAxis
+from logitd.model.inputs import NumberInput
 
 _FAR = 25  # standard deviations
 _COMMON = 0.25
@@ -30,7 +30,7 @@ Knots = Annotated[list[float], AfterValidator(_rising)]
 
 
 def knot_axis(scope: Scope, name: str, knots: list[float]) -> KnotAxis:
-    return KnotAxis(number_input(scope, name).name, tuple(knots))
+    return KnotAxis(scope.input(name, NumberInput).name, tuple(knots))
 
 
 class Curve(Effect):
@@ -48,7 +48,7 @@ class Curve(Effect):
         The waves go by the knots' ranks, so they are closest where the values are. The line stops
         short of outliers, which have a jump of their own.
         """
-        feature, knots = number_input(scope, self.inputs[0]), np.array(self.knots)
+        feature, knots = scope.input(self.inputs[0], NumberInput), np.array(self.knots)
         corners = self.corners(scope, sample.columns)
         masses = cell_totals(corners, sample.weights, len(knots) + 1)[:-1]
         masses /= masses.sum()

@@ -8,22 +8,13 @@ import numpy as np
 
 from logitd.model.effects.base import Effect, Sample, Scope, Terms
 from logitd.model.expression import Axis, CodeAxis
-from logitd.model.inputs import AnyInput, CategoryInput
+from logitd.model.inputs import MISSING_LABEL, AnyInput, CategoryInput
 from logitd.options import TrainOptions
-
-MISSING_LABEL = "(missing)"
-
-
-def category_input(scope: Scope, name: str) -> CategoryInput:
-    feature = scope.inputs[name]
-    if not isinstance(feature, CategoryInput):
-        raise ValueError(f"an effect takes {name!r} for a category, which it is not")
-    return feature
 
 
 def level_axis(scope: Scope, name: str) -> CodeAxis:
     """A point for each level. Missing and unknown values share the last."""
-    count = len(category_input(scope, name).levels)
+    count = len(scope.input(name, CategoryInput).levels)
     return CodeAxis(name, count + 1, np.minimum(np.arange(count + 2), count))
 
 
@@ -46,7 +37,7 @@ class PerLevel(Effect):
 
     def terms(self, scope: Scope, sample: Sample) -> Terms:
         """Two levels are penalised like the same column written as 0 and 1."""
-        feature = category_input(scope, self.inputs[0])
+        feature = scope.input(self.inputs[0], CategoryInput)
         variance = math.prod(feature.shares) * (1 - feature.missing_rate)
         return Terms(
             basis=None,

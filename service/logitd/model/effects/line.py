@@ -11,16 +11,9 @@ from logitd.model.inputs import AnyInput, NumberInput
 from logitd.options import TrainOptions
 
 
-def number_input(scope: Scope, name: str) -> NumberInput:
-    feature = scope.inputs[name]
-    if not isinstance(feature, NumberInput):
-        raise ValueError(f"an effect takes {name!r} for a number, which it is not")
-    return feature
-
-
 def number(scope: Scope, name: str) -> Number:
     """An input's value, with a missing one at the average."""
-    return Number(name, number_input(scope, name).mean)
+    return Number(name, scope.input(name, NumberInput).mean)
 
 
 class Line(Effect):
@@ -36,7 +29,9 @@ class Line(Effect):
         return number(scope, self.inputs[0])
 
     def centre(self, scope: Scope) -> float:
-        return number_input(scope, self.inputs[0]).mean
+        return scope.input(self.inputs[0], NumberInput).mean
 
     def terms(self, scope: Scope, sample: Sample) -> Terms:
-        return Terms(np.ones((1, 1)), [self.name], number_input(scope, self.inputs[0]).sd or 1.0)
+        return Terms(
+            np.ones((1, 1)), [self.name], scope.input(self.inputs[0], NumberInput).sd or 1.0
+        )

@@ -7,9 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from logitd.model.effects.base import Effect, Sample, Scope, Terms
-from logitd.model.effects.levels import MISSING_LABEL
 from logitd.model.expression import Axis, CodeAxis, GapAxis
-from logitd.model.inputs import AnyInput, NumberInput
+from logitd.model.inputs import MISSING_LABEL, AnyInput, NumberInput
 from logitd.options import TrainOptions
 
 _ENOUGH_ROWS = 5

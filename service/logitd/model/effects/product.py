@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from logitd.model.effects.base import Effect, Sample, Scope, Terms, root_mean_square
+from logitd.model.effects.base import Effect, Sample, Scope, Terms
 from logitd.model.expression import Axis, Expression, Floats, Multiply
 
 
@@ -26,11 +26,7 @@ class Product(Effect):
             _contrasts(part.terms(scope, sample)) for part in self._parts(scope)
         )
         names = [":".join(pair) for pair in itertools.product(left_names, right_names)]
-        scale = 1.0
-        if factor := self.factor(scope):
-            distances = sample.columns.evaluate(factor) - self.centre(scope)
-            scale = root_mean_square(distances, sample.weights)
-        return Terms(np.kron(left, right).astype(np.float64), names, scale)
+        return Terms(np.kron(left, right).astype(np.float64), names, self.spread(scope, sample))
 
     def grids(self, scope: Scope) -> list[dict[float | str, Any]]:
         return [part.grids(scope)[0] for part in self._parts(scope)]

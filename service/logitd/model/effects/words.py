@@ -25,22 +25,22 @@ class Words(Effect):
             yield cls(name=feature.name, inputs=[feature.name])
 
     def terms(self, scope: Scope, sample: Sample) -> Terms:
-        return Terms(None, [f"{self.name}={word}" for word in self._text(scope).words])
+        return Terms(None, [f"{self.name}={word}" for word in self._words(scope)])
 
     def shape(self, scope: Scope) -> tuple[int, ...]:
-        return (len(self._text(scope).words) + 1,)
+        return (len(self._words(scope)) + 1,)
 
     def expression(self, scope: Scope) -> Expression:
         return WordSum(self.inputs[0], np.array(self.values))
 
     def grids(self, scope: Scope) -> list[dict[float | str, Any]]:
-        values, words = np.array(self.values[:-1]), self._text(scope).words
+        values, words = np.array(self.values[:-1]), self._words(scope)
         order = np.argsort(-values, kind="stable")
         codes = [*order[:_WORDS_DRAWN].tolist(), *order[-_WORDS_DRAWN:].tolist()]
         return [{words[code]: Bag([code], [1.0]) for code in codes if values[code]}]
 
     def breakdown(self, scope: Scope, value: Bag) -> dict[str, float]:
-        words = self._text(scope).words
+        words = self._words(scope)
         parts = [
             (words[code], amount * self.values[code])
             for code, amount in zip(value.codes, value.amounts, strict=True)
@@ -48,8 +48,5 @@ class Words(Effect):
         ]
         return dict(sorted(parts, key=lambda part: -abs(part[1]))[:_WORDS_EXPLAINED])
 
-    def _text(self, scope: Scope) -> TextInput:
-        feature = scope.inputs[self.inputs[0]]
-        if not isinstance(feature, TextInput):
-            raise ValueError(f"an effect takes {feature.name!r} for a text, which it is not")
-        return feature
+    def _words(self, scope: Scope) -> list[str]:
+        return scope.input(self.inputs[0], TextInput).words

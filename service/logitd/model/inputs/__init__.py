@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from logitd.model.inputs.base import Input, Reading, Rules
+from logitd.model.inputs.base import MISSING_LABEL, Input, Reading, Rules
 from logitd.model.inputs.category import OTHER, CategoryInput
 from logitd.model.inputs.date import DateInput
 from logitd.model.inputs.number import Histogram, NumberInput
@@ -15,6 +15,7 @@ AnyInput = Annotated[
 ]
 
 __all__ = [
+    "MISSING_LABEL",
     "OTHER",
     "AnyInput",
     "CategoryInput",

@@ -12,6 +12,9 @@ from logitd.errors import quote
 from logitd.model.spelling import Missing
 from logitd.options import OnUnknown, Share
 
+MISSING_LABEL = "(missing)"
+"""Stands for a missing value in the name of a term, and in a drawing."""
+
 
 class Rules(NamedTuple):
     """How a model reads the cells of all its inputs."""
@@ -61,6 +64,9 @@ class Input(Data):
         return self.refuse(
             f"{said}, and training saw no missing one. Send a value, or set on_unknown=average."
         )._replace(state="missing")
+
+    def accepts_null(self, rules: Rules) -> bool:
+        return not self.read(None, rules).error
 
     def is_missing(self, cell: object, missing: Missing) -> bool:
         return cell in missing

@@ -18,6 +18,10 @@ class DatePart(NamedTuple):
     stride: int
     labels: list[str]
 
+    def place(self, code: Any) -> Any:
+        """The place of the label in a date's code, or in each of an array of them."""
+        return code // self.stride % len(self.labels)
+
 
 PartName = Literal["hour", "weekday", "month"]
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
@@ -67,7 +71,7 @@ class DateInput(Input):
         if value == NO_DATE:
             return None
         parts = (PARTS[name] for name in self.shares or PARTS)
-        return ", ".join(labels[value // stride % len(labels)] for stride, labels in parts)
+        return ", ".join(part.labels[part.place(value)] for part in parts)
 
     def json_schema(self, lenient: bool) -> dict[str, Any]:
         return self._json_type("string", lenient) | {"description": "A date in ISO 8601."}

@@ -170,7 +170,7 @@ def _header(version: Version) -> Header:
         target=version.target,
         positive=version.positive,
         negative=version.negative,
-        any_other=version.options.get("negative") == "*",
+        any_other=version.is_one_against_the_rest,
         inputs=tuple(feature.name for feature in version.features),
         is_number=tuple(isinstance(feature, NumberInput) for feature in version.features),
     )

@@ -10,7 +10,7 @@ from logitd.errors import Invalid, listing, quote
 from logitd.model.inputs import Input, NumberInput
 from logitd.model.names import find_columns
 from logitd.options import PredictOptions
-from logitd.scoring.answers import extra_cells
+from logitd.scoring.answers import extra_cells, worded_warning
 from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Column
 from logitd.scoring.predictions import Ids, Predictions
@@ -137,7 +137,7 @@ class Frame(NamedTuple):
             np.array([answer["probability"]]),
             np.array([answer["label"]]),
             Ids.of("", [answer["id"]]) if "id" in answer else None,
-            [f"{w['feature']}: {w['code']}" for w in answer.get("warnings", ())],
+            [worded_warning(**warning) for warning in answer.get("warnings", ())],
         )
 
 
@@ -168,7 +168,7 @@ def _column(cells: Cells, feature: Input) -> Column:
 
 def _warnings(batch: Batch) -> list[str]:
     earned = (
-        f"{column.name}: {warning}"
+        worded_warning(column.name, warning)
         for column in batch.columns
         if column.codes is not None and any(reading.warning for reading in column.readings)
         for code in np.flatnonzero(np.bincount(column.codes)).tolist()

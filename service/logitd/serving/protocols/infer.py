@@ -69,7 +69,7 @@ class Inference(NamedTuple):
 
 def output_types(model: Model) -> dict[str, Datatype]:
     """`outcome` keeps the type of the target's values."""
-    outcomes: tuple[Any, Any] = (model.negative, model.positive)
+    outcomes: tuple[Any, Any] = model.outcomes
     kinds = set(map(type, outcomes))
     outcome: Datatype = "BOOL" if kinds == {bool} else "BYTES"
     if kinds <= {int, float} and max(map(abs, outcomes)) < 2**53:
@@ -183,5 +183,5 @@ def _output(name: str, scores: Scores, model: Model, datatype: Datatype) -> Cell
         return list(map(spell, scores.ids.listed(len(scores.labels)))) if scores.ids else []
     if name != "outcome":
         return scores.probabilities if name == "probability" else scores.labels
-    outcomes = [spell(x) if datatype == "BYTES" else x for x in (model.negative, model.positive)]
+    outcomes = [spell(x) if datatype == "BYTES" else x for x in model.outcomes]
     return list(map(outcomes.__getitem__, scores.labels.tolist()))

@@ -78,14 +78,13 @@ def invoke(predictor: Predictor, body: bytes, query: InvocationParams) -> bytes:
 
 
 def answer(parts: Iterable[Scores], version: Version, params: InvocationParams) -> bytes:
-    outcomes = [version.negative, version.positive]
     predictions: list[Value] = []
     ids: list[Value] = []
     for part in parts:
         if params.output == "probability":
             predictions += part.probabilities.tolist()
         else:
-            predictions += map(outcomes.__getitem__, part.labels.tolist())
+            predictions += map(version.outcomes.__getitem__, part.labels.tolist())
         if part.ids:
             ids += part.ids.listed(len(part.labels))
     document: InvocationAnswer = {"predictions": predictions}

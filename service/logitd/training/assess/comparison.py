@@ -19,6 +19,7 @@ from logitd.model.expression import Floats
 from logitd.model.spelling import fold, level_key
 from logitd.model.version import Version
 from logitd.options import CompareOptions
+from logitd.scoring.predictions import is_positive
 from logitd.scoring.scorer import Scorer
 from logitd.tables.cells import read_cells
 from logitd.tables.table import Table, no_rows
@@ -42,7 +43,8 @@ def compare(
         raise no_rows(f"Rows need a value for the target, {quote(first.target)}.")
 
     one, other = np.hstack([part.log_odds for part in parts])
-    labels = sigmoids(one) >= first.threshold, (sigmoids(other) >= second.threshold) != is_flipped
+    differ = is_positive(sigmoids(one), first.threshold) ^ is_flipped
+    differ ^= is_positive(sigmoids(other), second.threshold)
     other = -other if is_flipped else other
     weights = np.concatenate([part.weights for part in parts])
     comparison = Comparison(
@@ -50,7 +52,7 @@ def compare(
         a=first.version,
         b=second.version,
         rows=rows,
-        labels_changed=float(np.average(labels[0] != labels[1], weights=weights)),
+        labels_changed=float(np.average(differ, weights=weights)),
         probability_change=float(
             np.average(np.abs(sigmoids(one) - sigmoids(other)), weights=weights)
         ),
@@ -76,7 +78,7 @@ def compare(
 
 def _is_flipped(a: Version, b: Version) -> bool:
     """Whether b gives the probability of a's negative outcome."""
-    ours, theirs = ([level_key(v.positive), level_key(v.negative)] for v in (a, b))
+    ours, theirs = (list(map(level_key, side.outcomes)) for side in (a, b))
     if fold(a.target) != fold(b.target) or ours not in (theirs, theirs[::-1]):
         detail = (
             f"Version {a.version} predicts {quote(a.positive)} of {quote(a.target)}, and version "

@@ -11,6 +11,7 @@ from logitd.model.evaluation import Evaluation, GroupMetrics
 from logitd.model.names import find_columns
 from logitd.model.spelling import Missing, level_key, level_order, tidy_level
 from logitd.options import EvaluateOptions
+from logitd.scoring.predictions import threshold_of
 from logitd.scoring.scorer import Scorer
 from logitd.tables.cells import read_texts
 from logitd.tables.table import Table, no_rows
@@ -28,7 +29,7 @@ def evaluate(
     version = scorer.version
     (target,) = find_columns([version.target], table.names, "The target")
     by = find_columns([options.by], table.names, "In by=, the column")[0] if options.by else None
-    threshold = version.threshold if options.threshold is None else options.threshold
+    threshold = threshold_of(version, options)
     labelled = LabelledTable([scorer], table, options, by, target)
     total, groups, read, used = None, _Groups(by or "", scorer.missing), 0, 0
     for part in labelled:

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy.special import chdtrc
@@ -12,14 +11,13 @@ from scipy.special import chdtrc
 from logitd.model.covariance import MOST_ENTRIES, Z_95, pack
 from logitd.model.effects import Effect
 from logitd.model.expression import Floats
-from logitd.model.version import Coefficient
+from logitd.model.version import Coefficient, IntervalMethod
 from logitd.training.assess.clustering import clustered
 from logitd.training.assess.profile_likelihood import Profile
 from logitd.training.fit.algebra import Factored
 from logitd.training.fit.design import Design
 from logitd.training.fit.linear import Fitted
 
-Method = Literal["wald", "clustered", "profile", "bayesian"]
 _MOST_LISTED = 10_000
 _LISTED_PER_EFFECT = 200
 
@@ -27,7 +25,7 @@ _LISTED_PER_EFFECT = 200
 @dataclass(frozen=True)
 class Inference:
     fitted: Fitted
-    method: Method | None
+    method: IntervalMethod | None
     covariance: Floats | None
     """Of theta. A lasso has none, nor has a fit with too many terms for a Hessian."""
 
@@ -39,7 +37,7 @@ class Inference:
         covariance = objective.covariance(solution.point)
         if fitted.form != "linear":  # its dispersion allows for groups already
             return Inference(fitted, "bayesian", covariance * fitted.dispersion)
-        method: Method = (
+        method: IntervalMethod = (
             "bayesian" if penalty.strength else "profile" if objective.firth else "wald"
         )
         if has_groups and (robust := clustered(objective, solution.theta, covariance)) is not None:

@@ -20,7 +20,7 @@ from logitd.tables.cells import read_cells, read_texts
 from logitd.tables.predictions import Scored, TableScorer
 from logitd.tables.table import Part, Table
 from logitd.training.prepare.cell_types import bad_weights
-from logitd.training.prepare.outcomes import ALL_OTHERS, UNLABELLED, read_amount, split_counts
+from logitd.training.prepare.outcomes import UNLABELLED, read_amount, split_counts
 from logitd.training.recipe import WEIGHT_OPTIONS
 from logitd.training.shards.local import in_parallel
 
@@ -131,14 +131,14 @@ def training_data_notes(versions: Sequence[Version], data_sha256: str | None) ->
 
 def _labels(version: Version, column: pl.Series, has_counts: bool, first_row: int) -> Floats:
     cells, missing = read_texts(column), Missing(version.na_values)
-    outcomes = Levels([version.negative, version.positive])
+    outcomes = Levels(version.outcomes)
     labels: list[float] = []
     for code, text in enumerate(cells.texts.to_list()):
         label = UNLABELLED if text in missing else outcomes.find(text)
         is_amount = has_counts and version.positive == 1 and read_number(text) is not None
         if label is None and is_amount:
             labels.append(read_amount(version.target, text))
-        elif label is None and version.options.get("negative") != ALL_OTHERS:
+        elif label is None and not version.is_one_against_the_rest:
             row = first_row + int((cells.codes == code).argmax())
             detail = (
                 f"The target is {quote(text)} in row {row + 1:,}, and this version knows only "
@@ -160,7 +160,6 @@ def _weights(column: pl.Series, mark: str | None) -> Floats:
 def _has_gap(batch: Batch) -> Mask:
     gaps = np.zeros(len(batch), np.bool_)
     for column in batch.columns:
-        if column.codes is not None:
-            is_missing = np.array([r.state == "missing" for r in column.readings], np.bool_)
-            gaps |= is_missing[column.codes]
+        if (rows := column.in_state("missing")) is not None:
+            gaps |= rows
     return gaps

@@ -13,6 +13,7 @@ from logitd.model.arrays import Mask, sigmoids
 from logitd.model.covariance import Z_95
 from logitd.model.expression import Floats
 from logitd.model.metrics import CalibrationPoint, Confusion, Cuts, Metrics, RocPoint
+from logitd.scoring.predictions import is_positive
 from logitd.training.fit.kernel import pointwise
 
 _EXACT_SCORES = 2**19
@@ -37,7 +38,7 @@ class Tally:
     ) -> "Tally":
         """`observations` is the weight of one observation of each row. By default a row is one."""
         loss, residual, _ = pointwise(np.where(positive, log_odds, -log_odds))
-        flagged = sigmoids(log_odds) >= threshold
+        flagged = is_positive(sigmoids(log_odds), threshold)
         scores = np.array([log_odds, weights * positive, weights * ~positive])
         (tp, fp), (fn, tn) = scores[1:] @ flagged, scores[1:] @ ~flagged
         sizes = scores[1:] @ (weights if observations is None else observations)

@@ -73,7 +73,7 @@ def fit_linear(
 def _shortage(problem: Problem) -> str | None:
     """Why the rows are too few for the plain fit, if they are."""
     design, rarer = problem.design, min(problem.data.census.observations)
-    if any(feature.type == "text" for feature in design.scope.inputs.values()):
+    if design.scope.has_text:
         return "the model has a term for each word of a text"
     if problem.is_sparse:
         return f"the model has {design.width - 1:,} terms, too many for the plain fit"

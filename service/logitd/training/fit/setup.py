@@ -46,7 +46,7 @@ def lay_out(
     needs_hessian = options.penalty == "firth" or bool(directions(options))
     if options.penalty == "none" or needs_hessian or options.solver == "gradient_descent":
         most = _MOST_PLAIN_TERMS
-    is_sparse = terms > most or any(feature.type == "text" for feature in scope.inputs.values())
+    is_sparse = terms > most or scope.has_text
     if is_sparse and needs_hessian:
         raise Invalid(
             "invalid_option",

@@ -53,7 +53,7 @@ def category(
 ) -> Category | None:
     """`counts` are the profile's. None if no row that is used has a value."""
     by_outcome = counts[:, :2]
-    rows = by_outcome[:-1].sum(axis=1) if options.counts or options.trials else counts[:-1, 2]
+    rows = by_outcome[:-1].sum(axis=1) if options.has_counts else counts[:-1, 2]
     if not rows.any():
         return None
     rare = (rows < options.min_level_rows) & (np.count_nonzero(rows) > _LEVELS_BEFORE_POOLING)
@@ -83,10 +83,10 @@ def category(
 
 def date_input(name: str, spelling: str | None, counts: Floats) -> DateInput:
     weights, shares = counts[:, :2].sum(axis=1), {}
-    for part, (stride, labels) in PARTS.items():
-        totals = np.bincount(np.arange(NO_DATE) // stride % len(labels), weights[:-1])
+    for part_name, part in PARTS.items():
+        totals = np.bincount(part.place(np.arange(NO_DATE)), weights[:-1])
         if np.count_nonzero(totals) > 1:
-            shares[part] = (totals / totals.sum()).tolist()
+            shares[part_name] = (totals / totals.sum()).tolist()
     return DateInput(
         name=name,
         nullable=bool(weights[-1]),

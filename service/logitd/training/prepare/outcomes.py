@@ -11,10 +11,9 @@ from logitd.model.arrays import Codes
 from logitd.model.expression import Floats
 from logitd.model.spelling import Levels, level_key, read_number, spell, truth
 from logitd.model.version import Note, Version
-from logitd.options import TrainOptions, Value
+from logitd.options import ALL_OTHERS, TrainOptions, Value
 from logitd.training.prepare.vocabulary import Vocabulary
 
-ALL_OTHERS = "*"
 UNLABELLED, OTHER_OUTCOME = -1, -2
 
 

@@ -63,7 +63,7 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
     scales = {name: (own.mean, own.sd) for name, own in used.numbers.items()}
     shuffler = Shuffler(scales, 1 if str(outcomes.positive) < str(outcomes.negative) else -1)
     drawn = draw_sample(read.parsed, select, used, shuffler)
-    copies = Copies() if select.has_counts else find_copies(drawn)
+    copies = Copies() if options.has_counts else find_copies(drawn)
     shuffler = replace(shuffler, natural=copies.natural)
     sample = drawn.keyed(shuffler, copies.multiple)
     outliers = find_outliers(read.parsed, select, used.numbers, sample)
@@ -72,7 +72,7 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
     features, effects, left_out = plan_effects(described, read.choice, roles, settings.max_terms)
     scope = Scope.of(inputs.still_accepting(features, recipe.earlier), effects)
 
-    census = _census(used, scope, select.has_counts, copies, outliers)
+    census = _census(used, scope, options.has_counts, copies, outliers)
     numbers = [name for name in used.numbers if name in scope.inputs and name != options.offset]
     tables = {one.feature.name: one.table for one in categories if one.feature.name in scope.inputs}
     separating, leak_notes = find_leaks(read.parsed, select, sample, numbers, tables)

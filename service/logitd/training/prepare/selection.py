@@ -64,15 +64,13 @@ class Selector:
     group: str | None = None
     time: str | None = None
 
-    @property
-    def has_counts(self) -> bool:
-        return bool(self.options.counts or self.options.trials)
-
     def __call__(self, parsed: Parsed) -> Selected:
         columns, missing = parsed.columns, Missing(self.options.na_values)
         cells = columns[self.target]
         by_text = [self.labels.get(text, UNLABELLED) for text in cells.texts.to_list()]
-        labels: Any = np.array(by_text, np.float64 if self.has_counts else np.int8)[cells.codes]
+        labels: Any = np.array(by_text, np.float64 if self.options.has_counts else np.int8)[
+            cells.codes
+        ]
         response = Response(
             signs=np.where(labels > 0, np.int8(1), np.int8(-1)),
             weights=_numbers(columns[self.weights]) if self.weights else None,
@@ -86,7 +84,7 @@ class Selector:
         if dropped:
             used = ~np.logical_or.reduce(list(faults.values()))
             rows, labels = rows[used], labels[used]
-        if self.has_counts:
+        if self.options.has_counts:
             return self._split(rows, labels, dropped)
         return Selected(rows, len(rows), dropped, np.zeros(2))
 

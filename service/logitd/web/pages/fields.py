@@ -81,7 +81,7 @@ def read_fields(scorer: Scorer, sent: Mapping[str, str]) -> list[Field]:
             strongest = words.points[:2] + words.points[2:][-1:]  # for either outcome
             value = " ".join(spell(point["at"][0]) for point in strongest)
         text = sent.get(key, spell(value))
-        is_optional = not feature.read(None, rules).error
+        is_optional = feature.accepts_null(rules)
         fields.append(Field(key, feature, text, feature.read(text, rules), is_optional))
     return fields
 

@@ -4,8 +4,7 @@ import math
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
-from logitd.model.effects.levels import MISSING_LABEL
-from logitd.model.inputs import AnyInput
+from logitd.model.inputs import MISSING_LABEL, AnyInput
 from logitd.registry.profiles import Label, Profile, includes_zero
 from logitd.web.pages.steps import step
 from logitd.web.pages.wording import figure, is_pool, label_of, quoted
