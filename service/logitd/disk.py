@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 
 @contextmanager
@@ -34,8 +35,7 @@ def replace_file(path: Path, content: bytes, durable: bool = False) -> None:
         with staged.open("wb") as file:
             file.write(content)
             if durable:
-                file.flush()
-                os.fsync(file.fileno())
+                sync_file(file)
         staged.replace(path)
     except OSError:
         if staged.exists():
@@ -43,6 +43,11 @@ def replace_file(path: Path, content: bytes, durable: bool = False) -> None:
         raise
     if durable:
         sync_directory(path.parent)
+
+
+def sync_file(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
 
 
 def sync_directory(path: Path) -> None:

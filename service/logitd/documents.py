@@ -32,6 +32,10 @@ def dump_json(document: object, indent: int | None = None) -> bytes:
     return to_json(document, indent=indent, inf_nan_mode="null")
 
 
+def timestamp(moment: datetime, timespec: str = "auto") -> str:
+    """As documents give a time: in ISO 8601, and in UTC."""
+    return moment.astimezone(UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
+
+
 def now() -> str:
-    """The time as documents give it."""
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return timestamp(datetime.now(UTC), "milliseconds")

@@ -1,8 +1,7 @@
 """The one family of errors: each carries a stable code, and a detail with the way out."""
 
-import difflib
 import errno
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NotRequired, Self
 
 from typing_extensions import TypedDict
@@ -40,16 +39,16 @@ class Problem(Exception):
     def reworded(self, detail: str) -> Self:
         return type(self)(self.code, detail, self.errors)
 
-    def to_record(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """The problem as JSON values, to cross from one process to another."""
         kind = type(self).__name__
         return {"kind": kind, "code": self.code, "detail": self.detail, "errors": self.errors}
 
     @staticmethod
-    def from_record(record: dict[str, Any]) -> "Problem":
+    def from_dict(fields: dict[str, Any]) -> "Problem":
         kinds = {kind.__name__: kind for kind in Problem.__subclasses__()}
-        kind = kinds.get(record["kind"], Problem)
-        return kind(record["code"], record["detail"], record["errors"])
+        kind = kinds.get(fields["kind"], Problem)
+        return kind(fields["code"], fields["detail"], fields["errors"])
 
 
 class Unreadable(Problem):
@@ -113,23 +112,3 @@ def as_problem(error: BaseException) -> Problem:
             "stored. Send changes to a server that can write to both.",
         )
     return Problem("internal_error", "The server failed. Its log has the cause.")
-
-
-def quote(value: object) -> str:
-    """A caller's value as it appears in a message: quoted, on one line, and short."""
-    text = repr(value)
-    return text if len(text) <= 80 else f"{text[:76]}...{text[-1]}"
-
-
-def listing(values: Iterable[object], most: int = 20) -> str:
-    """The first few values, quoted, and how many more there are."""
-    everything = list(values)
-    shown = ", ".join(map(quote, everything[:most]))
-    return shown if len(everything) <= most else f"{shown} and {len(everything) - most:,} more"
-
-
-def nearest(name: str, candidates: Iterable[str]) -> str | None:
-    """The candidate that `name` is most likely a slip for."""
-    by_case = {candidate.casefold()[:100]: candidate for candidate in candidates}
-    matches = difflib.get_close_matches(name.casefold()[:100], by_case, n=1)
-    return by_case[matches[0]] if matches else None

@@ -1,49 +1,16 @@
 """Every setting and limit, once. Each is also a `LOGITD_*` environment variable."""
 
 import hashlib
-import math
 import os
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from logitd.cores import available_cores
+
 MIB = 2**20
-
-
-def usable_cores() -> int:
-    """How many threads this process should keep busy. A runner is given the server's number."""
-    return int(os.environ.get("LOGITD_CORES") or _available_cores())
-
-
-@cache
-def _available_cores() -> int:
-    seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return math.ceil(min(seen or 1, cpu_quota()))
-
-
-def cpu_quota(root: Path = Path("/")) -> float:
-    """The cores' worth of time that this process's cgroup and those above it allow, or infinity."""
-    quotas = [math.inf]
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers:  # cgroup v2
-                mount, names = root / "sys/fs/cgroup", ["cpu.max"]
-            elif "cpu" in controllers.split(","):
-                mount, names = root / "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-            else:
-                continue
-            group = Path(path.lstrip("/"))
-            for directory in (group, *group.parents):
-                with suppress(OSError, ValueError):  # not mounted here, or the quota is "max"
-                    text = " ".join((mount / directory / name).read_text() for name in names)
-                    quota, period = map(int, text.split())
-                    quotas += [quota / period] if quota > 0 else []
-    return min(quotas)
 
 
 def _default_state_dir(settings: dict[str, Any]) -> Path:
@@ -60,7 +27,7 @@ class Settings(BaseSettings):
     """The address to listen on."""
     port: int = Field(default=8000, ge=0, le=65535)
     """The port to listen on."""
-    cores: PositiveInt = Field(default_factory=_available_cores)
+    cores: PositiveInt = Field(default_factory=available_cores)
     """How many threads a training, or the scoring of a file, may keep busy."""
     workers: PositiveInt = Field(default_factory=lambda settings: min(settings["cores"], 4))
     """Serving processes."""

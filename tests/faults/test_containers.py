@@ -8,7 +8,8 @@ import subprocess
 import psutil
 import pytest
 
-from logitd.settings import Settings, cpu_quota
+from logitd.cores import cpu_quota
+from logitd.settings import Settings
 from tests.servers import Server, eventually, is_alive
 from tests.tables import PEOPLE, PERSON
 

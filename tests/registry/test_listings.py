@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from logitd.registry.listings import Page, describe_model, list_history
+from logitd.options import Page
+from logitd.registry.listings import describe_model, list_history
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
 from tests.in_process import train

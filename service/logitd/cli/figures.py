@@ -14,10 +14,6 @@ def count(number: float | None) -> str:
     return fixed(number, 0)
 
 
-def counted(number: float, noun: str) -> str:
-    return f"{count(number)} {noun}{'' if number == 1 else 's'}"
-
-
 def signed(number: float | None, places: int = 4) -> str:
     return "" if number is None else f"{number:+z,.{places}f}"
 

@@ -2,6 +2,7 @@
 
 from logitd.cli import figures
 from logitd.cli.terminal import Document, heading, say, show_notes, table
+from logitd.phrases import counted
 
 TITLES = {
     "auc": "AUC",
@@ -42,7 +43,7 @@ def show_evaluation(evaluation: Document) -> None:
     dropped = f" ({evaluation['dropped_rows']:,} dropped)" if evaluation["dropped_rows"] else ""
     say(
         f"{evaluation['model']}, version {evaluation['version']}, "
-        f"on {figures.counted(evaluation['rows'], 'row')}{dropped}",
+        f"on {counted(evaluation['rows'], 'row')}{dropped}",
         "bold",
     )
     show_metrics(evaluation["metrics"])
@@ -59,7 +60,7 @@ def show_evaluation(evaluation: Document) -> None:
 
 def show_comparison(comparison: Document) -> None:
     a, b = (f"Version {comparison[side]}" for side in "ab")
-    rows = figures.counted(comparison["rows"], "row")
+    rows = counted(comparison["rows"], "row")
     say(f"{comparison['model']}: {b.lower()} against {a.lower()}, on {rows}", "bold")
     if comparison["verdict"]:
         table(

@@ -10,6 +10,7 @@ from logitd.cli.arguments import Model
 from logitd.cli.calling import Exit, Run, command
 from logitd.cli.metrics import metrics_table
 from logitd.cli.terminal import Document, heading, say, table
+from logitd.phrases import counted
 
 _MOST_INPUTS = 50
 _RATES = {
@@ -42,7 +43,7 @@ def _show_drift(report: Document) -> None:
 
 def _show_traffic(traffic: Document, source: str) -> None:
     """The inputs that have drifted come first."""
-    heading(f"{figures.counted(traffic['rows'], 'row')} {source}")
+    heading(f"{counted(traffic['rows'], 'row')} {source}")
     if not traffic["rows"]:
         return
     inputs = sorted(traffic["features"], key=lambda row: row["status"] != "drifted")

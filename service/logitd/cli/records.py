@@ -8,6 +8,7 @@ import click
 from logitd.cli import arguments, figures
 from logitd.cli.calling import Run, command
 from logitd.cli.terminal import Document, open_answer, progress_bar, say, table, tell
+from logitd.phrases import counted
 
 _FORMATS = ("csv", "parquet")
 _id = click.argument("id", required=False)
@@ -59,7 +60,7 @@ def predictions(
     with open_answer(output) as file:
         rows = run.client.export_predictions(name, file, format=format, **options)
     if output != "-":
-        tell(f"Wrote {figures.counted(rows, 'row')} to {output}.")
+        tell(f"Wrote {counted(rows, 'row')} to {output}.")
 
 
 def _show_predictions(found: Document) -> None:
@@ -92,12 +93,12 @@ def outcomes(run: Run, name: str, file: str, **options: Any) -> None:
 
 
 def _show_outcomes(posted: Document) -> None:
-    matched = figures.counted(posted["matched"], "outcome")
+    matched = counted(posted["matched"], "outcome")
     say(f"{matched} matched a prediction, and {posted['unmatched']:,} did not.")
     if posted["unmatched_ids"]:
         say(f"No prediction has the id {figures.first_few(posted['unmatched_ids'])}.")
     if posted["blank"]:
-        say(f"{figures.counted(posted['blank'], 'row')} had no outcome.")
+        say(f"{counted(posted['blank'], 'row')} had no outcome.")
 
 
 @command()

@@ -13,6 +13,7 @@ from logitd.cli.calling import Exit, Run, command, fail
 from logitd.cli.flags import in_flags
 from logitd.cli.metrics import show_evaluation
 from logitd.cli.terminal import Document, open_answer, progress_bar, say, table, tell
+from logitd.phrases import counted
 
 _WARNINGS = {
     "imputed": "was filled in with its training average",
@@ -95,7 +96,7 @@ def _predict_table(
     for note in scored["notes"]:
         tell(f"Note: {in_flags(note['message'])}")
     if output != "-":
-        tell(f"Wrote {figures.counted(rows, 'row')} to {output}, from version {scored['version']}.")
+        tell(f"Wrote {counted(rows, 'row')} to {output}, from version {scored['version']}.")
     if failed:
         fail(
             f"{failed:,} of {rows:,} rows failed. Each one's error says why.", Exit.SOME_ROWS_FAILED

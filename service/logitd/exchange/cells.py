@@ -8,10 +8,11 @@ import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid
 from logitd.model.inputs import OTHER, CategoryInput, Input, Rules
 from logitd.model.inputs.date import PARTS
 from logitd.model.spelling import Levels, fold, read_number
+from logitd.phrases import quote
 
 LARGEST_NUMBER = 1e100
 """An export scores no number beyond this, so that its arithmetic cannot overflow."""

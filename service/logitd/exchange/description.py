@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, Strict, model_validator
 
 from logitd.documents import Data
-from logitd.errors import listing, quote
 from logitd.model.spelling import Levels
 from logitd.options import NA_VALUES, OnUnknown, Share, Value
+from logitd.phrases import listing, quote
 
 Number = Annotated[float, Strict(), Field(ge=-1e100, le=1e100)]  # so a product of two is bounded
 Name = Annotated[str, Field(pattern=r"\S")]

@@ -5,11 +5,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from logitd.errors import Fault, Invalid, TooLarge, listing, quote
+from logitd.errors import Fault, Invalid, TooLarge
 from logitd.exchange.description import Check, Description
 from logitd.exchange.translation import translate
 from logitd.model.upgrade import from_format_1
 from logitd.model.version import Draft, Version
+from logitd.phrases import listing, quote
 from logitd.registry.sealing import BrokenSeal, NewerFormat, unseal
 from logitd.scoring.scorer import Scorer
 from logitd.settings import Settings

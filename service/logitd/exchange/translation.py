@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from logitd.errors import Invalid, listing, nearest, quote
+from logitd.errors import Invalid
 from logitd.exchange.description import DescribedFeature, Description
 from logitd.model.inputs import MISSING_LABEL, OTHER, AnyInput, CategoryInput, NumberInput
 from logitd.model.spelling import Missing, fold, level_key, spell
 from logitd.model.upgrade import effects_of
 from logitd.model.version import Coefficient, Draft, Note, Term
+from logitd.phrases import listing, nearest, quote
 
 
 class _Translated(NamedTuple):

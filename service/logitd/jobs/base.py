@@ -13,12 +13,14 @@ from logitd.settings import Settings
 from logitd.tables.formats import Content, identify
 from logitd.tables.table import Expectation
 
+_CACHED_VERSIONS = 8
+
 
 class BaseTasks:
     def __init__(self, settings: Settings, report: Callable[[str, float], None]) -> None:
         self._settings = settings
         self._report = report
-        self._store = Store(settings.registry, cached_versions=8)
+        self._store = Store(settings.registry, _CACHED_VERSIONS, settings.cache_bytes)
         self._drift = Drift(settings)
 
     def _identify(self, upload: str, query: dict[str, Any]) -> Content:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from logitd.cores import in_parallel
 from logitd.model.metrics import Metrics
 from logitd.model.spelling import spell
 from logitd.model.version import Version
@@ -24,7 +25,6 @@ from logitd.monitoring.records.archive import Archive
 from logitd.monitoring.records.segments import header_key
 from logitd.options import PerformanceOptions
 from logitd.training.assess.metrics import Tally, report
-from logitd.training.shards.local import in_parallel
 
 _METHOD = "the recorded predictions, against the outcomes that were posted"
 _ENOUGH_ROWS = 100
@@ -65,7 +65,7 @@ def measure(archive: Archive, version: Version, options: PerformanceOptions) -> 
         periods.append(
             Period(
                 **dict(_figures(metrics) or Figures()),
-                start=as_moment(begins).replace(".000000", ""),
+                start=as_moment(begins, "seconds"),
                 rows=own["positive"].count(),
                 pending=own["positive"].null_count(),
                 status=status,

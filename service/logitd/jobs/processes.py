@@ -87,7 +87,7 @@ class Runners:
         else:
             self._give_back(runner)
         if "problem" in message:
-            raise Problem.from_record(message["problem"])
+            raise Problem.from_dict(message["problem"])
         return message["result"]
 
     def close(self) -> None:

@@ -17,11 +17,12 @@ from typing import Any, Literal
 
 from logitd.disk import locked, replace_file
 from logitd.documents import Data, dump_json, now
-from logitd.errors import Busy, Conflict, NotFound, Problem, as_problem, quote
+from logitd.errors import Busy, Conflict, NotFound, Problem, as_problem
 from logitd.jobs.processes import Runners, stopping
 from logitd.jobs.scratch import Scratch, sweep
 from logitd.model.version import Draft, Summary
 from logitd.options import TrainOptions
+from logitd.phrases import quote
 from logitd.registry.answers import VersionAnswer
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
@@ -156,7 +157,7 @@ class Jobs:
                 watch(None)
                 time.sleep(_POLL_SECONDS)
             watch({"stage": "reading"})
-            query, upload = options.model_dump(exclude_unset=True), scratch.path / "upload"
+            query, upload = options.given(), scratch.path / "upload"
             task = {"upload": upload, "name": job.model, "query": query}
             draft = Draft.model_validate(self._runners.run("train", task, watch))
             watch({"stage": "storing", "progress": 0.95})
@@ -195,7 +196,7 @@ class Jobs:
 def _ended(job: Job, outcome: VersionAnswer | Problem) -> Job:
     if isinstance(outcome, Problem):
         state = "cancelled" if outcome.code == "cancelled" else "failed"
-        update: dict[str, Any] = {"state": state, "error": outcome.to_record()}
+        update: dict[str, Any] = {"state": state, "error": outcome.to_dict()}
     else:
         update = {
             "state": "succeeded",

@@ -83,7 +83,7 @@ class RecordTasks(BaseTasks):
         table = open_table(content, self._expect(options, [options.id_column]))
         outcome, present = options.outcome_column or "outcome", set(map(fold, table.names))
         if not options.outcome_column and outcome not in present:
-            target = self._store.scorer(name).version.target
+            target = self._store.version(name).target
             outcome = target if fold(target) in present else outcome
         with explaining(table.notes):
             names = find_columns([options.id_column, outcome], table.names, "The column")
@@ -101,7 +101,7 @@ class RecordTasks(BaseTasks):
         """The served version's report on all its records is also kept for /metrics."""
         options, folder = parse(PerformanceOptions, query), Folder(self._settings, name)
         with open_archive(folder, to_read=True) as archive:
-            report = measure(archive, self._store.scorer(name, version).version, options)
+            report = measure(archive, self._store.version(name, version), options)
             if not query and version == self._store.refs(name).served:
                 brief = report.model_copy(update={"periods": []})
                 with suppress(OSError):

@@ -53,7 +53,7 @@ class Records:
         return RecordingState.model_validate(state | {"lost": self._recorder.lost(name)})
 
     def performance(self, version: Version, options: PerformanceOptions) -> Performance:
-        query = options.model_dump(exclude_unset=True)
+        query = options.given()
         report = self.run("performance", version.model, version=version.version, query=query)
         return Performance.model_validate(report)
 

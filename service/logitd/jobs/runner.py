@@ -40,7 +40,7 @@ def main(connection: Connection) -> None:
         except BaseException as error:  # a panic in polars is no Exception
             if type(problem := as_problem(error)) is Problem:
                 logging.getLogger(__name__).exception("task failed")
-            answer = {"problem": problem.to_record()}
+            answer = {"problem": problem.to_dict()}
         connection.send_bytes(dump_json(answer))
 
 

@@ -108,11 +108,11 @@ class Tasks(Predicting, RecordTasks):
     def _recipe(self, name: str, options: TrainOptions) -> Recipe:
         like = None
         if options.like:
-            like = _to_repeat(self._store.scorer(name, options.like).version, options.recorded)
+            like = _to_repeat(self._store.version(name, options.like), options.recorded)
         known = []
         for ref in (None, "latest"):  # the served version, and the newest
             with suppress(NotFound, Unavailable):
-                known.append(self._store.scorer(name, ref).version)
+                known.append(self._store.version(name, ref))
         return make_recipe(options, like, known)
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from logitd.errors import Fault, Invalid, listing, nearest, quote
+from logitd.errors import Fault, Invalid
 from logitd.model.spelling import fold
+from logitd.phrases import listing, nearest, quote
 
 _OWN_FIELDS = {"probability", "label", "outcome", "warnings", "error", "explanation"}
 _OWN_FIELDS |= {"probability_low", "probability_high"}

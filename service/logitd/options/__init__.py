@@ -4,7 +4,7 @@ Each is declared here alone. Its type and docstring also make its flag on the co
 entry in the OpenAPI document, and the Python client passes it on by name.
 """
 
-from logitd.options.base import OnUnknown, Options, ReadOptions, Share, Span, Value
+from logitd.options.base import OnUnknown, Options, Page, ReadOptions, Share, Span, Value
 from logitd.options.monitoring import (
     DRIFT_HOURS,
     OutcomeOptions,
@@ -39,6 +39,7 @@ __all__ = [
     "Options",
     "OptionsT",
     "OutcomeOptions",
+    "Page",
     "PerformanceOptions",
     "PredictOptions",
     "PromoteOptions",

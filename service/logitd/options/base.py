@@ -4,11 +4,12 @@ import csv
 import json
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from logitd.errors import nearest, quote
+from logitd.documents import timestamp
+from logitd.phrases import nearest, quote
 
 
 def _split(value: object) -> object:
@@ -37,10 +38,9 @@ def _pairs(value: object) -> object:
 def _in_utc(text: str) -> str:
     try:
         moment = datetime.fromisoformat(text)
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return timestamp(moment.replace(tzinfo=moment.tzinfo or UTC))
     except (ValueError, OverflowError):
         raise ValueError("write it as 2024-01-31 or 2024-01-31T17:30:00Z") from None
-    return moment.isoformat().replace("+00:00", "Z")
 
 
 Value = str | bool | int | float
@@ -62,11 +62,26 @@ class Options(BaseModel):
         use_attribute_docstrings=True,
     )
 
+    def given(self) -> dict[str, Any]:
+        """Those that the caller set, as a runner is sent them."""
+        return self.model_dump(exclude_unset=True)
+
     @classmethod
     def hint(cls, unknown: str) -> str:
         """What to tell a caller who gave this option, which does not exist."""
         meant = nearest(unknown, cls.model_fields)
         return f"Did you mean {quote(meant)}?" if meant else ""
+
+
+class Page(Options):
+    limit: int = Field(default=1000, ge=1, le=10_000)
+    """The most entries to give."""
+    offset: int = Field(default=0, ge=0)
+    """How many entries to skip."""
+
+    @property
+    def span(self) -> slice:
+        return slice(self.offset, self.offset + self.limit)
 
 
 class ReadOptions(Options):

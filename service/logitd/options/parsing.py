@@ -5,8 +5,9 @@ from typing import Any, TypeVar, get_origin
 
 from pydantic import ValidationError
 
-from logitd.errors import Fault, Invalid, listing, quote
+from logitd.errors import Fault, Invalid
 from logitd.options.base import Options
+from logitd.phrases import listing, quote
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -39,7 +40,7 @@ def merge(query: OptionsT, body: Mapping[str, Any]) -> OptionsT:
     """Add the options that stood in a JSON body to those of the query."""
     if not body:
         return query
-    given = query.model_dump(exclude_unset=True)
+    given = query.given()
     merged = parse(type(query), given | dict(body))
     for name in given.keys() & body.keys():
         if str(getattr(merged, name)) != str(given[name]):

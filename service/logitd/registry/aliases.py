@@ -4,9 +4,10 @@ from contextlib import suppress
 from typing import Literal
 
 from logitd.documents import Data, now
-from logitd.errors import Conflict, Fault, Invalid, NotFound, Unavailable, quote
+from logitd.errors import Conflict, Fault, Invalid, NotFound, Unavailable
 from logitd.model.version import Note
 from logitd.options import AliasOptions, PromoteOptions, RollbackOptions, UnsetOptions
+from logitd.phrases import quote
 from logitd.registry.guard import breaking, in_words
 from logitd.registry.history import earlier_version
 from logitd.registry.refs import LIVE, Event, Refs, check_alias_name
@@ -114,7 +115,7 @@ def _breaking(store: Store, refs: Refs, alias: str, number: int) -> list[Note]:
         raise Conflict(problem.code, f"Version {number} cannot be served. {problem}") from None
     if (in_use := refs.in_use(alias)) not in (None, number):
         with suppress(Unavailable):  # the callers of a damaged version are failing already
-            return list(breaking(store.scorer(refs.model, in_use).version, version))
+            return list(breaking(store.version(refs.model, in_use), version))
     return []
 
 

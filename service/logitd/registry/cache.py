@@ -20,7 +20,7 @@ class _Entry:
 
 
 class VersionCache:
-    def __init__(self, most_versions: int, most_bytes: int) -> None:
+    def __init__(self, most_versions: int, most_bytes: float) -> None:
         self._most_versions, self._most_bytes = most_versions, most_bytes
         self._entries: dict[Key, _Entry] = {}
         self._clock = itertools.count()

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from logitd.errors import listing, quote
 from logitd.model.covariance import Z_95
 from logitd.model.inputs import OTHER, AnyInput, Rules
 from logitd.model.metrics import Metrics
 from logitd.model.spelling import fold, spell
 from logitd.model.version import Draft, Note
+from logitd.phrases import listing, quote
 from logitd.registry.units import scale_factor
 
 _MOST_TOLD = 20

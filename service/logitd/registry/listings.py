@@ -1,27 +1,14 @@
 """What the registry holds, a page at a time. A damaged file is named, and hides nothing else."""
 
-from pydantic import Field
-
 from logitd.documents import Data
 from logitd.errors import Unavailable
 from logitd.model.version import Summary
-from logitd.options import Options
+from logitd.options import Page
 from logitd.registry.history import HistoryEntry, read_history
 from logitd.registry.store import Store
 from logitd.registry.summaries import read_summary
 
 _CHECKED_VERSIONS = 5  # a version may be megabytes, and a model may have thousands
-
-
-class Page(Options):
-    limit: int = Field(default=1000, ge=1, le=10_000)
-    """The most entries to give."""
-    offset: int = Field(default=0, ge=0)
-    """How many entries to skip."""
-
-    @property
-    def span(self) -> slice:
-        return slice(self.offset, self.offset + self.limit)
 
 
 class ModelEntry(Data):

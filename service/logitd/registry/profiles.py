@@ -1,5 +1,6 @@
 """An effect's points as they are drawn and compared, and how sure the difference between two is."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate, combinations
@@ -9,7 +10,7 @@ import numpy as np
 
 from logitd.model.arrays import Columns
 from logitd.model.covariance import Z_95, combine, unpack
-from logitd.model.effects import Effect, Point
+from logitd.model.effects import Effect, Point, Scope
 from logitd.model.expression import Floats
 from logitd.model.inputs import Input
 from logitd.model.version import Coefficient, Draft
@@ -21,35 +22,34 @@ _ROUNDING = 1e-6
 
 def profiles(version: Draft, bands: bool = True) -> list["Profile"]:
     """The most important first. Those of a model that was fitted elsewhere keep their order."""
-    roots, coefficients = _covariance_roots(version) if bands else {}, _coefficients(version)
+    scope, coefficients = version.scope, _coefficients(version)
+    roots, pairs = _covariance_roots(version) if bands else {}, _pairs(version, scope)
     ranked = sorted(version.effects, key=lambda effect: -(effect.importance or 0))
-    return [Profile(version, e, roots, coefficients.get(e.name, [])) for e in ranked if e.points]
+    return [
+        Profile(effect, scope, pairs[effect.name], coefficients[effect.name], roots)
+        for effect in ranked
+        if effect.points
+    ]
 
 
 class Profile:
     def __init__(
         self,
-        version: Draft,
         effect: Effect,
-        roots: Mapping[str, Floats],
+        scope: Scope,
+        pairs: list[Effect],
         coefficients: list[Coefficient],
+        roots: Mapping[str, Floats],
     ) -> None:
+        """`pairs` are the effects in which this one's input acts together with another."""
         self.effect, self.name, self.coefficients = effect, effect.name, coefficients
-        self.inputs = [version.scope.inputs[name] for name in effect.inputs]
-        self._version, self._roots = version, roots
+        self.inputs = [scope.inputs[name] for name in effect.inputs]
+        self._scope, self._pairs, self._roots = scope, pairs, roots
 
     @property
     def shape(self) -> Literal["number", "labels", "pair"]:
         at = self.effect.points[0]["at"]
         return "pair" if len(at) == 2 else "labels" if isinstance(at[0], str) else "number"
-
-    @cached_property
-    def pairs(self) -> list[Effect]:
-        """The effects in which this one's input acts together with another."""
-        name = self.effect.inputs[0]
-        if self._version.scope.main_effects.get(name) is not self.effect:
-            return []
-        return [e for e in self._version.effects if len(e.inputs) == 2 and name in e.inputs]
 
     @cached_property
     def points(self) -> list[Point]:
@@ -59,11 +59,11 @@ class Profile:
         from the product to the effect of age, so that each drawing can be read by itself.
         """
         stored = self.effect.points
-        if not self.pairs and self.shape != "pair":
+        if not self._pairs and self.shape != "pair":
             return stored
         labels = [point["at"] for point in stored]
         heights = sum(
-            sign * columns.evaluate(effect.expression(self._version.scope))
+            sign * columns.evaluate(effect.expression(self._scope))
             for sign, effect, columns in self._summands(labels)
         )
         if np.allclose(heights, [point["log_odds"] for point in stored], atol=_ROUNDING):
@@ -116,7 +116,7 @@ class Profile:
 
         With no `start`, the difference is from a row that is at none of the points.
         """
-        if len(self.coefficients) == 1 and not self.pairs:
+        if len(self.coefficients) == 1 and not self._pairs:
             return includes_zero(self.coefficients[0].ci_low, self.coefficients[0].ci_high)
         if self._roots and start is not None:
             first, second = self._error_roots([[start], [end]])
@@ -128,7 +128,7 @@ class Profile:
 
     def _error_roots(self, labels: list[list[Label]]) -> Floats:
         """A row for each place. Its length is the standard error of the log-odds there."""
-        scope = self._version.scope
+        scope = self._scope
         return np.asarray(
             sum(
                 sign * combine(self._roots[effect.name], effect.corners(scope, columns))
@@ -138,7 +138,7 @@ class Profile:
 
     def _summands(self, labels: list[list[Label]]) -> Iterator[tuple[int, Effect, Columns]]:
         """With 0 for an average value: f(a) - f(0), or f(a, b) - f(a, 0) - f(0, b) + f(0, 0)."""
-        scope, effects = self._version.scope, [self.effect, *self.pairs]
+        scope, effects = self._scope, [self.effect, *self._pairs]
         involved: list[Input] = [scope.inputs[name] for own in effects for name in own.inputs]
         average = {own.name: own.column([own.missing_value] * len(labels)) for own in involved}
         given: dict[str, Any] = {
@@ -166,11 +166,20 @@ def _covariance_roots(version: Draft) -> dict[str, Floats]:
     return {effect.name: part for effect, part in zip(version.effects, parts, strict=False)}
 
 
+def _pairs(version: Draft, scope: Scope) -> dict[str, list[Effect]]:
+    """The effects of two inputs, by the name of each of those inputs' main effects."""
+    found = defaultdict[str, list[Effect]](list)
+    for pair in (effect for effect in version.effects if len(effect.inputs) == 2):
+        for main in filter(None, map(scope.main_effects.get, pair.inputs)):
+            found[main.name].append(pair)
+    return found
+
+
 def _coefficients(version: Draft) -> dict[str, list[Coefficient]]:
     """By the names of their effects, which format 1 and imports tell only through `terms`."""
     names = {t.label: t.label if t.kind == "missing" else t.input for t in version.terms}
-    found: dict[str, list[Coefficient]] = {}
+    found = defaultdict(list)
     for coefficient in version.coefficients:
         name = coefficient.effect or names.get(coefficient.term, "")
-        found.setdefault(name, []).append(coefficient)
+        found[name].append(coefficient)
     return found

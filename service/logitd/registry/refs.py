@@ -9,7 +9,8 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from logitd.documents import Data
-from logitd.errors import Invalid, NotFound, listing, quote
+from logitd.errors import Invalid, NotFound
+from logitd.phrases import listing, quote
 
 LIVE = "live"
 _MODEL_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")

@@ -4,8 +4,9 @@ from contextlib import suppress
 from typing import Literal
 
 from logitd.documents import now
-from logitd.errors import Conflict, Unavailable, listing
+from logitd.errors import Conflict, Unavailable
 from logitd.model.version import Draft, Version
+from logitd.phrases import listing
 from logitd.registry.answers import VersionAnswer, describe_version
 from logitd.registry.changes import compare
 from logitd.registry.history import earlier_version
@@ -22,7 +23,7 @@ def publish(
         changes = None
         if refs.ranges:
             with suppress(Unavailable):  # a damaged version must not block its replacement
-                changes = compare(store.scorer(name).version, draft)
+                changes = compare(store.version(name), draft)
         number = store.next_number(refs)
         stamp = {"model": name, "version": number, "created_at": now(), "changes": changes}
         version = Version.model_validate(dict(draft) | stamp)

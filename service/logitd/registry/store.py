@@ -8,6 +8,7 @@ Readers take no lock. They read refs.json on every request, so every worker sees
 """
 
 import json
+import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -16,11 +17,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-from logitd.disk import locked, read_small_file, replace_file, sync_directory
+from logitd.disk import locked, read_small_file, replace_file, sync_directory, sync_file
 from logitd.documents import Data, dump_json
-from logitd.errors import NotFound, Unavailable, quote
+from logitd.errors import NotFound, Unavailable
 from logitd.model.upgrade import from_format_1
 from logitd.model.version import Version
+from logitd.phrases import quote
 from logitd.registry.cache import VersionCache
 from logitd.registry.refs import Event, Refs, check_model_name, is_model_name
 from logitd.registry.sealing import BrokenSeal, NewerFormat, seal, unseal
@@ -30,7 +32,7 @@ D = TypeVar("D", bound=Data)
 
 
 class Store:
-    def __init__(self, root: Path, cached_versions: int, cache_bytes: int = 2**27) -> None:
+    def __init__(self, root: Path, cached_versions: int, cache_bytes: float = math.inf) -> None:
         self.root = root.absolute()
         self._root = str(self.root)
         self._parse_refs = lru_cache(4 * cached_versions)(_parse_refs)
@@ -69,6 +71,9 @@ class Store:
             if self.refs(name) == refs:
                 raise
             return self.scorer(name, ref)  # it was deleted between the two reads
+
+    def version(self, name: str, ref: str | int | None = None) -> Version:
+        return self.scorer(name, ref).version
 
     def read_version(self, name: str, number: int) -> Version:
         """From the disk, past the cache."""
@@ -142,8 +147,7 @@ class Store:
             # Drop what a crash left uncommitted. A file that was cut short gets zeros, so it shows.
             file.truncate(refs.history_bytes)
             file.write(b"".join(dump_json(event) + b"\n" for event in events))
-            file.flush()
-            os.fsync(file.fileno())
+            sync_file(file)
             refs = refs.model_copy(update={"history_bytes": file.seek(0, os.SEEK_END)})
         replace_file(directory / "refs.json", seal(refs), durable=True)
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid
 from logitd.model.names import find_columns
 from logitd.model.spelling import fold
+from logitd.phrases import quote
 from logitd.scoring.columns import Column, picker, transpose
 from logitd.scoring.scorer import Scorer
 

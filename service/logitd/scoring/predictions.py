@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid
 from logitd.model.expression import Floats
 from logitd.model.spelling import spell
 from logitd.model.version import Version
 from logitd.options import EvaluateOptions, PredictOptions
+from logitd.phrases import quote
 from logitd.scoring.batch import Batch
 from logitd.scoring.intervals import intervals
 

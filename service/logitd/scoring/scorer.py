@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from logitd.errors import Fault, Invalid, quote
+from logitd.errors import Fault, Invalid
 from logitd.model.covariance import unpack
 from logitd.model.expression import Floats
 from logitd.model.inputs import Reading, Rules
 from logitd.model.names import find_columns
 from logitd.model.version import Version
 from logitd.options import OnUnknown
+from logitd.phrases import quote
 from logitd.scoring.lines import Lines
 from logitd.scoring.one_row import RowFunction, compile_row
 from logitd.scoring.usual_row import UsualRow

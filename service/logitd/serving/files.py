@@ -5,6 +5,7 @@ from typing import IO, NamedTuple
 
 import polars as pl
 
+from logitd.cores import in_parallel
 from logitd.model.version import Note
 from logitd.options import PredictOptions
 from logitd.scoring.answers import extra_columns, heading
@@ -17,7 +18,6 @@ from logitd.tables.ids import read_ids
 from logitd.tables.predictions import TableScorer
 from logitd.tables.scores import score_columns
 from logitd.tables.table import Table
-from logitd.training.shards.local import in_parallel
 
 
 class PredictedPart(NamedTuple):

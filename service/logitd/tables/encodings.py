@@ -8,8 +8,9 @@ from typing import IO
 
 from charset_normalizer import from_bytes
 
-from logitd.errors import Invalid, Unreadable, quote
+from logitd.errors import Invalid, Unreadable
 from logitd.model.version import Note
+from logitd.phrases import quote
 from logitd.tables.files import CHUNK, chunks, open_file, write_scratch
 
 _FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]{0,20}")

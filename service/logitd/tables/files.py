@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from logitd.errors import Invalid, NotInstalled, TooLarge, Unreadable, listing
+from logitd.errors import Invalid, NotInstalled, TooLarge, Unreadable
+from logitd.phrases import listing
 
 CHUNK = 2**20
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from logitd.documents import parse_json
-from logitd.errors import Invalid, Problem, Unreadable, listing
+from logitd.errors import Invalid, Problem, Unreadable
 from logitd.model.version import Note
+from logitd.phrases import listing
 from logitd.settings import Settings
 from logitd.tables import files
 from logitd.tables.delimited import open_delimited

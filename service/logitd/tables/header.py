@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from logitd.errors import Invalid, listing
+from logitd.errors import Invalid
 from logitd.model.spelling import Missing, fold, read_number, spells_number, unquoted
+from logitd.phrases import listing
 
 Rows = Sequence[list[str]]
 _MOST_DESCRIPTION_ROWS = 3

@@ -11,8 +11,9 @@ from typing import Any
 import polars as pl
 
 from logitd.documents import parse_json
-from logitd.errors import Invalid, TooLarge, listing, quote
+from logitd.errors import Invalid, TooLarge
 from logitd.model.spelling import fold, spell
+from logitd.phrases import listing, quote
 from logitd.tables.files import open_file, write_scratch
 from logitd.tables.marks import guard_numbers, with_marks
 from logitd.tables.plain_lines import read_plain_lines

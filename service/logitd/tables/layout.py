@@ -6,9 +6,10 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 
-from logitd.errors import Invalid, Unreadable, listing, quote
+from logitd.errors import Invalid, Unreadable
 from logitd.model.spelling import Missing, fold, unquoted
 from logitd.options import TrainOptions
+from logitd.phrases import listing, quote
 from logitd.tables import header as headers
 from logitd.tables.dialect import Dialect, Record, is_blank, row_too_long
 from logitd.tables.encodings import not_text

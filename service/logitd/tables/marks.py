@@ -13,10 +13,10 @@ from typing import Any
 
 import polars as pl
 
-from logitd.errors import quote
 from logitd.model.spelling import Missing, spells_number
 from logitd.model.version import Note
 from logitd.options import NA_VALUES
+from logitd.phrases import quote
 from logitd.tables.cells import as_text
 from logitd.tables.dialect import Dialect
 from logitd.tables.numbers import either_way

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid
 from logitd.model.spelling import (
     DRESSED_NUMBER,
     EITHER_WAY,
@@ -11,6 +11,7 @@ from logitd.model.spelling import (
     WITH_COMMA,
     WITH_POINT,
 )
+from logitd.phrases import quote
 
 
 def read_plain_numbers(texts: pl.Series, mark: str | None) -> pl.Series:

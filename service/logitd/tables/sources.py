@@ -10,9 +10,10 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from logitd.errors import Forbidden, Invalid, Problem, listing, quote
+from logitd.errors import Forbidden, Invalid, Problem
 from logitd.model.spelling import fold
 from logitd.model.version import Note
+from logitd.phrases import listing, quote
 from logitd.settings import Settings
 from logitd.tables.files import file_system, is_remote
 from logitd.tables.formats import identify, open_table

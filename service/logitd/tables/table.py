@@ -7,10 +7,11 @@ from typing import Protocol
 
 import polars as pl
 
-from logitd.errors import Invalid, Problem, TooLarge, Unreadable, quote
+from logitd.errors import Invalid, Problem, TooLarge, Unreadable
 from logitd.model.spelling import fold
 from logitd.model.version import Note
 from logitd.options import ReadOptions
+from logitd.phrases import quote
 
 PART_BYTES = 4 * 2**20
 

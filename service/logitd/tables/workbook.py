@@ -9,9 +9,10 @@ from zipfile import BadZipFile, ZipFile
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from logitd.errors import Invalid, Problem, Unreadable, listing, quote
+from logitd.errors import Invalid, Problem, Unreadable
 from logitd.model.spelling import fold, read_number
 from logitd.model.version import Note
+from logitd.phrases import listing, quote
 from logitd.tables import xlsx
 from logitd.tables.delimited import open_delimited
 from logitd.tables.dialect import Dialect

@@ -9,7 +9,8 @@ from zipfile import ZipFile
 
 import polars as pl
 
-from logitd.errors import TooLarge, quote
+from logitd.errors import TooLarge
+from logitd.phrases import quote
 
 WORKBOOK = "xl/workbook.xml"
 _BUILT_IN_PERCENT_FORMATS = {"9", "10"}

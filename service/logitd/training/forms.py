@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from logitd.cores import in_parallel
 from logitd.errors import Invalid
 from logitd.model.expression import Floats
 from logitd.model.version import Note
@@ -26,7 +27,6 @@ from logitd.training.fit.structure import learn_structure
 from logitd.training.folds import Fold
 from logitd.training.prepare.preparation import Prepared
 from logitd.training.rows import RowSample, TrainingRows
-from logitd.training.shards.local import in_parallel
 
 _ENOUGH_ROWS, _ENOUGH_OF_THE_RARER = 12_000, 1_000
 _MOST_TERMS = 1000

@@ -70,7 +70,7 @@ def make_recipe(options: TrainOptions, like: Version | None, known: Sequence[Ver
     candidates = [like, *known] if like else known
     earlier = next((v for v in candidates if fold(v.target) == fold(target)), None)
 
-    given = options.model_dump(exclude_unset=True) | {"target": target, "like": None}
+    given = options.given() | {"target": target, "like": None}
     merged = _like(like, options, given) if like else given
     if earlier and not like:
         merged = _decisions(earlier, options) | merged

@@ -12,7 +12,8 @@ from werkzeug.exceptions import (
 )
 from werkzeug.routing import Rule
 
-from logitd.errors import Problem, Unreadable, quote
+from logitd.errors import Problem, Unreadable
+from logitd.phrases import quote
 from logitd.settings import Settings
 from logitd.tables.files import too_large
 from logitd.web import pages, protocols, reference

@@ -38,7 +38,7 @@ class Gauges:
         samples: list[Sample] = []
         for model, number in self._drift.active(max(_DRIFT_HOURS)):
             with suppress(Problem):  # it has been deleted, or is damaged
-                version = self._store.scorer(model, number).version
+                version = self._store.version(model, number)
                 for hours in _DRIFT_HOURS:
                     recent = self._drift.recent(version, hours)
                     samples += drift_gauges(drift_report(version, recent, hours))

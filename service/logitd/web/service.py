@@ -87,7 +87,7 @@ class Service:
         self, task: str, upload: Path, version: Version | None, options: Options, **more: Any
     ) -> Any:
         """Have a runner process read a table, so that this one stays free for single rows."""
-        arguments = {"upload": upload, "query": options.model_dump(exclude_unset=True)}
+        arguments = {"upload": upload, "query": options.given()}
         if version:
             more |= {"name": version.model, "version": version.version}
         if not self._file_places.acquire(blocking=False):

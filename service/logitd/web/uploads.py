@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain
@@ -12,9 +13,10 @@ from flask import g, request
 from werkzeug.formparser import FormDataParser
 
 from logitd.documents import parse_json
-from logitd.errors import Invalid, Unreadable, listing, quote
+from logitd.errors import Invalid, Unreadable
 from logitd.jobs.scratch import Scratch
 from logitd.options import OptionsT, from_query
+from logitd.phrases import listing, quote
 from logitd.settings import Settings
 from logitd.tables import files
 
@@ -72,7 +74,7 @@ class Upload:
 
     def json_object(self) -> dict[str, Any]:
         """An empty body is an empty object."""
-        document = parse_json(self.read().removeprefix(b"\xef\xbb\xbf").strip() or b"{}")
+        document = parse_json(self.read().removeprefix(BOM_UTF8).strip() or b"{}")
         if not isinstance(document, dict):
             raise Invalid(
                 "invalid_request", f"The body must be a JSON object, not {quote(document)}."

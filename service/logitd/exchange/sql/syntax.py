@@ -3,7 +3,8 @@
 import csv
 from collections.abc import Iterable
 
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid
+from logitd.phrases import quote
 
 _TERMS_PER_SUM = 50  # SQLite and DuckDB refuse an expression that is 1,000 deep
 

@@ -19,12 +19,12 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from logitd.documents import Data
-from logitd.errors import quote
 from logitd.model.arrays import Columns, Corner, weighted
 from logitd.model.expression import Axis, Expression, Floats, Grid, Linear, Multiply
 from logitd.model.inputs import AnyInput, Input
 from logitd.model.inputs.number import Bounded
 from logitd.options import TrainOptions
+from logitd.phrases import quote
 
 InputT = TypeVar("InputT", bound=Input)
 

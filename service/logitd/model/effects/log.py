@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Literal, Self
 
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid
 from logitd.model.effects.base import Effect, Scope
 from logitd.model.effects.line import number
 from logitd.model.expression import Expression, Logarithm
 from logitd.model.inputs import AnyInput, NumberInput
 from logitd.options import TrainOptions
+from logitd.phrases import quote
 
 
 class Log(Effect):

@@ -5,12 +5,13 @@ from typing import Literal, Self
 
 import numpy as np
 
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid
 from logitd.model.effects.base import Effect, Sample, Scope, Terms
 from logitd.model.effects.line import number
 from logitd.model.expression import Expression
 from logitd.model.inputs import AnyInput, NumberInput
 from logitd.options import TrainOptions
+from logitd.phrases import quote
 
 
 class Offset(Effect):

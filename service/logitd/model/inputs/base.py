@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitd.documents import Data
-from logitd.errors import quote
 from logitd.model.spelling import Missing
 from logitd.options import OnUnknown, Share
+from logitd.phrases import quote
 
 MISSING_LABEL = "(missing)"
 """Stands for a missing value in the name of a term, and in a drawing."""

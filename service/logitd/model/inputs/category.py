@@ -8,10 +8,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from logitd.errors import listing, quote
 from logitd.model.inputs.base import Input, Reading
 from logitd.model.spelling import Levels, Missing, read_number, spell
 from logitd.options import OnUnknown, Share
+from logitd.phrases import listing, quote
 
 OTHER = "(other)"
 _MOST_SHOWN = 100

@@ -7,9 +7,9 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from logitd.errors import quote
 from logitd.model.inputs.base import Input, Reading
 from logitd.options import OnUnknown
+from logitd.phrases import quote
 
 
 class DatePart(NamedTuple):

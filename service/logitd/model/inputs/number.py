@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from logitd.documents import Data
-from logitd.errors import quote
 from logitd.model.inputs.base import Input, Reading
 from logitd.model.spelling import EITHER_WAY, read_number, truth
 from logitd.options import OnUnknown, Share
+from logitd.phrases import quote
 
 Bounded = Annotated[float, Field(ge=-1e200, le=1e200)]  # so that no sum of them overflows
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from logitd.documents import Data
+from logitd.documents import Data, timestamp
 from logitd.model.metrics import Metrics
 from logitd.options import Span, Value
 
@@ -13,9 +13,8 @@ _MICROSECOND = timedelta(microseconds=1)
 Status = Literal["ok", "degraded", "too_few"]
 
 
-def as_moment(microseconds: int) -> str:
-    moment = _EPOCH + microseconds * _MICROSECOND
-    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+def as_moment(microseconds: int, timespec: str = "microseconds") -> str:
+    return timestamp(_EPOCH + microseconds * _MICROSECOND, timespec)
 
 
 def as_microseconds(moment: str) -> int:

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 import polars as pl
 
-from logitd.disk import replace_file, sync_directory
+from logitd.disk import replace_file, sync_directory, sync_file
 from logitd.monitoring.records import segments
 from logitd.monitoring.records.folder import Chunk, Folder
 from logitd.monitoring.records.frames import read_segments
@@ -158,8 +158,7 @@ class Archive:
         frame.write_parquet(content, compression="lz4", statistics=False)
         with (self.folder.chunks / name).open("xb") as file:
             file.write(content.getbuffer())
-            file.flush()
-            os.fsync(file.fileno())
+            sync_file(file)
         return name
 
     def _size(self, name: str) -> int:

@@ -12,9 +12,10 @@ from typing import TypeVar
 import msgspec
 
 from logitd.disk import locked, replace_file, sync_directory
-from logitd.errors import Conflict, Unavailable, quote
+from logitd.errors import Conflict, Unavailable
 from logitd.monitoring.records.segments import FORMAT, Header
 from logitd.options import RecordingOptions
+from logitd.phrases import quote
 from logitd.settings import Settings
 
 _LOST_DIGITS = 20

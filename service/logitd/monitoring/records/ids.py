@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from logitd.errors import Invalid, NotFound, quote
+from logitd.errors import Invalid, NotFound
 from logitd.model.spelling import Levels, Missing, spell, tidy_level
 from logitd.monitoring.records.answers import PostedOutcomes, Record, RecordsOfId, as_moment
 from logitd.monitoring.records.archive import OUTCOME_COLUMNS, Archive
@@ -12,6 +12,7 @@ from logitd.monitoring.records.folder import microseconds
 from logitd.monitoring.records.frames import input_column
 from logitd.monitoring.records.segments import Header
 from logitd.options import NA_VALUES, Value
+from logitd.phrases import quote
 
 _MOST_SHOWN = 1000
 _UNMATCHED_NAMED = 10

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from logitd.errors import Invalid, listing, quote
+from logitd.errors import Invalid
 from logitd.model.spelling import fold
 from logitd.model.version import Note, Version
 from logitd.monitoring.records.answers import as_microseconds, bounds
@@ -14,6 +14,7 @@ from logitd.monitoring.records.archive import Archive
 from logitd.monitoring.records.export import merged_inputs, select_columns, write_parquet
 from logitd.monitoring.records.folder import Chunk
 from logitd.options import Span
+from logitd.phrases import listing, quote
 
 _OWN_COLUMNS = ("id", "time", "version")
 

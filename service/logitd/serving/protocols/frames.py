@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from logitd.errors import Invalid, listing, quote
+from logitd.errors import Invalid
 from logitd.model.inputs import Input, NumberInput
 from logitd.model.names import find_columns
 from logitd.options import PredictOptions
+from logitd.phrases import listing, quote
 from logitd.scoring.answers import extra_cells, worded_warning
 from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Column

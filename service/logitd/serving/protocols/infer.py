@@ -1,5 +1,6 @@
 """The Open Inference Protocol's `infer`: tensors in, tensors out."""
 
+from codecs import BOM_UTF8
 from typing import Annotated, Any, NamedTuple, NotRequired
 
 import numpy as np
@@ -7,14 +8,15 @@ from msgspec import Raw
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from logitd.errors import Invalid, Unreadable, listing, quote
+from logitd.errors import Invalid, Unreadable
 from logitd.model.model import Model
 from logitd.model.spelling import fold, spell
+from logitd.phrases import listing, quote
 from logitd.scoring.json_answers import encode, encode_array
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols.arrays import parse_with_arrays
 from logitd.serving.protocols.frames import Cells, Frame, Scores, by_name, by_place, id_place
-from logitd.serving.protocols.messages import BOM, Parameters, read_message, with_query
+from logitd.serving.protocols.messages import Parameters, read_message, with_query
 from logitd.serving.protocols.tensors import Datatype, Tensor, pack, read_tensors
 
 _ADVICE = 'Send {"inputs": [{"name", "shape", "datatype", "data"}]}, with a tensor to a feature.'
@@ -86,7 +88,7 @@ def infer(
 ) -> Inference:
     """`json_length` is the header Inference-Header-Content-Length."""
     length = _checked_length(json_length, len(body))
-    predictor.budget.parse(text := body[:length].removeprefix(BOM))
+    predictor.budget.parse(text := body[:length].removeprefix(BOM_UTF8))
     predictor.budget.spend(0.006 * (len(body) - length))
     request = read_message(InferRequest, parse_with_arrays(text), _ADVICE)
     parameters = with_query(query, request.get("parameters"))

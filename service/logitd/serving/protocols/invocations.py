@@ -1,5 +1,6 @@
 """MLflow's scoring protocol: a data frame in one of four forms, and a list of predictions."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, NotRequired
 
@@ -7,16 +8,17 @@ import numpy as np
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from logitd.errors import Invalid, listing, quote
+from logitd.errors import Invalid
 from logitd.model.version import Version
 from logitd.options import Value
+from logitd.phrases import listing, quote
 from logitd.scoring.columns import picker, transpose
 from logitd.scoring.json_answers import encode
 from logitd.scoring.plain_rows import PlainRows
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols.arrays import parse_with_arrays
 from logitd.serving.protocols.frames import Cells, Frame, Scores, by_name, by_place, id_place
-from logitd.serving.protocols.messages import BOM, JsonList, Parameters, read_message, with_query
+from logitd.serving.protocols.messages import JsonList, Parameters, read_message, with_query
 
 _FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 _PLAIN_ROWS = [PlainRows(form, beside=["params"]) for form in _FORMS[1:]]
@@ -58,11 +60,11 @@ class InvocationAnswer(TypedDict):
 
 
 def is_json(start: bytes) -> bool:
-    return start[:1024].removeprefix(BOM).lstrip().startswith(b"{")
+    return start[:1024].removeprefix(BOM_UTF8).lstrip().startswith(b"{")
 
 
 def invoke(predictor: Predictor, body: bytes, query: InvocationParams) -> bytes:
-    predictor.budget.parse(body := body.removeprefix(BOM))
+    predictor.budget.parse(body := body.removeprefix(BOM_UTF8))
     for form in _PLAIN_ROWS:
         if not query.id_column and (read := form.read(predictor.scorer, body)):
             params = with_query(query, read_message(Invocation, read[1], ADVICE).get("params"))

@@ -7,10 +7,10 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError, WrapValidator
 
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid
 from logitd.options import OnUnknown, Options, PredictOptions, Share, merge
+from logitd.phrases import quote
 
-BOM = b"\xef\xbb\xbf"
 Message = TypeVar("Message")
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -49,11 +49,11 @@ def _options(
 ParametersT = TypeVar("ParametersT", bound=Parameters)
 
 
-def with_query(query: ParametersT, given: ParametersT | None) -> ParametersT:
+def with_query(query: ParametersT, body: ParametersT | None) -> ParametersT:
     """The body's parameters together with the query's."""
-    if given is None:
+    if body is None:
         return query
-    return merge(query, given.model_dump(exclude_unset=True)) if query.model_fields_set else given
+    return merge(query, body.given()) if query.model_fields_set else body
 
 
 def read_message(kind: type[Message], document: Any, advice: str) -> Message:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from logitd.documents import parse_json
-from logitd.errors import Invalid, listing, quote
+from logitd.errors import Invalid
 from logitd.options import PredictOptions, merge
+from logitd.phrases import listing, quote
 from logitd.scoring.answers import extra_cells, heading
 from logitd.scoring.batch import Batch
 from logitd.scoring.json_answers import encode, encode_rows

@@ -12,7 +12,8 @@ from pydantic import Field, NonNegativeInt
 from typing_extensions import TypedDict
 
 from logitd.documents import parse_json
-from logitd.errors import Invalid, Unreadable, quote
+from logitd.errors import Invalid, Unreadable
+from logitd.phrases import quote
 from logitd.serving.budget import Budget
 from logitd.serving.protocols.frames import Cells
 from logitd.serving.protocols.messages import JsonList

@@ -12,13 +12,14 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid
 from logitd.model.arrays import Codes, Mask, sigmoids
 from logitd.model.evaluation import Comparison, Difference
 from logitd.model.expression import Floats
 from logitd.model.spelling import fold, level_key
 from logitd.model.version import Version
 from logitd.options import CompareOptions
+from logitd.phrases import quote
 from logitd.scoring.predictions import is_positive
 from logitd.scoring.scorer import Scorer
 from logitd.tables.cells import read_cells

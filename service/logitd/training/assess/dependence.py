@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from logitd.errors import quote
 from logitd.model.arrays import sigmoids
 from logitd.model.expression import Floats
 from logitd.model.version import Note
+from logitd.phrases import quote
 from logitd.training.rows import RowSample
 
 _PERIODS = 20

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from logitd.errors import TooLarge, quote
+from logitd.errors import TooLarge
 from logitd.model.arrays import Mask
 from logitd.model.evaluation import Evaluation, GroupMetrics
 from logitd.model.names import find_columns
 from logitd.model.spelling import Missing, level_key, level_order, tidy_level
 from logitd.options import EvaluateOptions
+from logitd.phrases import quote
 from logitd.scoring.predictions import threshold_of
 from logitd.scoring.scorer import Scorer
 from logitd.tables.cells import read_texts

@@ -7,13 +7,15 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from logitd.errors import Invalid, quote
+from logitd.cores import in_parallel
+from logitd.errors import Invalid
 from logitd.model.arrays import Mask
 from logitd.model.expression import Floats
 from logitd.model.names import find_columns
 from logitd.model.spelling import Levels, Missing, fold, read_number
 from logitd.model.version import Note, Version
 from logitd.options import LabelledOptions
+from logitd.phrases import quote
 from logitd.scoring.batch import Batch
 from logitd.scoring.scorer import Scorer
 from logitd.tables.cells import read_cells, read_texts
@@ -22,7 +24,6 @@ from logitd.tables.table import Part, Table
 from logitd.training.prepare.cell_types import bad_weights
 from logitd.training.prepare.outcomes import UNLABELLED, read_amount, split_counts
 from logitd.training.recipe import WEIGHT_OPTIONS
-from logitd.training.shards.local import in_parallel
 
 
 @dataclass(frozen=True)

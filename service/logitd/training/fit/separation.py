@@ -8,8 +8,9 @@ it. Probabilities near 0 or 1 play no part in this.
 
 import numpy as np
 
-from logitd.errors import Fault, Invalid, listing, quote
+from logitd.errors import Fault, Invalid
 from logitd.model.expression import Floats
+from logitd.phrases import listing, quote
 from logitd.training.fit.algebra import Factored
 from logitd.training.fit.design import Design
 from logitd.training.fit.objective import Objective

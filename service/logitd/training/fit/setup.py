@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitd.errors import Invalid, listing, quote
+from logitd.errors import Invalid
 from logitd.model.effects import Effect, Sample, Scope
 from logitd.model.version import Note
 from logitd.options import TrainOptions
+from logitd.phrases import listing, quote
 from logitd.training.fit.collinearity import drop_collinear, is_clearly_independent
 from logitd.training.fit.dataset import Dataset
 from logitd.training.fit.design import Design, Planned, make_design

@@ -2,9 +2,10 @@
 
 import re
 
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid
 from logitd.model.spelling import EITHER_WAY
 from logitd.model.words import split_words
+from logitd.phrases import quote
 from logitd.tables.numbers import either_way
 from logitd.training.prepare import naming
 from logitd.training.prepare.survey import FEW_VALUES, ColumnSurvey

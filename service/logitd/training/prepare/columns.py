@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from logitd.errors import Invalid, Problem, TooLarge, quote
+from logitd.errors import Invalid, Problem, TooLarge
 from logitd.model.version import Note
+from logitd.phrases import quote
 from logitd.training.prepare import cell_types, naming
 from logitd.training.prepare.roles import Roles
 from logitd.training.prepare.survey import FEW_VALUES, MOST_TEXTS, ColumnSurvey, Survey

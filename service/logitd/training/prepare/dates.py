@@ -6,10 +6,11 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from logitd.errors import Invalid, quote
+from logitd.errors import Invalid
 from logitd.model.arrays import Codes
 from logitd.model.expression import Floats
 from logitd.model.inputs.date import NO_DATE, date_code
+from logitd.phrases import quote
 
 _ISO = (
     r"^(\d{4})-?(\d\d)-?(\d\d)"

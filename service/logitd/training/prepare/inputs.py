@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitd.errors import Invalid, listing, quote
+from logitd.errors import Invalid
 from logitd.model.expression import Floats
 from logitd.model.inputs import OTHER, AnyInput, CategoryInput, DateInput, NumberInput
 from logitd.model.inputs.date import NO_DATE, PARTS
 from logitd.model.spelling import Levels, fold
 from logitd.model.version import Version
 from logitd.options import TrainOptions
+from logitd.phrases import listing, quote
 from logitd.training.prepare.histograms import histogram
 from logitd.training.prepare.profile import Moments
 from logitd.training.prepare.selection import Coding

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 from scipy.special import xlogy
 
-from logitd.errors import quote
 from logitd.model.expression import Floats
 from logitd.model.version import Note
+from logitd.phrases import quote
 from logitd.training.prepare.selection import Selector
 from logitd.training.prepare.survey import Parsed
 from logitd.training.rows import Rows, RowSample

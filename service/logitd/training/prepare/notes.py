@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from logitd.errors import listing, quote
 from logitd.model.inputs import AnyInput
 from logitd.model.version import Note
 from logitd.options import NA_VALUES
+from logitd.phrases import counted, listing, quote
 from logitd.training.prepare.profile import Profile
 from logitd.training.prepare.survey import ColumnSurvey
 
@@ -18,13 +18,10 @@ _WHY_DROPPED = {
 }
 
 
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
-
-
 def dropped_notes(used: Profile) -> Iterator[Note]:
     for (code, name), count in used.dropped.items():
-        message = f"Dropped {_rows(count)}: {_WHY_DROPPED[code].format(column=quote(name))}."
+        why = _WHY_DROPPED[code].format(column=quote(name))
+        message = f"Dropped {counted(count, 'row')}: {why}."
         yield Note(code=code, column=name, message=message)
 
 
@@ -35,8 +32,8 @@ def input_notes(feature: AnyInput, column: ColumnSurvey, is_named: bool) -> Iter
         return Note(code=code, column=feature.name, message=f"{quote(feature.name)} {message}")
 
     if feature.missing_rate:
-        blank = column.rows - column.numbers - column.words
-        message = f"is missing in {_rows(blank)}. There it counts as average, with a term for that."
+        blank = counted(column.rows - column.numbers - column.words, "row")
+        message = f"is missing in {blank}. There it counts as average, with a term for that."
         if spellings := sorted(x for x in column.blanks if x.lower() in _DEFAULT_SPELLINGS):
             message += (
                 f" {listing(spellings)} was read as missing. If that is a real value, set "

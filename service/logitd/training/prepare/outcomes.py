@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitd.errors import Invalid, listing, quote
+from logitd.errors import Invalid
 from logitd.model.arrays import Codes
 from logitd.model.expression import Floats
 from logitd.model.spelling import Levels, level_key, read_number, spell, truth
 from logitd.model.version import Note, Version
 from logitd.options import ALL_OTHERS, TrainOptions, Value
+from logitd.phrases import listing, quote
 from logitd.training.prepare.vocabulary import Vocabulary
 
 UNLABELLED, OTHER_OUTCOME = -1, -2

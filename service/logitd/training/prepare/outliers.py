@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from logitd.errors import quote
 from logitd.model.expression import Floats
 from logitd.model.spelling import spell
 from logitd.model.version import Note
+from logitd.phrases import quote
 from logitd.training.prepare.profile import Moments, moments
 from logitd.training.prepare.selection import Selector
 from logitd.training.prepare.survey import Parsed

@@ -2,11 +2,12 @@
 
 import math
 
-from logitd.errors import Invalid, TooLarge, quote
+from logitd.errors import Invalid, TooLarge
 from logitd.model.effects import KINDS, Effect, Scope
 from logitd.model.effects.product import Product
 from logitd.model.inputs import AnyInput
 from logitd.options import TrainOptions
+from logitd.phrases import quote
 from logitd.training.prepare.columns import Choice, Reason, no_inputs
 from logitd.training.prepare.roles import Roles
 

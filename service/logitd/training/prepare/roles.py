@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from logitd.errors import Invalid, TooLarge, listing, quote
+from logitd.errors import Invalid, TooLarge
 from logitd.model.names import find_columns
 from logitd.model.spelling import fold
 from logitd.model.version import Note
 from logitd.options import TrainOptions
+from logitd.phrases import listing, quote
 from logitd.training.prepare import naming
 from logitd.training.recipe import (
     NUMBER_OPTIONS,

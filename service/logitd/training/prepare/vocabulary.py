@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from logitd.errors import listing, quote
 from logitd.model.spelling import level_key, level_order, tidy_level
 from logitd.model.version import Note
+from logitd.phrases import listing, quote
 
 
 @dataclass(frozen=True)

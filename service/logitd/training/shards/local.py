@@ -2,13 +2,12 @@
 
 import operator
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, reduce
+from collections.abc import Callable, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
-from logitd.settings import usable_cores
+from logitd.cores import in_parallel
 from logitd.training.shards.spill import Spilled
 
 
@@ -35,29 +34,6 @@ class Shards(Protocol[T_co]):
         """A summary of each shard, added in order so that a result never depends on timing."""
 
 
-@cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(usable_cores(), "shard")
-
-
-def in_parallel(function: Callable[[T], Any], items: Sequence[T]) -> Iterator[Any]:
-    """The results in order, with only a few waiting in memory at a time."""
-    if len(items) == 1:
-        yield function(items[0])
-        return
-    ahead = 4 * usable_cores()
-    pending = [_threads().submit(function, item) for item in items[:ahead]]
-    try:
-        for index in range(len(items)):
-            result = pending.pop(0).result()
-            pending += [_threads().submit(function, x) for x in items[index + ahead :][:1]]
-            yield result
-    finally:
-        for future in pending:
-            if not future.cancel():
-                future.exception()
-
-
 class LocalShards(Shards[T]):
     """Shards in memory up to a budget, and past it in files, visited by one thread per core."""
 
@@ -82,7 +58,7 @@ class LocalShards(Shards[T]):
                     return shard
             return Spilled.of(shard, self._scratch)
 
-        converted = list(in_parallel(convert, range(len(self._shards))))
+        converted: list[Any] = list(in_parallel(convert, range(len(self._shards))))
         return LocalShards(converted, self._scratch, self._budget)
 
     def sum(self, function: Callable[[T], S]) -> S:

@@ -3,7 +3,8 @@
 from flask import Blueprint, Response, redirect, request, send_from_directory, url_for
 from werkzeug import Response as Redirection
 
-from logitd.errors import NotFound, quote
+from logitd.errors import NotFound
+from logitd.phrases import quote
 from logitd.registry.answers import holding_back
 from logitd.web.access import Access
 from logitd.web.calls import Reply

@@ -24,7 +24,7 @@ class SideBySide(NamedTuple):
 def side_by_side(name: str, *refs: str | int) -> SideBySide | None:
     """None for a version against itself, and for a damaged one: it must not block its repair."""
     with suppress(Unavailable):
-        sides = [service().store.scorer(name, ref).version for ref in refs]
+        sides = [service().store.version(name, ref) for ref in refs]
         if sides[0].version != sides[1].version:
             return SideBySide(sides, compare(*sides), _inputs(*sides), *differences(*sides))
     return None

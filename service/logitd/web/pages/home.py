@@ -6,8 +6,8 @@ from flask import Blueprint
 
 from logitd.errors import Unavailable
 from logitd.model.version import Summary
-from logitd.options import NA_VALUES
-from logitd.registry.listings import ModelEntry, Page, list_models
+from logitd.options import NA_VALUES, Page
+from logitd.registry.listings import ModelEntry, list_models
 from logitd.registry.summaries import read_summary
 from logitd.web.calls import Reply
 from logitd.web.context import service

@@ -19,7 +19,7 @@ blueprint = Blueprint("monitoring", __name__)
 @page
 def monitoring(name: str, ref: str | None = None) -> Reply:
     store, records = service().store, service().records
-    version, is_recorded = store.scorer(name, ref).version, service().recorder.is_on(name)
+    version, is_recorded = store.version(name, ref), service().recorder.is_on(name)
     return render(
         "monitoring",
         version=version,

@@ -57,7 +57,7 @@ def _confirmation(template: str, move: Move) -> Reply:
         template,
         move=move,
         refs=store.refs(move.model),
-        version=store.scorer(move.model, move.version).version,
+        version=store.version(move.model, move.version),
         pair=side_by_side(move.model, move.previous, move.version) if move.previous else None,
     )
 

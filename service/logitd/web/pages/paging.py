@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from flask import request
 
-from logitd.registry.listings import Page
+from logitd.options import Page
 
 _SIZE = 50
 

@@ -37,7 +37,7 @@ class Catch(NamedTuple):
 @blueprint.get("/ui/models/<name>/versions/<ref>")
 @page
 def report(name: str, ref: str | None = None) -> Reply:
-    version = service().store.scorer(name, ref).version
+    version = service().store.version(name, ref)
     ranked = profiles(version)
     told = [(profile, finding(profile)) for profile in ranked[:_MOST_TOLD]]
     drawn = [(*own, drawing(own[0])) for own in told[:_MOST_DRAWN]]

@@ -15,7 +15,7 @@ blueprint = Blueprint("scoring", __name__)
 @page
 def form(name: str, ref: str | None = None) -> Reply:
     store = service().store
-    return render("scoring", version=store.scorer(name, ref).version, refs=store.refs(name))
+    return render("scoring", version=store.version(name, ref), refs=store.refs(name))
 
 
 @blueprint.post("/ui/models/<name>/versions/<ref>/score")

@@ -71,7 +71,7 @@ def _prospect(refs: Refs, target: str) -> str:
 def _shown(job: Job) -> Reply:
     shown = job.model_dump(exclude={"error"})
     if job.error:
-        problem = Problem.from_record(job.error)
+        problem = Problem.from_dict(job.error)
         shown["error"] = job.error | {"detail": in_page_words(problem)}
     if job.result:
         shown["report"] = url_for("pages.report.report", name=job.model, ref=job.result.version)

@@ -29,7 +29,7 @@ def versions(name: str) -> Reply:
     a, b = (request.args.get(side) or n for side, n in zip("ab", _telling_pair(refs), strict=True))
     newest = None
     with suppress(Unavailable):
-        newest = store.scorer(name, refs.latest).version
+        newest = store.version(name, refs.latest)
     return render(
         "versions",
         refs=refs,
@@ -66,5 +66,5 @@ def _rollbacks(refs: Refs) -> dict[str, int]:
     for alias in dict.fromkeys([LIVE, *refs.aliases]):
         with suppress(Unavailable):
             if number := earlier_version(store, refs, alias):
-                found[alias] = store.scorer(refs.model, number).version.version
+                found[alias] = store.version(refs.model, number).version
     return found

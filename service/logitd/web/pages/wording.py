@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from logitd.model.inputs import OTHER, AnyInput
 from logitd.model.spelling import spell
+from logitd.phrases import counted
 
 _DASH = "–"
 
@@ -79,10 +80,6 @@ def odds_change(log_odds: float) -> str:
         return f"{verb} the odds by {abs(math.expm1(log_odds)):.0%}"
     factor = "over a million" if abs(log_odds) > 13.8 else _factor(log_odds)
     return f"{'multiplies' if log_odds > 0 else 'divides'} the odds by {factor}"
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{figure(count)} {noun}{'' if count == 1 else 's'}"
 
 
 def moment(stamp: str) -> str:

@@ -60,7 +60,7 @@ def invoke(name: str, ref: str | None = None) -> Reply | Response:
     upload = Upload(service().settings)
     if reply := in_this_thread(_answer, upload, name, ref):
         return reply
-    version = service().store.scorer(name, ref).version
+    version = service().store.version(name, ref)
     written = service().predict_in_runner(
         "invoke", upload.path, version, upload.options(InvocationParams)
     )
@@ -70,9 +70,7 @@ def invoke(name: str, ref: str | None = None) -> Reply | Response:
 @version_route(blueprint, "GET", "/ping")
 @Policy(Access.PREDICT, on_error=_refusal)
 def ping(name: str, ref: str | None = None) -> Reply:
-    return json_reply(
-        {"status": "ok"}, 200, version_headers(service().store.scorer(name, ref).version)
-    )
+    return json_reply({"status": "ok"}, 200, version_headers(service().store.version(name, ref)))
 
 
 @version_route(blueprint, "GET", "/health")

@@ -110,7 +110,7 @@ def server_metadata() -> Reply:
 @version_route(blueprint, "GET", "")
 @Policy(Access.PREDICT, on_error=_refusal)
 def model_metadata(name: str, ref: str | None = None) -> Reply:
-    version = service().store.scorer(name, ref).version
+    version = service().store.version(name, ref)
     metadata = ModelMetadata(
         name=name,
         versions=list(map(str, service().store.refs(name).numbers())),
@@ -157,7 +157,7 @@ def infer(name: str, ref: str | None = None) -> Reply | Response:
     upload = Upload(service().settings)
     if reply := in_this_thread(_answer, upload, name, ref):
         return reply
-    version = service().store.scorer(name, ref).version
+    version = service().store.version(name, ref)
     written = service().predict_in_runner(
         "infer",
         upload.path,

@@ -26,7 +26,7 @@ _CONTENT_POLICY = (
 @Policy(Access.PREDICT)
 def read_schema(name: str, ref: str | None = None) -> Reply:
     call().options(Options)
-    version = service().store.scorer(name, ref).version
+    version = service().store.version(name, ref)
     return json_reply(features_schema(version), 200, version_headers(version))
 
 

@@ -18,6 +18,7 @@ from logitd.options import (
     ExportOptions,
     ImportOptions,
     OutcomeOptions,
+    Page,
     PerformanceOptions,
     PredictOptions,
     PromoteOptions,
@@ -30,7 +31,7 @@ from logitd.options import (
 )
 from logitd.registry.aliases import Move
 from logitd.registry.answers import VersionAnswer
-from logitd.registry.listings import History, ModelDetail, ModelList, Page
+from logitd.registry.listings import History, ModelDetail, ModelList
 from logitd.serving.protocols import infer, invocations
 from logitd.web.protocols import mlflow, v2
 from logitd.web.reference import examples, shapes

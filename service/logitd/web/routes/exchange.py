@@ -36,7 +36,7 @@ def _render(version: Version, options: ExportOptions) -> tuple[bytes, bytes]:
 
 @version_route(blueprint, "GET", "/export")
 def export(name: str, ref: str | None = None) -> Reply:
-    options, version = call().options(ExportOptions), service().store.scorer(name, ref).version
+    options, version = call().options(ExportOptions), service().store.version(name, ref)
     content, media_type = _render(version, options)
     disposition = f'attachment; filename="{name}-{version.version}.{options.format}"'
     headers = [(b"content-type", media_type), (b"content-disposition", disposition.encode())]

@@ -3,9 +3,8 @@
 from flask import Blueprint
 
 from logitd.monitoring.stability import drift_report
-from logitd.options import Options, Window
+from logitd.options import Options, Page, Window
 from logitd.registry import listings, releases
-from logitd.registry.listings import Page
 from logitd.web.calls import Reply, json_reply, no_content
 from logitd.web.context import call, service, version_route
 
@@ -33,5 +32,5 @@ def delete(name: str, ref: str | None = None) -> Reply:
 
 @version_route(blueprint, "GET", "/drift")
 def drift(name: str, ref: str | None = None) -> Reply:
-    version, hours = service().store.scorer(name, ref).version, call().options(Window).hours
+    version, hours = service().store.version(name, ref), call().options(Window).hours
     return json_reply(drift_report(version, service().drift.recent(version, hours), hours))

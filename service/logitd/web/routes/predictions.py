@@ -49,7 +49,7 @@ def predict(name: str, ref: str | None = None) -> Reply | Response:
     upload = Upload(service().settings)
     if not _is_file(call()) and (reply := in_this_thread(_answer, upload, name, ref)):
         return reply
-    version, options = service().store.scorer(name, ref).version, upload.options(PredictOptions)
+    version, options = service().store.version(name, ref), upload.options(PredictOptions)
     as_json = (
         request.accept_mimetypes.best_match(["text/csv", "application/json"]) == "application/json"
     )
@@ -69,7 +69,7 @@ def predict(name: str, ref: str | None = None) -> Reply | Response:
 
 @version_route(blueprint, "POST", "/evaluate")
 def evaluate(name: str, ref: str | None = None) -> Reply:
-    version, upload = service().store.scorer(name, ref).version, Upload(service().settings)
+    version, upload = service().store.version(name, ref), Upload(service().settings)
     evaluation = service().run_on_file(
         "evaluate", upload.path, version, upload.options(EvaluateOptions)
     )

@@ -55,7 +55,7 @@ def stop_recording(name: str) -> Reply:
 def export_records(name: str) -> Response:
     options = call().options(RecordsOptions)
     path = g.cleanup.enter_context(Scratch(service().settings.state_dir)).path / "answer"
-    query = options.model_dump(exclude_unset=True)
+    query = options.given()
     rows = service().records.run("export_records", name, path=path, query=query)
     disposition = f'attachment; filename="{name}-predictions.{options.format}"'
     headers = [(b"x-rows", b"%d" % rows), (b"content-disposition", disposition.encode())]
@@ -78,12 +78,12 @@ def erase_records(name: str, id: str) -> Reply:
 @blueprint.post("/models/<name>/outcomes")
 def post_outcomes(name: str) -> Reply:
     upload = Upload(service().settings)
-    query = upload.options(OutcomeOptions).model_dump(exclude_unset=True)
+    query = upload.options(OutcomeOptions).given()
     return json_reply(service().records.run("post_outcomes", name, upload=upload.path, query=query))
 
 
 @version_route(blueprint, "GET", "/performance")
 def performance(name: str, ref: str | None = None) -> Reply:
-    version = service().store.scorer(name, ref).version
+    version = service().store.version(name, ref)
     report = service().records.performance(version, call().options(PerformanceOptions))
     return json_reply(report, 200, version_headers(version))

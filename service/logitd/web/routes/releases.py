@@ -2,10 +2,17 @@
 
 from flask import Blueprint
 
-from logitd.options import Options, OptionsT, PromoteOptions, RollbackOptions, UnsetOptions, merge
+from logitd.options import (
+    Options,
+    OptionsT,
+    Page,
+    PromoteOptions,
+    RollbackOptions,
+    UnsetOptions,
+    merge,
+)
 from logitd.registry import aliases, listings
 from logitd.registry.answers import describe_version
-from logitd.registry.listings import Page
 from logitd.web.calls import Reply, json_reply, no_content
 from logitd.web.context import call, service
 from logitd.web.uploads import Upload
@@ -21,7 +28,7 @@ def _options(kind: type[OptionsT]) -> OptionsT:
 def read_version(name: str, ref: str) -> Reply:
     call().options(Options)
     store = service().store
-    return json_reply(describe_version(store.refs(name), store.scorer(name, ref).version))
+    return json_reply(describe_version(store.refs(name), store.version(name, ref)))
 
 
 @blueprint.put("/models/<name>/aliases/<alias>")

@@ -7,9 +7,8 @@ from flask import Blueprint, request
 from logitd.documents import Data
 from logitd.errors import NotFound, Problem
 from logitd.jobs.queue import Job
-from logitd.options import Options, TrainOptions
+from logitd.options import Options, Page, TrainOptions
 from logitd.registry.answers import VersionAnswer
-from logitd.registry.listings import Page
 from logitd.registry.refs import check_model_name
 from logitd.web.calls import Reply, json_reply, problem_document, status_of
 from logitd.web.context import call, service
@@ -34,7 +33,7 @@ def _shown(job: Job) -> Job:
     """The job, with its error in the shape that every error has."""
     if job.error is None:
         return job
-    problem = Problem.from_record(job.error)
+    problem = Problem.from_dict(job.error)
     return job.model_copy(update={"error": problem_document(problem, status_of(problem))})
 
 
