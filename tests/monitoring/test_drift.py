@@ -146,7 +146,7 @@ def test_unchanged_data_seldom_raises_an_alarm():
                 [0 if mask is None else mask[rows].sum() for mask in unknown],
                 batch.log_odds[rows],
             )
-            report = drift_report(version, Recent(bins.counts(totals), bins.counts(None)), 0)
+            report = drift_report(version, Recent(bins.counts(totals), bins.counts(None), 0))
             alarms.append(report.status == "drifted")
     print(f"{sum(alarms)} false alarms in {len(alarms)} reports")
     assert np.mean(alarms) < 0.01

@@ -1,11 +1,13 @@
 """The arguments that many commands take: a model, a file to read and a file to write."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import click
 
+_BINARY_FORMATS = {"onnx": "ONNX", "parquet": "Parquet"}
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 
 
@@ -45,10 +47,18 @@ def one_table(path: str | None, options: dict[str, Any]) -> str | bytes | IO[byt
     return b"" if path is None else table_at(path)
 
 
-def format_of(output: str, formats: tuple[str, ...]) -> str:
-    """The format that a file's extension names, or else the first."""
+def format_option(*formats: str) -> Callable[[Any], Any]:
+    text = f"[default: the output's extension, or {formats[0]}]"
+    return click.option("--format", type=click.Choice(formats), help=text)
+
+
+def output_format(given: str | None, output: str, formats: tuple[str, ...]) -> str:
+    """The one that is given, or that the file's extension names, or else the first."""
     extension = Path(output).suffix[1:].lower()
-    return extension if extension in formats else formats[0]
+    chosen = given or (extension if extension in formats else formats[0])
+    if chosen in _BINARY_FORMATS and output == "-" and sys.stdout.isatty():
+        raise click.UsageError(f"{_BINARY_FORMATS[chosen]} is binary. Name a file with --output.")
+    return chosen
 
 
 def confirm(deed: str, yes: bool) -> None:

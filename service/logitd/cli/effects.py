@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import groupby
 
 from logitd.cli import figures
-from logitd.cli.terminal import Document, heading, say, table
+from logitd.cli.terminal import Document, heading, say, say_left_out, table
 
 _MOST_EFFECTS = 25
 _MOST_COEFFICIENTS = 60
@@ -33,7 +33,7 @@ def show_effects(effects: list[Document]) -> None:
             for effect in ranked[:_MOST_EFFECTS]
         ),
     )
-    _say_left_out(len(effects) - _MOST_EFFECTS, "less important effects")
+    say_left_out(len(effects) - _MOST_EFFECTS, "less important effects")
 
 
 def _kind(effect: Document) -> str:
@@ -56,7 +56,7 @@ def describe_curve(heights: list[float]) -> str:
 
 def _extremes(points: list[Document]) -> list[str]:
     if len(points) < 2:  # a missing value's effect is one number
-        return ["", "".join(f"{point['log_odds']:+z.2f}" for point in points)]
+        return ["", "".join(figures.signed(point["log_odds"], 2) for point in points)]
     ends = (end(points, key=lambda point: point["log_odds"]) for end in (min, max))
     return [
         f"{point['log_odds']:+z.2f} at {', '.join(map(figures.label, point['at']))}"
@@ -80,7 +80,7 @@ def show_coefficients(version: Document) -> None:
             for row in rows
         ),
     )
-    _say_left_out(len(version["coefficients"]) - len(rows), "weaker coefficients")
+    say_left_out(len(version["coefficients"]) - len(rows), "weaker coefficients")
     if method := version["fit"] and version["fit"]["ci_method"]:
         say(f"The odds ratios have {_INTERVALS[method]}.", "dim")
     shown = {row["term"].partition("=")[0] for row in rows} | {row["effect"] for row in rows}
@@ -109,8 +109,3 @@ def _interval(row: Document) -> str:
     if row["ci_low"] is None:
         return ""
     return " to ".join(figures.ratio(row[f"odds_ratio_{end}"]) or "inf" for end in ("low", "high"))
-
-
-def _say_left_out(count: int, what: str) -> None:
-    if count > 0:
-        say(f"{count:,} {what} are left out. --json has them.", "dim")

@@ -1,6 +1,5 @@
 """The commands that read, export and delete versions."""
 
-import sys
 from typing import Any
 
 import click
@@ -71,16 +70,10 @@ def show(run: Run, model: Model) -> None:
 @command(options="ExportOptions")
 @arguments.model_argument
 @arguments.output_option
-@click.option(
-    "--format",
-    type=click.Choice(_FORMATS),
-    help="[default: the output's extension, or json]",
-)
+@arguments.format_option(*_FORMATS)
 def export(run: Run, model: Model, output: str, format: str | None, **options: Any) -> None:
     """Write a version as JSON, ONNX or SQL."""
-    format = format or arguments.format_of(output, _FORMATS)
-    if format == "onnx" and output == "-" and sys.stdout.isatty():
-        raise click.UsageError("ONNX is binary. Name a file with --output.")
+    format = arguments.output_format(format, output, _FORMATS)
     with open_answer(output) as file:
         file.write(run.client.export(*model, format=format, **options))
 

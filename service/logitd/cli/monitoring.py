@@ -9,7 +9,7 @@ from logitd.cli import arguments, figures
 from logitd.cli.arguments import Model
 from logitd.cli.calling import Exit, Run, command
 from logitd.cli.metrics import metrics_table
-from logitd.cli.terminal import Document, heading, say, table
+from logitd.cli.terminal import Document, heading, say, say_left_out, table
 from logitd.phrases import counted
 
 _MOST_INPUTS = 50
@@ -55,8 +55,7 @@ def _show_traffic(traffic: Document, source: str) -> None:
             for row in [{"name": "(score)"} | traffic["score"], *inputs[:_MOST_INPUTS]]
         ),
     )
-    if len(inputs) > _MOST_INPUTS:
-        say(f"{len(inputs) - _MOST_INPUTS:,} more inputs are left out. --json has them.", "dim")
+    say_left_out(len(inputs) - _MOST_INPUTS, "more inputs")
 
 
 @command(options="PerformanceOptions")

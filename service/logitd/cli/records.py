@@ -1,6 +1,5 @@
 """The commands about recorded predictions and their real outcomes."""
 
-import sys
 from typing import Any
 
 import click
@@ -42,9 +41,7 @@ def _show_recording(state: Document) -> None:
 @arguments.name_argument
 @_id
 @arguments.output_option
-@click.option(
-    "--format", type=click.Choice(_FORMATS), help="[default: the output's extension, or csv]"
-)
+@arguments.format_option(*_FORMATS)
 def predictions(
     run: Run, name: str, id: str | None, output: str, format: str | None, **options: Any
 ) -> None:
@@ -54,9 +51,7 @@ def predictions(
             raise click.UsageError("An ID's predictions are printed, and take none of these flags.")
         run.answer(run.client.prediction(name, id), _show_predictions)
         return
-    format = format or arguments.format_of(output, _FORMATS)
-    if format == "parquet" and output == "-" and sys.stdout.isatty():
-        raise click.UsageError("Parquet is binary. Name a file with --output.")
+    format = arguments.output_format(format, output, _FORMATS)
     with open_answer(output) as file:
         rows = run.client.export_predictions(name, file, format=format, **options)
     if output != "-":

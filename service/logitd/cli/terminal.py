@@ -41,6 +41,11 @@ def say(text: str, style: str | None = None) -> None:
     _console(sys.stdout).print(_escaped(text), style=style)
 
 
+def say_left_out(count: int, what: str) -> None:
+    if count > 0:
+        say(f"{count:,} {what} are left out. --json has them.", "dim")
+
+
 def tell(text: str) -> None:
     """On standard error, beside the answer."""
     _console(sys.stderr).print(_escaped(text))

@@ -24,9 +24,8 @@ class Models(Connection):
 
     def history(self, name: str) -> list[Document]:
         """The oldest change first."""
-        events: list[Document] = self._every_page(model_path(name, None, "history"), "history")[
-            "history"
-        ]
+        path = model_path(name, None, "history")
+        events: list[Document] = self._every_page(path, "history")["history"]
         return events
 
     def schema(self, name: str, ref: Ref | None = None) -> Document:

@@ -1,6 +1,6 @@
 """What a runner does with a model's records."""
 
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,10 @@ from logitd.monitoring.records.answers import (
     RecordsOfId,
     as_moment,
 )
-from logitd.monitoring.records.archive import open_archive
+from logitd.monitoring.records.archive import Archive, open_archive
 from logitd.monitoring.records.export import export
 from logitd.monitoring.records.folder import Folder
-from logitd.monitoring.records.labelled import Labelled, Wanted, write_labelled
+from logitd.monitoring.records.labelled import Caveats, Wanted, write_labelled
 from logitd.options import (
     CompareOptions,
     EvaluateOptions,
@@ -45,12 +45,12 @@ from logitd.tables.table import explaining
 
 class RecordTasks(BaseTasks):
     def tidy_records(self, name: str) -> None:
-        with open_archive(Folder(self._settings, name)):
+        with self._archive(name):
             pass
 
     def recording_state(self, name: str) -> RecordingState:
-        with open_archive(folder := Folder(self._settings, name), to_read=True) as archive:
-            chunks, recording = archive.chunks, archive.recording
+        with self._archive(name, to_read=True) as archive:
+            chunks, recording, folder = archive.chunks, archive.recording, archive.folder
             return RecordingState(
                 model=name,
                 recording=True,
@@ -64,15 +64,15 @@ class RecordTasks(BaseTasks):
             )
 
     def find_records(self, name: str, id: str) -> RecordsOfId:
-        with open_archive(Folder(self._settings, name), to_read=True) as archive:
+        with self._archive(name, to_read=True) as archive:
             return ids.find(archive, id)
 
     def erase_records(self, name: str, id: str) -> None:
-        with open_archive(Folder(self._settings, name)) as archive:
+        with self._archive(name) as archive:
             ids.erase(archive, id)
 
     def export_records(self, name: str, path: str, query: dict[str, Any]) -> int:
-        with open_archive(Folder(self._settings, name)) as archive:
+        with self._archive(name) as archive:
             return export(archive, parse(RecordsOptions, query), Path(path))
 
     def post_outcomes(self, name: str, upload: str, query: dict[str, Any]) -> PostedOutcomes:
@@ -94,19 +94,22 @@ class RecordTasks(BaseTasks):
                 pl.DataFrame({"id": read_ids(f[names[0]]), "outcome": as_text(f[names[1]])})
                 for f in frames
             )
-            with open_archive(Folder(self._settings, name)) as archive:
+            with self._archive(name) as archive:
                 return ids.post_outcomes(archive, posted)
 
     def performance(self, name: str, version: int, query: dict[str, Any]) -> Performance:
         """The served version's report on all its records is also kept for /metrics."""
-        options, folder = parse(PerformanceOptions, query), Folder(self._settings, name)
-        with open_archive(folder, to_read=True) as archive:
+        options = parse(PerformanceOptions, query)
+        with self._archive(name, to_read=True) as archive:
             report = measure(archive, self._store.version(name, version), options)
             if not query and version == self._store.refs(name).served:
                 brief = report.model_copy(update={"periods": []})
                 with suppress(OSError):
-                    replace_file(folder.performance_file, dump_json(brief))
+                    replace_file(archive.folder.performance_file, dump_json(brief))
         return report
+
+    def _archive(self, name: str, to_read: bool = False) -> AbstractContextManager[Archive]:
+        return open_archive(Folder(self._settings, name), to_read)
 
     def _records_to_train(
         self, name: str, body: Content, options: TrainOptions
@@ -124,29 +127,28 @@ class RecordTasks(BaseTasks):
             inputs=options.features or [x for x in like.names if fold(x) not in excluded],
             named=[*options.features, *options.dates, options.time or "", options.group or ""],
         )
-        content, labelled = self._records(name, body, wanted)
-        return content, options, labelled.notes
+        content, caveats = self._records(name, body, wanted)
+        return content, options, caveats.notes
 
     def _records_to_score(
         self, body: Content, options: EvaluateOptions | CompareOptions, versions: list[Version]
-    ) -> tuple[Content, Labelled]:
-        is_evaluation = isinstance(options, EvaluateOptions)
+    ) -> tuple[Content, Caveats]:
         wanted = Wanted(
             span=options,
             target=versions[0].target,
             inputs=[feature.name for version in versions for feature in version.features],
             named=[options.by or ""] if isinstance(options, EvaluateOptions) else [],
             unseen_by=versions,
-            needs_outcomes=is_evaluation,
+            needs_outcomes=isinstance(options, EvaluateOptions),
         )
         return self._records(versions[0].model, body, wanted)
 
-    def _records(self, name: str, body: Content, wanted: Wanted) -> tuple[Content, Labelled]:
+    def _records(self, name: str, body: Content, wanted: Wanted) -> tuple[Content, Caveats]:
         """The records as a file, in place of a body that has no rows."""
         if not body.is_empty:
             raise Invalid("invalid_option", "The request has both a table and recorded=. Send one.")
         assert body.scratch is not None
         path = body.scratch / "records"
-        with open_archive(Folder(self._settings, name)) as archive:
-            labelled = write_labelled(archive, wanted, path)
-        return Content("parquet", str(path), body.scratch, self._settings, None), labelled
+        with self._archive(name) as archive:
+            caveats = write_labelled(archive, wanted, path)
+        return Content("parquet", str(path), body.scratch, self._settings, None), caveats

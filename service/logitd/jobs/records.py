@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from logitd.errors import Busy, Problem, as_problem
+from logitd.errors import Problem, as_problem
+from logitd.jobs.limit import Limit
 from logitd.jobs.processes import Runners
 from logitd.model.version import Version
 from logitd.monitoring.records.answers import Performance, RecordingState
@@ -32,7 +33,8 @@ class Records:
     ) -> None:
         self._settings, self._store, self._runners = settings, store, runners
         self._recorder = recorder
-        self._places, self._turns = threading.Semaphore(_WAITING), threading.Semaphore(_AT_ONCE)
+        self._waiting = Limit(_WAITING, "requests are waiting for the records")
+        self._turns = threading.Semaphore(_AT_ONCE)
         self._tidy_after: dict[str, float] = {}
         self._measure_after: dict[str, float] = {}
 
@@ -61,13 +63,8 @@ class Records:
         """A task of `record_tasks`. These wait for each other, so files never wait for them."""
         self._store.refs(name)
         Folder(self._settings, name).recording()
-        if not self._places.acquire(blocking=False):
-            raise Busy("busy", "Too many requests are waiting for the records. Try again soon.")
-        try:
-            with self._turns:
-                return self._runners.run(task, {"name": name, **arguments})
-        finally:
-            self._places.release()
+        with self._waiting, self._turns:
+            return self._runners.run(task, {"name": name, **arguments})
 
     def summaries(self) -> Iterator[tuple[str, int, Performance | None]]:
         """For each model that is recorded: the rows lost, and the served version's last report."""

@@ -1,7 +1,6 @@
 """The program of a runner process: take a task, do it, answer, and wait for the next."""
 
 import contextlib
-import gc
 import json
 import logging
 import os
@@ -14,7 +13,7 @@ from typing import Any
 
 from logitd.documents import dump_json
 from logitd.errors import Problem, as_problem
-from logitd.jobs.memory import keep_freed_memory
+from logitd.jobs.memory import collect_seldom, keep_freed_memory
 from logitd.monitoring.logs import log_as_json
 from logitd.settings import Settings
 
@@ -27,8 +26,7 @@ def main(connection: Connection) -> None:
     from logitd.jobs.tasks import Tasks
 
     keep_freed_memory()
-    gc.freeze()  # a large body sets off collections, which need not walk the libraries
-    gc.set_threshold(20_000)
+    collect_seldom()
 
     def report(stage: str, done: float) -> None:
         connection.send_bytes(dump_json({"progress": {"stage": stage, "progress": done}}))

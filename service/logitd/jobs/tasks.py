@@ -12,8 +12,8 @@ from logitd.jobs.predicting import Predicting
 from logitd.jobs.record_tasks import RecordTasks
 from logitd.model.evaluation import Comparison, Evaluation
 from logitd.model.spelling import Missing
-from logitd.model.version import Draft, Note, Version
-from logitd.monitoring.records.labelled import Labelled
+from logitd.model.version import Draft, Note
+from logitd.monitoring.records.labelled import Caveats
 from logitd.options import CompareOptions, EvaluateOptions, TrainOptions, merge, parse
 from logitd.registry.refs import LIVE
 from logitd.tables.formats import Content, open_table
@@ -22,7 +22,8 @@ from logitd.tables.sources import find_sources, open_sources
 from logitd.tables.table import Table, explaining
 from logitd.training.assess.comparison import compare
 from logitd.training.assess.evaluate import evaluate
-from logitd.training.recipe import ROLE_OPTIONS, Recipe, make_recipe
+from logitd.training.prepare.reading import Scatter
+from logitd.training.recipe import Recipe, make_recipe
 from logitd.training.shards import cluster
 from logitd.training.shards.local import LocalShards
 from logitd.training.train import train
@@ -44,15 +45,9 @@ class Tasks(Predicting, RecordTasks):
         settings, scratch = self._settings, Path(upload).parent
         expected = self._expect(recipe.options, [recipe.target])
 
-        def fit(table: Table, scatter: Any) -> Draft:
+        def fit(table: Table, scatter: Scatter) -> Draft:
             with explaining(table.notes):
-                return train(
-                    table,
-                    recipe=recipe,
-                    scatter=scatter,
-                    settings=settings,
-                    report=self._report,
-                )
+                return train(table, recipe, scatter, settings, self._report)
 
         here = partial(LocalShards, scratch=scratch, budget=settings.training_memory_bytes)
         if not recipe.options.source:
@@ -89,14 +84,14 @@ class Tasks(Predicting, RecordTasks):
         options = merge(parse(CompareOptions, query), content.options)
         # `live` means the served version, even while that alias is unset.
         a, b = (self._store.scorer(name, None if x == LIVE else x) for x in (options.a, options.b))
-        versions, records = [a.version, b.version], Labelled([], was_trained_on=False)
+        versions, caveats = [a.version, b.version], Caveats([], was_trained_on=False)
         if options.recorded:
-            content, records = self._records_to_score(content, options, versions)
+            content, caveats = self._records_to_score(content, options, versions)
         table = open_table(content, self._expect(options, [*a.names, *b.names], versions))
         with explaining(table.notes):
             comparison = compare(a, b, table, options, _sha256(upload))
-        update: dict[str, Any] = {"notes": comparison.notes + records.notes}
-        if records.was_trained_on:
+        update: dict[str, Any] = {"notes": comparison.notes + caveats.notes}
+        if caveats.was_trained_on:
             update["verdict"] = "unclear"
         return comparison.model_copy(update=update)
 
@@ -106,24 +101,12 @@ class Tasks(Predicting, RecordTasks):
         return preview_table(table, Missing(options.na_values))
 
     def _recipe(self, name: str, options: TrainOptions) -> Recipe:
-        like = None
-        if options.like:
-            like = _to_repeat(self._store.version(name, options.like), options.recorded)
+        like = self._store.version(name, options.like) if options.like else None
         known = []
         for ref in (None, "latest"):  # the served version, and the newest
             with suppress(NotFound, Unavailable):
                 known.append(self._store.version(name, ref))
         return make_recipe(options, like, known)
-
-
-def _to_repeat(like: Version, on_records: bool) -> Version:
-    """Without its span of records, and for records without the columns that they do not hold."""
-    dropped, inputs = {"since", "until"}, [feature.name for feature in like.features]
-    if on_records:
-        roles = set(ROLE_OPTIONS) - {"target"}
-        dropped |= {role for role in roles if like.options.get(role) not in inputs}
-    options = {name: value for name, value in like.options.items() if name not in dropped}
-    return like.model_copy(update={"options": options})
 
 
 def _sha256(path: str) -> str:

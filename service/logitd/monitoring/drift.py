@@ -35,6 +35,7 @@ _VERSIONS_TO_HOLD = 128
 class Recent(NamedTuple):
     live: Counts
     files: Counts
+    hours: int
 
 
 class _Held:
@@ -134,7 +135,7 @@ class Drift:
                     files = _add(files, counts)
                 else:
                     live = _add(live, counts if kind == "live" else _from_0_1(version, counts))
-        return Recent(live, files)
+        return Recent(live, files, hours)
 
     def active(self, hours: int) -> list[tuple[str, int]]:
         """The models and numbers of the versions that were sent something in those hours."""

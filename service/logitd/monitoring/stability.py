@@ -101,15 +101,15 @@ class _Sizes(NamedTuple):
     inputs: int
 
 
-def drift_report(version: Version, recent: Recent, hours: int) -> DriftReport:
-    live, files = (_traffic_drift(version, counts) for counts in recent)
+def drift_report(version: Version, recent: Recent) -> DriftReport:
+    live, files = (_traffic_drift(version, counts) for counts in (recent.live, recent.files))
     statuses: list[Status] = ["drifted", "ok", "too_few"]
     only_files = files.rows and not live.rows
     return DriftReport(
         **dict(files if only_files else live),
         model=version.model,
         version=version.version,
-        hours=hours,
+        hours=recent.hours,
         status=min(live.statuses | files.statuses, key=statuses.index),
         traffic="files" if only_files else "live",
         files=files,

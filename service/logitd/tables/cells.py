@@ -29,6 +29,10 @@ class Cells:
         return Column(self.numbers, [text or None for text in self.texts.to_list()], self.codes)
 
 
+def null_texts(rows: int) -> pl.Series:
+    return _NO_TEXTS.clear(rows)
+
+
 def as_text(series: pl.Series) -> pl.Series:
     """Any column as it would be written in a CSV."""
     if series.dtype == pl.String:

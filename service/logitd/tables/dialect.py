@@ -11,6 +11,9 @@ from logitd.tables.table import PART_BYTES
 csv.field_size_limit(PART_BYTES)
 
 
+STRIPPED_BY_CURL = "If curl -d @file sent it, the line ends were stripped: use --data-binary @file."
+
+
 class Record(NamedTuple):
     cells: list[str]
     first_line: int
@@ -57,6 +60,6 @@ def is_blank(cells: list[str]) -> bool:
 def row_too_long(line: int) -> TooLarge:
     advice = "Look there for a quote that is never closed."
     if line == 1:
-        advice = "If curl -d @file sent it, the line ends were stripped: use --data-binary @file."
+        advice = STRIPPED_BY_CURL
     detail = f"The row on line {line:,} is over {PART_BYTES:,} bytes long."
     return TooLarge("row_too_long", f"{detail} {advice}")

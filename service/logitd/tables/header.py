@@ -8,6 +8,7 @@ from logitd.model.spelling import Missing, fold, read_number, spells_number, unq
 from logitd.phrases import listing
 
 Rows = Sequence[list[str]]
+ROWS_TO_JUDGE = 60
 _MOST_DESCRIPTION_ROWS = 3
 
 

@@ -14,6 +14,7 @@ from logitd.documents import parse_json
 from logitd.errors import Invalid, TooLarge
 from logitd.model.spelling import fold, spell
 from logitd.phrases import listing, quote
+from logitd.tables.cells import null_texts
 from logitd.tables.files import open_file, write_scratch
 from logitd.tables.marks import guard_numbers, with_marks
 from logitd.tables.plain_lines import read_plain_lines
@@ -36,7 +37,7 @@ class JsonPart:
     def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
         frame = pl.read_ipc(self.arrow)
         columns = dict(zip(map(fold, self.names), frame, strict=False))
-        nulls = pl.Series([None], dtype=pl.String).new_from_index(0, frame.height)
+        nulls = null_texts(frame.height)
         return pl.DataFrame([columns.get(fold(name), nulls).alias(name) for name in names])
 
 

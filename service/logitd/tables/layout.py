@@ -11,14 +11,13 @@ from logitd.model.spelling import Missing, fold, unquoted
 from logitd.options import TrainOptions
 from logitd.phrases import listing, quote
 from logitd.tables import header as headers
-from logitd.tables.dialect import Dialect, Record, is_blank, row_too_long
+from logitd.tables.dialect import STRIPPED_BY_CURL, Dialect, Record, is_blank, row_too_long
 from logitd.tables.encodings import not_text
 from logitd.tables.table import Expectation, checked_names, no_rows
 
 _SEPARATORS = "\t;|, "
 """Of two that fit equally, the earlier is the less likely to be there by chance."""
 _ONE_COLUMN = "\x1f"
-_ROWS_TO_JUDGE = 60
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def _sample(lines: list[str], dialect: Dialect) -> list[Record]:
     """The first records that are not blank, or that stand alone in quotes as a missing value."""
     filled = (r for r in dialect.records(lines) if not is_blank(r.cells) or r.cells == [""])
     try:
-        return list(islice(filled, _ROWS_TO_JUDGE))
+        return list(islice(filled, headers.ROWS_TO_JUDGE))
     except csv.Error as error:
         raise row_too_long(error.args[1] + 1) from None
 
@@ -116,8 +115,7 @@ def _refuse_descriptions(records: list[Record], missing: Missing) -> None:
 
 
 def _only_a_header(header: list[str], separator: str) -> Invalid | Unreadable:
-    advice = "If curl -d @file sent it, the line ends were stripped: use --data-binary @file."
     if len(header) > 1 and separator != " ":
-        return no_rows(f"The body is a single line. {advice}")
+        return no_rows(f"The body is a single line. {STRIPPED_BY_CURL}")
     detail = f"The body is neither JSON nor a table: it is the one line {quote(' '.join(header))}."
-    return Unreadable("unreadable_table", f"{detail} {advice}")
+    return Unreadable("unreadable_table", f"{detail} {STRIPPED_BY_CURL}")

@@ -11,6 +11,7 @@ from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Remark
 from logitd.scoring.explanation import describe_contribution, worded
 from logitd.scoring.predictions import Predictions
+from logitd.tables.cells import null_texts
 
 _REASONS = 4
 _LONGEST_BRIEF_ERROR = 500
@@ -42,10 +43,6 @@ def score_columns(
     return answers | {"error": errors} | reasons
 
 
-def _nulls(rows: int) -> pl.Series:
-    return pl.Series([None], dtype=pl.String).new_from_index(0, rows)
-
-
 def _remarks(batch: Batch, remark: Remark) -> pl.Series:
     """Each row's warnings, or its errors in brief, in one cell."""
     remarks = []
@@ -59,7 +56,7 @@ def _remarks(batch: Batch, remark: Remark) -> pl.Series:
             ]
             remarks.append(pl.Series(texts, dtype=pl.String).gather(column.codes))
     if not remarks:
-        return _nulls(len(batch))
+        return null_texts(len(batch))
     joined = pl.concat_str(remarks, separator=" " if remark == "error" else "; ", ignore_nulls=True)
     return pl.select(joined).to_series()
 
@@ -83,7 +80,7 @@ def _reasons(batch: Batch, labels: Codes) -> dict[str, pl.Series]:
     # The reasons of all ranks are worded together, one group of effects at a time.
     order = np.argsort(chosen.ravel(), kind="stable")
     none, *cells = np.split(order, np.cumsum(np.bincount(chosen.ravel()))[:-1])
-    subjects = [_nulls(len(none))]
+    subjects = [null_texts(len(none))]
     for own, places in zip(groups, cells, strict=False):
         if len(places):
             subjects.append(_subjects(batch, own, places % len(batch)))

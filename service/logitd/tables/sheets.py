@@ -13,12 +13,12 @@ from python_calamine import CalamineSheet, CellError
 
 from logitd.model.spelling import fold, spell
 from logitd.tables.dialect import is_blank
+from logitd.tables.header import ROWS_TO_JUDGE
 from logitd.tables.marks import guard_numbers
 from logitd.tables.xlsx import Markup
 
 NO_RESULT = "#NO RESULT!"
 """Stands for a formula that was saved without its result."""
-_ROWS_TO_JUDGE = 60
 _POINT_AND_COMMA = re.compile(r"[0-9]\.[0-9]{3},[0-9]")
 
 
@@ -31,7 +31,7 @@ class Sheet:
     def first_rows(self) -> list[list[str]]:
         rows = self.values.to_python(nrows=300)
         texts = (list(map(_text, row)) for row in rows)
-        return list(islice((row for row in texts if not is_blank(row)), _ROWS_TO_JUDGE))
+        return list(islice((row for row in texts if not is_blank(row)), ROWS_TO_JUDGE))
 
     def as_csv(self, mark: str | None, fractions: Collection[str]) -> Iterator[bytes]:
         """A line for each row, so that a message's line number is the sheet's own."""

@@ -21,7 +21,8 @@ WEIGHT_OPTIONS = ("weights", "counts", "trials")
 ROLE_OPTIONS = ("target", *WEIGHT_OPTIONS, "group", "time")
 """The options that name a column which is no input."""
 _OPPOSITES = {"increasing": ["decreasing"], "decreasing": ["increasing"]}
-_NEVER_INHERITED = {"source", "recorded", "description", "force", "exclude", "positive", "negative"}
+_NEVER_INHERITED = {"source", "recorded", "since", "until", "description", "force"}
+_NEVER_INHERITED |= {"exclude", "positive", "negative"}
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,9 @@ def _like(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[s
             del inherited[name]
     as_inputs = used - _folded(options, "dates") - dated
     for name in ("group", "time", *WEIGHT_OPTIONS):
-        if fold(inherited.get(name, "")) in gone | as_inputs:
+        column = inherited.get(name, "")
+        is_unrecorded = options.recorded and column not in own  # a record holds only the inputs
+        if is_unrecorded or fold(column) in gone | as_inputs:
             inherited.pop(name, None)
     lost = set(map(fold, own)) - used
     inherited["interactions"] = [

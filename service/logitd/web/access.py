@@ -57,7 +57,7 @@ class Sessions:
         return hmac.new(self._token, b"logitd session " + text, "sha256").hexdigest().encode()
 
 
-class Guard:
+class AccessControl:
     def __init__(self, settings: Settings) -> None:
         self._admin, self._predict = (
             token.get_secret_value().strip().encode() if token else None

@@ -49,7 +49,7 @@ def create_app(settings: Settings | None = None) -> App:
         headers = dict(as_bytes(request.headers))
         g.call = Call(request.method, headers, request.query_string, request.remote_addr)
         g.request_id = service().request_id(g.call)
-        service().guard.check(g.call, g.policy.access)
+        service().access_control.check(g.call, g.policy.access)
 
     app.register_error_handler(Exception, _refuse)
     app.after_request(_finish)
@@ -86,5 +86,5 @@ def _finish(response: Response) -> Response:
     response.headers["X-Content-Type-Options"] = "nosniff"
     route, routine = route_label(request.url_rule), g.policy.quick is not None
     status, headers = response.status_code, as_bytes(response.headers)
-    service().record(g.call, route, status, g.started, g.request_id, routine, headers)
+    service().count_and_log(g.call, route, status, g.started, g.request_id, routine, headers)
     return response

@@ -15,10 +15,11 @@ from typing import Any
 from a2wsgi import WSGIMiddleware
 from flask import Flask
 
+from logitd.jobs.limit import Limit
 from logitd.settings import Settings
 from logitd.web.calls import Reply
 from logitd.web.service import FILES_WAITING
-from logitd.web.spool import Limit, Receive, Spool
+from logitd.web.spool import Receive, Spool
 from logitd.web.uploads import OFFERED, SMALL_BODY_BYTES, SPOOLED
 
 Scope = MutableMapping[str, Any]
@@ -34,7 +35,7 @@ class Bridge:
         self._app, self._settings = app, settings
         threads = _FREE_THREADS + FILES_WAITING + settings.max_jobs  # each that waits holds one
         self._wsgi: Any = WSGIMiddleware(self._call_flask, workers=threads, send_queue_size=2)
-        self._requests = Limit(8 * threads, "requests")
+        self._requests = Limit(8 * threads, "requests are under way")
         self._spool = Spool(settings)
         self._turn = asyncio.Lock()
 

@@ -11,7 +11,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from logitd import errors
 from logitd.documents import dump_json
 from logitd.errors import Problem
-from logitd.options import OptionsT, from_query
+from logitd.options import Options, OptionsT, from_query
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -41,6 +41,10 @@ class Call(NamedTuple):
         """The query, which may hold no other names than those of `kind`."""
         options: OptionsT = _options(kind, self.query)
         return options
+
+    def refuse_options(self) -> None:
+        """For a route that takes none."""
+        self.options(Options)
 
 
 @lru_cache(64)
@@ -78,6 +82,11 @@ def json_reply(document: object, status: int = 200, headers: Headers | None = No
     )
 
 
+def attachment(filename: str) -> tuple[bytes, bytes]:
+    """The header with which a browser saves the answer."""
+    return b"content-disposition", f'attachment; filename="{filename}"'.encode()
+
+
 def no_content() -> Reply:
     return Reply(204, b"", [])
 
@@ -88,12 +97,15 @@ def status_of(problem: Problem) -> int:
 
 def problem_document(problem: Problem, status: int) -> dict[str, Any]:
     """RFC 9457. With no `type`, the title is the status's own name."""
-    document = {"status": status, "title": HTTPStatus(status).phrase, "code": problem.code}
-    return (
-        document
-        | {"detail": problem.detail}
-        | ({"errors": problem.errors} if problem.errors else {})
-    )
+    document: dict[str, Any] = {
+        "status": status,
+        "title": HTTPStatus(status).phrase,
+        "code": problem.code,
+        "detail": problem.detail,
+    }
+    if problem.errors:
+        document["errors"] = problem.errors
+    return document
 
 
 def problem_headers(status: int) -> Headers:

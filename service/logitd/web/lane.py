@@ -52,7 +52,7 @@ class Lane:
             length = int(call.headers.get(b"content-length", 0))
             is_plain = _ENCODINGS.isdisjoint(call.headers)
             if policy.quick and is_plain and length <= self._quick_bytes:
-                service.guard.check(call, policy.access)
+                service.access_control.check(call, policy.access)
                 # The connection answers the first call at once, so only later ones are timed.
                 message = await receive()
                 body = message.get("body", b"")
@@ -72,7 +72,7 @@ class Lane:
                     return None
         except Exception as error:
             reply = service.refusal(error, policy, request_id)
-        service.record(call, label, reply.status, started, request_id, True, reply.headers)
+        service.count_and_log(call, label, reply.status, started, request_id, True, reply.headers)
         length_header = b"content-length", b"%d" % len(reply.body)
         headers = [*reply.headers, length_header, (b"x-request-id", request_id)]
         await send({"type": "http.response.start", "status": reply.status, "headers": headers})
@@ -89,7 +89,7 @@ class Lane:
 
     def _admits(self, call: Call, policy: Policy) -> bool:
         try:
-            self._service.guard.check(call, policy.access)
+            self._service.access_control.check(call, policy.access)
         except Problem:
             return False
         return True

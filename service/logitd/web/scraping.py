@@ -41,7 +41,7 @@ class Gauges:
                 version = self._store.version(model, number)
                 for hours in _DRIFT_HOURS:
                     recent = self._drift.recent(version, hours)
-                    samples += drift_gauges(drift_report(version, recent, hours))
+                    samples += drift_gauges(drift_report(version, recent))
         for summary in self._records.summaries():
             samples += record_gauges(*summary)
         return samples

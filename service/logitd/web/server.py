@@ -1,7 +1,6 @@
 """Running the service under gunicorn."""
 
 import contextlib
-import gc
 import logging
 import os
 import resource
@@ -14,6 +13,7 @@ from gunicorn.glogging import Logger
 from pydantic import SecretStr
 from uvicorn_worker import UvicornWorker
 
+from logitd.jobs.memory import collect_seldom
 from logitd.monitoring.logs import JsonFormatter, log_as_json
 from logitd.monitoring.metrics import reset_metrics
 from logitd.settings import Settings
@@ -35,7 +35,7 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         "lifespan": "on",
         "access_log": False,
         "server_header": False,
-        "proxy_headers": False,  # the guard must see the true peer
+        "proxy_headers": False,  # access control must see the true peer
         "timeout_graceful_shutdown": _GRACE_SECONDS - 5,
         "timeout_notify": 0,  # so `callback_notify` is called every second
     }
@@ -61,11 +61,9 @@ class Server(BaseApplication):  # type: ignore[misc]
         super().__init__()
 
     def load_config(self) -> None:
-        host = self._settings.host
+        host, port = self._settings.host, self._settings.port
         config = {
-            "bind": f"[{host}]:{self._settings.port}"
-            if ":" in host
-            else f"{host}:{self._settings.port}",
+            "bind": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
             "workers": self._settings.workers,
             "worker_class": Worker,
             "logger_class": JsonLogger,
@@ -81,9 +79,7 @@ class Server(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Lane:
         lane = Lane(create_app(self._settings))
-        gc.freeze()  # a large batch sets off collections, which need not walk the libraries
-        gc.set_threshold(20_000)
-        gc.enable()
+        collect_seldom()
         sys.setswitchinterval(0.001)  # so that the event loop never waits long behind a thread
         return lane
 

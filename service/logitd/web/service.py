@@ -12,7 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from logitd.errors import Busy, Problem, as_problem
+from logitd.errors import Problem, as_problem
+from logitd.jobs.limit import Limit
 from logitd.jobs.memory import keep_freed_memory
 from logitd.jobs.processes import Runners
 from logitd.jobs.queue import Jobs
@@ -28,7 +29,7 @@ from logitd.registry.store import Store
 from logitd.serving.budget import AT_ONCE, IN_TURN, Budget
 from logitd.serving.predictor import Observers, Predictor
 from logitd.settings import Settings
-from logitd.web.access import Guard
+from logitd.web.access import AccessControl
 from logitd.web.calls import Call, Reply, status_of
 from logitd.web.policy import Policy
 from logitd.web.scraping import Gauges
@@ -49,7 +50,7 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         keep_freed_memory()
-        self.guard = Guard(settings)
+        self.access_control = AccessControl(settings)
         with suppress(OSError):
             settings.registry.mkdir(parents=True, exist_ok=True)
         self.store = Store(settings.registry, settings.cached_versions, settings.cache_bytes)
@@ -65,7 +66,7 @@ class Service:
         self.jobs = Jobs(settings, self.store, self._runners, self.metrics.count_training)
         self.records = Records(settings, self.store, self._runners, self.recorder)
         self.gauges = Gauges(self.store, self.drift, self.records)
-        self._file_places = threading.Semaphore(FILES_WAITING)
+        self._waiting_files = Limit(FILES_WAITING, "files are waiting to be read")
         self._small_turns = threading.Semaphore(_FILES_AT_ONCE)  # never stuck behind large ones
         self._large_turns = threading.Semaphore(_FILES_AT_ONCE)
         self._id_format = secrets.token_hex(6).encode() + b"-%x"
@@ -90,14 +91,9 @@ class Service:
         arguments = {"upload": upload, "query": options.given()}
         if version:
             more |= {"name": version.model, "version": version.version}
-        if not self._file_places.acquire(blocking=False):
-            raise Busy("busy", "Too many files are waiting to be read. Try again soon.")
-        try:
-            is_small = upload.stat().st_size < _SMALL_FILE_BYTES
-            with self._small_turns if is_small else self._large_turns:
-                return self._runners.run(task, arguments | more)
-        finally:
-            self._file_places.release()
+        is_small = upload.stat().st_size < _SMALL_FILE_BYTES
+        with self._waiting_files, self._small_turns if is_small else self._large_turns:
+            return self._runners.run(task, arguments | more)
 
     def predict_in_runner(
         self, task: str, upload: Path, version: Version, options: Options, **more: Any
@@ -126,7 +122,7 @@ class Service:
             log.error("request failed", exc_info=error, extra={"fields": fields})
         return policy.on_error(problem, status_of(problem))
 
-    def record(
+    def count_and_log(
         self,
         call: Call,
         route: str,
@@ -136,7 +132,7 @@ class Service:
         routine: bool,
         headers: Iterable[tuple[bytes, bytes]] = (),
     ) -> None:
-        """Count and log a request. `route` is its pattern: the path and query may hold values.
+        """`route` is the request's pattern: the path and query may hold values.
 
         `headers` are the answer's, which name the version that gave it.
         """

@@ -10,7 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from logitd.errors import Busy, Unreadable
+from logitd.errors import Unreadable
+from logitd.jobs.limit import Limit
 from logitd.jobs.scratch import Scratch
 from logitd.settings import MIB, Settings
 from logitd.tables.files import too_large
@@ -40,25 +41,10 @@ async def body_pieces(receive: Receive, stall_seconds: float) -> AsyncIterator[b
         yield message.get("body", b"")
 
 
-class Limit:
-    """Counts the requests that are inside it, and turns away one too many."""
-
-    def __init__(self, places: int, what: str) -> None:
-        self._places, self._what = places, what
-
-    def __enter__(self) -> None:
-        if not self._places:
-            raise Busy("busy", f"Too many {self._what} are under way. Try again soon.")
-        self._places -= 1
-
-    def __exit__(self, *_: object) -> None:
-        self._places += 1
-
-
 class Spool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._large_uploads = Limit(_LARGE_UPLOADS, "large uploads")
+        self._large_uploads = Limit(_LARGE_UPLOADS, "large uploads are under way")
         self._free_bytes = _SHARED_MEMORY_BYTES
 
     async def read(

@@ -15,10 +15,10 @@ from werkzeug.formparser import FormDataParser
 from logitd.documents import parse_json
 from logitd.errors import Invalid, Unreadable
 from logitd.jobs.scratch import Scratch
-from logitd.options import OptionsT, from_query
+from logitd.options import OptionsT, from_query, merge
 from logitd.phrases import listing, quote
-from logitd.settings import Settings
 from logitd.tables import files
+from logitd.web.context import call, service
 
 SMALL_BODY_BYTES = 32 * 1024
 IN_MEMORY_BYTES = 4 * 2**20
@@ -28,11 +28,16 @@ OFFERED = "logitd.offered"
 """The key of whether the route's quick function has had that body, and has left it."""
 
 
+def json_options(kind: type[OptionsT]) -> OptionsT:
+    """For a route whose body, if it has one, holds nothing but more options."""
+    return merge(call().options(kind), Upload().json_object())
+
+
 class Upload:
     """In memory if it is small, else in a scratch directory that lasts as long as the request."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self) -> None:
+        self._settings = service().settings
         self.content: bytes | None = None
         """The body, if it is small."""
         self._fields: list[tuple[str, str]] = []

@@ -19,6 +19,7 @@ from logitd.monitoring.records.folder import Chunk, Folder
 from logitd.monitoring.records.frames import read_segments
 
 OUTCOME_COLUMNS = {"outcome": pl.String, "outcome_time": pl.Int64}
+_NO_OUTCOME = [pl.lit(None, kind).alias(name) for name, kind in OUTCOME_COLUMNS.items()]
 _SMALL_CHUNK_BYTES = 4 * 2**20
 _CHUNKS_WITHIN_LIMIT = 8
 
@@ -63,8 +64,7 @@ class Archive:
     def scan(self, chunk: Chunk) -> pl.LazyFrame:
         """Its rows with their outcomes. Some may have expired."""
         if chunk.outcomes_file is None:
-            nulls = {name: pl.lit(None, kind) for name, kind in OUTCOME_COLUMNS.items()}
-            return self.scan_file(chunk.file).with_columns(**nulls)
+            return self.scan_file(chunk.file).with_columns(_NO_OUTCOME)
         files = [self.scan_file(chunk.file), self.scan_file(chunk.outcomes_file)]
         return pl.concat(files, how="horizontal")
 
@@ -127,7 +127,7 @@ class Archive:
         """New rows join the version's last chunk while that is small."""
         if frame.is_empty():
             return
-        frame = frame.with_columns(**{n: pl.lit(None, kind) for n, kind in OUTCOME_COLUMNS.items()})
+        frame = frame.with_columns(_NO_OUTCOME)
         largest = self.recording.max_bytes // _CHUNKS_WITHIN_LIMIT
         last = next((chunk for chunk in reversed(self.chunks) if chunk.header == header), None)
         if last and last.bytes < min(_SMALL_CHUNK_BYTES, largest // 2):

@@ -71,7 +71,7 @@ def export(archive: Archive, options: RecordsOptions, path: Path) -> int:
     ]
     frames = frames or [pl.LazyFrame(schema=_OWN_COLUMNS)]
     if options.format == "parquet":
-        return write_parquet(frames, path)
+        return write_frames(frames, path)
     count = 0
     with path.open("wb") as file:
         for index, rows in enumerate(frames):
@@ -81,7 +81,7 @@ def export(archive: Archive, options: RecordsOptions, path: Path) -> int:
     return count
 
 
-def write_parquet(frames: Sequence[pl.LazyFrame], path: Path) -> int:
+def write_frames(frames: Sequence[pl.LazyFrame], path: Path) -> int:
     with path.open("wb") as file:
         writing.write_parquet(pl.concat(frames), file)
     rows: int = pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()

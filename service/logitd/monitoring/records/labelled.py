@@ -11,7 +11,7 @@ from logitd.model.spelling import fold
 from logitd.model.version import Note, Version
 from logitd.monitoring.records.answers import as_microseconds, bounds
 from logitd.monitoring.records.archive import Archive
-from logitd.monitoring.records.export import merged_inputs, select_columns, write_parquet
+from logitd.monitoring.records.export import merged_inputs, select_columns, write_frames
 from logitd.monitoring.records.folder import Chunk
 from logitd.options import Span
 from logitd.phrases import listing, quote
@@ -33,12 +33,14 @@ class Wanted(NamedTuple):
     needs_outcomes: bool = True
 
 
-class Labelled(NamedTuple):
+class Caveats(NamedTuple):
+    """What to know of a labelled table that was made of records."""
+
     notes: list[Note]
     was_trained_on: bool
 
 
-def write_labelled(archive: Archive, wanted: Wanted, path: Path) -> Labelled:
+def write_labelled(archive: Archive, wanted: Wanted, path: Path) -> Caveats:
     """Write, as Parquet, the records that have an outcome, which is named as the target is."""
     chosen, notes = _usable(archive, wanted)
     headers = [archive.headers[chunk.header] for chunk, _ in chosen]
@@ -62,14 +64,14 @@ def write_labelled(archive: Archive, wanted: Wanted, path: Path) -> Labelled:
         kept = has_outcome & is_new if new else has_outcome
         chosen = [(chunk, rows.filter(kept)) for chunk, rows in chosen]
         notes += _training_notes(labelled, new)
-    write_parquet(
+    write_frames(
         [
             select_columns(h, rows, own, inputs)
             for h, (_, rows) in zip(headers, chosen, strict=True)
         ],
         path,
     )
-    return Labelled(notes, was_trained_on=bool(labelled and not new))
+    return Caveats(notes, was_trained_on=bool(labelled and not new))
 
 
 def _usable(

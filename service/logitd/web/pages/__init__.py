@@ -38,6 +38,11 @@ blueprint.add_app_template_global(holding_back)
 blueprint.context_processor(lambda: {"labels": LABELS, "choices": CHOICES, "roles": ROLES})
 
 
+@blueprint.app_template_global()
+def static(filename: str) -> str:
+    return url_for("pages.static_file", filename=filename)
+
+
 @blueprint.get("/ui/static/<path:filename>")
 @Policy(Access.OPEN)
 def static_file(filename: str) -> Response:

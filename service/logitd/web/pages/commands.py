@@ -11,7 +11,9 @@ from logitd.web.pages.rendering import is_https
 
 def curl(path: str, option: str, body: str) -> str:
     url = f"{'https' if is_https() else 'http'}://{request.host}{request.script_root}{path}"
-    token = ['-H "Authorization: Bearer $LOGITD_TOKEN"'] if service().guard.needs_token else []
+    token = (
+        ['-H "Authorization: Bearer $LOGITD_TOKEN"'] if service().access_control.needs_token else []
+    )
     return " \\\n  ".join([shlex.join(["curl", url]), *token, shlex.join([option, body])])
 
 

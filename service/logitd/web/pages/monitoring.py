@@ -47,5 +47,4 @@ def stop_recording(name: str) -> Response:
 
 
 def drift_of(version: Version) -> DriftReport:
-    hours = Window().hours
-    return drift_report(version, service().drift.recent(version, hours), hours)
+    return drift_report(version, service().drift.recent(version, Window().hours))

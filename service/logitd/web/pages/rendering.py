@@ -34,7 +34,7 @@ _PAGE_WORDS = {
 
 
 def render(template: str, status: int = 200, **values: object) -> Reply:
-    sessions = service().guard.sessions
+    sessions = service().access_control.sessions
     signed_in = bool(sessions and sessions.has(call()))
     text = render_template(f"pages/{template}.html", signed_in=signed_in, **values)
     return Reply(status, text.encode(errors="replace"), [*_HEADERS, *problem_headers(status)])

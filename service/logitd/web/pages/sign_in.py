@@ -20,7 +20,7 @@ _OWN_PATH = re.compile(r"/(?!/)[^\\\x00-\x20\x7f]*")
 @blueprint.get("/ui/sign-in")
 @_open
 def form() -> Reply | Response:
-    if not service().guard.needs_token:
+    if not service().access_control.needs_token:
         return redirect(request.script_root + _destination(), 303)
     return render("sign_in", destination=_destination())
 
@@ -29,19 +29,19 @@ def form() -> Reply | Response:
 @_open
 def sign_in() -> Reply | Response:
     require_same_site(call())
-    guard, token = service().guard, request.form.get("token", "")
+    control, token = service().access_control, request.form.get("token", "")
     try:
         bearer = {b"authorization": b"Bearer " + token.encode()}
-        guard.check(call()._replace(headers=bearer), Access.ADMIN)
+        control.check(call()._replace(headers=bearer), Access.ADMIN)
     except Unauthenticated:
         return render("sign_in", 401, destination=_destination(), fault="That is not the token.")
     except Forbidden as problem:
         return render("sign_in", 403, destination=_destination(), fault=problem.detail)
     response = redirect(request.script_root + _destination(), 303)
-    if guard.sessions:
+    if control.sessions:
         response.set_cookie(
-            guard.sessions.cookie,
-            guard.sessions.issue(),
+            control.sessions.cookie,
+            control.sessions.issue(),
             max_age=SESSION_SECONDS,
             secure=is_https(),
             httponly=True,
@@ -55,7 +55,7 @@ def sign_in() -> Reply | Response:
 def sign_out() -> Response:
     require_same_site(call())
     response = redirect(url_for(".form"), 303)
-    if sessions := service().guard.sessions:
+    if sessions := service().access_control.sessions:
         response.delete_cookie(sessions.cookie, secure=is_https())
     return response
 

@@ -32,7 +32,7 @@ _MOST_KEPT = 8
 @for_script
 def keep() -> Reply:
     settings = service().settings
-    received = Upload(settings).path
+    received = Upload().path
     scratch = Scratch(settings.state_dir, f"{_PREFIX}{time.time_ns():016x}{secrets.token_hex(8)}")
     try:
         received.rename(scratch.path / _FILE)

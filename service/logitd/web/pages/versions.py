@@ -49,7 +49,7 @@ def versions(name: str) -> Reply:
 @for_script
 def compare(name: str) -> Reply:
     """The verdict on two versions and one table, as a piece of the page."""
-    upload = Upload(service().settings)
+    upload = Upload()
     comparison = service().compare(name, upload.path, upload.options(CompareOptions))
     return render("verdict", comparison=comparison)
 

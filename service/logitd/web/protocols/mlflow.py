@@ -57,7 +57,7 @@ def _answer(service: Service, predictor: Predictor, call: Call, body: bytes) -> 
 @version_route(blueprint, "POST", "/invocations")
 @Policy(Access.PREDICT, on_the_loop(_answer), _refusal)
 def invoke(name: str, ref: str | None = None) -> Reply | Response:
-    upload = Upload(service().settings)
+    upload = Upload()
     if reply := in_this_thread(_answer, upload, name, ref):
         return reply
     version = service().store.version(name, ref)

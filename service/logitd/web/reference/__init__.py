@@ -5,7 +5,6 @@ from importlib.resources import files
 
 from flask import Blueprint, Response, current_app, request, send_from_directory
 
-from logitd.options import Options
 from logitd.scoring.schema import features_schema
 from logitd.web.access import Access
 from logitd.web.answering import version_headers
@@ -25,7 +24,7 @@ _CONTENT_POLICY = (
 @version_route(blueprint, "GET", "/schema")
 @Policy(Access.PREDICT)
 def read_schema(name: str, ref: str | None = None) -> Reply:
-    call().options(Options)
+    call().refuse_options()
     version = service().store.version(name, ref)
     return json_reply(features_schema(version), 200, version_headers(version))
 

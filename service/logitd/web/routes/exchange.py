@@ -11,7 +11,7 @@ from logitd.registry.refs import check_model_name
 from logitd.registry.releases import publish
 from logitd.registry.sealing import seal
 from logitd.web.answering import version_headers
-from logitd.web.calls import Reply
+from logitd.web.calls import Reply, attachment
 from logitd.web.context import call, service, version_route
 from logitd.web.routes.training import created
 from logitd.web.uploads import Upload
@@ -38,15 +38,15 @@ def _render(version: Version, options: ExportOptions) -> tuple[bytes, bytes]:
 def export(name: str, ref: str | None = None) -> Reply:
     options, version = call().options(ExportOptions), service().store.version(name, ref)
     content, media_type = _render(version, options)
-    disposition = f'attachment; filename="{name}-{version.version}.{options.format}"'
-    headers = [(b"content-type", media_type), (b"content-disposition", disposition.encode())]
+    filename = f"{name}-{version.version}.{options.format}"
+    headers = [(b"content-type", media_type), attachment(filename)]
     return Reply(200, content, headers + version_headers(version))
 
 
 @blueprint.post("/models/<name>/import")
 def import_model(name: str) -> Reply:
     check_model_name(name)
-    upload = Upload(service().settings)
+    upload = Upload()
     options = upload.options(ImportOptions)
     try:
         document = upload.json_object()

@@ -3,7 +3,7 @@
 from flask import Blueprint
 
 from logitd.monitoring.stability import drift_report
-from logitd.options import Options, Page, Window
+from logitd.options import Page, Window
 from logitd.registry import listings, releases
 from logitd.web.calls import Reply, json_reply, no_content
 from logitd.web.context import call, service, version_route
@@ -23,7 +23,7 @@ def read_model(name: str) -> Reply:
 
 @version_route(blueprint, "DELETE", "")
 def delete(name: str, ref: str | None = None) -> Reply:
-    call().options(Options)
+    call().refuse_options()
     releases.delete(service().store, name, ref)
     if not ((refs := service().store.find_refs(name)) and refs.ranges):
         service().records.stop(name)
@@ -33,4 +33,4 @@ def delete(name: str, ref: str | None = None) -> Reply:
 @version_route(blueprint, "GET", "/drift")
 def drift(name: str, ref: str | None = None) -> Reply:
     version, hours = service().store.version(name, ref), call().options(Window).hours
-    return json_reply(drift_report(version, service().drift.recent(version, hours), hours))
+    return json_reply(drift_report(version, service().drift.recent(version, hours)))

@@ -46,7 +46,7 @@ def _answer(service: Service, predictor: Predictor, call: Call, body: bytes) -> 
 @version_route(blueprint, "POST", "/predict")
 @Policy(Access.PREDICT, quick=on_the_loop(_answer))
 def predict(name: str, ref: str | None = None) -> Reply | Response:
-    upload = Upload(service().settings)
+    upload = Upload()
     if not _is_file(call()) and (reply := in_this_thread(_answer, upload, name, ref)):
         return reply
     version, options = service().store.version(name, ref), upload.options(PredictOptions)
@@ -69,7 +69,7 @@ def predict(name: str, ref: str | None = None) -> Reply | Response:
 
 @version_route(blueprint, "POST", "/evaluate")
 def evaluate(name: str, ref: str | None = None) -> Reply:
-    version, upload = service().store.version(name, ref), Upload(service().settings)
+    version, upload = service().store.version(name, ref), Upload()
     evaluation = service().run_on_file(
         "evaluate", upload.path, version, upload.options(EvaluateOptions)
     )
@@ -78,5 +78,5 @@ def evaluate(name: str, ref: str | None = None) -> Reply:
 
 @blueprint.post("/models/<name>/compare")
 def compare(name: str) -> Reply:
-    upload = Upload(service().settings)
+    upload = Upload()
     return json_reply(service().compare(name, upload.path, upload.options(CompareOptions)))

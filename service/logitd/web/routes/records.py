@@ -4,18 +4,11 @@ from flask import Blueprint, Response, g
 from werkzeug.routing import BaseConverter
 
 from logitd.jobs.scratch import Scratch
-from logitd.options import (
-    Options,
-    OutcomeOptions,
-    PerformanceOptions,
-    RecordingOptions,
-    RecordsOptions,
-    merge,
-)
+from logitd.options import OutcomeOptions, PerformanceOptions, RecordingOptions, RecordsOptions
 from logitd.web.answering import send_file, version_headers
-from logitd.web.calls import Reply, json_reply, no_content
+from logitd.web.calls import Reply, attachment, json_reply, no_content
 from logitd.web.context import call, service, version_route
-from logitd.web.uploads import Upload
+from logitd.web.uploads import Upload, json_options
 
 blueprint = Blueprint("records", __name__)
 _MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
@@ -33,19 +26,18 @@ blueprint.record_once(lambda state: state.app.url_map.converters.update(text=_An
 
 @blueprint.put("/models/<name>/recording")
 def start_recording(name: str) -> Reply:
-    options = merge(call().options(RecordingOptions), Upload(service().settings).json_object())
-    return json_reply(service().records.start(name, options))
+    return json_reply(service().records.start(name, json_options(RecordingOptions)))
 
 
 @blueprint.get("/models/<name>/recording")
 def read_recording(name: str) -> Reply:
-    call().options(Options)
+    call().refuse_options()
     return json_reply(service().records.state(name))
 
 
 @blueprint.delete("/models/<name>/recording")
 def stop_recording(name: str) -> Reply:
-    call().options(Options)
+    call().refuse_options()
     service().store.refs(name)
     service().records.stop(name)
     return no_content()
@@ -57,27 +49,26 @@ def export_records(name: str) -> Response:
     path = g.cleanup.enter_context(Scratch(service().settings.state_dir)).path / "answer"
     query = options.given()
     rows = service().records.run("export_records", name, path=path, query=query)
-    disposition = f'attachment; filename="{name}-predictions.{options.format}"'
-    headers = [(b"x-rows", b"%d" % rows), (b"content-disposition", disposition.encode())]
+    headers = [(b"x-rows", b"%d" % rows), attachment(f"{name}-predictions.{options.format}")]
     return send_file(path, _MEDIA_TYPES[options.format], headers)
 
 
 @blueprint.get("/models/<name>/predictions/<text:id>")
 def read_records(name: str, id: str) -> Reply:
-    call().options(Options)
+    call().refuse_options()
     return json_reply(service().records.run("find_records", name, id=id))
 
 
 @blueprint.delete("/models/<name>/predictions/<text:id>")
 def erase_records(name: str, id: str) -> Reply:
-    call().options(Options)
+    call().refuse_options()
     service().records.run("erase_records", name, id=id)
     return no_content()
 
 
 @blueprint.post("/models/<name>/outcomes")
 def post_outcomes(name: str) -> Reply:
-    upload = Upload(service().settings)
+    upload = Upload()
     query = upload.options(OutcomeOptions).given()
     return json_reply(service().records.run("post_outcomes", name, upload=upload.path, query=query))
 

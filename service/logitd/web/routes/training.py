@@ -7,7 +7,7 @@ from flask import Blueprint, request
 from logitd.documents import Data
 from logitd.errors import NotFound, Problem
 from logitd.jobs.queue import Job
-from logitd.options import Options, Page, TrainOptions
+from logitd.options import Page, TrainOptions
 from logitd.registry.answers import VersionAnswer
 from logitd.registry.refs import check_model_name
 from logitd.web.calls import Reply, json_reply, problem_document, status_of
@@ -40,7 +40,7 @@ def _shown(job: Job) -> Job:
 @blueprint.post("/models/<name>/train")
 def train(name: str) -> Reply:
     check_model_name(name)
-    upload = Upload(service().settings)
+    upload = Upload()
     job, version = service().jobs.submit(name, upload.path, upload.options(TrainOptions))
     if "respond-async" not in request.headers.get("Prefer", "").lower():
         return created(version.result())
@@ -60,11 +60,11 @@ def list_jobs() -> Reply:
 
 @blueprint.get("/jobs/<id>")
 def read_job(id: str) -> Reply:
-    call().options(Options)
+    call().refuse_options()
     return json_reply(_shown(service().jobs.get(id)))
 
 
 @blueprint.delete("/jobs/<id>")
 def cancel_job(id: str) -> Reply:
-    call().options(Options)
+    call().refuse_options()
     return json_reply(_shown(service().jobs.cancel(id)))

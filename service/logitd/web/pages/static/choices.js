@@ -1,6 +1,8 @@
 // The training form's choices. They are kept apart from the fields, which each reading of the file
 // builds anew, and for as long as the tab is open, so that neither that nor a reload loses one.
 
+import { element } from "./elements.js";
+
 export const form = document.getElementById("train");
 export const part = (id) => document.getElementById(id);
 const { target, negative, sheet } = form.elements;
@@ -46,7 +48,7 @@ export function showTable(table) {
   ({ columns } = table);
   sheet.replaceChildren(...table.sheets.map((name) => new Option(name, name)));
   part("sheet").hidden = table.sheets.length < 2;
-  part("assumptions").replaceChildren(...table.notes.map((text) => Object.assign(document.createElement("li"), { textContent: text })));
+  part("assumptions").replaceChildren(...table.notes.map((text) => element("li", { textContent: text })));
   part("assumptions").hidden = !table.notes.length;
   const roles = new Map(state.roles);
   part("columns").replaceChildren(...columns.map(({ name }) => columnRow(name, roles.get(name) ?? "")));
@@ -66,9 +68,7 @@ const rows = () => [...part("columns").querySelectorAll(".column")];
 export const rowOf = (name) => (name === target.value ? part("target") : rows().find((row) => row.dataset.column === name));
 
 function offerTargets() {
-  const groups = ["Columns with two values", "Other columns"].map((label) =>
-    Object.assign(document.createElement("optgroup"), { label }),
-  );
+  const groups = ["Columns with two values", "Other columns"].map((label) => element("optgroup", { label }));
   for (const { name, values } of columns) groups[values?.length === 2 ? 0 : 1].append(new Option(name, name));
   target.replaceChildren(new Option("Choose a column", ""), ...groups.filter((group) => group.firstChild));
   restore(target, groups[0].childElementCount === 1 ? groups[0].firstChild.value : "");

@@ -2,6 +2,7 @@
 
 import * as choices from "./choices.js";
 import { form, part, remember, state } from "./choices.js";
+import { element } from "./elements.js";
 import { follow, insist } from "./job.js";
 import { clearMessage, fieldFor, say } from "./messages.js";
 import { ask, refusal, send } from "./requests.js";
@@ -94,7 +95,7 @@ async function finish(signal) {
   part("choices").hidden = true;
   if (!signal.aborted) return location.assign(job.report);
   const { version, serving } = job.result;
-  const link = Object.assign(document.createElement("a"), { href: job.report, textContent: "See its report" });
+  const link = element("a", { href: job.report, textContent: "See its report" });
   say(part("drop"), `Too late to cancel: version ${version} of ${job.model} is stored, and ${serving ? "serves" : "does not serve"}. `, link);
 }
 

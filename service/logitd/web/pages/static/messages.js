@@ -1,6 +1,8 @@
 // A form's one message, which appears under the field that it is about and is scrolled into view.
 
-const message = Object.assign(document.createElement("p"), { className: "alert", id: "fault" });
+import { element } from "./elements.js";
+
+const message = element("p", { className: "alert", id: "fault" });
 message.setAttribute("role", "alert");
 
 export const clearMessage = () => message.remove();

@@ -1,9 +1,9 @@
 // Sends a file to be scored, and saves the answer.
 
+import { element } from "./elements.js";
 import { sendOnSubmit } from "./file_form.js";
 
 const form = document.getElementById("score");
-const element = (tag, textContent, more) => Object.assign(document.createElement(tag), { textContent, ...more });
 let saved;
 
 sendOnSubmit(form, (request) => {
@@ -12,10 +12,10 @@ sendOnSubmit(form, (request) => {
   const name = `${form.elements.file.files[0].name.split(".")[0]}-scored.csv`;
   URL.revokeObjectURL(saved);
   saved = URL.createObjectURL(request.response);
-  const link = element("a", name, { href: saved, download: name });
-  const summary = element("p", `Scored ${(rows - failed).toLocaleString("en")} of ${rows.toLocaleString("en")} rows: `);
+  const link = element("a", { textContent: name, href: saved, download: name });
+  const summary = element("p", { textContent: `Scored ${(rows - failed).toLocaleString("en")} of ${rows.toLocaleString("en")} rows: ` });
   summary.append(link);
   link.click();
-  const failures = failed ? [element("p", "The column “error” says why a row has no score.", { className: "caution" })] : [];
-  return [summary, ...failures, ...notes.map(({ message }) => element("small", message))];
+  const failures = failed ? [element("p", { textContent: "The column “error” says why a row has no score.", className: "caution" })] : [];
+  return [summary, ...failures, ...notes.map(({ message }) => element("small", { textContent: message }))];
 });

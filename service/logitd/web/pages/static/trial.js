@@ -1,5 +1,6 @@
 // After each change, asks the server for the page anew and takes over the parts that differ.
 
+import { element } from "./elements.js";
 import { draw } from "./picture.js";
 
 const form = document.getElementById("row");
@@ -28,7 +29,7 @@ async function predict() {
 }
 
 function fail(reason) {
-  const words = Object.assign(document.createElement("p"), { className: "fault", textContent: `No prediction. ${reason}` });
+  const words = element("p", { className: "fault", textContent: `No prediction. ${reason}` });
   document.getElementById("verdict").replaceChildren(words);
   trial.classList.add("failed");
 }
