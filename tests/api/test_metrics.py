@@ -4,7 +4,7 @@ import shutil
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from logitd.monitoring.metrics import Metric, Metrics, Sample
+from logitd.monitoring.metrics import Metric, Sample, ServerMetrics
 from logitd.settings import Settings
 from tests.servers import Server, eventually
 from tests.tables import PEOPLE, PERSON
@@ -44,7 +44,7 @@ def test_callers_cannot_add_labels(server):
 
 
 def test_counters_and_times_are_summed_and_gauges_are_shown_as_read(tmp_path):
-    first, second = (Metrics(Settings(state_dir=tmp_path)) for _ in range(2))
+    first, second = (ServerMetrics(Settings(state_dir=tmp_path)) for _ in range(2))
     lost, level = Metric("lost", "Lost.", ("model",)), Metric("level", "Level.", ("input",))
     for worker, seconds in ((first, 0.001), (second, 100)):
         worker.count(lost, ("m",), 2)
@@ -66,7 +66,7 @@ def test_counters_and_times_are_summed_and_gauges_are_shown_as_read(tmp_path):
 
 
 def test_a_counter_has_a_bounded_number_of_series(tmp_path):
-    metrics = Metrics(Settings(state_dir=tmp_path))
+    metrics = ServerMetrics(Settings(state_dir=tmp_path))
     for version in [*range(1005), 0]:
         metrics.count_predictions("m", version, 1)
     shown = parsed(metrics.exposition(0).decode())

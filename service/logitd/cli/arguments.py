@@ -11,17 +11,17 @@ _BINARY_FORMATS = {"onnx": "ONNX", "parquet": "Parquet"}
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 
 
-class Model(NamedTuple):
+class ModelRef(NamedTuple):
     name: str
     ref: str | None
 
     @staticmethod
-    def parse(text: str) -> "Model":
+    def parse(text: str) -> "ModelRef":
         name, at, ref = text.partition("@")
-        return Model(name, ref if at else None)
+        return ModelRef(name, ref if at else None)
 
 
-model_argument = click.argument("model", callback=lambda _, __, text: Model.parse(text))
+model_argument = click.argument("model", callback=lambda _, __, text: ModelRef.parse(text))
 name_argument = click.argument("name")
 optional_file = click.argument("file", type=FILE, required=False)
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from logitd.cli import arguments, figures
-from logitd.cli.arguments import Model
+from logitd.cli.arguments import ModelRef
 from logitd.cli.calling import Run, command
 from logitd.cli.reports import show_version
 from logitd.cli.terminal import Document, open_answer, say, table
@@ -62,7 +62,7 @@ def _show_versions(model: Document) -> None:
 
 @command()
 @arguments.model_argument
-def show(run: Run, model: Model) -> None:
+def show(run: Run, model: ModelRef) -> None:
     """Print a version's effects, coefficients, metrics and notes."""
     run.answer(run.client.show(*model), show_version)
 
@@ -71,7 +71,7 @@ def show(run: Run, model: Model) -> None:
 @arguments.model_argument
 @arguments.output_option
 @arguments.format_option(*_FORMATS)
-def export(run: Run, model: Model, output: str, format: str | None, **options: Any) -> None:
+def export(run: Run, model: ModelRef, output: str, format: str | None, **options: Any) -> None:
     """Write a version as JSON, ONNX or SQL."""
     format = arguments.output_format(format, output, _FORMATS)
     with open_answer(output) as file:
@@ -81,7 +81,7 @@ def export(run: Run, model: Model, output: str, format: str | None, **options: A
 @command()
 @arguments.model_argument
 @arguments.yes_option
-def delete(run: Run, model: Model, yes: bool) -> None:
+def delete(run: Run, model: ModelRef, yes: bool) -> None:
     """Delete one version (NAME@REF) or all of them (NAME)."""
     name, ref = model
     # The question names a number, so that a ref which moves meanwhile deletes no other version.

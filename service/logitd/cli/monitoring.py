@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from logitd.cli import arguments, figures
-from logitd.cli.arguments import Model
+from logitd.cli.arguments import ModelRef
 from logitd.cli.calling import Exit, Run, command
 from logitd.cli.metrics import metrics_table
 from logitd.cli.terminal import Document, heading, say, say_left_out, table
@@ -26,7 +26,7 @@ _RATES = {
 @command(options="Window")
 @arguments.model_argument
 @click.option("--check", is_flag=True, help="Exit with 5 if anything has drifted.")
-def drift(run: Run, model: Model, check: bool, **options: Any) -> None:
+def drift(run: Run, model: ModelRef, check: bool, **options: Any) -> None:
     """Compare recent inputs and scores with training."""
     report = run.client.drift(*model, **options)
     run.answer(report, _show_drift)
@@ -61,7 +61,7 @@ def _show_traffic(traffic: Document, source: str) -> None:
 @command(options="PerformanceOptions")
 @arguments.model_argument
 @click.option("--check", is_flag=True, help="Exit with 5 if it has degraded.")
-def performance(run: Run, model: Model, check: bool, **options: Any) -> None:
+def performance(run: Run, model: ModelRef, check: bool, **options: Any) -> None:
     """Measure a version on the real outcomes of its predictions."""
     report = run.client.performance(*model, **options)
     run.answer(report, _show_performance)

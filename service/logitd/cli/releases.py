@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from logitd.cli import arguments, figures
-from logitd.cli.arguments import Model
+from logitd.cli.arguments import ModelRef
 from logitd.cli.calling import Exit, Run, command, fail
 from logitd.cli.flags import fields_of
 from logitd.cli.metrics import show_comparison
@@ -69,7 +69,7 @@ def promote(run: Run, words: tuple[str, ...], alias: str, if_better: bool, **opt
     REF is a version number, another alias or `latest`. Once the alias `live` is set, a new version
     is served only when it is promoted.
     """
-    name, ref = Model.parse(words[0])
+    name, ref = ModelRef.parse(words[0])
     ref, *files = [ref, *words[1:]] if ref is not None else words[1:] or [""]
     if not ref:
         raise click.UsageError("Name the version too: a number, an alias or latest.")
@@ -79,14 +79,14 @@ def promote(run: Run, words: tuple[str, ...], alias: str, if_better: bool, **opt
     if if_better:
         comparing = comparing if files else comparing | {"recorded": True}
         _promote_if_better(
-            run, Model(name, ref), alias, next(iter(files), None), comparing, options
+            run, ModelRef(name, ref), alias, next(iter(files), None), comparing, options
         )
     else:
         run.answer(run.client.promote(name, ref, alias=alias, **options), _show_move)
 
 
 def _promote_if_better(
-    run: Run, model: Model, alias: str, file: str | None, comparing: Document, options: Document
+    run: Run, model: ModelRef, alias: str, file: str | None, comparing: Document, options: Document
 ) -> None:
     """The move is pinned to what was compared, so a change in between stops it."""
     name, ref = model

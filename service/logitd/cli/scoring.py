@@ -8,7 +8,7 @@ from typing import IO, Any
 import click
 
 from logitd.cli import arguments, figures
-from logitd.cli.arguments import Model
+from logitd.cli.arguments import ModelRef
 from logitd.cli.calling import Exit, Run, command, fail
 from logitd.cli.flags import in_flags
 from logitd.cli.metrics import show_evaluation
@@ -25,7 +25,9 @@ _WARNINGS = {
 @arguments.model_argument
 @click.argument("inputs", nargs=-1, metavar="[FILE | COLUMN=VALUE...]")
 @arguments.output_option
-def predict(run: Run, model: Model, inputs: tuple[str, ...], output: str, **options: Any) -> None:
+def predict(
+    run: Run, model: ModelRef, inputs: tuple[str, ...], output: str, **options: Any
+) -> None:
     """Score a file, standard input or one row.
 
     A file gives CSV, in the same order. If some rows fail, the others are still written, and the
@@ -79,7 +81,7 @@ def _show_row(answer: Document) -> None:
 
 
 def _predict_table(
-    run: Run, model: Model, source: str | IO[bytes], output: str, options: Document
+    run: Run, model: ModelRef, source: str | IO[bytes], output: str, options: Document
 ) -> None:
     until = "downloading" if output == "-" else None
     with open_answer(output) as file, progress_bar("scoring", until) as progress:
@@ -106,7 +108,7 @@ def _predict_table(
 @command(options="EvaluateOptions")
 @arguments.model_argument
 @arguments.optional_file
-def evaluate(run: Run, model: Model, file: str | None, **options: Any) -> None:
+def evaluate(run: Run, model: ModelRef, file: str | None, **options: Any) -> None:
     """Measure a version on a labelled table."""
     body = arguments.one_table(file, options)
     with progress_bar("evaluating") as progress:
@@ -118,7 +120,7 @@ def evaluate(run: Run, model: Model, file: str | None, **options: Any) -> None:
 
 @command()
 @arguments.model_argument
-def schema(run: Run, model: Model) -> None:
+def schema(run: Run, model: ModelRef) -> None:
     """Print the JSON Schema of one row."""
     click.echo(json.dumps(run.client.schema(*model), indent=2))
 

@@ -13,6 +13,7 @@ from statistics import NormalDist
 import numpy as np
 
 from logitd.model.arrays import Corner
+from logitd.model.effects import Effect
 from logitd.model.expression import Floats
 
 Z_95 = NormalDist().inv_cdf(0.975)
@@ -32,6 +33,11 @@ def pack(root: Floats) -> str:
 def unpack(text: str) -> Floats:
     root: Floats = np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False)
     return root
+
+
+def by_effect(root: Floats, effects: Sequence[Effect]) -> list[Floats]:
+    """Each effect's rows of the root, which come after the intercept's."""
+    return np.split(root[1:], np.cumsum([len(effect.values) for effect in effects]))[:-1]
 
 
 def combine(matrix: Floats, corners: Sequence[Corner]) -> Floats:

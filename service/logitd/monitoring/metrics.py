@@ -29,7 +29,7 @@ Labels = tuple[str | int, ...]
 
 
 class Metric(NamedTuple):
-    """The declaration of a counter, for `Metrics.count`, or of a gauge, for a `Sample`."""
+    """The declaration of a counter, for `ServerMetrics.count`, or of a gauge, for a `Sample`."""
 
     name: str
     meaning: str
@@ -70,7 +70,7 @@ def reset_metrics(settings: Settings) -> None:
     shutil.rmtree(_directory(settings), ignore_errors=True)
 
 
-class Metrics:
+class ServerMetrics:
     """Labels come from the route table and the registry, never from what a caller sent."""
 
     def __init__(self, settings: Settings) -> None:

@@ -9,6 +9,7 @@ from logitd.options.base import Names, OnUnknown, Pairs, Share, TableOptions, Va
 
 NA_VALUES = ["", "NA", "N/A", "#N/A", "NaN", "null", "?", "."]
 ALL_OTHERS = "*"
+RequestedForm = Literal["auto", "linear", "curves", "pairs"]
 _REBALANCING = re.compile("class.?weight|pos.?weight|balanc|smote|(over|under|re).?sampl", re.I)
 
 
@@ -29,7 +30,7 @@ class TrainOptions(TableOptions):
     """Columns to treat as categories, even if they hold numbers."""
     reference: Pairs = {}
     """The level that a column's others are compared with, as `column:level`."""
-    form: Literal["auto", "linear", "curves", "pairs"] = "auto"
+    form: RequestedForm = "auto"
     """`auto` is `linear`, unless held-out rows clearly favour curves, or curves and pairs."""
     increasing: Names = []
     """Numbers whose effect may only rise."""
@@ -85,6 +86,12 @@ class TrainOptions(TableOptions):
     """Files or globs under the server's data root, to train on in place of a body."""
     force: bool = False
     """While `live` is unset, serve the new version even if it would be held back."""
+
+    @property
+    def requested_form(self) -> RequestedForm:
+        """Whoever chooses a penalty or a solver means a linear model."""
+        is_chosen = self.penalty != "auto" or self.solver != "newton"
+        return "linear" if is_chosen and self.form == "auto" else self.form
 
     @property
     def has_counts(self) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from logitd.model.spelling import fold, level_key
 from logitd.model.version import Draft
-from logitd.registry.profiles import Label, Profile, profiles
+from logitd.registry.profiles import EffectProfile, Label, profiles
 
 
 class Disagreement(NamedTuple):
@@ -23,13 +23,13 @@ class Disagreement(NamedTuple):
     after: float
 
 
-def matched(before: Draft, after: Draft) -> list[tuple[Profile | None, Profile | None]]:
+def matched(before: Draft, after: Draft) -> list[tuple[EffectProfile | None, EffectProfile | None]]:
     """Each effect in both versions, with None where one has no such effect."""
     old, new = ({_key(own): own for own in profiles(side, bands=False)} for side in (before, after))
     return [(old.get(key), new.get(key)) for key in new | old]
 
 
-def disagreement(old: Profile, new: Profile) -> Disagreement | None:
+def disagreement(old: EffectProfile, new: EffectProfile) -> Disagreement | None:
     """None if the two have no places in common. A number's thin tails do not count."""
     later = {tuple(point["at"]): point["log_odds"] for point in new.points}
     places = [(x,) for x in new.usual_numbers] if new.shape == "number" else [*later]
@@ -47,7 +47,7 @@ def disagreement(old: Profile, new: Profile) -> Disagreement | None:
     return Disagreement(start[0], end, earlier[end] - earlier[start], later[end] - later[start])
 
 
-def _key(profile: Profile) -> tuple[str, ...]:
+def _key(profile: EffectProfile) -> tuple[str, ...]:
     """The pair `a:b` is the pair `b:a`."""
     names = profile.effect.inputs if profile.shape == "pair" else [profile.name]
     return profile.shape, *sorted(map(fold, names))
@@ -58,7 +58,7 @@ def _place(label: Label) -> object:
     return (level_key(label),) if isinstance(label, str) else label
 
 
-def _grid(profile: Profile) -> dict[Any, Any]:
+def _grid(profile: EffectProfile) -> dict[Any, Any]:
     """The log-odds by the first input's number or level, and for a pair then by the second's."""
     grid: dict[Any, Any] = {}
     for point in profile.points:

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import accumulate, combinations
+from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
 
 from logitd.model.arrays import Columns
-from logitd.model.covariance import Z_95, combine, unpack
+from logitd.model.covariance import Z_95, by_effect, combine, unpack
 from logitd.model.effects import Effect, Point, Scope
 from logitd.model.expression import Floats
 from logitd.model.inputs import Input
@@ -20,19 +20,19 @@ _TAIL = 0.025
 _ROUNDING = 1e-6
 
 
-def profiles(version: Draft, bands: bool = True) -> list["Profile"]:
+def profiles(version: Draft, bands: bool = True) -> list["EffectProfile"]:
     """The most important first. Those of a model that was fitted elsewhere keep their order."""
     scope, coefficients = version.scope, _coefficients(version)
     roots, pairs = _covariance_roots(version) if bands else {}, _pairs(version, scope)
     ranked = sorted(version.effects, key=lambda effect: -(effect.importance or 0))
     return [
-        Profile(effect, scope, pairs[effect.name], coefficients[effect.name], roots)
+        EffectProfile(effect, scope, pairs[effect.name], coefficients[effect.name], roots)
         for effect in ranked
         if effect.points
     ]
 
 
-class Profile:
+class EffectProfile:
     def __init__(
         self,
         effect: Effect,
@@ -158,12 +158,10 @@ def includes_zero(low: float | None, high: float | None) -> bool:
 
 
 def _covariance_roots(version: Draft) -> dict[str, Floats]:
-    """Each effect's rows of the root. The first row is the intercept's."""
     if version.covariance is None:
         return {}
-    ends = list(accumulate(len(effect.values) for effect in version.effects))
-    parts = np.split(unpack(version.covariance)[1:], ends[:-1])
-    return {effect.name: part for effect, part in zip(version.effects, parts, strict=False)}
+    parts = by_effect(unpack(version.covariance), version.effects)
+    return {effect.name: part for effect, part in zip(version.effects, parts, strict=True)}
 
 
 def _pairs(version: Draft, scope: Scope) -> dict[str, list[Effect]]:

@@ -7,12 +7,12 @@ from logitd.errors import Invalid
 from logitd.model.spelling import Missing, fold, read_number, spells_number, unquoted
 from logitd.phrases import listing
 
-Rows = Sequence[list[str]]
+_FirstRows = Sequence[list[str]]
 ROWS_TO_JUDGE = 60
 _MOST_DESCRIPTION_ROWS = 3
 
 
-def usual_width(rows: Rows) -> int:
+def usual_width(rows: _FirstRows) -> int:
     """The commonest number of fields. Of equals the larger, as titles are short."""
     widths = Counter(map(len, rows))
     return max(widths, key=lambda width: (widths[width], width))
@@ -23,7 +23,7 @@ def names_in(cells: list[str], known: Sequence[str]) -> int:
     return len(set(map(fold, known)) & {fold(unquoted(cell.strip())) for cell in cells})
 
 
-def find_header(rows: Rows, known: Sequence[str]) -> int:
+def find_header(rows: _FirstRows, known: Sequence[str]) -> int:
     """The first row that is about as wide as the others, preferring one with the known names."""
     width = usual_width(rows)
     wide = [
@@ -56,7 +56,7 @@ def require_header(header: list[str], known: Sequence[str]) -> None:
         )
 
 
-def has_row_names(header: list[str], rows: Rows, quoted: bool) -> bool:
+def has_row_names(header: list[str], rows: _FirstRows, quoted: bool) -> bool:
     """R writes a name before each row and none above them. Names are distinct, and no measures."""
     if any(len(row) != len(header) + 1 for row in rows) or not any(row[-1].strip() for row in rows):
         return False
@@ -68,7 +68,7 @@ def has_row_names(header: list[str], rows: Rows, quoted: bool) -> bool:
     return all(read_number(name) is None for name in names)
 
 
-def count_descriptions(rows: Rows, missing: Missing) -> int:
+def count_descriptions(rows: _FirstRows, missing: Missing) -> int:
     """How many of the first rows describe the columns, as a survey's questions or units do."""
     count = 0
     while count < min(_MOST_DESCRIPTION_ROWS, len(rows)) and _is_prose(rows[count], missing):

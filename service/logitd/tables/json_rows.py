@@ -23,7 +23,7 @@ from logitd.tables.table import PART_BYTES, Expectation, Part, Table, checked_na
 _ROWS_IN_A_PART = 20_000
 _LINES_TO_JUDGE = 100
 
-Batch = tuple[int, list[pl.Series]]
+_Parsed = tuple[int, list[pl.Series]]
 """A number of rows, and their columns."""
 
 
@@ -51,10 +51,10 @@ def open_lines(location: str, expected: Expectation, scratch: Path | None) -> Ta
     return _collect(_read_lines(location, expected), expected, scratch)
 
 
-def _read_lines(location: str, expected: Expectation) -> Iterator[Batch]:
+def _read_lines(location: str, expected: Expectation) -> Iterator[_Parsed]:
     lines_before, rows_before, sample = 0, 0, list[pl.Series]()
 
-    def parse(lines: Iterable[bytes]) -> Batch:
+    def parse(lines: Iterable[bytes]) -> _Parsed:
         numbered = enumerate(lines, lines_before + 1)
         rows = [parse_json(line, f"Line {number}") for number, line in numbered if line.strip()]
         return _batch(rows, rows_before, expected)
@@ -69,7 +69,7 @@ def _read_lines(location: str, expected: Expectation) -> Iterator[Batch]:
             lines_before, rows_before = lines_before + data.count(b"\n"), rows_before + batch[0]
 
 
-def _collect(batches: Iterable[Batch], expected: Expectation, scratch: Path | None) -> Table:
+def _collect(batches: Iterable[_Parsed], expected: Expectation, scratch: Path | None) -> Table:
     parts: list[Part] = []
     spellings, texts = dict[str, str](), set[str]()
     for rows, columns in batches:
@@ -87,7 +87,7 @@ def _collect(batches: Iterable[Batch], expected: Expectation, scratch: Path | No
     return with_marks(table, expected, [name for name in table.names if fold(name) in texts])
 
 
-def _batch(rows: list[Any], rows_before: int, expected: Expectation) -> Batch:
+def _batch(rows: list[Any], rows_before: int, expected: Expectation) -> _Parsed:
     for number, row in enumerate(rows, rows_before + 1):
         if not isinstance(row, dict):
             detail = f"Row {number:,} is {quote(row)}. Each row is an object of values by name."

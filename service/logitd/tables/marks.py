@@ -38,7 +38,7 @@ _FEW, _ENOUGH_VOTES = 3, 20
 _MISSING = Missing(NA_VALUES)
 _COMMA_IN_DIGITS = re.compile("[0-9],[0-9]")
 
-Counts = Counter[tuple[str, str]]
+_Forms = Counter[tuple[str, str]]
 """How many cells have each form with each mark."""
 
 
@@ -58,7 +58,7 @@ def with_marks(
     if "," not in possible and separator != ";":
         return table
     columns, examples = _count(table, [n for n in texts if n not in table.faults], possible)
-    everywhere = sum(columns.values(), Counts())
+    everywhere = sum(columns.values(), _Forms())
     marks, faults, notes = dict[str, str](), dict(table.faults), list[Note]()
     for name, own in columns.items():
         by_column = _elected(own, own)
@@ -96,9 +96,9 @@ def _has(rows: bytes, mark: str, pattern: str) -> bool:
 
 def _count(
     table: Table, names: list[str], possible: Collection[str]
-) -> tuple[dict[str, Counts], dict[str, str]]:
+) -> tuple[dict[str, _Forms], dict[str, str]]:
     """The counts of each column of numbers, and its first cell like `1.234` if it has one."""
-    columns, examples = {name: Counts() for name in names}, dict[str, str]()
+    columns, examples = {name: _Forms() for name in names}, dict[str, str]()
     for place, part in enumerate(table.parts):
         if not names:
             break
@@ -113,12 +113,12 @@ def _count(
                 columns[name][key] += int(matches.sum())
                 if key == ("ambiguous", ".") and matches.any():
                     examples.setdefault(name, marked.filter(matches)[0].strip())
-        everywhere = sum(columns.values(), Counts())
+        everywhere = sum(columns.values(), _Forms())
         names = [n for n, own in columns.items() if not _is_settled(own, everywhere, possible)]
     return columns, examples
 
 
-def _is_settled(own: Counts, everywhere: Counts, possible: Collection[str]) -> bool:
+def _is_settled(own: _Forms, everywhere: _Forms, possible: Collection[str]) -> bool:
     """Whether the rest of a column need not be read. Its first fraction may come late."""
     mark = _elected(own, own) or _elected(everywhere, own)
     if not mark:
@@ -128,11 +128,11 @@ def _is_settled(own: Counts, everywhere: Counts, possible: Collection[str]) -> b
     return _votes(everywhere, mark) >= _ENOUGH_VOTES
 
 
-def _votes(counts: Counts, mark: str) -> int:
+def _votes(counts: _Forms, mark: str) -> int:
     return counts["decimal", mark] - counts["ambiguous", mark] + counts["grouped", mark]
 
 
-def _elected(voters: Counts, column: Counts) -> str | None:
+def _elected(voters: _Forms, column: _Forms) -> str | None:
     """The mark with most votes, if they are enough to speak for the column's ambiguous cells."""
     ambiguous = column["ambiguous", "."] + column["ambiguous", ","]
     quorum = max(min(ambiguous, _FEW), ambiguous / 20)

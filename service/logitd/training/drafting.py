@@ -8,7 +8,7 @@ from logitd.training.assess.summary import summarise
 from logitd.training.assess.validation import Validation
 from logitd.training.fit.monotony import directions, without_rounding
 from logitd.training.fit.setup import used_effects
-from logitd.training.forms import Assessed, requested_form
+from logitd.training.forms import Assessed
 from logitd.training.pilot import Findings
 from logitd.training.prepare.histograms import histogram
 from logitd.training.prepare.preparation import Prepared
@@ -20,10 +20,10 @@ def make_draft(
     prepared: Prepared, findings: Findings, validation: Validation, assessed: Assessed
 ) -> Draft:
     options, fitted, correction = prepared.options, assessed.fitted, validation.correction
-    design, theta = fitted.design, fitted.solution.theta
+    design, estimate = fitted.design, fitted.estimate
     sample = prepared.rows.sample.thinned(_DRAWING_ROWS)
     inference = Inference.of(fitted, has_groups=prepared.group is not None)
-    effects = without_rounding(design, design.fitted_effects(theta), directions(options))
+    effects = without_rounding(design, estimate.effects, directions(options))
     coefficients = inference.coefficients(effects, correction)
     used, described = used_effects(design), describe_effects(effects, inference, sample)
     effects = [effect for effect, is_used in zip(described, used, strict=True) if is_used]
@@ -41,18 +41,18 @@ def make_draft(
         on_unknown=options.on_unknown,
         na_values=options.na_values,
         features=[feature for name, feature in prepared.scope.inputs.items() if name in names],
-        baseline=design.baseline(theta) + correction,
+        baseline=estimate.baseline + correction,
         effects=effects,  # type: ignore[arg-type]
         description=options.description,
         rows=prepared.used.used,
         dropped_rows=prepared.dropped_rows,
         coefficients=coefficients,
         terms=terms_of(effects, coefficients),
-        fit=summarise(inference, prepared, requested_form(options), findings.time),
-        metrics=validation.metrics(assessed.tallies),
+        fit=summarise(inference, prepared, findings.time),
+        metrics=validation.metrics([fit.tally for fit in assessed.fold_fits]),
         notes=[*fitted.notes, *prepared.leak_notes, *findings.notes, *prepared.notes],
         score_histogram=histogram(
-            (design.log_odds(theta, sample.columns) + correction).round(9), weights
+            (estimate.log_odds(sample.columns) + correction).round(9), weights
         ),
         covariance=inference.packed_root(used),
     )

@@ -1,11 +1,13 @@
-"""Curves and pairs against straight lines, on rows that neither has seen.
+"""Fitting each form with its folds, and choosing between them on rows that neither has seen.
 
 Each fold learns its own knots, pairs and strengths, so its metrics pay for all those choices.
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,16 +15,16 @@ from logitd.cores import in_parallel
 from logitd.errors import Invalid
 from logitd.model.expression import Floats
 from logitd.model.version import Note
-from logitd.options import TrainOptions
 from logitd.training.assess.metrics import Tally
-from logitd.training.assess.validation import Validation, linear_rule
-from logitd.training.fit.brief import Brief
-from logitd.training.fit.design import Design
+from logitd.training.assess.validation import Validation, fold_thetas, linear_rule
+from logitd.training.fit.estimate import Estimate
 from logitd.training.fit.finishing import Finisher, Structure
 from logitd.training.fit.kernel import own_weights, pointwise
-from logitd.training.fit.linear import Fitted
+from logitd.training.fit.linear import Fitted, fit_linear
 from logitd.training.fit.monotony import directions
-from logitd.training.fit.setup import Layout
+from logitd.training.fit.problem import LinearProblem
+from logitd.training.fit.search_space import SearchSpace
+from logitd.training.fit.setup import Plan
 from logitd.training.fit.structure import learn_structure
 from logitd.training.folds import Fold
 from logitd.training.prepare.preparation import Prepared
@@ -34,26 +36,25 @@ _CLEAR = 0.5
 """The standard errors by which curves and pairs must lower the held-out loss."""
 
 
-@dataclass(frozen=True)
-class Assessed:
-    """A fit on all the rows, with each fold's own fit and how that did."""
+class FoldFit(NamedTuple):
+    """A fit that never saw a fold's rows, and how it did on them."""
+
+    fold: Fold
+    estimate: Estimate
+    tally: Tally
+
+
+class Assessed(NamedTuple):
+    """A fit on all the rows, with each fold's own."""
 
     fitted: Fitted
-    folds: list[Fold]
-    fold_fits: list[tuple[Design, Floats]]
-    tallies: list[Tally]
+    fold_fits: list[FoldFit]
 
 
-def requested_form(options: TrainOptions) -> str:
-    is_chosen = options.penalty != "auto" or options.solver != "newton"
-    return "linear" if is_chosen and options.form == "auto" else options.form
-
-
-def brief_for(prepared: Prepared, layout: Layout) -> Brief | None:
+def search_space(prepared: Prepared, plan: Plan) -> SearchSpace | None:
     """What may be learned beyond the linear model. None if nothing may."""
-    options, form, census = prepared.options, requested_form(prepared.options), prepared.rows.census
-    has_text = prepared.scope.has_text
-    if form != "linear" and (has_text or layout.design.width > _MOST_TERMS):
+    options, form, census = prepared.options, prepared.options.requested_form, prepared.rows.census
+    if form != "linear" and (prepared.scope.has_text or plan.design.width > _MOST_TERMS):
         if form == "auto":
             return None
         detail = (
@@ -64,96 +65,119 @@ def brief_for(prepared: Prepared, layout: Layout) -> Brief | None:
     if form == "linear":
         return None
     pairs = form != "curves"
-    return Brief(
+    return SearchSpace(
         prepared.scope, prepared.effects, census, pairs, directions(options), census.observation
     )
 
 
-def fit_smooth(
-    brief: Brief, rows: TrainingRows, validation: Validation, linear: Assessed | None
+def assess_linear(
+    problem: LinearProblem,
+    prepared: Prepared,
+    validation: Validation,
+    on_fitted: Callable[[], None],
+) -> Assessed:
+    """A large table needs only some of its folds, and fewer where each costs a search."""
+    split, options, data = validation.split, prepared.options, problem.data
+    needs_folds = problem.is_sparse or not split.is_stratified
+    folds = split.enough(20_000 if problem.is_sparse else 100_000, 2_000)
+    fitted = fit_linear(problem, options, prepared.separating, folds if needs_folds else [])
+    on_fitted()
+    fits = [
+        FoldFit(
+            fold,
+            Estimate(fitted.design, theta),
+            validation.score(data, fold, linear_rule(data, theta)),
+        )
+        for fold, theta in zip(folds, fold_thetas(problem, fitted, folds, options), strict=True)
+    ]
+    return Assessed(fitted, fits)
+
+
+def assess_smooth(
+    space: SearchSpace, rows: TrainingRows, validation: Validation, linear: Assessed | None
 ) -> Assessed:
     """The model with curves, and perhaps pairs. If `linear` is given and does as well, that."""
     sample, folds = rows.sample, validation.split.enough(_ENOUGH_ROWS, _ENOUGH_OF_THE_RARER)
     if linear:
-        folds = folds[: len(linear.folds)]
+        folds = folds[: len(linear.fold_fits)]
     # Of a very large table, the one fold's sample is about as good as the whole sample.
-    shares_structure = len(folds) == 1 and sum(rows.census.rows) > 4 * len(sample)
-    learned = list(
-        in_parallel(partial(_learn, brief, sample), [*[None] * (not shares_structure), *folds])
-    )
-    fold_fits, tallies, finisher = [], [], None
-    for fold, structure in zip(folds, learned[not shares_structure :], strict=True):
-        theta = structure.solution.theta
-        if sample.is_whole:
-            held = sample.weighted_by(fold.held_out(sample.response))
-            log_odds = structure.design.log_odds(theta, held.columns)
-            tallies.append(validation.tally(log_odds, held.response, held.weights))
-        else:
-            finisher = Finisher.of(structure, rows)
-            theta = finisher.fit(fold.kept, theta).solution.theta
-            tallies.append(validation.score(finisher.data, fold, linear_rule(finisher.data, theta)))
-        fold_fits.append((structure.design, theta))
-
-    notes = []
+    is_shared = len(folds) == 1 and sum(rows.census.rows) > 4 * len(sample)
+    wanted: Sequence[Fold | None] = folds if is_shared else [None, *folds]
+    structure, *others = in_parallel(partial(_learn, space, sample), wanted)
+    final = Finisher(structure, rows)
+    # Each holds all the rows once it is used, so a fold's is made only when its turn comes.
+    finishers = [final] if is_shared else (Finisher(own, rows) for own in others)
+    held_out = list(map(partial(_hold_out, validation), finishers, folds))
+    fits, notes = [held.fit for held in held_out], []
     if linear:
-        gains = [
-            _gains(sample, *fits) for fits in zip(folds, linear.fold_fits, fold_fits, strict=False)
-        ]
-        is_better = partial(_is_better, brief, validation.design_effect)
+        lines = linear.fold_fits[: len(folds)]
+        gains = list(map(_gains, lines, held_out))
+        is_better = partial(_is_better, space, validation.design_effect)
         if not is_better(gains):
             return linear
-        notes.append(
-            _form_note(brief, learned[0], validation, linear.tallies[: len(folds)], tallies)
-        )
+        notes.append(_form_note(space, structure, validation, lines, fits))
         # The choice of form is paid for too: each fold gets the form that the others favour.
         for at in range(len(folds) if len(folds) > 1 else 0):
             if not is_better(gains[:at] + gains[at + 1 :]):
-                tallies[at] = linear.tallies[at]
-    if sample.is_whole:
-        fitted = learned[0].fitted()
-    elif shares_structure and finisher:
-        fitted = finisher.fit(own_weights, fold_fits[0][1])
-    else:
-        fitted = Finisher.of(learned[0], rows).fit(own_weights, learned[0].solution.theta)
-    return Assessed(replace(fitted, notes=notes), folds, fold_fits, tallies)
+                fits[at] = lines[at]
+    fitted = final.fit(own_weights, fits[0].estimate.theta if is_shared else None)
+    return Assessed(replace(fitted, notes=notes), fits)
 
 
-def _learn(brief: Brief, sample: RowSample, fold: Fold | None) -> Structure:
+def _learn(space: SearchSpace, sample: RowSample, fold: Fold | None) -> Structure:
     kept = sample.weighted_by(fold.kept(sample.response)) if fold else sample
-    return learn_structure(brief, kept, with_hessian=fold is None or not sample.is_whole)
+    return learn_structure(space, kept, with_hessian=fold is None or not sample.is_whole)
 
 
-def _gains(sample: RowSample, fold: Fold, *fits: tuple[Design, Floats]) -> Floats:
-    """(2, rows): by how much the second fit lowers each held-out row's loss, and its weight."""
+class _HeldOut(NamedTuple):
+    """The sample's rows of one fold, and what that fold's curves make of them."""
+
+    fit: FoldFit
+    rows: RowSample
+    log_odds: Floats
+
+
+def _hold_out(validation: Validation, finisher: Finisher, fold: Fold) -> _HeldOut:
+    estimate, sample = finisher.fit(fold.kept).estimate, finisher.rows.sample
     held = sample.weighted_by(fold.held_out(sample.response))
-    before, after = (
-        pointwise(design.log_odds(theta, held.columns) * held.response.signs).loss
-        for design, theta in fits
-    )
-    return np.array([before - after, held.weights])
+    log_odds = estimate.log_odds(held.columns)
+    if sample.is_whole:
+        tally = validation.tally(log_odds, held.response, held.weights)
+    else:
+        tally = validation.score(finisher.data, fold, linear_rule(finisher.data, estimate.theta))
+    return _HeldOut(FoldFit(fold, estimate, tally), held, log_odds)
 
 
-def _is_better(brief: Brief, design_effect: float, gains: list[Floats]) -> bool:
+def _gains(lines: FoldFit, held: _HeldOut) -> Floats:
+    """(2, rows): by how much the curves lower each held-out row's loss, and its weight."""
+    both = lines.estimate.log_odds(held.rows.columns), held.log_odds
+    before, after = (pointwise(log_odds * held.rows.response.signs).loss for log_odds in both)
+    return np.array([before - after, held.rows.weights])
+
+
+def _is_better(space: SearchSpace, design_effect: float, gains: list[Floats]) -> bool:
     """A straight line cannot be trusted with outliers, so there the burden of proof is reversed."""
     if not gains:
-        return brief.has_outliers
+        return space.has_outliers
     each, weights = np.hstack(gains)
     mean = np.average(each, weights=weights)
-    sizes = brief.census.observation_weights(weights)
+    sizes = space.census.observation_weights(weights)
     error = math.sqrt((each - mean) ** 2 @ (weights * sizes) * design_effect) / weights.sum()
-    return bool(mean > (-3 if brief.has_outliers else _CLEAR) * error)
+    return bool(mean > (-3 if space.has_outliers else _CLEAR) * error)
 
 
 def _form_note(
-    brief: Brief,
+    space: SearchSpace,
     structure: Structure,
     validation: Validation,
-    before: list[Tally],
-    after: list[Tally],
+    before: list[FoldFit],
+    after: list[FoldFit],
 ) -> Note:
-    straight, bent = (validation.metrics(tallies).log_loss for tallies in (before, after))
+    straight, bent = (
+        validation.metrics([fit.tally for fit in fits]).log_loss for fits in (before, after)
+    )
     what = "Curves and pairs of inputs" if structure.form == "pairs" else "Curves"
-    message = f"{what} were used{', so that the outliers do no harm' * brief.has_outliers}."
+    message = f"{what} were used{', so that the outliers do no harm' * space.has_outliers}."
     if straight and bent is not None and bent < straight:
         message += (
             f" On held-out rows they have {1 - bent / straight:.1%} less log-loss than lines."

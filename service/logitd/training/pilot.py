@@ -7,12 +7,13 @@ import numpy as np
 from logitd.model.expression import Floats
 from logitd.model.version import Note
 from logitd.training.assess import dependence
-from logitd.training.fit.brief import BinnedSample, Brief
 from logitd.training.fit.dataset import Dataset
+from logitd.training.fit.estimate import Estimate
 from logitd.training.fit.objective import Penalty
-from logitd.training.fit.problem import Problem
+from logitd.training.fit.problem import LinearProblem
 from logitd.training.fit.screening import least_p_value
-from logitd.training.fit.setup import Layout
+from logitd.training.fit.search_space import BinnedSample, SearchSpace
+from logitd.training.fit.setup import Plan
 from logitd.training.prepare.preparation import Prepared
 from logitd.training.rows import RowSample
 
@@ -30,15 +31,15 @@ class Findings:
     notes: tuple[Note, ...] = ()
 
 
-def run_pilot(prepared: Prepared, layout: Layout, brief: Brief | None) -> Findings:
-    """`brief` is what may be learned beyond the linear model, if that is to be decided."""
+def run_pilot(prepared: Prepared, plan: Plan, space: SearchSpace | None) -> Findings:
+    """`space` is what may be learned beyond the linear model, if that is to be decided."""
     options, group = prepared.options, prepared.group
-    if not (brief or group or prepared.time):
+    if not (space or group or prepared.time):
         return Findings()
     sample = prepared.rows.sample if group else prepared.rows.sample.thinned(_ROWS)
-    theta = _fit(prepared, layout, sample)
-    contributions = list(layout.design.contributions(theta, sample.columns))
-    log_odds = np.sum(contributions, axis=0) + layout.design.baseline(theta)
+    estimate = Estimate(plan.design, _fit(prepared, plan, sample))
+    contributions = list(estimate.contributions(sample.columns))
+    log_odds = np.sum(contributions, axis=0) + estimate.baseline
     residuals = dependence.residuals(sample, log_odds)
     notes = [dependence.group_note(group)] if group and not options.group else []
     time = options.time
@@ -46,28 +47,28 @@ def run_pilot(prepared: Prepared, layout: Layout, brief: Brief | None) -> Findin
         time = prepared.time
         notes.append(dependence.time_note(time))
     design_effect = dependence.design_effect(sample, residuals, by_time=bool(time))
-    mains = zip(layout.design.effects, contributions, strict=True)
+    mains = zip(plan.design.effects, contributions, strict=True)
     strengths = {effect.inputs[0]: float(own @ own) for effect, own in mains if effect.is_main}
-    may_bend = brief is not None and _may_bend(brief, sample, log_odds, strengths)
+    may_bend = space is not None and _may_bend(space, sample, log_odds, strengths)
     return Findings(time, design_effect, may_bend, tuple(notes))
 
 
-def _fit(prepared: Prepared, layout: Layout, sample: RowSample) -> Floats:
+def _fit(prepared: Prepared, plan: Plan, sample: RowSample) -> Floats:
     """Theta, under a ridge that grows with the terms for each row."""
-    (design, encoder), census = layout, prepared.rows.census
-    problem = Problem(design, Dataset.of_sample(sample, census, design, encoder))
+    (design, encoder), census = plan, prepared.rows.census
+    problem = LinearProblem(design, Dataset.of_sample(sample, census, design, encoder))
     precision = 0.1 + min(10 * design.width / min(census.observations), 10)
     strength = precision * census.observation / problem.data.weight / max(sample.rates)
     return problem.minimise(problem.objective(Penalty("l2", strength)), tolerance=1e-5).theta
 
 
 def _may_bend(
-    brief: Brief, sample: RowSample, log_odds: Floats, strengths: dict[str, float]
+    space: SearchSpace, sample: RowSample, log_odds: Floats, strengths: dict[str, float]
 ) -> bool:
-    if brief.has_outliers:
+    if space.has_outliers:
         return True
-    binned = BinnedSample(brief, sample)
-    screen = binned.screen(log_odds, brief.dispersion)
+    binned = BinnedSample(space, sample)
+    screen = binned.screen(log_odds, space.dispersion)
     families = [list(screen.curvature().values())]
     if len(names := binned.pairable(strengths)) > 1:
         families.append(screen.pairs(names).chi_squares())

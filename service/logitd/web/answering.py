@@ -17,7 +17,7 @@ from logitd.web.policy import Quick
 from logitd.web.service import Service
 from logitd.web.uploads import OFFERED, SMALL_BODY_BYTES, Upload
 
-Answer = Callable[[Service, Predictor, Call, bytes], Reply | None]
+Answerer = Callable[[Service, Predictor, Call, bytes], Reply | None]
 """Answers a body that is in memory. It gives None for a file."""
 
 
@@ -39,7 +39,7 @@ def _json_headers(model: str, version: int) -> Headers:
     ]
 
 
-def on_the_loop(answer: Answer) -> Quick:
+def on_the_loop(answer: Answerer) -> Quick:
     """For a route's `Policy`."""
 
     def quick(
@@ -54,7 +54,7 @@ def on_the_loop(answer: Answer) -> Quick:
     return quick
 
 
-def in_this_thread(answer: Answer, upload: Upload, name: str, ref: str | None) -> Reply | None:
+def in_this_thread(answer: Answerer, upload: Upload, name: str, ref: str | None) -> Reply | None:
     """None if the body is for a runner."""
     if upload.content is None or request.environ.get(OFFERED):
         return None

@@ -22,7 +22,7 @@ from logitd.model.evaluation import Comparison
 from logitd.model.version import Version
 from logitd.monitoring.drift import Drift
 from logitd.monitoring.logs import log_request
-from logitd.monitoring.metrics import Metrics
+from logitd.monitoring.metrics import ServerMetrics
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import CompareOptions, Options
 from logitd.registry.store import Store
@@ -54,7 +54,7 @@ class Service:
         with suppress(OSError):
             settings.registry.mkdir(parents=True, exist_ok=True)
         self.store = Store(settings.registry, settings.cached_versions, settings.cache_bytes)
-        self.metrics = Metrics(settings)
+        self.metrics = ServerMetrics(settings)
         self.drift = Drift(settings)
         self.recorder = Recorder(settings)
         self._observers = Observers(self.drift, self.recorder, self.metrics.count_predictions)

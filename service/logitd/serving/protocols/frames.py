@@ -18,7 +18,7 @@ from logitd.scoring.predictions import Ids, Predictions
 from logitd.scoring.scorer import Scorer
 from logitd.serving.predictor import Predictor
 
-Cells = list[Any] | NDArray[Any]
+Vector = list[Any] | NDArray[Any]
 
 
 class Scores(NamedTuple):
@@ -69,7 +69,7 @@ def id_place(options: PredictOptions, names: Sequence[str]) -> int | None:
     return names.index(find_columns([options.id_column], names, "The column of ids")[0])
 
 
-class Frame(NamedTuple):
+class FrameRequest(NamedTuple):
     """One request, on its way through the predictor."""
 
     predictor: Predictor
@@ -77,7 +77,7 @@ class Frame(NamedTuple):
     request_id: str | None = None
     """It is the id of a lone row. Many rows have it before their places."""
 
-    def score_cells(self, columns: Sequence[Cells], ids: Cells | None = None) -> Scores:
+    def score_cells(self, columns: Sequence[Vector], ids: Vector | None = None) -> Scores:
         """`columns` are in the order of the inputs."""
         scorer = self.predictor.scorer
         if len(lengths := {*map(len, columns), len(columns[0] if ids is None else ids)}) > 1:
@@ -146,14 +146,14 @@ def _without_nan(cell: Any) -> Any:
     return cell if cell == cell else None
 
 
-def _listed(cells: Cells) -> list[Any]:
+def _listed(cells: Vector) -> list[Any]:
     """An array's whole numbers come back as integers, which is how JSON would have had them."""
     if isinstance(cells, list):
         return cells
     return [int(x) if type(x) is float and x.is_integer() else x for x in cells.tolist()]
 
 
-def _column(cells: Cells, feature: Input) -> Column:
+def _column(cells: Vector, feature: Input) -> Column:
     if isinstance(cells, list):
         return Column.of(cells, feature)
     if not isinstance(feature, NumberInput) or cells.dtype == np.bool_:

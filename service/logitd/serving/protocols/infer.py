@@ -15,7 +15,14 @@ from logitd.phrases import listing, quote
 from logitd.scoring.json_answers import encode, encode_array
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols.arrays import parse_with_arrays
-from logitd.serving.protocols.frames import Cells, Frame, Scores, by_name, by_place, id_place
+from logitd.serving.protocols.frames import (
+    FrameRequest,
+    Scores,
+    Vector,
+    by_name,
+    by_place,
+    id_place,
+)
 from logitd.serving.protocols.messages import Parameters, read_message, with_query
 from logitd.serving.protocols.tensors import Datatype, Tensor, pack, read_tensors
 
@@ -63,7 +70,7 @@ class InferResponse(TypedDict):
     """Each has a value for each row."""
 
 
-class Inference(NamedTuple):
+class InferAnswer(NamedTuple):
     body: bytes
     json_length: int | None
     """Of the JSON that the body begins with, if binary outputs follow it."""
@@ -85,7 +92,7 @@ def infer(
     query: InferParameters,
     request_id: str,
     json_length: str | None,
-) -> Inference:
+) -> InferAnswer:
     """`json_length` is the header Inference-Header-Content-Length."""
     length = _checked_length(json_length, len(body))
     predictor.budget.parse(text := body[:length].removeprefix(BOM_UTF8))
@@ -94,7 +101,7 @@ def infer(
     parameters = with_query(query, request.get("parameters"))
     datatypes = output_types(predictor.version)
     wanted = _wanted(request, datatypes, predictor, parameters)
-    frame = Frame(predictor, parameters.for_predicting(), request.get("id") or request_id)
+    frame = FrameRequest(predictor, parameters.for_predicting(), request.get("id") or request_id)
     scores = _score(frame, request["inputs"], memoryview(body)[length:])
 
     outputs, binary = [], []
@@ -121,8 +128,8 @@ def infer(
         response["parameters"]["warnings"] = "; ".join(scores.warnings)
     head = encode(response)
     if binary:
-        return Inference(b"".join([head, *binary]), len(head))
-    return Inference(head + b"\n", None)
+        return InferAnswer(b"".join([head, *binary]), len(head))
+    return InferAnswer(head + b"\n", None)
 
 
 def _checked_length(given: str | None, size: int) -> int:
@@ -155,7 +162,7 @@ def _wanted(
     return wanted
 
 
-def _score(frame: Frame, tensors: list[Tensor], binary: memoryview) -> Scores:
+def _score(frame: FrameRequest, tensors: list[Tensor], binary: memoryview) -> Scores:
     """The model's inputs are in tensors of their names, or in one matrix."""
     scorer, budget = frame.predictor.scorer, frame.predictor.budget
     budget.spend(10 * len(tensors))
@@ -180,7 +187,7 @@ def _score(frame: Frame, tensors: list[Tensor], binary: memoryview) -> Scores:
     return frame.score_cells([values[place].cells for place in named], ids)
 
 
-def _output(name: str, scores: Scores, model: Model, datatype: Datatype) -> Cells:
+def _output(name: str, scores: Scores, model: Model, datatype: Datatype) -> Vector:
     if name == "id":
         return list(map(spell, scores.ids.listed(len(scores.labels)))) if scores.ids else []
     if name != "outcome":

@@ -17,7 +17,14 @@ from logitd.scoring.json_answers import encode
 from logitd.scoring.plain_rows import PlainRows
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols.arrays import parse_with_arrays
-from logitd.serving.protocols.frames import Cells, Frame, Scores, by_name, by_place, id_place
+from logitd.serving.protocols.frames import (
+    FrameRequest,
+    Scores,
+    Vector,
+    by_name,
+    by_place,
+    id_place,
+)
 from logitd.serving.protocols.messages import JsonList, Parameters, read_message, with_query
 
 _FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
@@ -69,13 +76,13 @@ def invoke(predictor: Predictor, body: bytes, query: InvocationParams) -> bytes:
         if not query.id_column and (read := form.read(predictor.scorer, body)):
             params = with_query(query, read_message(Invocation, read[1], ADVICE).get("params"))
             if not params.id_column:
-                scores = Frame(predictor, params.for_predicting()).score_columns(read[0])
+                scores = FrameRequest(predictor, params.for_predicting()).score_columns(read[0])
                 return answer([scores], predictor.version, params)
     request = read_message(Invocation, parse_with_arrays(body), ADVICE)
     params = with_query(query, request.pop("params", None))
     if len(request) != 1:
         raise Invalid("invalid_request", f"{ADVICE} The body has {listing(request) or 'none'}.")
-    scores = _score(Frame(predictor, params.for_predicting()), request)
+    scores = _score(FrameRequest(predictor, params.for_predicting()), request)
     return answer([scores], predictor.version, params)
 
 
@@ -95,7 +102,7 @@ def answer(parts: Iterable[Scores], version: Version, params: InvocationParams) 
     return encode(document) + b"\n"
 
 
-def _score(frame: Frame, request: Invocation) -> Scores:
+def _score(frame: FrameRequest, request: Invocation) -> Scores:
     """MLflow lets most forms hold rows or columns, with names or without, so the shape decides."""
     scorer = frame.predictor.scorer
     if split := request.get("dataframe_split"):
@@ -116,7 +123,7 @@ def _score(frame: Frame, request: Invocation) -> Scores:
     return _score_lists(frame, content, None)
 
 
-def _score_lists(frame: Frame, rows: Cells, header: list[str | int] | None) -> Scores:
+def _score_lists(frame: FrameRequest, rows: Vector, header: list[str | int] | None) -> Scores:
     scorer = frame.predictor.scorer
     if not len(rows):
         return frame.score_cells([[] for _ in scorer.names])

@@ -15,7 +15,7 @@ from logitd.documents import parse_json
 from logitd.errors import Invalid, Unreadable
 from logitd.phrases import quote
 from logitd.serving.budget import Budget
-from logitd.serving.protocols.frames import Cells
+from logitd.serving.protocols.frames import Vector
 from logitd.serving.protocols.messages import JsonList
 
 Datatype = Literal[
@@ -56,7 +56,7 @@ class Tensor(TensorMetadata):
 class Values(NamedTuple):
     """A tensor's cells, flat, and how many of them make a row."""
 
-    cells: Cells
+    cells: Vector
     width: int
 
 
@@ -81,7 +81,7 @@ def read_tensors(tensors: Sequence[Tensor], binary: memoryview, budget: Budget) 
     for tensor in tensors:
         parameters = tensor.get("parameters") or {}
         if (size := parameters.get("binary_data_size")) is None:
-            cells: Cells = _flattened(tensor)
+            cells: Vector = _flattened(tensor)
         else:
             if tensor["datatype"] == "BYTES":
                 budget.spend(one_by_one := one_by_one + min(size, len(binary)) // 16)
@@ -97,7 +97,7 @@ def read_tensors(tensors: Sequence[Tensor], binary: memoryview, budget: Budget) 
     return read
 
 
-def pack(cells: Cells, datatype: Datatype) -> bytes:
+def pack(cells: Vector, datatype: Datatype) -> bytes:
     if datatype != "BYTES":
         return np.asarray(cells, _DTYPES[datatype]).tobytes()
     packed = {text: _LENGTH.pack(len(text.encode())) + text.encode() for text in set(cells)}
@@ -113,7 +113,7 @@ def _width(tensor: Tensor, count: int) -> int:
     return width
 
 
-def _flattened(tensor: Tensor) -> Cells:
+def _flattened(tensor: Tensor) -> Vector:
     if (cells := tensor.get("data")) is None:
         raise _misshapen(tensor, "has no data")
     if isinstance(cells, np.ndarray):
@@ -129,7 +129,7 @@ def _flattened(tensor: Tensor) -> Cells:
     return cells
 
 
-def _unpacked(tensor: Tensor, content: memoryview, size: int) -> Cells:
+def _unpacked(tensor: Tensor, content: memoryview, size: int) -> Vector:
     if len(content) < size:
         fault = "is cut off"
     else:

@@ -13,15 +13,18 @@ from logitd.training.assess.validation import Rule, Validation, linear_rule
 from logitd.training.fit.algebra import Factored
 from logitd.training.fit.dataset import Dataset
 from logitd.training.fit.design import Design
-from logitd.training.fit.kernel import Block, Sums, Weigh
-from logitd.training.fit.problem import Problem
+from logitd.training.fit.kernel import Block, Weigh
+from logitd.training.fit.problem import LinearProblem
 from logitd.training.folds import Fold
 from logitd.training.rows import Response
+from logitd.training.shards.sums import Sums
 
 
-def score_baselines(problem: Problem, validation: Validation, folds: list[Fold]) -> list[Baseline]:
+def score_baselines(
+    problem: LinearProblem, validation: Validation, folds: list[Fold]
+) -> list[Baseline]:
     """They have the linear model's terms. Two need X'WX, which a sparse fit cannot afford."""
-    methods: dict[str, Callable[[Problem], Rule]] = {
+    methods: dict[str, Callable[[LinearProblem], Rule]] = {
         "base_rate": _base_rate,
         "naive_bayes": _naive_bayes,
         "perceptron": _perceptron,
@@ -49,11 +52,11 @@ def _grams(data: Dataset) -> list[Floats]:
     return [replace(data, weigh=partial(_one_outcome, data.weigh, s)).gram() for s in (-1, 1)]
 
 
-def _base_rate(problem: Problem) -> Rule:
+def _base_rate(problem: LinearProblem) -> Rule:
     return linear_rule(problem.data, problem.data.base_rate_theta())
 
 
-def _naive_bayes(problem: Problem) -> Rule:
+def _naive_bayes(problem: LinearProblem) -> Rule:
     """Within an outcome, numbers are independent normals and other terms independent coins."""
     is_number, scales = _numbers(problem.design)
     data = replace(problem.data, basis=problem.data.basis * scales)
@@ -81,7 +84,7 @@ def _quadratic(linear: Floats, quadratic: Floats, block: Block) -> Floats:
     return block.times(linear) + quadratic[: len(block.numbers)] @ block.numbers**2
 
 
-def _perceptron(problem: Problem) -> Rule:
+def _perceptron(problem: LinearProblem) -> Rule:
     """The averaged batch perceptron, on the sample: add up the rows that it gets wrong."""
     data = problem.sample or problem.data
     theta, total = np.zeros(data.width), np.zeros(data.width)
@@ -98,7 +101,7 @@ def _mistakes(slots: Floats, weigh: Weigh, block: Block) -> Sums:
     return Sums([block.totals(weighted((signs * wrong).astype(np.float64), weigh(block.response)))])
 
 
-def _linear_regression(problem: Problem) -> Rule:
+def _linear_regression(problem: LinearProblem) -> Rule:
     """Least squares on 0 and 1, read as a probability."""
     negatives, positives = _grams(data := problem.data)
     theta = Factored(negatives + positives + 1e-8 * np.eye(data.width)).solve(positives[0])

@@ -15,11 +15,8 @@ _DIGITS = 8
 def describe_effects(
     effects: list[Effect], inference: Inference, sample: RowSample
 ) -> list[Effect]:
-    design, theta = inference.fitted.design, inference.fitted.solution.theta
-    shares, contributions = (
-        sample.weights / sample.weights.sum(),
-        design.contributions(theta, sample.columns),
-    )
+    design, shares = inference.fitted.design, sample.weights / sample.weights.sum()
+    contributions = inference.fitted.estimate.contributions(sample.columns)
     described = []
     for at, (effect, places) in enumerate(zip(effects, design.places(), strict=True)):
         labels, mesh = effect.mesh(design.scope)

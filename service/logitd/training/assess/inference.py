@@ -13,7 +13,7 @@ from logitd.model.effects import Effect
 from logitd.model.expression import Floats
 from logitd.model.version import Coefficient, IntervalMethod
 from logitd.training.assess.clustering import clustered
-from logitd.training.assess.profile_likelihood import Profile
+from logitd.training.assess.profile_likelihood import ProfileLikelihood
 from logitd.training.fit.algebra import Factored
 from logitd.training.fit.design import Design
 from logitd.training.fit.linear import Fitted
@@ -88,15 +88,12 @@ class Inference:
         error = size * math.sqrt(
             max(factors @ self.covariance[np.ix_(places, places)] @ factors, 0)
         )
-        low, high, z = (
-            estimate - Z_95 * error,
-            estimate + Z_95 * error,
-            estimate / (error or math.inf),
-        )
+        low, high = estimate - Z_95 * error, estimate + Z_95 * error
+        z = estimate / (error or math.inf)
         if self.method == "profile":
             combination = np.zeros(len(self.covariance))
             combination[places] = factors
-            profile = Profile(self.fitted, combination, self.covariance)
+            profile = ProfileLikelihood(self.fitted, combination, self.covariance)
             low, high = (size * profile.limit(side) + constant for side in (-1, 1))
             z = profile.at(-constant / size)[0]
         p_value = None if self.method == "bayesian" else math.erfc(abs(z) / math.sqrt(2))

@@ -57,12 +57,8 @@ class LabelledTable:
         target: str | None,
     ) -> None:
         """The first version says what the outcomes are. With no target, every row is used."""
-        self._version, self._table, self._target, self._extra = (
-            scorers[0].version,
-            table,
-            target,
-            extra,
-        )
+        self._version, self._table = scorers[0].version, table
+        self._target, self._extra = target, extra
         stored = self._version.options
         self._role = next((role for role in WEIGHT_OPTIONS if stored.get(role)), "weights")
         self.weights = present(stored.get(self._role), table)

@@ -10,7 +10,7 @@ from logitd.training.fit.linear import Fitted
 from logitd.training.fit.solvers import newton
 
 
-class Profile:
+class ProfileLikelihood:
     """The best objective that can be had with one coefficient held at a given value."""
 
     def __init__(self, fitted: Fitted, combination: Floats, covariance: Floats) -> None:

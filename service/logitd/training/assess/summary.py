@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from logitd.model.version import Fit, Form
+from logitd.model.version import Fit
 from logitd.training.assess.inference import Inference
 from logitd.training.fit.linear import Fitted
 from logitd.training.fit.objective import Objective
@@ -13,15 +13,13 @@ from logitd.training.fit.solvers import newton
 from logitd.training.prepare.preparation import Prepared
 
 
-def summarise(
-    inference: Inference, prepared: Prepared, requested: Form | str, time: str | None
-) -> Fit:
+def summarise(inference: Inference, prepared: Prepared, time: str | None) -> Fit:
     """Deviances are R's: with `counts`, against a model that fits every row's share exactly."""
     fitted, (saturated, orderings) = inference.fitted, prepared.used.binomial.tolist()
     solution, penalty, weight = fitted.solution, fitted.penalty, fitted.objective.data.weight
     return Fit(
         form=fitted.form,
-        requested_form=requested,  # type: ignore[arg-type]
+        requested_form=prepared.options.requested_form,
         solver="lbfgs" if solution.point.hessian is None else prepared.options.solver,
         penalty=penalty.kind,
         strength=penalty.strength or None,
@@ -49,7 +47,7 @@ def _null_loss(fitted: Fitted) -> float:
 
 def _parameters(fitted: Fitted) -> float:
     """A term that a lasso holds at zero counts for none, and one under a ridge for under one."""
-    objective, point = fitted.objective, fitted.solution.point._replace(theta=fitted.solution.theta)
+    objective, point = fitted.objective, fitted.solution.end
     active = (point.theta != 0) | (objective.lasso is None)
     if objective.ridge is None:
         return float(active.sum())

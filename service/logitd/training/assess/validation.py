@@ -14,7 +14,7 @@ from logitd.training.assess.metrics import Tally, report
 from logitd.training.fit.dataset import Dataset
 from logitd.training.fit.kernel import Block
 from logitd.training.fit.linear import Fitted, fit_linear
-from logitd.training.fit.problem import Problem
+from logitd.training.fit.problem import LinearProblem
 from logitd.training.fit.solvers import newton
 from logitd.training.fit.strength import by_leaving_one_out
 from logitd.training.folds import Fold, Split
@@ -82,8 +82,8 @@ def linear_rule(data: Dataset, theta: Floats) -> Rule:
     return partial(Block.log_odds, slots=data.basis @ theta)
 
 
-def fold_fits(
-    problem: Problem, fitted: Fitted, folds: list[Fold], options: TrainOptions
+def fold_thetas(
+    problem: LinearProblem, fitted: Fitted, folds: list[Fold], options: TrainOptions
 ) -> list[Floats]:
     """For each fold, the theta that the same recipe gives without it."""
     if fitted.chosen and fitted.chosen.fold_thetas:
@@ -108,7 +108,7 @@ def fold_fits(
     return thetas
 
 
-def _refit(kept: Problem, fitted: Fitted, hessian: Floats, steadying: Floats) -> Floats:
+def _refit(kept: LinearProblem, fitted: Fitted, hessian: Floats, steadying: Floats) -> Floats:
     """Started from the full fit, where that only saves steps."""
     penalty, start, census = fitted.penalty, fitted.solution.theta, kept.data.census
     # With many rows, the one number that the held-out rows helped to choose flatters nothing.

@@ -11,9 +11,10 @@ from logitd.model.expression import Floats
 from logitd.training.fit import kernel
 from logitd.training.fit.design import Design, Matrix
 from logitd.training.fit.encoding import Encoder
-from logitd.training.fit.kernel import Block, Sums, Weigh, pointwise, row_variances
-from logitd.training.rows import Census, RowSample
+from logitd.training.fit.kernel import Block, Weigh, pointwise, row_variances
+from logitd.training.rows import Census, RowSample, TrainingRows
 from logitd.training.shards.local import LocalShards, Shards
+from logitd.training.shards.sums import Sums
 
 _SAMPLE_BLOCK_ROWS = 4096
 SINGLE_ROUNDING = 1e-7
@@ -45,6 +46,13 @@ class Dataset:
         step = -(-len(rows) // (2 if len(rows) > 2 * _SAMPLE_BLOCK_ROWS else 1))
         blocks = LocalShards([rows[at : at + step] for at in range(0, len(rows), step)])
         return Dataset(blocks.map(encoder), encoder.basis(design), encoder.sizes, len(rows), census)
+
+    @staticmethod
+    def of_table(
+        rows: TrainingRows, design: Design, encoder: Encoder, release: bool = False
+    ) -> "Dataset":
+        blocks, census = rows.map(encoder, release), rows.census
+        return Dataset(blocks, encoder.basis(design), encoder.sizes, sum(census.rows), census)
 
     @property
     def width(self) -> int:

@@ -5,7 +5,7 @@ reference levels, of missing values at the average, and of terms that were dropp
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from logitd.model.arrays import Codes, Columns, Mask
+from logitd.model.arrays import Codes, Mask
 from logitd.model.effects import Effect, Scope, Terms
 from logitd.model.expression import Floats
 
@@ -73,11 +73,13 @@ class Design:
         ends = np.searchsorted(self.owners, np.arange(len(self.effects) + 1)).tolist()
         return list(map(slice, ends, ends[1:]))
 
-    def table_basis(self, effect: int, places: slice) -> Floats:
-        """From an effect's places in theta to its cells."""
-        basis: Floats = self.to_cells[
-            self.starts[effect] : self.starts[effect + 1], places
-        ].toarray()
+    def cells(self, effect: int) -> slice:
+        """An effect's rows in `to_cells`."""
+        return slice(self.starts[effect], self.starts[effect + 1])
+
+    def table_basis(self, effect: int, places: slice = slice(None)) -> Floats:
+        """From some places in theta to an effect's cells."""
+        basis: Floats = self.to_cells[self.cells(effect), places].toarray()
         return basis
 
     def keep(self, kept: Mask) -> "Design":
@@ -91,37 +93,6 @@ class Design:
             prior=self.prior[kept],
             ridge_shape=self.ridge_shape[np.ix_(kept, kept)],
         )
-
-    def fitted_effects(self, theta: Floats) -> list[Effect]:
-        cells = (self.to_cells @ theta).tolist()
-        tables = (
-            cells[start:end] for start, end in zip(self.starts, self.starts[1:], strict=False)
-        )
-        return [
-            effect if at in self.fixed else effect.model_copy(update={"values": values})
-            for at, (effect, values) in enumerate(zip(self.effects, tables, strict=True))
-        ]
-
-    def baseline(self, theta: Floats) -> float:
-        """The log-odds of the average row, which lies in each table's last cell."""
-        averages = (
-            effect.centre(self.scope) * effect.values[-1]
-            for effect in self.fitted_effects(theta)
-            if effect.shape(self.scope)
-        )
-        return math.fsum([theta[0], *averages])
-
-    def contributions(self, theta: Floats, columns: Columns) -> Iterator[Floats]:
-        """Each effect's, for some training rows."""
-        for effect in self.fitted_effects(theta):
-            if sparse.issparse(words := columns.values[effect.inputs[0]]):
-                yield words @ np.array(effect.values)
-            else:
-                yield columns.evaluate(effect.expression(self.scope))
-
-    def log_odds(self, theta: Floats, columns: Columns) -> Floats:
-        total: Any = sum(self.contributions(theta, columns), self.baseline(theta))
-        return np.asarray(total)
 
 
 class Expansion(NamedTuple):

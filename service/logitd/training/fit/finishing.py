@@ -1,6 +1,7 @@
 """Curves and pairs that were learned on a sample, fitted on all the rows of a large table."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,23 +49,27 @@ class Finisher:
     """Only gradients are summed over all the rows. The sample's Hessian stands in for theirs."""
 
     structure: Structure
-    data: Dataset
+    rows: TrainingRows
 
-    @staticmethod
-    def of(structure: Structure, rows: TrainingRows) -> "Finisher":
-        design, count = structure.design, sum(rows.census.rows)
+    @cached_property
+    def data(self) -> Dataset:
+        design, count = self.structure.design, sum(self.rows.census.rows)
         has_factors = any(e.factor(design.scope) and e.shape(design.scope) for e in design.effects)
         encoder = make_encoder(design, count, np.float64 if has_factors else np.float32)
-        data = Dataset(rows.map(encoder), encoder.basis(design), encoder.sizes, count, rows.census)
-        return Finisher(structure, replace(data, rounding=SINGLE_ROUNDING))
+        return replace(Dataset.of_table(self.rows, design, encoder), rounding=SINGLE_ROUNDING)
 
-    def fit(self, weigh: Weigh, start: Floats) -> Fitted:
-        structure, data = self.structure, replace(self.data, weigh=weigh)
+    def fit(self, weigh: Weigh, start: Floats | None = None) -> Fitted:
+        """Where the sample is the whole table, the structure's own fit is the answer."""
+        structure = self.structure
+        if self.rows.sample.is_whole:
+            return structure.fitted()
+        data = replace(self.data, weigh=weigh)
         ridge, sampled = structure.objective.ridge, structure.solution.point.hessian
         assert ridge is not None
         assert sampled is not None
         hessian = (sampled - ridge) * (data.weight_in_use() / structure.weight) + ridge
         objective = replace(structure.objective, data=data)
+        start = structure.solution.theta if start is None else start
         solution = newton(objective, start, hessian, _TOLERANCE, hessians="never")
         solution = solution._replace(point=solution.point._replace(hessian=hessian))
         return structure._replace(objective=objective, solution=solution).fitted()

@@ -28,6 +28,7 @@ from scipy.sparse import csc_array, csr_array, hstack
 from logitd.model.arrays import Codes, weighted
 from logitd.model.expression import Floats
 from logitd.training.rows import Response
+from logitd.training.shards.sums import Sums
 
 _CACHE_BYTES = 4 * 2**20
 
@@ -95,21 +96,14 @@ class Block:
         return csr_array(hstack(parts, "csr"))
 
 
-def spans(dense: int, sizes: Sequence[int]) -> list[slice]:
-    """Which slots belong to each group."""
-    ends = list(accumulate(sizes, initial=dense))
+def spans(first: int, sizes: Sequence[int]) -> list[slice]:
+    """Runs of these sizes, one after another from the `first` place."""
+    ends = list(accumulate(sizes, initial=first))
     return list(map(slice, ends, ends[1:]))
 
 
 def own_weights(response: Response) -> Floats | None:
     return response.weights
-
-
-class Sums(list[Any]):
-    """Arrays that add up place by place."""
-
-    def __add__(self, other: "Sums") -> "Sums":  # type: ignore[override]
-        return Sums(a + b for a, b in zip(self, other, strict=True))
 
 
 class Pointwise(NamedTuple):

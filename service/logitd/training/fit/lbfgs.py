@@ -11,7 +11,7 @@ import numpy as np
 
 from logitd.model.expression import Floats
 from logitd.training.fit.algebra import not_converged, two_loop
-from logitd.training.fit.objective import Objective, Point
+from logitd.training.fit.objective import Iterate, Objective
 from logitd.training.fit.solvers import Solution
 
 _CLOSE_ENOUGH = 1e-4
@@ -37,7 +37,7 @@ def lbfgs(objective: Objective, start: Floats, tolerance: float) -> Solution:
         step = _direction(objective, point, slope, updates, guess)
         decrement = -float(slope @ step)
         if decrement <= goal and (was_close or decrement <= goal / 100):
-            return Solution(point, np.zeros_like(step), trace)
+            return Solution.at(point, trace)
         was_close = decrement <= goal
         reached = _line_search(objective, point, slope, step)
         updates.append((reached.theta - point.theta, reached.gradient - point.gradient))
@@ -61,7 +61,7 @@ def _first_guess(objective: Objective, theta: Floats) -> Callable[[Floats], Floa
     return solve
 
 
-def _slope(objective: Objective, point: Point) -> Floats:
+def _slope(objective: Objective, point: Iterate) -> Floats:
     """The gradient, and at a lasso's kink the slope on the side that descends, if any does."""
     if (lasso := objective.lasso) is None:
         return point.gradient
@@ -71,7 +71,7 @@ def _slope(objective: Objective, point: Point) -> Floats:
 
 def _direction(
     objective: Objective,
-    point: Point,
+    point: Iterate,
     slope: Floats,
     updates: deque[tuple[Floats, Floats]],
     guess: Callable[[Floats], Floats],
@@ -90,7 +90,7 @@ def _direction(
     return step
 
 
-def _line_search(objective: Objective, point: Point, slope: Floats, step: Floats) -> Point:
+def _line_search(objective: Objective, point: Iterate, slope: Floats, step: Floats) -> Iterate:
     """Halve the step until the objective falls. A lasso's term stops at zero on its way across."""
     length = min(1.0, max(10.0, np.abs(point.theta).max()) / np.abs(step).max())
     for _ in range(50):

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from logitd.model.expression import Floats
 from logitd.model.version import Form, Note
 from logitd.options import TrainOptions
 from logitd.training.fit import strength
 from logitd.training.fit.design import Design
+from logitd.training.fit.estimate import Estimate
 from logitd.training.fit.objective import Objective, Penalty
-from logitd.training.fit.problem import Problem
+from logitd.training.fit.problem import LinearProblem
 from logitd.training.fit.separation import find_separation, separation_error, separation_reason
 from logitd.training.fit.solvers import Solution, gradient_descent, newton, polish
 from logitd.training.folds import Fold
@@ -33,6 +34,10 @@ class Fitted:
     chosen: strength.Chosen | None = None
     """How the strength was chosen, if it was."""
 
+    @cached_property
+    def estimate(self) -> Estimate:
+        return Estimate(self.design, self.solution.theta)
+
 
 def l1_ratio_of(options: TrainOptions) -> float:
     mixed = 0.5 if options.l1_ratio is None else options.l1_ratio
@@ -40,7 +45,7 @@ def l1_ratio_of(options: TrainOptions) -> float:
 
 
 def fit_linear(
-    problem: Problem, options: TrainOptions, separating: list[str], folds: Sequence[Fold]
+    problem: LinearProblem, options: TrainOptions, separating: list[str], folds: Sequence[Fold]
 ) -> Fitted:
     """`separating` names the columns that are already known to separate the outcomes.
 
@@ -58,11 +63,10 @@ def fit_linear(
             raise separation_error(separating)
         if separating or shortage:
             fitted, notes = None, [_ridge_note(problem, shortage, separating, is_checked)]
+    descends = options.solver == "gradient_descent" and not problem.is_sparse
     if fitted is None:
-        kind = "l2" if options.penalty == "auto" else options.penalty
-        penalty = Penalty(kind, options.strength or 0, l1_ratio_of(options))
-        fitted = _penalised(problem, penalty, folds, options.solver == "newton")
-    if options.solver == "gradient_descent" and not problem.is_sparse:
+        fitted = _penalised(problem, options, folds, descends)
+    elif descends:
         fitted = replace(fitted, solution=gradient_descent(fitted.objective))
     if problem.is_sparse:
         message = "A fit of words or of very many terms has no standard errors, and no intervals."
@@ -70,7 +74,7 @@ def fit_linear(
     return replace(fitted, notes=notes)
 
 
-def _shortage(problem: Problem) -> str | None:
+def _shortage(problem: LinearProblem) -> str | None:
     """Why the rows are too few for the plain fit, if they are."""
     design, rarer = problem.design, min(problem.data.census.observations)
     if design.scope.has_text:
@@ -83,7 +87,7 @@ def _shortage(problem: Problem) -> str | None:
 
 
 def _ridge_note(
-    problem: Problem, shortage: str | None, separating: list[str], is_checked: bool
+    problem: LinearProblem, shortage: str | None, separating: list[str], is_checked: bool
 ) -> Note:
     reasons = [shortage, separating and not problem.is_sparse and separation_reason(separating)]
     message = (
@@ -98,7 +102,7 @@ def _ridge_note(
     return Note(code="ridge_used", message=message)
 
 
-def _plain(problem: Problem) -> tuple[Fitted, list[str]]:
+def _plain(problem: LinearProblem) -> tuple[Fitted, list[str]]:
     """The fit, and the columns that separate the outcomes, if any do."""
     objective = problem.objective(Penalty("none"))
     solution, separating = problem.minimise(objective), list[str]()
@@ -109,7 +113,7 @@ def _plain(problem: Problem) -> tuple[Fitted, list[str]]:
     return Fitted(problem.design, objective, solution, Penalty("none")), separating
 
 
-def _firth(problem: Problem) -> Fitted:
+def _firth(problem: LinearProblem) -> Fitted:
     objective = problem.objective(Penalty("firth"))
     solution = problem.minimise(objective)
     # An outlier can give the objective a second, poorer minimum near zero.
@@ -122,32 +126,22 @@ def _firth(problem: Problem) -> Fitted:
     )
 
 
-def _penalised(problem: Problem, penalty: Penalty, folds: Sequence[Fold], solves: bool) -> Fitted:
-    """Unless it `solves`, the solution is only a start, for a solver that comes after."""
-    chosen, start = None, None
+def _penalised(
+    problem: LinearProblem, options: TrainOptions, folds: Sequence[Fold], descends: bool
+) -> Fitted:
+    kind = "l2" if options.penalty == "auto" else options.penalty
+    penalty, chosen, start = Penalty(kind, options.strength or 0, l1_ratio_of(options)), None, None
     if not penalty.strength:
-        if folds:
-            chosen = strength.by_folds(problem, penalty, folds)
-        elif problem.is_sparse:  # no row can be held out
-            observation = problem.data.census.observation / problem.data.weight
-            chosen = strength.Chosen(
-                penalty._replace(strength=observation), problem.data.base_rate_theta(), []
-            )
-        else:
-            chosen = strength.by_leaving_one_out(problem, penalty)
+        chosen = strength.choose(problem, penalty, folds)
         penalty, start = chosen.penalty, chosen.theta
     objective = problem.objective(penalty)
-    if solves or problem.is_sparse:
-        solution = _polished(problem, objective, problem.minimise(objective, start))
+    if descends:
+        solution = gradient_descent(objective)
     else:
-        solution = _unsolved(objective, problem.data.base_rate_theta())
+        solution = _polished(problem, objective, problem.minimise(objective, start))
     return Fitted(problem.design, objective, solution, penalty, chosen=chosen)
 
 
-def _unsolved(objective: Objective, theta: Floats) -> Solution:
-    return Solution(objective.at(theta, with_hessian=False), np.zeros_like(theta), [])
-
-
-def _polished(problem: Problem, objective: Objective, solution: Solution) -> Solution:
+def _polished(problem: LinearProblem, objective: Objective, solution: Solution) -> Solution:
     """A large table's solution is close enough already, and a further sweep is dear."""
     return solution if problem.sample or problem.is_sparse else polish(objective, solution)

@@ -25,7 +25,7 @@ def rising_combinations(design: Design, wanted: dict[str, int]) -> Floats | None
     """A line's coefficient, and a curve's change from each knot to the next, with their signs."""
     rows = []
     for at, direction in _bound(design, wanted):
-        cells = design.to_cells[design.starts[at] : design.starts[at + 1]].toarray()
+        cells = design.table_basis(at)
         changes = direction * (cells if len(cells) == 1 else np.diff(cells[:-1], axis=0))
         lengths = np.abs(changes).max(axis=1, keepdims=True)
         rows.append((changes / np.where(lengths, lengths, 1))[lengths[:, 0] > 0])

@@ -24,7 +24,7 @@ class Penalty(NamedTuple):
     l1_ratio: float = 0
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     theta: Floats
     value: float
     """The objective."""
@@ -66,13 +66,13 @@ class Objective:
         ridge = more if self.ridge is None else self.ridge + more
         return Objective(self.data, ridge, self.lasso, self.firth, self.rising)
 
-    def at(self, theta: Floats, with_hessian: bool) -> Point:
+    def at(self, theta: Floats, with_hessian: bool) -> Iterate:
         point = self.penalised(theta, *self.data.sweep(theta, with_hessian or self.firth))
         return point if with_hessian else point._replace(hessian=None)
 
     def penalised(
         self, theta: Floats, loss: float, gradient: Floats, hessian: Floats | None
-    ) -> Point:
+    ) -> Iterate:
         """The point, from the sweep that was made there."""
         value = loss
         if self.ridge is not None:
@@ -85,9 +85,9 @@ class Objective:
             information = Factored(hessian)
             value -= float(np.log(information.pivots).sum()) / 2
             gradient = gradient - self.data.firth_gradient(theta, information.inverse())
-        return Point(theta, value, loss, gradient, hessian)
+        return Iterate(theta, value, loss, gradient, hessian)
 
-    def step(self, point: Point, curvature: Curvature) -> tuple[Floats, float]:
+    def step(self, point: Iterate, curvature: Curvature) -> tuple[Floats, float]:
         """The best step if the objective had this curvature, and the rate at which it descends."""
         if self.lasso is not None:
             step = lasso_step(curvature.matrix, point.gradient, point.theta, self.lasso)
@@ -101,7 +101,7 @@ class Objective:
             step -= along * (self.held @ step) / (self.held @ along)
         return step, float(step @ curvature.matrix @ step)
 
-    def covariance(self, point: Point) -> Floats:
+    def covariance(self, point: Iterate) -> Floats:
         """The inverse Hessian. Terms that the lasso holds at zero have no variance."""
         assert point.hessian is not None
         if self.lasso is None:

@@ -15,7 +15,7 @@ from logitd.training.fit.solvers import TOLERANCE, Solution, newton
 
 
 @dataclass(frozen=True)
-class Problem:
+class LinearProblem:
     design: Design
     data: Dataset
     sample: Dataset | None = None
@@ -28,7 +28,7 @@ class Problem:
         """Whether it has too many terms for a Hessian."""
         return sparse.issparse(self.design.ridge_shape)
 
-    def weighted_by(self, weigh: Weigh) -> "Problem":
+    def weighted_by(self, weigh: Weigh) -> "LinearProblem":
         sample = self.sample and replace(self.sample, weigh=weigh)
         return replace(self, data=replace(self.data, weigh=weigh), sample=sample)
 

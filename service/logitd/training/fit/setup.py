@@ -18,7 +18,7 @@ from logitd.training.fit.design import Design, Planned, make_design
 from logitd.training.fit.encoding import Encoder, make_encoder
 from logitd.training.fit.linear import l1_ratio_of
 from logitd.training.fit.monotony import directions, rising_combinations
-from logitd.training.fit.problem import Problem
+from logitd.training.fit.problem import LinearProblem
 from logitd.training.rows import Census, RowSample, TrainingRows
 
 MOST_DENSE_TERMS = 1500
@@ -26,7 +26,9 @@ _MOST_PLAIN_TERMS = 5000  # where the plain fit, or Firth's, is asked for
 _FEW_TERMS = 150
 
 
-class Layout(NamedTuple):
+class Plan(NamedTuple):
+    """The linear model as it was planned, before any collinear term is dropped."""
+
     design: Design
     encoder: Encoder
 
@@ -37,9 +39,9 @@ def plan_terms(effect: Effect, scope: Scope, sample: RowSample, census: Census) 
     )
 
 
-def lay_out(
+def plan_design(
     scope: Scope, effects: list[Effect], rows: TrainingRows, options: TrainOptions
-) -> Layout:
+) -> Plan:
     census = rows.census if options.penalty == "auto" else _without_priors(rows.census, options)
     planned = [plan_terms(effect, scope, rows.sample, census) for effect in effects]
     terms = sum(len(own.names) - (own.reference is not None) for _, own in planned)
@@ -56,7 +58,7 @@ def lay_out(
         )
     every_level = is_sparse and options.penalty != "none" and not l1_ratio_of(options)
     design = make_design(scope, planned, every_level, dense_ridge=not is_sparse)
-    return Layout(design, make_encoder(design, sum(rows.census.rows)))
+    return Plan(design, make_encoder(design, sum(rows.census.rows)))
 
 
 def _without_priors(census: Census, options: TrainOptions) -> Census:
@@ -69,12 +71,14 @@ def _without_priors(census: Census, options: TrainOptions) -> Census:
     return replace(census, missing=missing)
 
 
-def pose(layout: Layout, rows: TrainingRows, options: TrainOptions, release: bool) -> Problem:
+def make_problem(
+    plan: Plan, rows: TrainingRows, options: TrainOptions, release: bool
+) -> LinearProblem:
     """Encode all the rows, and drop the terms that are collinear."""
-    (design, encoder), census = layout, rows.census
+    (design, encoder), census = plan, rows.census
     count = sum(census.rows)
-    data = Dataset(rows.map(encoder, release), encoder.basis(design), encoder.sizes, count, census)
-    problem = Problem(design, data)
+    data = Dataset.of_table(rows, design, encoder, release)
+    problem = LinearProblem(design, data)
     if problem.is_sparse:
         return problem
     sample, enough = None, max(8000, 40 * design.width, count // 32)
@@ -85,7 +89,7 @@ def pose(layout: Layout, rows: TrainingRows, options: TrainOptions, release: boo
         design = drop_collinear(design, data.gram(), wide, lasso=l1_ratio_of(options) > 0)
         data = replace(data, basis=encoder.basis(design))
         sample = sample and replace(sample, basis=data.basis)
-    return Problem(design, data, sample, rising_combinations(design, directions(options)))
+    return LinearProblem(design, data, sample, rising_combinations(design, directions(options)))
 
 
 def used_effects(design: Design) -> list[bool]:

@@ -12,7 +12,6 @@ which steadies it where rows are few.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +25,7 @@ from logitd.training.fit.algebra import Curvature, Factored
 from logitd.training.fit.dataset import SINGLE_ROUNDING, Dataset
 from logitd.training.fit.design import Planned, expand
 from logitd.training.fit.encoding import corner_matrix
-from logitd.training.fit.kernel import Block, pointwise
+from logitd.training.fit.kernel import Block, pointwise, spans
 from logitd.training.fit.objective import Objective
 from logitd.training.fit.solvers import line_search
 from logitd.training.rows import Census, Response
@@ -170,10 +169,10 @@ class Smoothed:
 
     def _without_idle_terms(self, theta: Floats, variances: Floats, hessian: Floats) -> "Smoothed":
         """Only curves and pairs lose terms, and only a pair can lose them all."""
-        ends = list(accumulate((len(own.theta) for own in self.components), initial=1))
+        sizes = [len(own.theta) for own in self.components]
         informed = hessian.diagonal() * variances / self.dispersion - 1
         components, kept = [], np.ones(len(theta), np.bool_)
-        for own, places in zip(self.components, map(slice, ends, ends[1:]), strict=True):
+        for own, places in zip(self.components, spans(1, sizes), strict=True):
             statistic = theta[places] @ hessian[places, places] @ theta[places] / self.dispersion
             if isinstance(own.planned.effect, Pair) and statistic < _FAINT:
                 kept[places] = False

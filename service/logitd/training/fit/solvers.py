@@ -11,7 +11,7 @@ import numpy as np
 
 from logitd.model.expression import Floats
 from logitd.training.fit.algebra import Curvature, not_converged
-from logitd.training.fit.objective import Objective, Point
+from logitd.training.fit.objective import Iterate, Objective
 
 TOLERANCE = 1e-12
 """The decrement, per unit of weight, at which a fit has converged."""
@@ -22,14 +22,24 @@ _SMALL_HESSIAN = 3e7  # rows * terms ** 2 below which a Hessian costs little mor
 
 
 class Solution(NamedTuple):
-    point: Point
+    point: Iterate
     step: Floats
     """The last step, which was too small to need checking."""
     trace: list[float]
 
+    @staticmethod
+    def at(point: Iterate, trace: list[float]) -> "Solution":
+        """With no last step."""
+        return Solution(point, np.zeros_like(point.theta), trace)
+
     @property
     def theta(self) -> Floats:
         return self.point.theta + self.step
+
+    @property
+    def end(self) -> Iterate:
+        """The point, moved by the last step."""
+        return self.point._replace(theta=self.theta)
 
 
 def newton(
@@ -99,7 +109,7 @@ def gradient_descent(objective: Objective) -> Solution:
             end = objective.at(point.theta + step, with_hessian=True)
             assert end.hessian is not None
             if objective.step(end, Curvature(end.hessian))[1] <= goal:
-                return Solution(end, np.zeros_like(step), [*trace, end.value])
+                return Solution.at(end, [*trace, end.value])
             check_at = descent / 4
         reached = line_search(objective, point, step, descent, with_hessian=False)
         moved = reached.theta - point.theta
@@ -111,8 +121,8 @@ def gradient_descent(objective: Objective) -> Solution:
 
 
 def line_search(
-    objective: Objective, point: Point, step: Floats, descent: float, with_hessian: bool
-) -> Point:
+    objective: Objective, point: Iterate, step: Floats, descent: float, with_hessian: bool
+) -> Iterate:
     """Halve the step until the objective falls."""
     # A step far beyond the present coefficients could land where a rare level has no curvature.
     length = min(1.0, max(5.0, np.abs(point.theta).max()) / max(np.abs(step).max(), 1e-300))

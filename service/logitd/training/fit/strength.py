@@ -12,7 +12,7 @@ import numpy as np
 
 from logitd.model.expression import Floats
 from logitd.training.fit.objective import Penalty
-from logitd.training.fit.problem import Problem
+from logitd.training.fit.problem import LinearProblem
 from logitd.training.folds import Fold
 
 _TOLERANCE = 1e-10
@@ -27,21 +27,34 @@ class Chosen(NamedTuple):
     """If folds chose: each one's fit, at the strength that the other folds favour."""
 
 
-def by_leaving_one_out(problem: Problem, penalty: Penalty, start: Floats | None = None) -> Chosen:
+def choose(problem: LinearProblem, penalty: Penalty, folds: Sequence[Fold]) -> Chosen:
+    """On the folds, if there are any."""
+    if folds:
+        return _by_folds(problem, penalty, folds)
+    if not problem.is_sparse:
+        return by_leaving_one_out(problem, penalty)
+    data = problem.data  # no row can be held out, so the prior is worth one observation
+    unit = penalty._replace(strength=data.census.observation / data.weight)
+    return Chosen(unit, data.base_rate_theta(), [])
+
+
+def by_leaving_one_out(
+    problem: LinearProblem, penalty: Penalty, start: Floats | None = None
+) -> Chosen:
     thetas: dict[float | None, Floats | None] = {None: start}
 
     def loss_at(strength: float, neighbour: float | None) -> float:
         objective = problem.objective(penalty._replace(strength=strength))
         solution = problem.minimise(objective, thetas[neighbour], _TOLERANCE)
         thetas[strength] = solution.theta
-        covariance = objective.covariance(solution.point._replace(theta=solution.theta))
+        covariance = objective.covariance(solution.end)
         return problem.data.leave_one_out_loss(solution.theta, covariance)
 
     strength, nearest = _walk(problem, penalty, loss_at)
     return Chosen(penalty._replace(strength=strength), np.asarray(thetas[nearest]), [])
 
 
-def by_folds(problem: Problem, penalty: Penalty, folds: Sequence[Fold]) -> Chosen:
+def _by_folds(problem: LinearProblem, penalty: Penalty, folds: Sequence[Fold]) -> Chosen:
     thetas: dict[float, list[Floats]] = {}
     losses: dict[float, list[float]] = {}
 
@@ -70,7 +83,7 @@ def by_folds(problem: Problem, penalty: Penalty, folds: Sequence[Fold]) -> Chose
 
 
 def _walk(
-    problem: Problem, penalty: Penalty, loss_at: Callable[[float, float | None], float]
+    problem: LinearProblem, penalty: Penalty, loss_at: Callable[[float, float | None], float]
 ) -> tuple[float, float]:
     """The best strength, and the nearest that was tried.
 
@@ -90,12 +103,13 @@ def _walk(
     def strength(place: float) -> float:
         return float(first * factor**place)
 
+    def is_allowed(place: int) -> bool:
+        return lowest <= strength(place) <= highest * 1.001
+
     losses, best = {0: loss_at(strength(0), None)}, 0
     for direction in (1, -1):
         place = direction
-        while (place - best) * direction <= patience and lowest <= strength(
-            place
-        ) <= highest * 1.001:
+        while (place - best) * direction <= patience and is_allowed(place):
             losses[place] = loss_at(strength(place), strength(place - direction))
             best = min(best, place, key=losses.__getitem__)
             place += direction
@@ -107,7 +121,7 @@ def _walk(
     return strength(best + between), strength(best)
 
 
-def _emptying_strength(problem: Problem) -> float:
+def _emptying_strength(problem: LinearProblem) -> float:
     """The weakest lasso that leaves nothing but the intercept."""
     data = problem.data.without_outliers() if problem.data.census.outliers else problem.data
     gradient = data.sweep(data.base_rate_theta(), with_hessian=False).gradient

@@ -15,7 +15,7 @@ from logitd.model.expression import Floats
 from logitd.model.spelling import fold
 from logitd.training.rows import Hashes, Rows
 
-Counts = NDArray[np.intp]
+Integers = NDArray[np.intp]
 Scales = dict[str, tuple[float, float]]
 """Each number's mean and standard deviation."""
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -66,7 +66,7 @@ class Shuffler:
         prints: Hashes = input_prints(rows, self.scales) * np.uint64(2) + is_first
         return prints
 
-    def keys(self, prints: Hashes, earlier: Counts, part: int | Counts) -> Floats:
+    def keys(self, prints: Hashes, earlier: Integers, part: int | Integers) -> Floats:
         """Rows that happen to be equal get different keys, by how many `earlier` ones there are."""
         if self.natural is not None:
             earlier = earlier * np.isin(prints, self.natural)
@@ -84,7 +84,7 @@ class Shuffler:
         return replace(rows, response=replace(rows.response, keys=keys))
 
 
-def occurrences(prints: Hashes) -> Counts:
+def occurrences(prints: Hashes) -> Integers:
     """How many earlier rows have the same fingerprint as each."""
     earlier, ranked = np.zeros(len(prints), np.intp), np.sort(prints)
     if (same := ranked[1:] == ranked[:-1]).any():

@@ -6,7 +6,7 @@ from logitd.model.inputs import AnyInput
 from logitd.model.version import Note
 from logitd.options import NA_VALUES
 from logitd.phrases import counted, listing, quote
-from logitd.training.prepare.profile import Profile
+from logitd.training.prepare.profile import TableProfile
 from logitd.training.prepare.survey import ColumnSurvey
 
 _DEFAULT_SPELLINGS = {spelling.lower() for spelling in NA_VALUES if spelling}
@@ -18,7 +18,7 @@ _WHY_DROPPED = {
 }
 
 
-def dropped_notes(used: Profile) -> Iterator[Note]:
+def dropped_notes(used: TableProfile) -> Iterator[Note]:
     for (code, name), count in used.dropped.items():
         why = _WHY_DROPPED[code].format(column=quote(name))
         message = f"Dropped {counted(count, 'row')}: {why}."
@@ -54,7 +54,7 @@ def input_notes(feature: AnyInput, column: ColumnSurvey, is_named: bool) -> Iter
         yield note("text_used", f"is free text, so it is used by its words, {stored}.")
 
 
-def weights_notes(name: str | None, used: Profile) -> Iterator[Note]:
+def weights_notes(name: str | None, used: TableProfile) -> Iterator[Note]:
     if name and not 0.5 <= (mean := used.weights.sum() / used.rows.sum()) <= 1.5:
         message = (
             f"The weights in {quote(name)} average {mean:.3g}. As in R, standard errors take a "

@@ -15,6 +15,7 @@ from logitd.training.prepare.selection import Selector
 from logitd.training.prepare.survey import Parsed
 from logitd.training.rows import RowSample
 from logitd.training.shards.local import Shards
+from logitd.training.shards.sums import ByColumn
 
 _GAP = 15
 """An outlier is so many times as far from the median as the farthest of the other values."""
@@ -49,11 +50,6 @@ class Outliers:
         return Note(code="outliers", column=name, message=message)
 
 
-class _ByColumn(dict[str, Outliers]):
-    def __add__(self, other: "_ByColumn") -> "_ByColumn":
-        return _ByColumn({name: own + other[name] for name, own in self.items()})
-
-
 def find_outliers(
     parsed: Shards[Parsed], select: Selector, numbers: dict[str, Moments], sample: RowSample
 ) -> dict[str, Outliers]:
@@ -83,8 +79,10 @@ def _fences(sampled: Floats, column: Moments) -> tuple[float, float] | None:
     return None
 
 
-def _beyond(fences: dict[str, tuple[float, float]], select: Selector, parsed: Parsed) -> _ByColumn:
-    rows, found = select(parsed).rows, _ByColumn()
+def _beyond(
+    fences: dict[str, tuple[float, float]], select: Selector, parsed: Parsed
+) -> ByColumn[Outliers]:
+    rows, found = select(parsed).rows, ByColumn[Outliers]()
     for name, (low, high) in fences.items():
         values, every = rows.values[name], parsed.columns[name].numbers
         far, first = (values < low) | (values > high), None

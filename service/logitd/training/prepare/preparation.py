@@ -18,7 +18,7 @@ from logitd.training.prepare.leaks import blank_leak_notes, find_leaks
 from logitd.training.prepare.outcomes import Outcomes, choose_outcomes
 from logitd.training.prepare.outliers import Outliers, find_outliers
 from logitd.training.prepare.planning import plan_effects
-from logitd.training.prepare.profile import Profile, profile
+from logitd.training.prepare.profile import TableProfile, profile
 from logitd.training.prepare.reading import Read, Scatter, read_table
 from logitd.training.prepare.roles import Roles, find_roles, new_column_notes
 from logitd.training.prepare.sampling import draw_sample
@@ -41,7 +41,7 @@ class Prepared:
     effects: list[Effect]
     """Those of the linear model, not yet fitted."""
     rows: TrainingRows
-    used: Profile
+    used: TableProfile
     dropped_rows: int
     group: str | None
     time: str | None
@@ -104,7 +104,7 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
 
 def _profile(
     read: Read, roles: Roles, outcomes: Outcomes, vocabularies: dict[str, Vocabulary]
-) -> tuple[Selector, Profile, list[inputs.Category]]:
+) -> tuple[Selector, TableProfile, list[inputs.Category]]:
     """The selector that comes back pools rare levels, and gives rows their group and time."""
     codings = {name: Coding.of(own.codes, len(own.levels)) for name, own in vocabularies.items()}
     options, types = roles.options, read.choice.types
@@ -125,7 +125,7 @@ def _profile(
 
 
 def _describe(
-    read: Read, used: Profile, sample: RowSample, outliers: dict[str, Outliers]
+    read: Read, used: TableProfile, sample: RowSample, outliers: dict[str, Outliers]
 ) -> Iterator[AnyInput]:
     some = sample.thinned(_HISTOGRAM_ROWS)
     for name, column in used.numbers.items():
@@ -137,7 +137,11 @@ def _describe(
 
 
 def _census(
-    used: Profile, scope: Scope, has_counts: bool, copies: Copies, outliers: dict[str, Outliers]
+    used: TableProfile,
+    scope: Scope,
+    has_counts: bool,
+    copies: Copies,
+    outliers: dict[str, Outliers],
 ) -> Census:
     # By Kish's effective sample size, so that the weights' scale changes no choice.
     typical_weight = float(used.squared_weights / used.weights.sum())

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from logitd.model.inputs.date import NO_DATE
 from logitd.training.prepare.selection import Dropped, Selector
 from logitd.training.prepare.survey import Parsed
 from logitd.training.rows import Response
+from logitd.training.shards.sums import ByColumn
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Moments:
 
 
 @dataclass(frozen=True)
-class Profile:
+class TableProfile:
     used: int
     """The table's rows that are used."""
     rows: NDArray[np.intp]
@@ -56,26 +58,26 @@ class Profile:
     weights: Floats
     """Their total weight."""
     squared_weights: float
-    numbers: dict[str, Moments]
-    coded: dict[str, Floats]
+    numbers: ByColumn[Moments]
+    coded: ByColumn[Any]
     """For each category and date, (codes, 3): each outcome's weight, and the number of rows."""
     dropped: Dropped
     binomial: Floats
 
-    def __add__(self, other: "Profile") -> "Profile":
-        return Profile(
+    def __add__(self, other: "TableProfile") -> "TableProfile":
+        return TableProfile(
             self.used + other.used,
             self.rows + other.rows,
             self.weights + other.weights,
             self.squared_weights + other.squared_weights,
-            {name: own + other.numbers[name] for name, own in self.numbers.items()},
-            {name: own + other.coded[name] for name, own in self.coded.items()},
+            self.numbers + other.numbers,
+            self.coded + other.coded,
             self.dropped + other.dropped,
             self.binomial + other.binomial,
         )
 
 
-def profile(select: Selector, parsed: Parsed) -> Profile:
+def profile(select: Selector, parsed: Parsed) -> TableProfile:
     rows, used, dropped, binomial = select(parsed)
     labels, weights = (rows.response.signs > 0).astype(np.intp), rows.response.weights
 
@@ -88,13 +90,13 @@ def profile(select: Selector, parsed: Parsed) -> Profile:
     numbers = [name for name, kind in select.types.items() if kind == "number"]
     sizes = {name: NO_DATE + 1 for name, kind in select.types.items() if kind == "date"}
     sizes |= {name: coding.missing + 1 for name, coding in select.codings.items()}
-    return Profile(
+    return TableProfile(
         used,
         np.bincount(labels, minlength=2),
         np.bincount(labels, weights, 2).astype(np.float64),
         len(labels) if weights is None else float(weights @ weights),
-        {name: moments(rows.values[name], rows.response) for name in numbers},
-        {name: table(rows.values[name], size) for name, size in sizes.items()},
+        ByColumn({name: moments(rows.values[name], rows.response) for name in numbers}),
+        ByColumn({name: table(rows.values[name], size) for name, size in sizes.items()}),
         dropped,
         binomial,
     )

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from logitd.training.prepare.keys import Counts, Shuffler, occurrences, uniform
-from logitd.training.prepare.profile import Profile
+from logitd.training.prepare.keys import Integers, Shuffler, occurrences, uniform
+from logitd.training.prepare.profile import TableProfile
 from logitd.training.prepare.selection import Selector
 from logitd.training.prepare.survey import Parsed
 from logitd.training.rows import Hashes, Rows, RowSample, sample_sizes
@@ -25,8 +25,8 @@ class Drawn:
 
     sample: RowSample
     prints: Hashes
-    earlier: Counts
-    parts: Counts
+    earlier: Integers
+    parts: Integers
 
     def keyed(self, shuffler: Shuffler, multiple: int) -> RowSample:
         """With the keys that the same rows have in the table, and in an order drawn from them."""
@@ -38,7 +38,7 @@ class Drawn:
 
 
 def draw_sample(
-    parsed: Shards[Parsed], select: Selector, used: Profile, shuffler: Shuffler
+    parsed: Shards[Parsed], select: Selector, used: TableProfile, shuffler: Shuffler
 ) -> Drawn:
     most = max(_SAMPLE_CELLS // len(select.types), _FEWEST_ROWS)
     negatives, positives = used.rows.tolist()
@@ -59,7 +59,7 @@ def _all_rows(select: Selector, parsed: Parsed) -> list[Rows]:
 
 def _some_rows(
     select: Selector, shuffler: Shuffler, rates: tuple[float, float], parsed: Parsed
-) -> list[tuple[Rows, Hashes, Counts, Counts]]:
+) -> list[tuple[Rows, Hashes, Integers, Integers]]:
     rows = select(parsed).rows
     prints = shuffler.fingerprints(rows)
     earlier = occurrences(prints)

@@ -17,6 +17,7 @@ from logitd.tables.cells import Cells, find_missing, read_cells, read_texts
 from logitd.tables.table import Part
 from logitd.training.prepare import naming
 from logitd.training.prepare.keys import uniform
+from logitd.training.shards.sums import ByColumn
 
 FEW_VALUES = 12
 MOST_TEXTS = 500_000
@@ -135,13 +136,11 @@ def _joined(left: Counter[str], right: Counter[str]) -> Counter[str]:
     return joined
 
 
-class Survey(dict[str, ColumnSurvey]):
-    def __add__(self, other: "Survey") -> "Survey":
-        return Survey({name: column + other[name] for name, column in self.items()})
+Survey = ByColumn[ColumnSurvey]
 
 
 def survey(missing: Missing, parsed: Parsed) -> Survey:
-    return Survey((name, _survey_column(name, parsed, missing)) for name in parsed.columns)
+    return ByColumn((name, _survey_column(name, parsed, missing)) for name in parsed.columns)
 
 
 def _survey_column(name: str, parsed: Parsed, missing: Missing) -> ColumnSurvey:

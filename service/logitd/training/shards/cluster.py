@@ -10,7 +10,8 @@ from functools import partial, reduce
 from typing import Any
 
 from logitd.errors import NotInstalled, Unavailable
-from logitd.training.shards.local import S, Shards, T, U
+from logitd.training.shards.local import Shards, T, U
+from logitd.training.shards.sums import S
 
 _FAN_IN = 16
 _TASKS_PER_THREAD = 4

@@ -5,14 +5,11 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from logitd.cores import in_parallel
 from logitd.training.shards.spill import Spilled
-
-
-class Summary(Protocol):
-    def __add__(self, other: Self, /) -> Self: ...
+from logitd.training.shards.sums import S
 
 
 class Sized(Protocol):
@@ -23,7 +20,6 @@ class Sized(Protocol):
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 U = TypeVar("U", bound=Sized)
-S = TypeVar("S", bound=Summary)
 
 
 class Shards(Protocol[T_co]):

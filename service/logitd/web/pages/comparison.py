@@ -8,7 +8,7 @@ from logitd.model.spelling import fold
 from logitd.model.version import Changes, Version
 from logitd.registry.changes import compare
 from logitd.web.context import service
-from logitd.web.pages.effects.differences import Difference, differences
+from logitd.web.pages.effects.differences import EffectDifference, differences
 from logitd.web.pages.wording import described
 
 
@@ -17,7 +17,7 @@ class SideBySide(NamedTuple):
     changes: Changes
     inputs: list[tuple[str, str | None, str | None]]
     """Each input that differs, with what it is in each version."""
-    effects: list[Difference]
+    effects: list[EffectDifference]
     same_effects: int
 
 

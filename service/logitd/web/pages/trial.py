@@ -13,7 +13,7 @@ from logitd.errors import Invalid
 from logitd.model.inputs import AnyInput
 from logitd.model.spelling import read_number, spell
 from logitd.options import PredictOptions
-from logitd.registry.profiles import Profile, profiles
+from logitd.registry.profiles import EffectProfile, profiles
 from logitd.scoring.answers import answer_row
 from logitd.scoring.explanation import Contribution
 from logitd.scoring.scorer import Scorer
@@ -110,7 +110,7 @@ def _shown(contribution: Contribution, feature: AnyInput) -> float | str | None:
     return value if isinstance(value, float) else label_of(value or "not known", feature)
 
 
-def _working(contribution: Contribution, profile: Profile | None) -> str:
+def _working(contribution: Contribution, profile: EffectProfile | None) -> str:
     """Where a contribution comes from. `profile` is of the effect along its input, if a number."""
     value = contribution["value"]
     if len(contribution["inputs"]) == 2:

@@ -5,7 +5,7 @@ from typing import Any
 
 from logitd.options import Options
 
-Content = dict[str, Any]
+Bodies = dict[str, Any]
 """By media type, a Python type or a JSON Schema."""
 
 JSON, PROBLEM, BYTES = "application/json", "application/problem+json", "application/octet-stream"
@@ -15,13 +15,13 @@ JSON, PROBLEM, BYTES = "application/json", "application/problem+json", "applicat
 class Operation:
     tag: str
     summary: str
-    answers: dict[int, Content]
+    answers: dict[int, Bodies]
     query: type[Options] = Options
-    body: Content = field(default_factory=dict)
+    body: Bodies = field(default_factory=dict)
     example: object = None
     """Of a JSON body."""
     headers: dict[str, str] = field(default_factory=dict)
-    errors: Content = field(default_factory=dict)
+    errors: Bodies = field(default_factory=dict)
     """Its own shape of error, beside the one that all routes have."""
     notes: str = ""
     model: str = "people"

@@ -35,17 +35,17 @@ from logitd.registry.listings import History, ModelDetail, ModelList
 from logitd.serving.protocols import infer, invocations
 from logitd.web.protocols import mlflow, v2
 from logitd.web.reference import examples, shapes
-from logitd.web.reference.entry import BYTES, JSON, Content, Operation
+from logitd.web.reference.entry import BYTES, JSON, Bodies, Operation
 from logitd.web.routes.training import JobList
 
 SCRATCH = "scratch"
 _TEXT, _FILE = {"type": "string"}, {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
-_TABLE: Content = {"multipart/form-data": _FORM, "text/csv": _TEXT, BYTES: _FILE}
+_TABLE: Bodies = {"multipart/form-data": _FORM, "text/csv": _TEXT, BYTES: _FILE}
 _FORMATS = "A file is CSV, TSV, JSON Lines, Parquet or xlsx, plain or gzipped."
 
 
-def _gives(answer: object) -> dict[int, Content]:
+def _gives(answer: object) -> dict[int, Bodies]:
     return {200: {JSON: answer}}
 
 

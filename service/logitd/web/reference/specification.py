@@ -15,7 +15,7 @@ from logitd.documents import dump_json
 from logitd.options import Options
 from logitd.web.access import Access
 from logitd.web.policy import policy_of, route_label
-from logitd.web.reference.entry import JSON, PROBLEM, Content, Operation
+from logitd.web.reference.entry import JSON, PROBLEM, Bodies, Operation
 from logitd.web.reference.operations import OPERATIONS
 from logitd.web.reference.shapes import Problem
 
@@ -97,7 +97,7 @@ class _Schemas:
     """The schemas of all bodies, made in one go so that they share their components."""
 
     def __init__(self, operations: Iterable[Operation]) -> None:
-        contents: list[tuple[Content, JsonSchemaMode]] = []
+        contents: list[tuple[Bodies, JsonSchemaMode]] = []
         for operation in operations:
             answers = [*operation.answers.values(), _errors(operation)]
             contents += [(operation.body, "validation"), *((a, "serialization") for a in answers)]
@@ -115,7 +115,7 @@ class _Schemas:
         self._schemas = {key: schema["items"] for key, schema in lists.items()}
         self.components = shared["$defs"]
 
-    def of(self, content: Content, mode: JsonSchemaMode = "serialization") -> Json:
+    def of(self, content: Bodies, mode: JsonSchemaMode = "serialization") -> Json:
         return {
             media_type: {"schema": kind if isinstance(kind, dict) else self._schemas[kind, mode]}
             for media_type, kind in content.items()
@@ -127,7 +127,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(list[kind], config=ConfigDict(use_attribute_docstrings=True))
 
 
-def _errors(operation: Operation) -> Content:
+def _errors(operation: Operation) -> Bodies:
     """A path that fits no route gets the usual error, whichever route was meant."""
     return operation.errors | {PROBLEM: Problem}
 

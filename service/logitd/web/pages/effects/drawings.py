@@ -10,7 +10,7 @@ import numpy as np
 
 from logitd.model.effects import Point
 from logitd.model.inputs import AnyInput, NumberInput
-from logitd.registry.profiles import Label, Profile
+from logitd.registry.profiles import EffectProfile, Label
 from logitd.web.pages.steps import notch, ticks
 from logitd.web.pages.wording import figure, times
 
@@ -82,7 +82,7 @@ class HeatMap(NamedTuple):
     """The log-odds that get the full colour."""
 
 
-def drawing(profile: Profile) -> Plot | Dots | WordLists | HeatMap | None:
+def drawing(profile: EffectProfile) -> Plot | Dots | WordLists | HeatMap | None:
     """None where a sentence says all there is, or the range of a number is not known."""
     feature = profile.inputs[0]
     if profile.shape == "pair":
@@ -96,7 +96,7 @@ def drawing(profile: Profile) -> Plot | Dots | WordLists | HeatMap | None:
     return _dots(profile)
 
 
-def _plot(profile: Profile, feature: NumberInput) -> Plot:
+def _plot(profile: EffectProfile, feature: NumberInput) -> Plot:
     """An outlier is left off, so that it does not squeeze all other rows into a corner."""
     numbers, usual = profile.numbers, profile.usual_numbers
     margin = (usual[-1] - usual[0]) / 2
@@ -148,7 +148,7 @@ def _spread(feature: NumberInput, x: Scale) -> list[tuple[float, float, float]]:
     ]
 
 
-def _dots(profile: Profile) -> Dots:
+def _dots(profile: EffectProfile) -> Dots:
     places = range(len(profile.points))
     commonest = heapq.nlargest(_MOST_LABELS, places, profile.shares.__getitem__)
     points = [profile.points[place] for place in sorted(commonest)]
@@ -157,7 +157,7 @@ def _dots(profile: Profile) -> Dots:
     return Dots(points, OddsScale.around([point["log_odds"] for point in points]), left_out)
 
 
-def _word_lists(profile: Profile) -> WordLists:
+def _word_lists(profile: EffectProfile) -> WordLists:
     ranked = sorted(profile.points, key=lambda point: -abs(point["log_odds"]))
     return WordLists(
         [point for point in ranked if point["log_odds"] > 0][:_MOST_WORDS],
@@ -166,7 +166,7 @@ def _word_lists(profile: Profile) -> WordLists:
     )
 
 
-def _heat_map(profile: Profile) -> HeatMap:
+def _heat_map(profile: EffectProfile) -> HeatMap:
     """Labels are easier to read down the side, so a number runs across, or the fewer labels."""
     sides = [_side(profile, place) for place in (0, 1)]
     x, y = sorted((0, 1), key=lambda at: len(sides[at]) if isinstance(sides[at][0], str) else 0)
@@ -186,7 +186,7 @@ def _heat_map(profile: Profile) -> HeatMap:
     return HeatMap([profile.inputs[x], profile.inputs[y]], across, down, cells, furthest)
 
 
-def _side(profile: Profile, place: int) -> list[Label]:
+def _side(profile: EffectProfile, place: int) -> list[Label]:
     """One input's commonest numbers or labels, in their order."""
     shares = defaultdict[Label, float](float)
     for point, share in zip(profile.points, profile.shares, strict=True):

@@ -5,7 +5,7 @@ from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from logitd.model.inputs import MISSING_LABEL, AnyInput
-from logitd.registry.profiles import Label, Profile, includes_zero
+from logitd.registry.profiles import EffectProfile, Label, includes_zero
 from logitd.web.pages.steps import step
 from logitd.web.pages.wording import figure, is_pool, label_of, quoted
 
@@ -25,7 +25,7 @@ class Finding(NamedTuple):
     """A sentence to go first, on a curve's ups and downs or on a text's words."""
 
 
-def finding(profile: Profile) -> Finding:
+def finding(profile: EffectProfile) -> Finding:
     if profile.shape == "pair":
         return _of_pair(profile)
     if profile.inputs[0].type == "text":
@@ -45,7 +45,7 @@ def finding(profile: Profile) -> Finding:
     return _between(profile, *_steep_part(profile, *leg))._replace(opening=_course(profile, turns))
 
 
-def stride(profile: Profile) -> tuple[str, float]:
+def stride(profile: EffectProfile) -> tuple[str, float]:
     """A step along a straight line that is worth talking about, in words and as an amount."""
     feature = profile.inputs[0]
     assert feature.type == "number"
@@ -53,7 +53,7 @@ def stride(profile: Profile) -> tuple[str, float]:
     return "1 in place of 0" if feature.flag else f"Each {figure(size)} more", size
 
 
-def change_of(profile: Profile, start: Label | None, end: Label) -> str:
+def change_of(profile: EffectProfile, start: Label | None, end: Label) -> str:
     """A move between two of the effect's points, as the start of a sentence."""
     feature = profile.inputs[0]
     if start is None:
@@ -63,7 +63,7 @@ def change_of(profile: Profile, start: Label | None, end: Label) -> str:
     return f"{named(feature, end)} in place of {named(feature, start)}"
 
 
-def combination(profile: Profile, at: list[Label]) -> str:
+def combination(profile: EffectProfile, at: list[Label]) -> str:
     """A place on a pair's surface, as the start of a sentence."""
     first, second = (
         f"{feature.name} {'is' if isinstance(label, str) else 'is near'} {named(feature, label)}"
@@ -78,17 +78,17 @@ def named(feature: AnyInput, label: Label) -> str:
     return quoted(label) if is_a_value else label_of(label, feature)
 
 
-def _rise(profile: Profile, start: Label, end: Label) -> float:
+def _rise(profile: EffectProfile, start: Label, end: Label) -> float:
     return profile.heights[end] - profile.heights[start]
 
 
-def _between(profile: Profile, start: Label, end: Label) -> Finding:
+def _between(profile: EffectProfile, start: Label, end: Label) -> Finding:
     log_odds = _rise(profile, start, end)
     doubt = profile.could_be_chance(start, end, log_odds)
     return Finding(change_of(profile, start, end), log_odds, doubt)
 
 
-def _telling_labels(profile: Profile) -> tuple[Label, Label]:
+def _telling_labels(profile: EffectProfile) -> tuple[Label, Label]:
     """The commonest label, and the one that does most to set rows apart from it.
 
     Among labels that are equally common, as all are in an import, these are the two extremes.
@@ -102,7 +102,7 @@ def _telling_labels(profile: Profile) -> tuple[Label, Label]:
     return usual, max(shares, key=lambda x: (math.sqrt(shares[x]) * gaps[x], gaps[x]))
 
 
-def _turns(profile: Profile) -> list[float]:
+def _turns(profile: EffectProfile) -> list[float]:
     """Where a curve's first rise or fall starts, where it turns, and where the last one ends."""
     numbers, height = profile.usual_numbers, profile.heights.__getitem__
     noticeable = _NOTICEABLE * (max(map(height, numbers)) - min(map(height, numbers)))
@@ -116,7 +116,7 @@ def _turns(profile: Profile) -> list[float]:
     return _sure_turns(profile, turns) if len(turns) > 1 else [numbers[0], numbers[-1]]
 
 
-def _sure_turns(profile: Profile, turns: list[float]) -> list[float]:
+def _sure_turns(profile: EffectProfile, turns: list[float]) -> list[float]:
     """Without the rises and falls that could be chance, the smallest first, down to one."""
     while len(turns) > 2:
         legs = [(_between(profile, *ends), ends) for ends in pairwise(turns)]
@@ -129,7 +129,7 @@ def _sure_turns(profile: Profile, turns: list[float]) -> list[float]:
     return turns
 
 
-def _steep_part(profile: Profile, start: float, end: float) -> tuple[float, float]:
+def _steep_part(profile: EffectProfile, start: float, end: float) -> tuple[float, float]:
     """The shortest stretch with most of a rise or fall, if that is much shorter than the whole."""
     whole = _rise(profile, start, end)
     stretches = [
@@ -140,7 +140,7 @@ def _steep_part(profile: Profile, start: float, end: float) -> tuple[float, floa
     return min(stretches, key=lambda ends: ends[1] - ends[0], default=(start, end))
 
 
-def _course(profile: Profile, turns: list[float]) -> str:
+def _course(profile: EffectProfile, turns: list[float]) -> str:
     verbs = ["rise" if _rise(profile, *ends) > 0 else "fall" for ends in pairwise(turns)]
     if len(verbs) == 1:
         return ""
@@ -150,7 +150,7 @@ def _course(profile: Profile, turns: list[float]) -> str:
     return f"The odds {', '.join(legs)}, then {verbs[-1]}."
 
 
-def _of_words(profile: Profile) -> Finding:
+def _of_words(profile: EffectProfile) -> Finding:
     """A word's own figure is for a text of that word alone, so the sentence gives none."""
     ranked = sorted(profile.heights, key=lambda word: -abs(profile.heights[word]))
     clauses = [
@@ -161,7 +161,7 @@ def _of_words(profile: Profile) -> Finding:
     return Finding("", profile.heights[ranked[0]], opening=" ".join(clauses))
 
 
-def _of_pair(profile: Profile) -> Finding:
+def _of_pair(profile: EffectProfile) -> Finding:
     """Told by the combination that is both common and far from what the two inputs give alone."""
     point, _ = max(
         zip(profile.points, profile.shares, strict=True),

@@ -4,7 +4,7 @@ import heapq
 from typing import NamedTuple
 
 from logitd.model.version import Coefficient, Version
-from logitd.registry.profiles import Profile
+from logitd.registry.profiles import EffectProfile
 from logitd.web.pages.effects.drawings import OddsScale
 from logitd.web.pages.effects.findings import named, stride
 from logitd.web.pages.wording import figure
@@ -29,7 +29,7 @@ class OddsTable(NamedTuple):
     left_out: int
 
 
-def odds_table(profiles: list[Profile]) -> OddsTable:
+def odds_table(profiles: list[EffectProfile]) -> OddsTable:
     """In the order of the effects. Of an effect with many terms, only the strongest.
 
     Words are left out, as a text has no "one more" of a word.
@@ -57,13 +57,13 @@ def zero_terms(version: Version) -> tuple[int, int]:
     return terms.count(0), len(terms)
 
 
-def _strongest(profile: Profile) -> list[Coefficient]:
+def _strongest(profile: EffectProfile) -> list[Coefficient]:
     if len(profile.coefficients) <= _MOST_OF_AN_EFFECT:
         return profile.coefficients
     return heapq.nlargest(_MOST_OF_AN_EFFECT, profile.coefficients, lambda own: abs(own.estimate))
 
 
-def _odds_ratio(profile: Profile, coefficient: Coefficient) -> OddsRatio:
+def _odds_ratio(profile: EffectProfile, coefficient: Coefficient) -> OddsRatio:
     feature, size, comparison = profile.inputs[0], 1.0, ""
     if feature.type == "number" and coefficient.term == feature.name:
         _, size = stride(profile)

@@ -22,9 +22,7 @@ _MOST_PAIRED_LEVELS = 50
 
 
 @dataclass(frozen=True)
-class Brief:
-    """What may be learned."""
-
+class SearchSpace:
     scope: Scope
     effects: list[Effect]
     """Those of the linear model."""
@@ -34,7 +32,7 @@ class Brief:
     dispersion: float
     """The weight of one independent observation."""
 
-    def within(self, design: Design, design_effect: float) -> "Brief":
+    def within(self, design: Design, design_effect: float) -> "SearchSpace":
         """Without the effects that are wholly collinear, and allowing for dependent rows."""
         effects = list(compress(design.effects, used_effects(design)))
         return replace(self, effects=effects, dispersion=self.dispersion * design_effect)
@@ -62,15 +60,15 @@ class Brief:
 class BinnedSample:
     """A sample's numbers by their distributions, and its inputs in bins."""
 
-    def __init__(self, brief: Brief, sample: RowSample) -> None:
-        self.sample, self._pairable, self._census = sample, brief.pairable, brief.census
+    def __init__(self, space: SearchSpace, sample: RowSample) -> None:
+        self.sample, self._pairable, self._census = sample, space.pairable, space.census
         self.distributions = {
-            name: Distribution.of(name, sample, brief.census.outliers.get(name))
-            for name in brief.lines
+            name: Distribution.of(name, sample, space.census.outliers.get(name))
+            for name in space.lines
         }
         self.binned: dict[str, screening.Binned] = {}
-        for name in sorted({*brief.lines, *brief.pairable}):
-            feature, values = brief.scope.inputs[name], sample.rows.values[name]
+        for name in sorted({*space.lines, *space.pairable}):
+            feature, values = space.scope.inputs[name], sample.rows.values[name]
             if isinstance(feature, CategoryInput):
                 self.binned[name] = screening.bin_category(values, feature.shares)
             elif len(knots := self.distributions[name].knots(_SCREENING_KNOTS)) > 1:
