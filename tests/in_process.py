@@ -79,11 +79,11 @@ def compare(a, b, table):
         return comparison.compare(Scorer(a), Scorer(b), opened, options)
 
 
-def retrain(version, table, **options):
+def retrain(version, table, settings=None, **options):
     """The next version of a model that has this one."""
     with tempfile.TemporaryDirectory() as home:
         publish(Store(Path(home, "models"), 1), "m", version, "import")
-        draft = _tasks(Path(home), table).train(f"{home}/upload", "m", options)
+        draft = _tasks(Path(home), table, **(settings or {})).train(f"{home}/upload", "m", options)
     return Version(**dict(draft), model="m", version=2, created_at="2027")
 
 

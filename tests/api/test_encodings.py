@@ -43,3 +43,17 @@ def test_a_named_encoding_is_used_on_every_route(server, encoding):
 @pytest.mark.parametrize("encoding", ["klingon", "base64", "a\0b"])
 def test_an_unknown_encoding_is_refused(server, encoding):
     refused(server.try_train(CYRILLIC, target="y", encoding=encoding), 422, "invalid_option")
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "shift_jis"])
+@pytest.mark.parametrize("retraining", [{"like": "latest"}, {"target": "y"}])
+def test_a_model_reads_later_tables_in_its_own_code_page_or_in_utf_8(server, encoding, retraining):
+    own = TEXT.encode(encoding)
+    name = server.train(own, target="y", encoding=encoding)["model"]
+    for content in (own, TEXT.encode(), own):
+        version = ok(server.post(f"/models/{name}/train", content, params=retraining), 201)
+        assert version["features"][0]["levels"] == ["Омск", "Тула"]
+        assert server.post(f"/models/{name}/predict", content).headers["X-Failed-Rows"] == "0"
+        for route in ("evaluate", "compare"):
+            assert ok(server.post(f"/models/{name}/{route}", content))["rows"] == 50
+    assert f"read as {encoding}, in which it has 'Ту" in assumption(version["notes"])

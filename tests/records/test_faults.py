@@ -15,6 +15,7 @@ import requests
 from logitd.monitoring.records import ids
 from logitd.monitoring.records.archive import open_archive
 from logitd.monitoring.records.folder import Folder
+from logitd.options import RecordingOptions
 from logitd.settings import Settings
 from tests.faults.test_disks import with_mount
 from tests.records.calls import Recorded
@@ -183,3 +184,32 @@ def test_damaged_records_are_named_and_can_be_erased(model, file, content, code)
     refused(model.server.get(model.at("a")), 503, code)
     model.predict("b")
     assert model.server.delete(f"{model.path}/recording").status_code == 204
+
+
+def test_damaged_records_still_expire(model):
+    model.predict("old")
+    model.state()
+    (chunk,) = model.folder.glob("chunks/*")
+    os.utime(chunk, (0, time.time() - 91 * 86_400))
+    (model.folder / "catalog.json").write_bytes(b"{")
+    model.predict("new")
+    eventually(lambda: not chunk.exists())
+    assert b"new" in model.on_disk()
+
+
+def test_damaged_records_keep_the_newest_files_that_fit(tmp_path):
+    folder = Folder(Settings(state_dir=tmp_path), "m")
+    folder.start(RecordingOptions(max_bytes=2**20))
+    for age, name in enumerate(["inbox/c.open", "inbox/b.open", "chunks/a.parquet"]):
+        (folder.path / name).write_bytes(bytes(400_000))
+        os.utime(folder.path / name, (0, time.time() - age))
+    folder.shed()
+    assert sorted(path.stem for path in folder.path.glob("*/*")) == ["b", "c"]
+
+
+def test_the_records_of_a_damaged_model_still_expire(model):
+    model.predict("a")
+    model.record(days=2 / 86_400)
+    (refs := model.server.registry / model.name / "refs.json").write_bytes(b"{")
+    eventually(lambda: not [*model.folder.glob("chunks/*"), *model.folder.glob("inbox/*")])
+    refs.unlink()

@@ -5,11 +5,13 @@ import json
 
 import fsspec
 import pytest
+from botocore.exceptions import EndpointConnectionError
 from moto.server import ThreadedMotoServer
+from s3fs import S3File, S3FileSystem
 
 from logitd.errors import Problem
 from logitd.tables import delimited
-from tests.in_process import coefficients_of, train
+from tests.in_process import coefficients_of, retrain, train
 from tests.servers import free_port, new_name
 from tests.tables import as_csv, as_rows, customers
 
@@ -101,3 +103,26 @@ def test_a_bucket_that_is_not_there_is_named_as_the_fault(store):
     with pytest.raises(Problem) as refusal:
         Root(store, "s3://absent/data").train("*.csv")
     assert refusal.value.code == "source_not_found"
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize("failing", ["_find", "_info", "_fetch_range"])
+def test_a_store_that_goes_out_of_reach_is_named_without_its_address(
+    bucket, kind, failing, monkeypatch
+):
+    def fail(*_, **__):
+        raise EndpointConnectionError(endpoint_url="http://private")
+
+    bucket.put("a/part", WRITERS[kind](FRAME))
+    monkeypatch.setattr(S3File if failing == "_fetch_range" else S3FileSystem, failing, fail)
+    with pytest.raises(Problem) as refusal:
+        bucket.train("*/*")
+    assert (refusal.value.code, "private" in refusal.value.detail) == ("store_unavailable", False)
+
+
+def test_an_inherited_code_page_is_not_forced_on_utf_8(root):
+    table = as_csv(FRAME.assign(plan=["Тула", "Омск"] * 300))
+    root.put("a.csv", table)
+    first = train(table.decode().encode("cp1251"), target="left", encoding="cp1251")
+    version = retrain(first, b"", {"data_root": root.url}, like="1", source="a.csv")
+    assert version.scope.inputs["plan"].levels == ["Омск", "Тула"]

@@ -1,15 +1,18 @@
 """What a runner's tasks have in common. Most read an upload from a scratch directory."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from logitd.errors import NotFound, Unavailable
 from logitd.model.inputs import NumberInput
 from logitd.model.version import Version
 from logitd.monitoring.drift import Drift
 from logitd.options import ReadOptions
 from logitd.registry.store import Store
 from logitd.settings import Settings
+from logitd.tables.encodings import Encoding
 from logitd.tables.formats import Content, identify
 from logitd.tables.table import Expectation
 
@@ -23,9 +26,17 @@ class BaseTasks:
         self._store = Store(settings.registry, _CACHED_VERSIONS, settings.cache_bytes)
         self._drift = Drift(settings)
 
-    def _identify(self, upload: str, query: dict[str, Any]) -> Content:
-        settings, scratch = self._settings, Path(upload).parent
-        return identify(upload, scratch, settings, settings.max_upload_bytes, query.get("encoding"))
+    def _identify(self, upload: str, query: dict[str, Any], version: Version | None) -> Content:
+        """`version` is the one that the table is for, or that its training follows."""
+        usual = version.options.get("encoding") if version else None
+        encoding, limit = Encoding(query.get("encoding"), usual), self._settings.max_upload_bytes
+        return identify(upload, Path(upload).parent, self._settings, limit, encoding)
+
+    def _find(self, name: str, ref: str | None = None) -> Version | None:
+        """None if there is no such version, or it is damaged."""
+        with suppress(NotFound, Unavailable):
+            return self._store.version(name, ref)
+        return None
 
     def _expect(
         self, options: ReadOptions, names: Sequence[str], versions: Sequence[Version] = ()

@@ -51,7 +51,7 @@ class Predicting(BaseTasks):
             if native.PLAIN_ROWS.may_read(first_bytes(upload)) and self._fits(upload):
                 answer = native.answer_plain_rows(predictor, Path(upload).read_bytes(), options)
             if answer is None:
-                content = self._identify(upload, query)
+                content = self._identify(upload, query, predictor.version)
                 if not _is_request(content.document, is_file):
                     self._predict_table(predictor, content, options, as_json, written)
                     return written
@@ -83,7 +83,8 @@ class Predicting(BaseTasks):
             if invocations.is_json(first_bytes(upload)):
                 answer = invocations.invoke(predictor, self._read_whole(upload), params)
             else:
-                options, content = params.for_predicting(), self._identify(upload, query)
+                options = params.for_predicting()
+                content = self._identify(upload, query, predictor.version)
                 if _is_request(content.document, is_file=True):  # in our own form
                     raise Invalid("invalid_request", invocations.ADVICE)
                 table = self._open_to_score(predictor, content, options)

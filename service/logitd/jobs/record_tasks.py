@@ -76,7 +76,7 @@ class RecordTasks(BaseTasks):
             return export(archive, parse(RecordsOptions, query), Path(path))
 
     def post_outcomes(self, name: str, upload: str, query: dict[str, Any]) -> PostedOutcomes:
-        content = self._identify(upload, query)
+        content = self._identify(upload, query, self._find(name))
         if isinstance(content.document, dict) and "rows" not in content.document:
             content = replace(content, document=[content.document])
         options = merge(parse(OutcomeOptions, query), content.options)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from logitd.errors import Problem, as_problem
+from logitd.errors import Problem, Unavailable, as_problem
 from logitd.jobs.limit import Limit
 from logitd.jobs.processes import Runners
 from logitd.model.version import Version
@@ -89,19 +89,29 @@ class Records:
                     self._tidy_after[folder.model] = time.monotonic() + _PAUSE_AFTER_FAILING
 
     def _keep_up(self, folder: Folder) -> None:
-        name, refs = folder.model, self._store.find_refs(folder.model)
+        name, refs = folder.model, None
+        with suppress(Unavailable):  # the records of a damaged model expire too
+            refs = self._store.find_refs(name)
         if refs and not refs.ranges:  # it was deleted, through a server with other state
             return folder.erase()
         if not self._recorder.is_on(name):
             return folder.finish_erasing()
-        if _needs_tidying(folder):
-            self._runners.run("tidy_records", {"name": name})
+        self._tidy(folder)
         if refs and time.monotonic() > self._measure_after.get(name, 0) and self._is_stale(folder):
             started = time.monotonic()
             self._runners.run("performance", {"name": name, "version": refs.served, "query": {}})
             taken = time.monotonic() - started
             self._measure_after[name] = started + taken * _IDLE_PER_SECOND_MEASURING
         return None
+
+    def _tidy(self, folder: Folder) -> None:
+        try:
+            if _needs_tidying(folder):
+                self._runners.run("tidy_records", {"name": folder.model})
+        except Unavailable as problem:
+            if problem.code == "corrupt_file":
+                folder.shed()
+            raise
 
     def _is_stale(self, folder: Folder) -> bool:
         if self._last_report(folder) and folder.catalog_file.exists():

@@ -2,12 +2,11 @@
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from logitd.errors import Invalid, NotFound, Unavailable
+from logitd.errors import Invalid
 from logitd.jobs.predicting import Predicting
 from logitd.jobs.record_tasks import RecordTasks
 from logitd.model.evaluation import Comparison, Evaluation
@@ -16,6 +15,7 @@ from logitd.model.version import Draft, Note
 from logitd.monitoring.records.labelled import Caveats
 from logitd.options import CompareOptions, EvaluateOptions, TrainOptions, merge, parse
 from logitd.registry.refs import LIVE
+from logitd.tables.encodings import Encoding
 from logitd.tables.formats import Content, open_table
 from logitd.tables.preview import TablePreview, preview_table
 from logitd.tables.sources import find_sources, open_sources
@@ -31,18 +31,19 @@ from logitd.training.train import train
 
 class Tasks(Predicting, RecordTasks):
     def train(self, upload: str, name: str, query: dict[str, Any]) -> Draft:
-        content, notes = self._identify(upload, query), list[Note]()
+        content = self._identify(upload, query, self._find(name, query.get("like")))
+        notes: list[Note] = []
         options = merge(parse(TrainOptions, query), content.options)
         if options.recorded:
             content, options, notes = self._records_to_train(name, content, options)
-        draft = self._train(upload, content, self._recipe(name, options))
+        draft = self._train(upload, content, name, options)
         update: dict[str, Any] = {"notes": draft.notes + notes}
         if options.recorded:
             update["data_sha256"] = None
         return draft.model_copy(update=update)
 
-    def _train(self, upload: str, content: Content, recipe: Recipe) -> Draft:
-        settings, scratch = self._settings, Path(upload).parent
+    def _train(self, upload: str, content: Content, name: str, asked: TrainOptions) -> Draft:
+        settings, scratch, recipe = self._settings, Path(upload).parent, self._recipe(name, asked)
         expected = self._expect(recipe.options, [recipe.target])
 
         def fit(table: Table, scatter: Scatter) -> Draft:
@@ -59,16 +60,19 @@ class Tasks(Predicting, RecordTasks):
         if not content.is_empty:
             raise Invalid("invalid_option", "The request has both a table and source=. Send one.")
         locations = find_sources(recipe.options.source, settings.data_root)
+        encoding = Encoding(asked.encoding, recipe.options.encoding)
+        opened = partial(
+            open_sources, locations, expected, settings.without_tokens(), encoding=encoding
+        )
         if not settings.dask_address:
-            return fit(open_sources(locations, expected, settings, scratch), scatter=here)
+            return fit(opened(scratch), scatter=here)
         with cluster.connect(settings.dask_address) as client:
-            opening = client.submit(
-                open_sources, locations, expected, settings.without_tokens(), None, pure=False
-            )
-            return fit(opening.result(), scatter=partial(cluster.ClusterShards.of, client))
+            table = client.submit(opened, None, pure=False).result()
+            return fit(table, scatter=partial(cluster.ClusterShards.of, client))
 
     def evaluate(self, upload: str, name: str, version: int, query: dict[str, Any]) -> Evaluation:
-        scorer, content = self._store.scorer(name, version), self._identify(upload, query)
+        scorer = self._store.scorer(name, version)
+        content = self._identify(upload, query, scorer.version)
         options = merge(parse(EvaluateOptions, query), content.options)
         notes: list[Note] = []
         if options.recorded:
@@ -80,7 +84,7 @@ class Tasks(Predicting, RecordTasks):
         return evaluation.model_copy(update={"notes": evaluation.notes + notes})
 
     def compare(self, upload: str, name: str, query: dict[str, Any]) -> Comparison:
-        content = self._identify(upload, query)
+        content = self._identify(upload, query, self._find(name))
         options = merge(parse(CompareOptions, query), content.options)
         # `live` means the served version, even while that alias is unset.
         a, b = (self._store.scorer(name, None if x == LIVE else x) for x in (options.a, options.b))
@@ -97,16 +101,13 @@ class Tasks(Predicting, RecordTasks):
 
     def preview(self, upload: str, query: dict[str, Any]) -> TablePreview:
         options = parse(TrainOptions, query)
-        table = open_table(self._identify(upload, query), self._expect(options, []))
+        table = open_table(self._identify(upload, query, None), self._expect(options, []))
         return preview_table(table, Missing(options.na_values))
 
     def _recipe(self, name: str, options: TrainOptions) -> Recipe:
         like = self._store.version(name, options.like) if options.like else None
-        known = []
-        for ref in (None, "latest"):  # the served version, and the newest
-            with suppress(NotFound, Unavailable):
-                known.append(self._store.version(name, ref))
-        return make_recipe(options, like, known)
+        known = self._find(name), self._find(name, "latest")
+        return make_recipe(options, like, list(filter(None, known)))
 
 
 def _sha256(path: str) -> str:

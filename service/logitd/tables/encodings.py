@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from charset_normalizer import from_bytes
 
@@ -16,28 +16,40 @@ from logitd.tables.files import CHUNK, chunks, open_file, write_scratch
 _FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]{0,20}")
 
 
-def as_utf8(location: str, scratch: Path | None, given: str | None) -> tuple[str, list[Note]]:
+class Encoding(NamedTuple):
+    """What is known of a file's encoding."""
+
+    given: str | None = None
+    """By the request."""
+    usual: str | None = None
+    """As it was given for the model's earlier table. This one may well be UTF-8 all the same."""
+
+
+def as_utf8(location: str, scratch: Path | None, known: Encoding) -> tuple[str, list[Note]]:
     """The location of the same text in UTF-8, and a note if its encoding had to be assumed."""
     with open_file(location) as file:
-        encoding, notes = (given, []) if given else _default_encoding(file)
+        encoding, word = (known.given, None) if known.given else _assume(file, known.usual)
         file.seek(0)
         try:
             reader = io.TextIOWrapper(file, encoding, newline="")
         except (LookupError, ValueError):
-            detail = f"Option encoding is {quote(given)}, which is not known here."
+            detail = f"Option encoding is {quote(encoding)}, which is not known here."
             raise Invalid("invalid_option", f"{detail} Give one such as cp1251.") from None
         with reader:
             if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
-                return location, notes
+                return location, []
             pieces = iter(lambda: reader.read(CHUNK).encode(), b"")
             try:
-                return write_scratch(pieces, scratch), notes
+                return write_scratch(pieces, scratch), [_note(encoding, word)] if word else []
             except UnicodeError:
                 raise not_text(f"Some bytes are not {encoding}. ") from None
 
 
-def _default_encoding(file: IO[bytes]) -> tuple[str, list[Note]]:
-    """Code pages cannot be told apart, so any that is not named is taken for Windows-1252."""
+def _assume(file: IO[bytes], usual: str | None) -> tuple[str, bytes | None]:
+    """The encoding, and if that is a code page, a word that shows whether it is the right one.
+
+    Code pages cannot be told apart, so any is taken for the usual one, or else for Windows-1252.
+    """
     # The first chunk that is not ASCII tells the encoding. It is read on to a line's end, and
     # to an even length for UTF-16, so that it does not stop inside a character.
     sample = next((chunk for chunk in chunks(file) if not chunk.isascii()), b"")
@@ -52,16 +64,23 @@ def _default_encoding(file: IO[bytes]) -> tuple[str, list[Note]]:
         threshold=100,
         preemptive_behaviour=False,
     ).best()
+    if text and text.encoding != "cp1252":
+        return text.encoding, None
+    word = _FOREIGN_WORD.search(sample)
+    if usual and not usual.lower().startswith("utf"):
+        return usual, word and word[0]
     if text is None:
         raise not_text()
-    if text.encoding != "cp1252" or not (word := _FOREIGN_WORD.search(sample)):
-        return text.encoding, []
+    return "Windows-1252", word and word[0]
+
+
+def _note(encoding: str, word: bytes) -> Note:
     message = (
-        "The file is not UTF-8, so it was read as Windows-1252, in which it has "
-        f"{quote(word[0].decode('cp1252'))}. If that looks wrong, set encoding= to the file's own, "
-        "such as cp1251 for Cyrillic or cp1250 for Central European."
+        f"The file is not UTF-8, so it was read as {encoding}, in which it has "
+        f"{quote(word.decode(encoding, 'ignore'))}. If that looks wrong, set encoding= to the "
+        "file's own, such as cp1251 for Cyrillic or cp1250 for Central European."
     )
-    return text.encoding, [Note(code="encoding_assumed", message=message)]
+    return Note(code="encoding_assumed", message=message)
 
 
 def not_text(sign: str = "") -> Unreadable:

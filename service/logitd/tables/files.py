@@ -8,10 +8,11 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO
 
-from logitd.errors import Invalid, NotInstalled, TooLarge, Unreadable
+from logitd.errors import Invalid, TooLarge, Unreadable
 from logitd.phrases import listing
+from logitd.tables.stores import is_remote, open_remote
 
 CHUNK = 2**20
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
@@ -19,28 +20,8 @@ _IN_A_WORKBOOK = {"[Content_Types].xml", "xl/workbook.xml", "META-INF/manifest.x
 _TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz"}
 
 
-def is_remote(location: str) -> bool:
-    return "://" in location
-
-
-def file_system(url: str) -> tuple[Any, str]:
-    """The fsspec store and the path in it. It remembers no listing, since files come and go."""
-    import fsspec
-
-    try:
-        system, path = fsspec.url_to_fs(url, use_listings_cache=False)
-    except ImportError as error:
-        detail = f"The data root's store needs a package that this server lacks: {error}."
-        raise NotInstalled("missing_extra", detail) from None
-    return system, path
-
-
 def open_file(location: str) -> IO[bytes]:
-    if is_remote(location):
-        system, path = file_system(location)
-        # A store's own files read tens of megabytes ahead, and have only part of a file's methods.
-        return io.BufferedReader(system.open(path, "rb", cache_type="none"), 2**16)
-    return open(location, "rb")
+    return open_remote(location) if is_remote(location) else open(location, "rb")
 
 
 def first_bytes(location: str) -> bytes:

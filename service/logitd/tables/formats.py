@@ -13,7 +13,7 @@ from logitd.phrases import listing
 from logitd.settings import Settings
 from logitd.tables import files
 from logitd.tables.delimited import open_delimited
-from logitd.tables.encodings import as_utf8
+from logitd.tables.encodings import Encoding, as_utf8
 from logitd.tables.json_rows import open_array, open_lines
 from logitd.tables.parquet import open_parquet
 from logitd.tables.table import Expectation, Table, explaining, no_rows, refusing_faults
@@ -69,9 +69,9 @@ def identify(
     scratch: Path | None,
     settings: Settings,
     max_bytes: int | None,
-    encoding: str | None = None,
+    encoding: Encoding | None = None,
 ) -> Content:
-    """`max_bytes` bounds the table once unpacked. `encoding` is the option of that name."""
+    """`max_bytes` bounds the table once unpacked."""
     for _ in range(2):  # a zip may hold a gzipped table, or be gzipped on its way
         location = files.unpack(location, scratch, max_bytes)
     content = Content("delimited", location, scratch, settings, max_bytes)
@@ -85,7 +85,7 @@ def identify(
             detail = f"The body is {name}, which is not read here."
             raise Unreadable("unreadable_table", f"{detail} Save the table as CSV or Parquet.")
 
-    location, notes = as_utf8(location, scratch, encoding)
+    location, notes = as_utf8(location, scratch, encoding or Encoding())
     content = replace(content, location=location, notes=notes)
     is_json = _JSON.match(files.first_bytes(location).removeprefix(codecs.BOM_UTF8))
     return _as_json(content) if is_json else content

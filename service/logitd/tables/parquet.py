@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from logitd.errors import NotInstalled, Unreadable
-from logitd.tables.files import is_remote, open_file, too_large
+from logitd.tables.files import open_file, too_large
 from logitd.tables.marks import with_marks
+from logitd.tables.stores import is_remote
 from logitd.tables.table import PART_BYTES, Expectation, Part, Table, checked_names, table_of
 
 _TEXTS = (pl.String, pl.Categorical, pl.Binary)

@@ -15,8 +15,9 @@ from logitd.model.spelling import fold
 from logitd.model.version import Note
 from logitd.phrases import listing, quote
 from logitd.settings import Settings
-from logitd.tables.files import file_system, is_remote
+from logitd.tables.encodings import Encoding
 from logitd.tables.formats import identify, open_table
+from logitd.tables.stores import file_system, is_remote, reaching_store
 from logitd.tables.table import Expectation, Part, Table, no_rows
 
 _HIDDEN = ("_", ".")
@@ -50,7 +51,11 @@ def find_sources(patterns: Sequence[str], root: str | None) -> list[str]:
 
 
 def open_sources(
-    locations: Sequence[str], expected: Expectation, settings: Settings, scratch: Path | None
+    locations: Sequence[str],
+    expected: Expectation,
+    settings: Settings,
+    scratch: Path | None,
+    encoding: Encoding,
 ) -> Table:
     """The files as one table. They need the same columns, in any order and spelling."""
     names: dict[str, str] = {}
@@ -60,7 +65,7 @@ def open_sources(
     for location in locations:
         with _naming(location):
             try:
-                content = identify(location, scratch, settings, None, expected.options.encoding)
+                content = identify(location, scratch, settings, None, encoding)
                 table = open_table(content, expected)
             except Invalid as problem:
                 if problem.code == "empty_table" and len(locations) > 1:
@@ -125,7 +130,8 @@ def _remote(root: str, pattern: str) -> list[str]:
     system, base = file_system(root)
     base = base.rstrip("/") + "/"
     try:
-        found = system.glob(base + pattern, detail=True)
+        with reaching_store():
+            found = system.glob(base + pattern, detail=True)
     except PermissionError:
         detail = "The store refuses to list the data root. Have the operator check its credentials."
         raise Invalid("source_not_found", detail) from None

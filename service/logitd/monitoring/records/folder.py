@@ -13,7 +13,7 @@ import msgspec
 
 from logitd.disk import locked, replace_file, sync_directory
 from logitd.errors import Conflict, Unavailable
-from logitd.monitoring.records.segments import FORMAT, Header
+from logitd.monitoring.records.segments import FORMAT, Header, take
 from logitd.options import RecordingOptions
 from logitd.phrases import quote
 from logitd.settings import Settings
@@ -123,6 +123,16 @@ class Folder:
         with self.locked():
             if not self.switch.exists():
                 shutil.rmtree(self.path, ignore_errors=True)
+
+    def shed(self) -> None:
+        """Keep within the limits by the files' times and sizes, where damage prevents tidying."""
+        with self.locked():
+            recording, size = self.recording(), 0
+            files = {path: path.stat() for path in (*self.chunks.iterdir(), *take(self.inbox))}
+            for path in sorted(files, key=lambda path: -files[path].st_mtime_ns):
+                size += files[path].st_size
+                if size > recording.max_bytes or files[path].st_mtime_ns // 1000 < recording.oldest:
+                    path.unlink()
 
     def recording(self) -> Recording:
         if recording := self._read(self.switch, Recording):
