@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from sklearn import metrics as oracle
 
+from logitd.errors import Invalid
 from tests.in_process import compare, evaluate, probabilities, train
 from tests.tables import customers, measurements, with_outcome
 
@@ -79,3 +81,39 @@ def test_the_better_version_wins_and_no_labels_give_only_the_changes():
         np.mean((chances[0] >= 0.5) != (chances[1] >= 0.5))
     )
     assert compare(a, a, fresh).verdict == "unclear"
+
+
+def test_a_comparisons_interval_is_clustered_on_the_versions_group():
+    frame, fresh = (twins(900, seed).assign(shop=np.arange(900) % 60) for seed in (0, 1))
+    a, b = (train(frame, target="y", features=name, group="shop") for name in "uv")
+    before, after = (
+        -np.log(np.where(fresh.y, chances, 1 - chances))
+        for chances in (probabilities(a, fresh), probabilities(b, fresh))
+    )
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": fresh.shop}, "use_t": True}
+    (expected,) = sm.OLS(after - before, np.ones(900)).fit(**clustered).conf_int()
+    difference = compare(a, b, fresh).log_loss
+    assert [difference.low, difference.high] == pytest.approx(expected)
+
+
+def test_versions_of_two_targets_are_not_compared():
+    frame = customers()
+    with pytest.raises(Invalid, match="of one target"):
+        compare(train(frame, target="left"), train(frame, target="paper"), frame)
+
+
+def test_evaluating_drops_the_rows_with_gaps_if_training_did():
+    frame = customers()
+    version = train(frame, target="left", missing="drop")
+    evaluation, whole = evaluate(version, frame), frame.dropna()
+    assert (evaluation.rows, evaluation.dropped_rows) == (len(whole), len(frame) - len(whole))
+    expected = oracle.log_loss(whole.left, probabilities(version, whole))
+    assert evaluation.metrics.log_loss == pytest.approx(expected)
+
+
+def test_evaluating_takes_weights_of_its_own_and_refuses_negative_ones():
+    version, frame = train(twins(300, 0), target="y"), twins(300, 1).assign(w=np.arange(300) % 4)
+    expected = oracle.log_loss(frame.y, probabilities(version, frame), sample_weight=frame.w)
+    assert evaluate(version, frame, weights="W").metrics.log_loss == pytest.approx(expected)
+    with pytest.raises(Invalid, match="from 0 up"):
+        evaluate(version, frame.assign(w=-1), weights="w")

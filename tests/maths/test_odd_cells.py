@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from logitd.tables import delimited
 from tests.in_process import coefficients_of, notes_of, probabilities, train
-from tests.tables import with_outcome
+from tests.tables import measurements, with_outcome
 
 
 def ages(rows=1200):
@@ -108,3 +109,30 @@ def test_two_terms_never_share_a_name():
         coefficient.term for coefficient in train(frame, target="y", form="linear").coefficients
     ]
     assert len(set(terms)) == len(terms) == 7
+
+
+def test_outliers_in_several_parts_of_a_file_are_counted_together(monkeypatch):
+    frame = ages()
+    frame.loc[[700, 1100], "age"] = 99999
+    whole = train(frame, target="y")
+    monkeypatch.setattr(delimited, "PART_BYTES", 4000)
+    in_parts = train(frame, target="y")
+    (note,) = (note for note in in_parts.notes if note.code == "outliers")
+    assert "in 2 rows, first in row 701" in note.message
+    assert in_parts.features[0].mean == pytest.approx(frame.age.drop([700, 1100]).mean())
+    assert probabilities(in_parts, frame) == pytest.approx(probabilities(whole, frame), abs=1e-4)
+
+
+def test_a_leak_in_a_large_table_is_judged_on_all_of_its_rows():
+    frame = ages(150_000)
+    frame["paid"] = frame.y + np.random.default_rng(1).random(len(frame)) / 2
+    assert notes_of(train(frame, target="y", form="linear"), "possible_leak") == ["paid"]
+    frame.loc[frame.index[frame.y == 0][5], "paid"] = 1.4
+    assert notes_of(train(frame, target="y", form="linear"), "possible_leak") == []
+
+
+def test_with_more_terms_than_rows_only_a_copy_is_dropped():
+    frame = measurements(40, 60)
+    version = train(frame.assign(x7_again=3 * frame.x7 + 1), target="y", form="linear")
+    assert notes_of(version, "repeated_terms") == ["x7_again"]
+    assert len(version.features) == 60

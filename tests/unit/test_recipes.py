@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.in_process import notes_of, retrain, score_file, train
+from tests.in_process import evaluate, notes_of, retrain, score_file, train
 from tests.tables import customers
 
 TABLE = customers().assign(shop=np.arange(600) % 4, rank=np.arange(600) % 5)
@@ -85,3 +85,19 @@ def test_like_with_time_keeps_that_date_as_an_input():
     table = TABLE.assign(day=np.datetime64("2024-01-01") + np.arange(600))
     second = retrain(train(table, target="left", dates="day"), table, like="1", time="day")
     assert (types(second)["day"], second.fit.time) == ("date", "day")
+
+
+@pytest.mark.parametrize("retraining", [{"target": "plan"}, {"like": "1"}])
+@pytest.mark.parametrize("negative", ["basic", "*"])
+def test_each_retrain_keeps_the_two_outcomes_that_were_chosen_among_more(negative, retraining):
+    table = TABLE.dropna()
+    version = first = train(table, target="plan", positive="plus", negative=negative)
+    for _ in range(2):
+        version = retrain(version, table, **retraining)
+        assert (version.outcomes, version.rows) == (first.outcomes, first.rows)
+    known = table if negative == "*" else table[table.plan != "Für Profis"]
+    assert evaluate(version, known).rows == first.rows
+
+
+def test_naming_only_the_negative_outcome_makes_the_other_positive():
+    assert train(TABLE, target="left", negative="yes").outcomes == ("yes", "no")

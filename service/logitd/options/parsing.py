@@ -54,8 +54,6 @@ def _fault(kind: type[Options], entry: Mapping[str, Any]) -> Fault:
     if not entry["loc"]:
         return {"column": None, "message": f"The options do not go together: {message}."}
     name = str(entry["loc"][0])
-    if entry["type"] == "missing":
-        return {"column": name, "message": f"{quote(name)} is required."}
     if entry["type"] == "extra_forbidden":
         message = f"{quote(name)} is not an option. {kind.hint(name)}"
         return {"column": name, "message": message.rstrip()}

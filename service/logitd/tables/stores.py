@@ -18,7 +18,7 @@ def file_system(url: str) -> tuple[Any, str]:
 
     try:
         system, path = fsspec.url_to_fs(url, use_listings_cache=False)
-    except ImportError as error:
+    except (ImportError, ValueError) as error:  # the latter for a protocol that none provides
         detail = f"The data root's store needs a package that this server lacks: {error}."
         raise NotInstalled("missing_extra", detail) from None
     return system, path

@@ -86,9 +86,6 @@ class RowSample:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: Codes | Mask | slice) -> "RowSample":
-        return RowSample(self.rows[rows], self.rates)
-
     @property
     def is_whole(self) -> bool:
         return self.rates == (1, 1)

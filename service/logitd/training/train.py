@@ -53,11 +53,12 @@ def train(
     draft = make_draft(prepared, findings, validation, assessed)
     inputs, folds = {f.name for f in draft.features}, [fit.fold for fit in assessed.fold_fits]
     dropped = collinear_notes(plan.design, problem.design, assessed.fitted.design)
+    given = recipe.options.model_dump(exclude_unset=True, exclude_none=True)
     return draft.model_copy(
         update={
             "left_out": [name for name in table.names if name not in inputs],
             "baselines": score_baselines(problem, validation, folds) if options.baselines else [],
             "notes": [*draft.notes, *dropped],
-            "options": recipe.options.model_dump(exclude_unset=True, exclude_none=True),
+            "options": given | prepared.outcomes.inherited,
         }
     )

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Outcomes:
     labels: dict[str, float]
     """For each spelling in the target column: 1, 0, `OTHER_OUTCOME`, or a share or a number."""
     notes: list[Note]
+    inherited: dict[str, Value] = field(default_factory=dict)
+    """The options by which an earlier version chose these two among more."""
 
 
 def choose_outcomes(
@@ -34,10 +36,10 @@ def choose_outcomes(
     if options.trials or (options.counts and _has_shares(texts)):
         return Outcomes(1, 0, {text: read_amount(target, text) for text in texts}, [])
     vocabulary = Vocabulary.of(texts)
-    levels, notes = vocabulary.levels, []
+    levels, notes, inherited = vocabulary.levels, [], {}
     if len(levels) > 2 and earlier and options.positive is None and options.negative is None:
-        named = {name: earlier.options.get(name) for name in ("positive", "negative")}
-        options = options.model_copy(update=named)
+        inherited = {n: x for n, x in earlier.options.items() if n in ("positive", "negative")}
+        options = options.model_copy(update=inherited)
     if len(levels) < 2:
         found = f"only the value {quote(levels[0])}" if levels else "no values"
         raise _bad_target("one_class", target, f"has {found}. Send rows with both outcomes.")
@@ -82,7 +84,7 @@ def choose_outcomes(
         for text, code in vocabulary.codes.items()
     }
     other = f"not {levels[positive]}" if negative is None else levels[negative]
-    return Outcomes(*_typed(levels[positive], other), labels, notes)
+    return Outcomes(*_typed(levels[positive], other), labels, notes, inherited)
 
 
 def _has_shares(texts: Counter[str]) -> bool:
