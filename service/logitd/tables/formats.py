@@ -17,7 +17,7 @@ from logitd.tables.encodings import Encoding, as_utf8
 from logitd.tables.json_rows import open_array, open_lines
 from logitd.tables.parquet import open_parquet
 from logitd.tables.table import Expectation, Table, explaining, no_rows, refusing_faults
-from logitd.tables.workbook import open_workbook
+from logitd.tables.workbooks import open_workbook
 
 _JSON = re.compile(
     rb'\s*(\{\s*["}]|\[\s*[-{\[\]"0-9]|[\[{]\s*$|\{[^\n}]*:)'

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import IO
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
@@ -13,13 +15,14 @@ from logitd.errors import Invalid, Problem, Unreadable
 from logitd.model.spelling import fold, read_number
 from logitd.model.version import Note
 from logitd.phrases import listing, quote
-from logitd.tables import xlsx
 from logitd.tables.delimited import open_delimited
 from logitd.tables.dialect import Dialect
 from logitd.tables.files import open_file, too_large, write_scratch
 from logitd.tables.header import find_header, names_in
-from logitd.tables.sheets import NO_RESULT, Sheet
 from logitd.tables.table import Expectation, Table, explaining, no_rows
+from logitd.tables.workbooks import ods, xls, xlsb, xlsx
+from logitd.tables.workbooks.markup import Markup
+from logitd.tables.workbooks.sheets import NO_RESULT, Sheet
 
 _DAMAGE = (CalamineError, BadZipFile, ParseError, pl.exceptions.PolarsError, KeyError, ValueError)
 
@@ -35,7 +38,9 @@ def open_workbook(
             file.seek(0)
             workbook = CalamineWorkbook.from_filelike(file)
             names = _candidates(workbook, expected.options.sheet)
-            sheet = _choose((_load(workbook, archive, n, max_bytes) for n in names), expected)
+            sheet = _choose(
+                map(partial(_load, workbook, file, archive, max_bytes), names), expected
+            )
     except _DAMAGE:
         raise Unreadable(
             "unreadable_table",
@@ -63,13 +68,22 @@ def _candidates(workbook: CalamineWorkbook, wanted: str | None) -> list[str]:
     raise Invalid("invalid_option", detail)
 
 
-def _load(workbook: CalamineWorkbook, archive: ZipFile | None, name: str, max_bytes: int) -> Sheet:
-    parts, markup = archive.namelist() if archive else [], xlsx.Markup()
-    if archive and xlsx.WORKBOOK in parts:
-        markup = xlsx.read_markup(archive, name, max_bytes)  # first, as it checks the size
-    knows_merges = "content.xml" not in parts  # all formats but OpenDocument
-    values = workbook.get_sheet_by_name(name, load_merged_cells=knows_merges)
-    return Sheet(values, markup, values.merged_cell_ranges if knows_merges else [])
+def _load(
+    workbook: CalamineWorkbook, file: IO[bytes], archive: ZipFile | None, max_bytes: int, name: str
+) -> Sheet:
+    """The markup is read first, as that checks the size."""
+    parts, markup = archive.namelist() if archive else [], Markup()
+    if archive is None:
+        markup = xls.read_markup(file, name)
+    elif xlsx.WORKBOOK in parts:
+        markup = xlsx.read_markup(archive, name, max_bytes)
+    elif xlsb.WORKBOOK in parts:
+        markup = xlsb.read_markup(archive, name)
+    elif ods.CONTENT in parts:  # the one format whose merged cells calamine does not know
+        markup = ods.read_markup(archive, name, max_bytes)
+        return Sheet(workbook.get_sheet_by_name(name, load_merged_cells=False), markup)
+    values = workbook.get_sheet_by_name(name, load_merged_cells=True)
+    return Sheet(values, replace(markup, merged=values.merged_cell_ranges))
 
 
 def _choose(sheets: Iterator[Sheet], expected: Expectation) -> Sheet:

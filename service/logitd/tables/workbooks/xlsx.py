@@ -1,41 +1,29 @@
-"""What an xlsx file says of its cells that calamine, which reads their values, does not tell."""
+"""The markup of a sheet in Excel's XML format."""
 
-import re
-from collections.abc import Collection
-from dataclasses import dataclass
-from posixpath import join, normpath
-from xml.etree.ElementTree import Element, fromstring
 from zipfile import ZipFile
 
 import polars as pl
 
 from logitd.errors import TooLarge
 from logitd.phrases import quote
+from logitd.tables.workbooks.markup import (
+    BYTES_FOR_A_CELL,
+    Markup,
+    elements,
+    linked_part,
+    percent_styles,
+)
 
 WORKBOOK = "xl/workbook.xml"
-_BUILT_IN_PERCENT_FORMATS = {"9", "10"}
-_LITERAL_TEXT = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 _TAG = r"<(?:[a-z0-9]+:)?"
 _CELL = _TAG + r"c\s"
 _FILLED_CELL = _CELL + r"[^>]*[^/>]>\s*<[^/]"
 _FAR_CELL = r"""r=["'](?:[A-Z]{3}|[A-Z]{2}[0-9]{5}|[A-Z][0-9]{6})"""
 """Without such a cell, a sheet is too small to need measuring."""
-_BYTES_FOR_A_CELL = 32
 _FORMULA_ALONE = (
     rf"{_CELL}[^>]*>\s*{_TAG}f(?:[^>]*/>|[^>]*>[^<]*</[^>]*>)\s*"
     rf"(?:{_TAG}v\s*(?:/>|></[^>]*>)\s*)?</"
 )
-
-Place = tuple[int, int]
-"""A row and a column, counted from 0."""
-
-
-@dataclass(frozen=True)
-class Markup:
-    percentages: Collection[Place] = ()
-    """The cells that are shown as a percentage."""
-    uncalculated: Collection[Place] = ()
-    """The formulas that were saved without their result."""
 
 
 def read_markup(archive: ZipFile, sheet: str, max_bytes: int) -> Markup:
@@ -43,7 +31,7 @@ def read_markup(archive: ZipFile, sheet: str, max_bytes: int) -> Markup:
     if xml.str.contains(_FAR_CELL)[0]:
         _check_size(sheet, _places(_tags(xml, _FILLED_CELL)), max_bytes)
     percentages = []
-    if styles := "|".join(_percent_styles(archive)):
+    if styles := "|".join(map(str, _percent_styles(archive))):
         percentages = _places(_tags(xml, rf"""{_CELL}[^>]*\bs=["'](?:{styles})["'][^>]*""")).rows()
     formulas = _tags(xml, _FORMULA_ALONE)
     gives_text = formulas.str.contains(r"""^[^>]*\st=["']str["']""")  # so its result may be empty
@@ -56,7 +44,7 @@ def _check_size(sheet: str, filled: pl.DataFrame, max_bytes: int) -> None:
         return
     (top, left), (bottom, right) = filled.min().row(0), filled.max().row(0)
     cells = (bottom - top + 1) * (right - left + 1)
-    if (cells - len(filled)) * _BYTES_FOR_A_CELL > max_bytes:
+    if (cells - len(filled)) * BYTES_FOR_A_CELL > max_bytes:
         raise TooLarge(
             "too_large",
             f"Sheet {quote(sheet)} reaches to {_letters(right)}{bottom + 1}, and only "
@@ -89,26 +77,18 @@ def _letters(column: int) -> str:
     return (_letters(before - 1) if before else "") + chr(ord("A") + last)
 
 
-def _elements(archive: ZipFile, path: str, pattern: str) -> list[Element]:
-    return fromstring(archive.read(path)).findall(pattern)  # noqa: S314, as expat bounds entities
-
-
 def _sheet_path(archive: ZipFile, name: str) -> str:
-    sheets = {sheet.get("name"): sheet for sheet in _elements(archive, WORKBOOK, ".//{*}sheet")}
-    ids = {value for key, value in sheets[name].items() if key.endswith("}id")}
-    links = _elements(archive, "xl/_rels/workbook.xml.rels", "{*}Relationship")
-    (target,) = (link.attrib["Target"] for link in links if link.get("Id") in ids)
-    return normpath(join("/xl", target)).lstrip("/")
+    sheets = {sheet.get("name"): sheet for sheet in elements(archive, WORKBOOK, ".//{*}sheet")}
+    (link_id,) = (value for key, value in sheets[name].items() if key.endswith("}id"))
+    return linked_part(archive, WORKBOOK, link_id)
 
 
-def _percent_styles(archive: ZipFile) -> list[str]:
-    """The numbers of the styles whose format multiplies by 100."""
+def _percent_styles(archive: ZipFile) -> set[int]:
     if (path := "xl/styles.xml") not in archive.namelist():
-        return []
-    formats = _BUILT_IN_PERCENT_FORMATS | {
-        custom.get("numFmtId")
-        for custom in _elements(archive, path, "{*}numFmts/{*}numFmt")
-        if "%" in _LITERAL_TEXT.sub("", custom.get("formatCode", ""))
+        return set()
+    custom = {
+        int(own.attrib["numFmtId"]): own.get("formatCode", "")
+        for own in elements(archive, path, "{*}numFmts/{*}numFmt")
     }
-    styles = _elements(archive, path, "{*}cellXfs/{*}xf")
-    return [str(place) for place, style in enumerate(styles) if style.get("numFmtId") in formats]
+    styles = elements(archive, path, "{*}cellXfs/{*}xf")
+    return percent_styles((int(style.get("numFmtId", 0)) for style in styles), custom)

@@ -15,7 +15,7 @@ from logitd.model.spelling import fold, spell
 from logitd.tables.dialect import is_blank
 from logitd.tables.header import ROWS_TO_JUDGE
 from logitd.tables.marks import guard_numbers
-from logitd.tables.xlsx import Markup
+from logitd.tables.workbooks.markup import Markup
 
 NO_RESULT = "#NO RESULT!"
 """Stands for a formula that was saved without its result."""
@@ -26,7 +26,6 @@ _POINT_AND_COMMA = re.compile(r"[0-9]\.[0-9]{3},[0-9]")
 class Sheet:
     values: CalamineSheet
     markup: Markup
-    merged: list[tuple[tuple[int, int], tuple[int, int]]]
 
     def first_rows(self) -> list[list[str]]:
         rows = self.values.to_python(nrows=300)
@@ -61,7 +60,7 @@ class Sheet:
             rows += [[""] * len(widths) for _ in range(len(rows), row - top + 1)]
             if row >= top and column - left in widths:
                 rows[row - top][column - left] = NO_RESULT
-        for (row, column), (last_row, last_column) in self.merged:
+        for (row, column), (last_row, last_column) in self.markup.merged:
             down = range(len(rows))[row - top : last_row - top + 1] if row >= top else []
             across = widths[column - left : last_column - left + 1] if column >= left else []
             if len(down) > 1:  # a cell that is merged along one row is a title or a remark
