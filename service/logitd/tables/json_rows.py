@@ -16,7 +16,7 @@ from logitd.model.spelling import fold, spell
 from logitd.phrases import listing, quote
 from logitd.tables.cells import null_texts
 from logitd.tables.files import open_file, write_scratch
-from logitd.tables.marks import guard_numbers, with_marks
+from logitd.tables.marks import needs_guard, with_marks
 from logitd.tables.plain_lines import read_plain_lines
 from logitd.tables.table import PART_BYTES, Expectation, Part, Table, checked_names, table_of
 
@@ -131,5 +131,7 @@ def _series(name: str, cells: Sequence[Any], mark: str | None) -> pl.Series:
     if kinds <= {int, float} and all(abs(cell) < 2**53 for cell in whole):
         return pl.Series(name, cells, pl.Int64 if kinds == {int} else pl.Float64)
     if kinds != {str}:
-        cells = [None if cell is None else spell(cell) for cell in guard_numbers(cells, mark)]
+        if needs_guard((cell for cell in cells if type(cell) is str), mark):
+            cells = [f"{x}0" if type(x) is float and repr(x)[-4:-3] == "." else x for x in cells]
+        cells = [None if cell is None else spell(cell) for cell in cells]
     return pl.Series(name, cells, pl.String)

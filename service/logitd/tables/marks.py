@@ -6,10 +6,9 @@ column's own votes decide, or else the whole table's. A few stray cells decide n
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import polars as pl
 
@@ -156,12 +155,9 @@ def _mixed_marks(name: str, cell: str) -> Note:
     return Note(code="mixed_decimal_marks", column=name, message=message)
 
 
-def guard_numbers(cells: Sequence[Any], mark: str | None) -> Sequence[Any]:
-    """A column of numbers and texts, made safe to write as text beside decimal commas.
+def needs_guard(texts: Iterable[str], mark: str | None) -> bool:
+    """Whether numbers that are written out among these texts may stand beside decimal commas.
 
-    The number 1.125 becomes `1.1250`, which no one takes for a thousand and more.
+    The number 1.125 is then written `1.1250`, which no one takes for a thousand and more.
     """
-    texts = " ".join([cell for cell in cells if type(cell) is str])
-    if mark != "," and not _COMMA_IN_DIGITS.search(texts):
-        return cells
-    return [f"{x}0" if type(x) is float and repr(x)[-4:-3] == "." else x for x in cells]
+    return mark == "," or bool(_COMMA_IN_DIGITS.search(" ".join(texts)))

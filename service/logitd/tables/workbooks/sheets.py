@@ -1,20 +1,19 @@
 """One sheet of a workbook, as the rows that a person sees in it."""
 
-import csv
-import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice, product
 from typing import Any
 
+import polars as pl
 from python_calamine import CalamineSheet, CellError
 
 from logitd.model.spelling import fold, spell
 from logitd.tables.dialect import is_blank
 from logitd.tables.header import ROWS_TO_JUDGE
-from logitd.tables.marks import guard_numbers
+from logitd.tables.marks import needs_guard
 from logitd.tables.workbooks.markup import Markup
 
 NO_RESULT = "#NO RESULT!"
@@ -39,11 +38,10 @@ class Sheet:
         if any(_POINT_AND_COMMA.search(cell) for row in self.first_rows() for cell in row):
             mark = ","  # which puts 1.125 in doubt in every column, unless it is guarded
         columns = zip(*self._rows(fractions), strict=True)
-        rows = zip(*(guard_numbers(_spelled(column), mark) for column in columns), strict=True)
-        while some := list(islice(rows, 1000)):
-            text = io.StringIO()
-            csv.writer(text).writerows(some)
-            yield text.getvalue().encode()
+        frame = pl.DataFrame({str(at): _texts(cells, mark) for at, cells in enumerate(columns)})
+        blank = '""' if frame.width == 1 else ""  # or a lone column's blank would be no row
+        for rows in frame.iter_slices():
+            yield rows.write_csv(include_header=False, null_value=blank).encode()
 
     def _rows(self, fractions: Collection[str]) -> list[list[Any]]:
         rows: list[list[Any]] = self.values.to_python(preserve_errors=True)
@@ -69,11 +67,15 @@ class Sheet:
         return rows
 
 
-def _spelled(cells: Collection[Any]) -> list[Any]:
-    """As a CSV would have them. A sheet holds whole numbers as floats."""
-    if not set(map(type, cells)) <= {float, int, str}:
-        cells = [cell if type(cell) is float else _text(cell) for cell in cells]
-    return [int(x) if type(x) is float and x.is_integer() and abs(x) < 1e16 else x for x in cells]
+def _texts(cells: Sequence[Any], mark: str | None) -> pl.Series:
+    """A column as a CSV would have it. A sheet holds whole numbers as floats."""
+    numbers = pl.Series([x if type(x) is float else None for x in cells], dtype=pl.Float64)
+    places = (numbers.abs() < 1e-4).fill_null(True).arg_true()  # polars writes 0.00001 for 1e-05
+    others = [_text(cells[place]) for place in places]
+    texts = numbers.cast(pl.String).str.strip_suffix(".0")
+    if needs_guard(others, mark):
+        texts = texts.str.replace(r"\.[0-9]{3}$", "${0}0")
+    return texts.scatter(places, [text or None for text in others]) if others else texts
 
 
 def _text(cell: Any) -> str:
