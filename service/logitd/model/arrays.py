@@ -23,6 +23,7 @@ from logitd.model.expression import (
 
 Codes = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+_FEW_KNOTS = 64
 
 
 def sigmoids(log_odds: Floats) -> Floats:
@@ -108,14 +109,19 @@ class Columns:
                 return [Corner((values == values).astype(np.intp), None)]
             case KnotAxis():
                 if axis not in self._between:
-                    self._between[axis] = _between_knots(values, axis.knots)
+                    self._between[axis] = _between_knots(values, np.array(axis.knots, np.float64))
                 return self._between[axis]
 
 
-def _between_knots(numbers: Floats, knots: Sequence[float]) -> list[Corner]:
+def _between_knots(numbers: Floats, knots: Floats) -> list[Corner]:
     """A missing number lies wholly at the point after the last knot."""
-    position = np.interp(numbers, knots, np.arange(len(knots), dtype=np.float64))
-    position[np.isnan(position)] = len(knots)
-    below = np.minimum(position.astype(np.intp), len(knots) - 1)
-    position -= below
-    return [Corner(below, 1 - position), Corner(below + 1, position)]
+    numbers = numbers.clip(knots[0], knots[-1])
+    if len(knots) > _FEW_KNOTS:
+        below = knots[1:].searchsorted(numbers, "right")
+    else:  # comparing with every knot is several times quicker than a search that branches
+        below = (numbers >= knots[1:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
+    fractions = numbers - knots.take(below)
+    fractions /= np.append(np.diff(knots), 1).take(below)
+    if (gaps := np.isnan(numbers)).any():
+        below[gaps], fractions[gaps] = len(knots) - 1, 1
+    return [Corner(below, 1 - fractions), Corner(below + 1, fractions)]
