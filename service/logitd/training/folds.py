@@ -27,13 +27,19 @@ class KeyFold:
     def held_out(self, response: Response) -> Floats:
         """How much of each row's weight is in this fold."""
         assert response.keys is not None
-        low = response.by_outcome(*self.low) - response.keys
-        high = response.by_outcome(*self.high) - response.keys
-        if self.splits_counts and (counts := response.weights) is not None:
-            whole = np.maximum(counts.round(), 1)
-            held: Floats = (np.ceil(high * whole) - np.ceil(low * whole)) * (counts / whole)
+        keys, weights = response.keys, response.weights
+        if self.splits_counts and weights is not None:
+            whole = np.maximum(weights.round(), 1)
+            start, end = (
+                np.ceil((response.by_outcome(*ends) - keys) * whole)
+                for ends in (self.low, self.high)
+            )
+            held: Floats = (end - start) * (weights / whole)
             return held
-        return weighted(((low <= 0) & (high > 0)).astype(np.float64), response.weights)
+        inside = np.zeros(len(keys), np.bool_)
+        for sign, low, high in zip((-1, 1), self.low, self.high, strict=True):
+            inside |= (response.signs == sign) & (low <= keys) & (keys < high)
+        return weighted(inside.astype(np.float64), weights)
 
     def kept(self, response: Response) -> Floats:
         """How much of each row's weight the fit for this fold may use."""
