@@ -224,3 +224,14 @@ def test_records_need_the_full_token(tmp_path):
         ]:
             refused(server.request(method, f"{model.path}/{route}"), 403)
         assert model.folder.parent.stat().st_mode & 0o077 == 0
+
+
+def test_dates_are_recorded_in_one_spelling_however_they_were_sent(server):
+    days = pd.date_range("2024-01-01", periods=600)
+    table = customers().assign(opened=days.strftime("%d/%m/%Y"))
+    model = Recorded(server, as_csv(table), dates="opened")
+    row = CUSTOMER | {"opened": "31/01/2024"}
+    model.predict("one", row)
+    ok(model.post("predict", json={"rows": [row, row | {"opened": "2024-01-31T00:00:00"}]}))
+    assert model.post("predict", as_csv(pd.DataFrame([row | {"opened": "Jan 31, 2024"}]))).ok
+    assert model.export().opened.tolist() == ["2024-01-31T00:00:00"] * 4

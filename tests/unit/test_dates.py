@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from logitd.errors import Invalid
+from logitd.tables import delimited
 from tests.in_process import effect_of, probabilities, score_file, train
 from tests.tables import with_outcome
 
@@ -74,3 +75,36 @@ def test_a_date_that_is_named_as_a_feature_is_used_as_a_date():
 def test_times_of_day_are_left_out_with_advice_that_can_be_followed():
     version = train(trips("%H:%M").assign(x=MOMENTS.day), target="y")
     assert "join it to its date" in next(n.message for n in version.notes if n.column == "start")
+
+
+SPELLINGS = ["%Y-%m-%d %H:%M", "%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%d %b %y %I:%M %p"]
+
+
+@pytest.mark.parametrize("trained", SPELLINGS[:2])
+def test_a_scored_file_may_have_any_spelling_that_it_shows_anywhere(trained, monkeypatch):
+    version = train(trips(trained), target="y", dates="start")
+    order = np.argsort(MOMENTS.day[:600], kind="stable")  # the first parts leave the order open
+    expected = probabilities(version, trips().iloc[order])
+    monkeypatch.setattr(delimited, "PART_BYTES", 2000)
+    for spelling in SPELLINGS:
+        scored = score_file(version, trips(spelling).iloc[order])
+        assert [row["probability"] for row in scored] == pytest.approx(expected)
+
+
+def test_a_scored_file_that_leaves_the_order_open_has_trainings_or_is_refused():
+    early = MOMENTS.day <= 12
+    for spelling in SPELLINGS[1:3]:
+        version = train(trips(spelling), target="y", dates="start")
+        scored = [row["probability"] for row in score_file(version, trips(spelling)[early])]
+        assert scored == pytest.approx(probabilities(version, trips()[early]))
+    with pytest.raises(Invalid, match="whether the day or the month comes first"):
+        score_file(train(trips(), target="y", dates="start"), trips(SPELLINGS[1])[early])
+
+
+def test_a_short_year_among_long_ones_is_no_date_of_the_first_century():
+    frame = trips(SPELLINGS[1])
+    version = train(frame, target="y", dates="start")
+    frame.loc[9, "start"] = "13/01/23 10:00"
+    with pytest.raises(Invalid, match="'13/01/23 10:00', which is no date"):
+        train(frame, target="y", dates="start")
+    assert [at for at, row in enumerate(score_file(version, frame)) if "error" in row] == [9]

@@ -36,7 +36,7 @@ class Column(NamedTuple):
     codes: Codes = _NO_CODES
     """One code for each cell that is not in `numbers`, in order."""
     originals: Iterable[str | None] | None = None
-    """Each row's cell as it was sent, if `values` leave out what the input does not use."""
+    """Each row's whole cell, if `values` leave out what the input does not use."""
     readings: dict[object, Reading] | None = None
     """What the input made of texts so far, which the parts of one file share."""
 

@@ -12,14 +12,13 @@ from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Column
 from logitd.scoring.scorer import Scorer
 from logitd.tables.cells import as_text, read_cells, read_texts
+from logitd.tables.dates import file_spelling, to_iso
 from logitd.tables.table import Part, Table
 
 _ISO_TIMESTAMP = (
     r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?"
     r"(Z|[-+]([01][0-9]|2[0-3])(:?[0-5][0-9])?)?$"
 )
-_MINUTES = r"( [0-9]{1,2}):[0-5][0-9]"
-_SECONDS = r"( [0-9]{1,2}):[0-5][0-9]:[0-5][0-9]"
 
 
 @dataclass(frozen=True)
@@ -41,36 +40,39 @@ class TableScorer:
         self.inputs = find_columns(scorer.names, table.names, "The feature")
         self.extras = list(dict.fromkeys(extras))
         self._readings: dict[str, dict[object, Reading]] = {name: {} for name in scorer.names}
+        self._spellings = {
+            name: file_spelling(table, name, feature.spelling, scorer.missing)
+            for name, feature in zip(self.inputs, scorer.inputs, strict=True)
+            if isinstance(feature, DateInput)
+        }
 
     def __call__(self, part: Part) -> Scored:
         names = list(dict.fromkeys([*self.inputs, *self.extras]))
         texts = {*(self.inputs[place] for place in self.scorer.worded_places), *self.extras}
         by_name = {series.name: series for series in part.read(names, texts)}
         columns = [
-            self._column(by_name[name], feature)
+            self._column(by_name[name], feature, self._spellings.get(name))
             for name, feature in zip(self.inputs, self.scorer.inputs, strict=True)
         ]
         batch = Batch(self.scorer, columns, self.on_unknown)
         return Scored(batch, [by_name[name] for name in self.extras])
 
-    def _column(self, series: pl.Series, feature: Input) -> Column:
+    def _column(self, series: pl.Series, feature: Input, spelling: str | None) -> Column:
         if isinstance(feature, NumberInput):
             return read_cells(series, self.marks.get(series.name), self.scorer.missing).column()
         if isinstance(feature, TextInput):
             return read_texts(series).column()
         originals = None
         if isinstance(feature, DateInput):
-            series = _on_the_hour(originals := as_text(series), feature)
+            originals = to_iso(as_text(series), spelling) if spelling else as_text(series)
+            series = _on_the_hour(originals)
         readings = self._readings[feature.name]
         return read_texts(series).column()._replace(originals=originals, readings=readings)
 
 
-def _on_the_hour(texts: pl.Series, feature: DateInput) -> pl.Series:
+def _on_the_hour(texts: pl.Series) -> pl.Series:
     """Timestamps without their minutes and seconds, so that each distinct hour is read once."""
-    text = shortened = pl.col("text")
-    if " %H:%M" in (spelling := feature.spelling or "").replace("%I", "%H"):
-        pattern, zeros = (_SECONDS, ":00:00") if ":%M:%S" in spelling else (_MINUTES, ":00")
-        shortened = text.str.replace(pattern, "${1}" + zeros)
+    text = pl.col("text")
     hour = text.str.slice(0, len("2024-01-31T17")) + ":00"
-    chosen = pl.when(text.str.contains(_ISO_TIMESTAMP)).then(hour).otherwise(shortened)
+    chosen = pl.when(text.str.contains(_ISO_TIMESTAMP)).then(hour).otherwise(text)
     return texts.to_frame("text").select(chosen).to_series()

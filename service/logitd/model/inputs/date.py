@@ -60,11 +60,21 @@ class DateInput(Input):
             f"not {quote(cell)}."
         )
 
+    def in_iso(self, text: str) -> str:
+        """A date in training's own spelling as ISO 8601 has it. Any other text stays as it is."""
+        with suppress(ValueError):
+            return (
+                datetime.strptime(text.strip(), self.spelling).isoformat()
+                if self.spelling
+                else text
+            )
+        return text
+
     def _parse(self, text: str) -> datetime | None:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
         with suppress(ValueError):
-            return datetime.strptime(text, self.spelling) if self.spelling else None
+            return datetime.fromisoformat(self.in_iso(text))
         return None
 
     def show(self, value: int) -> str | None:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from logitd.model.arrays import Mask
-from logitd.model.inputs import NumberInput
+from logitd.model.inputs import DateInput, Input, NumberInput
 from logitd.model.spelling import spell
 from logitd.model.version import Version
 from logitd.monitoring.records.folder import Folder, microseconds
@@ -60,7 +60,7 @@ class Recorder:
             cells, keys = list(cells), scorer.keys_in(row)
             for place in scorer.worded_places:
                 is_missing = score.readings and score.readings[place].state == "missing"
-                cells[place] = None if is_missing else _text(row[keys[place]])
+                cells[place] = None if is_missing else _text(scorer.inputs[place], row[keys[place]])
         self._write(scorer.version, Row(microseconds(), id, score.probability, label, cells), 1)
 
     def record_batch(self, predictions: Predictions) -> None:
@@ -176,8 +176,11 @@ def _header(version: Version) -> Header:
     )
 
 
-def _text(cell: object) -> str | None:
-    return None if cell is None else spell(cell)
+def _text(feature: Input, cell: object) -> str | None:
+    """Dates all get one spelling, or the records could not be trained on."""
+    if cell is None:
+        return None
+    return feature.in_iso(spell(cell)) if isinstance(feature, DateInput) else spell(cell)
 
 
 def _bytes(array: Any, dtype: str) -> memoryview:
@@ -198,6 +201,7 @@ def _column(column: ReadColumn, rows: Mask | slice) -> Any:
     if not isinstance(rows, slice):  # nothing of a refused row is kept
         used, codes = np.unique(codes[rows], return_inverse=True)
         cells = [cells[code] for code in used.tolist()]
-    if not set(map(type, cells)) <= {str, type(None)}:
-        cells = list(map(_text, cells))
+    needs_iso = isinstance(column.feature, DateInput) and sent.originals is None
+    if needs_iso or not set(map(type, cells)) <= {str, type(None)}:
+        cells = [_text(column.feature, cell) for cell in cells]
     return cells, _bytes(codes, "<i4")

@@ -11,9 +11,10 @@ import numpy as np
 from logitd.errors import Invalid
 from logitd.model.inputs import TextInput
 from logitd.model.spelling import Missing
+from logitd.tables import dates
 from logitd.tables.cells import find_missing
 from logitd.tables.table import Part, Table, no_rows
-from logitd.training.prepare import cell_types, dates, texts
+from logitd.training.prepare import cell_types, texts
 from logitd.training.prepare.columns import Choice, choose_inputs
 from logitd.training.prepare.roles import Roles
 from logitd.training.prepare.survey import ColumnSurvey, Parsed, Parser, Survey, survey

@@ -13,8 +13,8 @@ from logitd.model.expression import Floats
 from logitd.model.inputs.date import NO_DATE
 from logitd.model.spelling import Missing
 from logitd.options import TrainOptions
+from logitd.tables import dates
 from logitd.tables.cells import Cells, find_missing
-from logitd.training.prepare import dates
 from logitd.training.prepare.outcomes import OTHER_OUTCOME, UNLABELLED, split_counts
 from logitd.training.prepare.survey import Parsed
 from logitd.training.rows import Hashes, Response, Rows

@@ -1,5 +1,6 @@
 """Reading a column of dates in the one spelling that fits all of its cells."""
 
+import re
 from collections.abc import Collection
 from datetime import datetime
 
@@ -10,7 +11,10 @@ from logitd.errors import Invalid
 from logitd.model.arrays import Codes
 from logitd.model.expression import Floats
 from logitd.model.inputs.date import NO_DATE, date_code
+from logitd.model.spelling import Missing
 from logitd.phrases import quote
+from logitd.tables.cells import find_missing, read_texts
+from logitd.tables.table import Table
 
 _ISO = (
     r"^(\d{4})-?(\d\d)-?(\d\d)"
@@ -24,6 +28,7 @@ _DAYS = [
 ]  # fmt: skip
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", " %I:%M%p", " %H:%M:%S UTC"]
 _DAY = 86_400
+_YEAR_1000 = -970 * 365 * _DAY  # polars would take 13/01/23, among longer years, for the year 23
 
 
 def find_spelling(name: str, texts: Collection[str]) -> str | None:
@@ -50,6 +55,29 @@ def find_spelling(name: str, texts: Collection[str]) -> str | None:
     return next(iter(whole))
 
 
+def file_spelling(table: Table, name: str, usual: str | None, missing: Missing) -> str | None:
+    """How a file that is to be scored spells a column's dates. `usual` is training's spelling.
+
+    That stands wherever the file does not show another, and the cells that fit neither fail alone.
+    """
+    texts, doubt = dict[str, None](), None
+    for part in table.parts:
+        distinct = read_texts(part.read([name], [name]).to_series()).texts
+        texts |= dict.fromkeys(distinct.filter(~find_missing(distinct, missing)))
+        if texts and re.match(_ISO, next(iter(texts)).strip()):
+            return usual
+        try:
+            if texts:
+                return find_spelling(name, texts)
+        except Invalid as problem:
+            if problem.code != "ambiguous_date":
+                return usual
+            doubt = problem
+    if doubt and not (usual and _fits(next(iter(texts)), usual)):
+        raise doubt
+    return usual
+
+
 def _fits(text: str, spelling: str) -> bool:
     try:
         datetime.strptime(text.strip(), spelling)
@@ -68,14 +96,21 @@ def not_a_date(name: str, text: str) -> Invalid:
 
 def to_seconds(texts: pl.Series, spelling: str | None) -> Floats:
     """From the start of 1970 to the clock time that is written. NaN for a text that is no date."""
-    texts = texts.str.strip_chars()
+    texts, earliest = texts.str.strip_chars(), -np.inf if spelling is None else _YEAR_1000
     if spelling is None:
         parts = texts.str.extract_groups(_ISO).struct.unnest()
         spaced = pl.concat_str(pl.nth(0, 1, 2), pl.nth(3, 4, 5).fill_null("00"), separator=" ")
         texts, spelling = parts.select(spaced).to_series(), "%Y %m %d %H %M %S"
     moments = texts.str.to_datetime(spelling, strict=False, time_unit="ms", cache=False)
     seconds: Floats = moments.to_physical().cast(pl.Float64).to_numpy() / 1000
-    return seconds
+    return np.where(seconds < earliest, np.nan, seconds)
+
+
+def to_iso(texts: pl.Series, spelling: str) -> pl.Series:
+    """The texts that have this spelling in ISO 8601, and the others as they are."""
+    milliseconds = pl.Series(to_seconds(texts, spelling) * 1000, nan_to_null=True).cast(pl.Int64)
+    written = milliseconds.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S")
+    return written.fill_null(texts).alias(texts.name)
 
 
 def to_codes(seconds: Floats) -> Codes:
