@@ -26,7 +26,7 @@ from logitd.tables.formats import identify, open_table
 from logitd.tables.table import Expectation
 from logitd.training.assess.inference import Inference
 from logitd.training.fit.linear import fit_linear
-from logitd.training.fit.setup import make_problem, plan_design
+from logitd.training.fit.setup import make_problem, set_up
 from logitd.training.prepare.preparation import prepare
 from logitd.training.recipe import make_recipe
 from logitd.training.shards.local import LocalShards
@@ -77,9 +77,9 @@ def our_fit(path, **given):
     options, settings = TrainOptions(target="y", **given), Settings()
     table = open_table(identify(str(path), path.parent, settings, None), Expectation(options, 9999))
     prepared = prepare(table, make_recipe(options, None, []), LocalShards, settings)
-    plan = plan_design(prepared.scope, prepared.effects, prepared.rows, options)
+    setup = set_up(prepared.scope, prepared.effects, prepared.rows, options)
     problem, threads = (
-        make_problem(plan, prepared.rows, options, release=True),
+        make_problem(setup, prepared.rows, options, release=True),
         ThreadpoolController(),
     )
 

@@ -53,7 +53,7 @@ class Settings(BaseSettings):
     max_upload_bytes: ByteSize = ByteSize(4096 * MIB)
     """The largest body, as sent and once unpacked."""
     max_document_bytes: ByteSize = ByteSize(256 * MIB)
-    """The largest table in a format that is read whole: a JSON document or an unpacked xlsx."""
+    """The largest table in a format that is read whole: a JSON document or a workbook, unpacked."""
     max_columns: PositiveInt = 10_000
     """The most columns in a table."""
     max_inputs: PositiveInt = 5_000

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.servers import ok, refused
+from tests.tables import as_csv, customers
 
 TEXT = "city,y\n" + "Тула,1\nОмск,0\nТула,0\nОмск,1\nТула,1\n" * 10
 CYRILLIC, AS_READ = TEXT.encode("cp1251"), "Òóëà"
@@ -57,3 +58,24 @@ def test_a_model_reads_later_tables_in_its_own_code_page_or_in_utf_8(server, enc
         for route in ("evaluate", "compare"):
             assert ok(server.post(f"/models/{name}/{route}", content))["rows"] == 50
     assert f"read as {encoding}, in which it has 'Ту" in assumption(version["notes"])
+
+
+def test_utf_8_with_a_stray_byte_is_refused_and_not_read_in_the_models_code_page(server):
+    name = server.train(CYRILLIC, target="y", encoding="cp1251")["model"]
+    refused(
+        server.try_train(TEXT.encode() + b"\xe0,1\n", name, target="y"), 400, "unreadable_table"
+    )
+
+
+@pytest.mark.parametrize("stored", ["klingon", "ascii", "cp65001"])
+def test_a_stored_encoding_that_is_no_code_page_is_passed_over(server, stored):
+    name = server.train(customers().to_parquet(), target="left", encoding=stored)["model"]
+    western = as_csv(customers()).decode().encode("cp1252")
+    assert server.post(f"/models/{name}/predict", western).headers["X-Failed-Rows"] == "0"
+
+
+def test_like_keeps_the_encoding_of_its_own_version(server):
+    western = as_csv(customers()).decode().encode("cp1252")
+    name = server.train(western, target="left")["model"]
+    server.train(CYRILLIC, name, target="y", encoding="cp1251", force="true")
+    assert "encoding" not in server.train(western, name, like="1")["options"]

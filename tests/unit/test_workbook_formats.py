@@ -123,3 +123,18 @@ def test_percentages_that_repeat_past_the_limit_are_refused_before_they_take_the
     many = cell(0.1, "percentage", 'table:number-columns-repeated="90"')
     with pytest.raises(TooLarge):
         opened(tmp_path, ods(row(many, times=1_000_000)))
+
+
+def test_a_zipped_workbook_is_the_table_and_a_readme_beside_it_is_not(tmp_path):
+    assert opened(tmp_path, zipped({"README.txt": "Sales", "sales.xls": xls()})).names == HEADER
+
+
+def test_empty_percentages_and_a_table_inside_a_cell_change_nothing(tmp_path):
+    inner = f'<table:table table:name="Inner">{row(cell("x"))}</table:table>'
+    empty = '<table:table-cell office:value-type="percentage" table:number-columns-repeated="99"/>'
+    content = ods(
+        row(cell("used"), f"<table:table-cell>{inner}</table:table-cell>"),
+        row(cell(0.1, "percentage")),
+        row(empty, times=1_000_000),
+    )
+    assert rows_of(opened(tmp_path, content)) == [("10",)]

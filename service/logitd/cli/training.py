@@ -18,7 +18,7 @@ _name = click.option("--name", "-n", required=True, help="The model that gets a 
 def train(run: Run, file: str | None, name: str, **options: Any) -> None:
     """Fit a model's next version on a table.
 
-    FILE is CSV, TSV, JSON, JSON Lines, Parquet or xlsx. Ctrl-C cancels the fit.
+    FILE is CSV, TSV, JSON, JSON Lines, Parquet or a workbook. Ctrl-C cancels the fit.
     """
     body = arguments.one_table(file, options)
     if not options.keys() & {"target", "like", "recorded"}:

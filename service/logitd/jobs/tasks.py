@@ -84,7 +84,7 @@ class Tasks(Predicting, RecordTasks):
         return evaluation.model_copy(update={"notes": evaluation.notes + notes})
 
     def compare(self, upload: str, name: str, query: dict[str, Any]) -> Comparison:
-        content = self._identify(upload, query, self._find(name))
+        content = self._identify(upload, query, self._find(name, query.get("b", "latest")))
         options = merge(parse(CompareOptions, query), content.options)
         # `live` means the served version, even while that alias is unset.
         a, b = (self._store.scorer(name, None if x == LIVE else x) for x in (options.a, options.b))

@@ -97,6 +97,12 @@ def read_number(text: str) -> float | None:
     return None
 
 
+def are_numbers_with_fractions(texts: Iterable[str]) -> bool:
+    """Whether every text is a number, and some are not whole."""
+    numbers = list(map(read_number, texts))
+    return None not in numbers and any(number % 1 for number in numbers if number)
+
+
 def spells_number(text: str) -> bool:
     """Whether a text is a number, even one that needs a decimal mark to say which."""
     return read_number(text) is not None or bool(re.match(EITHER_WAY, text))

@@ -94,9 +94,9 @@ def _mean_distance(feature: NumberInput) -> float:
     """
     if feature.flag:
         return 2 * feature.mean * (1 - feature.mean)
-    if feature.min is None or feature.max is None or feature.histogram is None:
+    if not (feature.borders and feature.histogram):
         return 0
-    bins = pairwise([feature.min, *feature.histogram.edges, feature.max])
+    bins = pairwise(feature.borders)
     distances = [
         share * ((low + high) / 2 - feature.mean)
         for (low, high), share in zip(bins, feature.histogram.shares, strict=True)

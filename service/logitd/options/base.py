@@ -94,7 +94,7 @@ class ReadOptions(Options):
     sheet: str | None = None
     """The sheet of a workbook. The default is the first that has the columns needed."""
     encoding: str | None = None
-    """The text encoding of a file, such as `cp1251`. The default is UTF-8 or else Windows-1252."""
+    """A file's encoding, such as `cp1251`. By default UTF-8, else the version's or cp1252."""
 
 
 class Span(Options):

@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -22,7 +23,7 @@ class Encoding(NamedTuple):
     given: str | None = None
     """By the request."""
     usual: str | None = None
-    """As it was given for the model's earlier table. This one may well be UTF-8 all the same."""
+    """The last that the model was given in training. This file may be UTF-8 all the same."""
 
 
 def as_utf8(location: str, scratch: Path | None, known: Encoding) -> tuple[str, list[Note]]:
@@ -57,21 +58,29 @@ def _assume(file: IO[bytes], usual: str | None) -> tuple[str, bytes | None]:
     sample += rest[:-1] if len(rest) % 2 and rest.endswith(b"\n") else rest
     text = from_bytes(
         sample,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        cp_isolation=["utf_8", "utf_16", code_page := _code_page(usual)],
         # The first that decodes is right. Judged as prose, prices in UTF-8 lose to cp1252.
         steps=1,
         chunk_size=1,
         threshold=100,
         preemptive_behaviour=False,
     ).best()
-    if text and text.encoding != "cp1252":
+    if text and text.encoding.startswith("utf"):
         return text.encoding, None
-    word = _FOREIGN_WORD.search(sample)
-    if usual and not usual.lower().startswith("utf"):
-        return usual, word and word[0]
-    if text is None:
+    as_utf_8 = sample.decode(errors="replace")
+    has_stray_bytes = 10 * as_utf_8.count("\ufffd") < len(sample) - len(as_utf_8)
+    if text is None or has_stray_bytes:
         raise not_text()
-    return "Windows-1252", word and word[0]
+    word = _FOREIGN_WORD.search(sample)
+    return code_page, word and word[0]
+
+
+def _code_page(usual: str | None) -> str:
+    """A Parquet file or a workbook may have been given any name, as it has no use for one."""
+    with suppress(LookupError, ValueError):
+        if usual and not codecs.lookup(usual).name.startswith(("utf", "ascii")):
+            return usual
+    return "Windows-1252"
 
 
 def _note(encoding: str, word: bytes) -> Note:

@@ -17,7 +17,8 @@ from logitd.tables.stores import is_remote, open_remote
 CHUNK = 2**20
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _IN_A_WORKBOOK = {"[Content_Types].xml", "xl/workbook.xml", "META-INF/manifest.xml"}
-_TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz"}
+_TABLE_SUFFIXES |= {".xlsx", ".xls", ".xlsb", ".ods"}
 
 
 def open_file(location: str) -> IO[bytes]:
@@ -107,6 +108,12 @@ def inflate(file: IO[bytes]) -> Iterator[bytes]:
 def _unpacking() -> Iterator[None]:
     try:
         yield
-    except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        EOFError,
+        gzip.BadGzipFile,
+        zipfile.BadZipFile,
+        zlib.error,
+        UnicodeDecodeError,
+    ) as error:
         detail = f"The compressed body is cut off or damaged ({error}). Send it again."
         raise Unreadable("invalid_compression", detail) from None

@@ -16,7 +16,7 @@ from logitd.model.spelling import fold, spell
 from logitd.phrases import listing, quote
 from logitd.tables.cells import null_texts
 from logitd.tables.files import open_file, write_scratch
-from logitd.tables.marks import needs_guard, with_marks
+from logitd.tables.marks import guarded, with_marks
 from logitd.tables.plain_lines import read_plain_lines
 from logitd.tables.table import PART_BYTES, Expectation, Part, Table, checked_names, table_of
 
@@ -43,8 +43,8 @@ class JsonPart:
 
 def open_array(rows: list[Any], expected: Expectation, scratch: Path | None) -> Table:
     starts = range(0, len(rows), _ROWS_IN_A_PART)
-    batches = (_batch(rows[at : at + _ROWS_IN_A_PART], at, expected) for at in starts)
-    return _collect(batches, expected, scratch)
+    pieces = (_parse_rows(rows[at : at + _ROWS_IN_A_PART], at, expected) for at in starts)
+    return _collect(pieces, expected, scratch)
 
 
 def open_lines(location: str, expected: Expectation, scratch: Path | None) -> Table:
@@ -57,22 +57,22 @@ def _read_lines(location: str, expected: Expectation) -> Iterator[_Parsed]:
     def parse(lines: Iterable[bytes]) -> _Parsed:
         numbered = enumerate(lines, lines_before + 1)
         rows = [parse_json(line, f"Line {number}") for number, line in numbered if line.strip()]
-        return _batch(rows, rows_before, expected)
+        return _parse_rows(rows, rows_before, expected)
 
     with open_file(location) as file:
         while data := (file.read(PART_BYTES) + file.readline()).removeprefix(codecs.BOM_UTF8):
             sample = sample or parse(islice(io.BytesIO(data), _LINES_TO_JUDGE))[1]
             columns = sample and read_plain_lines(data, sample)
-            batch = (len(columns[0]), columns) if columns else parse(io.BytesIO(data))
-            yield batch
-            sample = batch[1]
-            lines_before, rows_before = lines_before + data.count(b"\n"), rows_before + batch[0]
+            parsed = (len(columns[0]), columns) if columns else parse(io.BytesIO(data))
+            yield parsed
+            sample = parsed[1]
+            lines_before, rows_before = lines_before + data.count(b"\n"), rows_before + parsed[0]
 
 
-def _collect(batches: Iterable[_Parsed], expected: Expectation, scratch: Path | None) -> Table:
+def _collect(pieces: Iterable[_Parsed], expected: Expectation, scratch: Path | None) -> Table:
     parts: list[Part] = []
     spellings, texts = dict[str, str](), set[str]()
-    for rows, columns in batches:
+    for rows, columns in pieces:
         if not rows:
             continue
         names = [column.name for column in columns]
@@ -87,7 +87,7 @@ def _collect(batches: Iterable[_Parsed], expected: Expectation, scratch: Path | 
     return with_marks(table, expected, [name for name in table.names if fold(name) in texts])
 
 
-def _batch(rows: list[Any], rows_before: int, expected: Expectation) -> _Parsed:
+def _parse_rows(rows: list[Any], rows_before: int, expected: Expectation) -> _Parsed:
     for number, row in enumerate(rows, rows_before + 1):
         if not isinstance(row, dict):
             detail = f"Row {number:,} is {quote(row)}. Each row is an object of values by name."
@@ -130,8 +130,8 @@ def _series(name: str, cells: Sequence[Any], mark: str | None) -> pl.Series:
     whole = (cell for cell in cells if type(cell) is int) if int in kinds else ()
     if kinds <= {int, float} and all(abs(cell) < 2**53 for cell in whole):
         return pl.Series(name, cells, pl.Int64 if kinds == {int} else pl.Float64)
-    if kinds != {str}:
-        if needs_guard((cell for cell in cells if type(cell) is str), mark):
-            cells = [f"{x}0" if type(x) is float and repr(x)[-4:-3] == "." else x for x in cells]
-        cells = [None if cell is None else spell(cell) for cell in cells]
-    return pl.Series(name, cells, pl.String)
+    if kinds == {str}:
+        return pl.Series(name, cells, pl.String)
+    spelled = pl.Series(name, [None if cell is None else spell(cell) for cell in cells], pl.String)
+    safe = guarded(spelled, (cell for cell in cells if type(cell) is str), mark)
+    return safe.zip_with(pl.Series([type(cell) is float for cell in cells]), spelled)

@@ -155,9 +155,11 @@ def _mixed_marks(name: str, cell: str) -> Note:
     return Note(code="mixed_decimal_marks", column=name, message=message)
 
 
-def needs_guard(texts: Iterable[str], mark: str | None) -> bool:
-    """Whether numbers that are written out among these texts may stand beside decimal commas.
+def guarded(numbers: pl.Series, texts: Iterable[str], mark: str | None) -> pl.Series:
+    """A column's numbers, as text that is safe beside its other `texts` and their decimal commas.
 
-    The number 1.125 is then written `1.1250`, which no one takes for a thousand and more.
+    There the number 1.125 becomes `1.1250`, which no one takes for a thousand and more.
     """
-    return mark == "," or bool(_COMMA_IN_DIGITS.search(" ".join(texts)))
+    if mark != "," and not _COMMA_IN_DIGITS.search(" ".join(texts)):
+        return numbers
+    return numbers.str.replace(r"\.[0-9]{3}$", "${0}0")

@@ -24,7 +24,7 @@ from logitd.training.fit.linear import Fitted, fit_linear
 from logitd.training.fit.monotony import directions
 from logitd.training.fit.problem import LinearProblem
 from logitd.training.fit.search_space import SearchSpace
-from logitd.training.fit.setup import Plan
+from logitd.training.fit.setup import Setup
 from logitd.training.fit.structure import learn_structure
 from logitd.training.folds import Fold
 from logitd.training.prepare.preparation import Prepared
@@ -51,10 +51,10 @@ class Assessed(NamedTuple):
     fold_fits: list[FoldFit]
 
 
-def search_space(prepared: Prepared, plan: Plan) -> SearchSpace | None:
+def search_space(prepared: Prepared, setup: Setup) -> SearchSpace | None:
     """What may be learned beyond the linear model. None if nothing may."""
     options, form, census = prepared.options, prepared.options.requested_form, prepared.rows.census
-    if form != "linear" and (prepared.scope.has_text or plan.design.width > _MOST_TERMS):
+    if form != "linear" and (prepared.scope.has_text or setup.design.width > _MOST_TERMS):
         if form == "auto":
             return None
         detail = (

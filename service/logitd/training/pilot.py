@@ -13,7 +13,7 @@ from logitd.training.fit.objective import Penalty
 from logitd.training.fit.problem import LinearProblem
 from logitd.training.fit.screening import least_p_value
 from logitd.training.fit.search_space import BinnedSample, SearchSpace
-from logitd.training.fit.setup import Plan
+from logitd.training.fit.setup import Setup
 from logitd.training.prepare.preparation import Prepared
 from logitd.training.rows import RowSample
 
@@ -31,13 +31,13 @@ class Findings:
     notes: tuple[Note, ...] = ()
 
 
-def run_pilot(prepared: Prepared, plan: Plan, space: SearchSpace | None) -> Findings:
+def run_pilot(prepared: Prepared, setup: Setup, space: SearchSpace | None) -> Findings:
     """`space` is what may be learned beyond the linear model, if that is to be decided."""
     options, group = prepared.options, prepared.group
     if not (space or group or prepared.time):
         return Findings()
     sample = prepared.rows.sample if group else prepared.rows.sample.thinned(_ROWS)
-    estimate = Estimate(plan.design, _fit(prepared, plan, sample))
+    estimate = Estimate(setup.design, _fit(prepared, setup, sample))
     contributions = list(estimate.contributions(sample.columns))
     log_odds = np.sum(contributions, axis=0) + estimate.baseline
     residuals = dependence.residuals(sample, log_odds)
@@ -47,15 +47,15 @@ def run_pilot(prepared: Prepared, plan: Plan, space: SearchSpace | None) -> Find
         time = prepared.time
         notes.append(dependence.time_note(time))
     design_effect = dependence.design_effect(sample, residuals, by_time=bool(time))
-    mains = zip(plan.design.effects, contributions, strict=True)
+    mains = zip(setup.design.effects, contributions, strict=True)
     strengths = {effect.inputs[0]: float(own @ own) for effect, own in mains if effect.is_main}
     may_bend = space is not None and _may_bend(space, sample, log_odds, strengths)
     return Findings(time, design_effect, may_bend, tuple(notes))
 
 
-def _fit(prepared: Prepared, plan: Plan, sample: RowSample) -> Floats:
+def _fit(prepared: Prepared, setup: Setup, sample: RowSample) -> Floats:
     """Theta, under a ridge that grows with the terms for each row."""
-    (design, encoder), census = plan, prepared.rows.census
+    (design, encoder), census = setup, prepared.rows.census
     problem = LinearProblem(design, Dataset.of_sample(sample, census, design, encoder))
     precision = 0.1 + min(10 * design.width / min(census.observations), 10)
     strength = precision * census.observation / problem.data.weight / max(sample.rates)

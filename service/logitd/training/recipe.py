@@ -75,7 +75,7 @@ def make_recipe(options: TrainOptions, like: Version | None, known: Sequence[Ver
     merged = _like(like, options, given) if like else given
     if earlier and not like:
         merged = _decisions(earlier, options) | merged
-    if known and (encoding := known[0].options.get("encoding")):
+    if known and not like and (encoding := known[0].options.get("encoding")):
         merged.setdefault("encoding", encoding)  # for the tables that come after this one
     options = parse(TrainOptions, merged)
     retyped = _folded(options, *TYPE_OPTIONS, "reference")

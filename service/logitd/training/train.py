@@ -9,7 +9,7 @@ from logitd.tables.table import Table
 from logitd.training.assess.baselines import score_baselines
 from logitd.training.assess.validation import Validation
 from logitd.training.drafting import make_draft
-from logitd.training.fit.setup import collinear_notes, make_problem, plan_design
+from logitd.training.fit.setup import collinear_notes, make_problem, set_up
 from logitd.training.folds import split_rows
 from logitd.training.forms import assess_linear, assess_smooth, search_space
 from logitd.training.pilot import run_pilot
@@ -31,16 +31,16 @@ def train(
 
     # A pilot fit on the sample decides how rows are held out, and whether curves are worth trying.
     report("fitting", 0.4)
-    plan = plan_design(prepared.scope, prepared.effects, rows, options)
-    space, is_auto = search_space(prepared, plan), options.form == "auto"
-    findings = run_pilot(prepared, plan, space if is_auto else None)
+    setup = set_up(prepared.scope, prepared.effects, rows, options)
+    space, is_auto = search_space(prepared, setup), options.form == "auto"
+    findings = run_pilot(prepared, setup, space if is_auto else None)
     space = space if findings.may_bend or not is_auto else None
     split = split_rows(rows.sample, rows.census, prepared.group, findings.time)
     validation = Validation(
         split, options.threshold, options.true_base_rate, findings.design_effect
     )
 
-    problem = make_problem(plan, rows, options, release=space is None)
+    problem = make_problem(setup, rows, options, release=space is None)
     linear = partial(
         assess_linear, problem, prepared, validation, lambda: report("evaluating", 0.7)
     )
@@ -52,7 +52,7 @@ def train(
 
     draft = make_draft(prepared, findings, validation, assessed)
     inputs, folds = {f.name for f in draft.features}, [fit.fold for fit in assessed.fold_fits]
-    dropped = collinear_notes(plan.design, problem.design, assessed.fitted.design)
+    dropped = collinear_notes(setup.design, problem.design, assessed.fitted.design)
     given = recipe.options.model_dump(exclude_unset=True, exclude_none=True)
     return draft.model_copy(
         update={

@@ -8,7 +8,7 @@ from logitd.exchange import cells
 from logitd.exchange.sql.syntax import as_double, case, column, double, text, texts
 from logitd.model.inputs import OTHER, AnyInput, CategoryInput, DateInput, NumberInput, Rules
 from logitd.model.model import Model
-from logitd.model.spelling import read_number
+from logitd.model.spelling import are_numbers_with_fractions
 
 MISSING = 1e300
 """Stands for a missing number, as SQLite has no NaN. It lies beyond every number that is scored."""
@@ -56,8 +56,7 @@ def _number(feature: NumberInput, na_values: list[str], rules: Rules) -> str:
 
 def _category(feature: CategoryInput, na_values: list[str], rules: Rules) -> str:
     cell = _as_text(column(feature.name))
-    numbers = [read_number(level) for level in feature.levels if level != OTHER]
-    if None not in numbers and any(number % 1 for number in numbers if number):
+    if are_numbers_with_fractions(level for level in feature.levels if level != OTHER):
         cell = _without_padding(column(feature.name), cell)
     codes = cells.exact_codes(feature, na_values, rules)
     branches = [(text(level), str(code)) for level, code in codes.items() if "\0" not in level]

@@ -61,6 +61,13 @@ class NumberInput(Input):
         margin = (self.max - self.min) / 4
         return self.min - margin, self.max + margin
 
+    @property
+    def borders(self) -> list[float]:
+        """Of the histogram's bins, from the lowest value to the highest. Empty if not known."""
+        if self.histogram is None or self.min is None or self.max is None:
+            return []
+        return [self.min, *self.histogram.edges, self.max]
+
     def read_present(self, cell: object, on_unknown: OnUnknown) -> Reading:
         number = None
         if isinstance(cell, str):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import IO
 from xml.etree.ElementTree import ParseError
@@ -38,10 +37,11 @@ def open_workbook(
             file.seek(0)
             workbook = CalamineWorkbook.from_filelike(file)
             names = _candidates(workbook, expected.options.sheet)
-            sheet = _choose(
-                map(partial(_load, workbook, file, archive, max_bytes), names), expected
-            )
-    except _DAMAGE:
+            sheet = _choose(_load(workbook, file, archive, names, max_bytes), expected)
+    except BaseException as error:
+        # calamine panics on some damage, with an exception that it does not export.
+        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+            raise
         raise Unreadable(
             "unreadable_table",
             "The body is no whole workbook or zip archive: it is cut off, locked with a password, "
@@ -69,21 +69,30 @@ def _candidates(workbook: CalamineWorkbook, wanted: str | None) -> list[str]:
 
 
 def _load(
-    workbook: CalamineWorkbook, file: IO[bytes], archive: ZipFile | None, max_bytes: int, name: str
-) -> Sheet:
-    """The markup is read first, as that checks the size."""
-    parts, markup = archive.namelist() if archive else [], Markup()
-    if archive is None:
-        markup = xls.read_markup(file, name)
-    elif xlsx.WORKBOOK in parts:
-        markup = xlsx.read_markup(archive, name, max_bytes)
-    elif xlsb.WORKBOOK in parts:
-        markup = xlsb.read_markup(archive, name)
-    elif ods.CONTENT in parts:  # the one format whose merged cells calamine does not know
-        markup = ods.read_markup(archive, name, max_bytes)
-        return Sheet(workbook.get_sheet_by_name(name, load_merged_cells=False), markup)
-    values = workbook.get_sheet_by_name(name, load_merged_cells=True)
-    return Sheet(values, replace(markup, merged=values.merged_cell_ranges))
+    workbook: CalamineWorkbook,
+    file: IO[bytes],
+    archive: ZipFile | None,
+    names: list[str],
+    max_bytes: int,
+) -> Iterator[Sheet]:
+    """A sheet's markup is read before its values, as that checks its size."""
+    parts = archive.namelist() if archive else []
+    if archive and ods.CONTENT in parts:  # the one format whose merged cells calamine does not know
+        markups = ods.read_markups(archive, max_bytes)
+        for name in names:
+            values = workbook.get_sheet_by_name(name, load_merged_cells=False)
+            yield Sheet(values, markups.get(name, Markup()))
+        return
+    for name in names:
+        markup = Markup()
+        if archive is None:
+            markup = xls.read_markup(file, name)
+        elif xlsx.WORKBOOK in parts:
+            markup = xlsx.read_markup(archive, name, max_bytes)
+        elif xlsb.WORKBOOK in parts:
+            markup = xlsb.read_markup(archive, name)
+        values = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        yield Sheet(values, replace(markup, merged=values.merged_cell_ranges))
 
 
 def _choose(sheets: Iterator[Sheet], expected: Expectation) -> Sheet:

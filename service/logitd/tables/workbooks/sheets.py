@@ -13,7 +13,7 @@ from python_calamine import CalamineSheet, CellError
 from logitd.model.spelling import fold, spell
 from logitd.tables.dialect import is_blank
 from logitd.tables.header import ROWS_TO_JUDGE
-from logitd.tables.marks import needs_guard
+from logitd.tables.marks import guarded
 from logitd.tables.workbooks.markup import Markup
 
 NO_RESULT = "#NO RESULT!"
@@ -72,9 +72,7 @@ def _texts(cells: Sequence[Any], mark: str | None) -> pl.Series:
     numbers = pl.Series([x if type(x) is float else None for x in cells], dtype=pl.Float64)
     places = (numbers.abs() < 1e-4).fill_null(True).arg_true()  # polars writes 0.00001 for 1e-05
     others = [_text(cells[place]) for place in places]
-    texts = numbers.cast(pl.String).str.strip_suffix(".0")
-    if needs_guard(others, mark):
-        texts = texts.str.replace(r"\.[0-9]{3}$", "${0}0")
+    texts = guarded(numbers.cast(pl.String).str.strip_suffix(".0"), others, mark)
     return texts.scatter(places, [text or None for text in others]) if others else texts
 
 

@@ -7,6 +7,7 @@ from logitd.tables.workbooks.markup import Markup, linked_part, percent_styles
 
 WORKBOOK = "xl/workbook.bin"
 _ROW, _FORMAT, _STYLE, _SHEET, _CELL_STYLES_BEGIN = 0, 44, 47, 156, 617
+_NULL = 2**32 - 1  # as the length of a text
 _NUMBER_CELLS = {2, 5, 9}  # a short number, a double, and a formula's
 
 
@@ -45,7 +46,7 @@ def _percent_styles(archive: ZipFile) -> set[int]:
 def _records(part: bytes) -> Iterator[tuple[int, bytes]]:
     """Each has its kind and its length in front."""
     end = 0
-    while end < len(part):
+    while end < len(part) - 1:
         kind, start = _varint(part, end)
         length, start = _varint(part, start)
         end = start + length
@@ -65,7 +66,7 @@ def _varint(part: bytes, start: int) -> tuple[int, int]:
 def _texts(content: bytes) -> Iterator[str]:
     """In UTF-16, each with its number of characters in front."""
     while content:
-        end = 4 + 2 * _whole(content[:4])
+        end = 4 + 2 * (_whole(content[:4]) % _NULL)
         yield content[4:end].decode("utf-16-le")
         content = content[end:]
 

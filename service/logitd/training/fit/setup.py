@@ -26,7 +26,7 @@ _MOST_PLAIN_TERMS = 5000  # where the plain fit, or Firth's, is asked for
 _FEW_TERMS = 150
 
 
-class Plan(NamedTuple):
+class Setup(NamedTuple):
     """The linear model as it was planned, before any collinear term is dropped."""
 
     design: Design
@@ -39,9 +39,7 @@ def plan_terms(effect: Effect, scope: Scope, sample: RowSample, census: Census) 
     )
 
 
-def plan_design(
-    scope: Scope, effects: list[Effect], rows: TrainingRows, options: TrainOptions
-) -> Plan:
+def set_up(scope: Scope, effects: list[Effect], rows: TrainingRows, options: TrainOptions) -> Setup:
     census = rows.census if options.penalty == "auto" else _without_priors(rows.census, options)
     planned = [plan_terms(effect, scope, rows.sample, census) for effect in effects]
     terms = sum(len(own.names) - (own.reference is not None) for _, own in planned)
@@ -58,7 +56,7 @@ def plan_design(
         )
     every_level = is_sparse and options.penalty != "none" and not l1_ratio_of(options)
     design = make_design(scope, planned, every_level, dense_ridge=not is_sparse)
-    return Plan(design, make_encoder(design, sum(rows.census.rows)))
+    return Setup(design, make_encoder(design, sum(rows.census.rows)))
 
 
 def _without_priors(census: Census, options: TrainOptions) -> Census:
@@ -72,10 +70,10 @@ def _without_priors(census: Census, options: TrainOptions) -> Census:
 
 
 def make_problem(
-    plan: Plan, rows: TrainingRows, options: TrainOptions, release: bool
+    setup: Setup, rows: TrainingRows, options: TrainOptions, release: bool
 ) -> LinearProblem:
     """Encode all the rows, and drop the terms that are collinear."""
-    (design, encoder), census = plan, rows.census
+    (design, encoder), census = setup, rows.census
     count = sum(census.rows)
     data = Dataset.of_table(rows, design, encoder, release)
     problem = LinearProblem(design, data)

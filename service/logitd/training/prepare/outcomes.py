@@ -9,7 +9,14 @@ import numpy as np
 from logitd.errors import Invalid
 from logitd.model.arrays import Codes
 from logitd.model.expression import Floats
-from logitd.model.spelling import Levels, level_key, read_number, spell, truth
+from logitd.model.spelling import (
+    Levels,
+    are_numbers_with_fractions,
+    level_key,
+    read_number,
+    spell,
+    truth,
+)
 from logitd.model.version import Note, Version
 from logitd.options import ALL_OTHERS, TrainOptions, Value
 from logitd.phrases import listing, quote
@@ -33,7 +40,7 @@ def choose_outcomes(
     target: str, texts: Counter[str], options: TrainOptions, earlier: Version | None
 ) -> Outcomes:
     """`earlier` is the version on the same target whose outcomes are kept."""
-    if options.trials or (options.counts and _has_shares(texts)):
+    if options.trials or (options.counts and are_numbers_with_fractions(texts)):
         return Outcomes(1, 0, {text: read_amount(target, text) for text in texts}, [])
     vocabulary = Vocabulary.of(texts)
     levels, notes, inherited = vocabulary.levels, [], {}
@@ -85,11 +92,6 @@ def choose_outcomes(
     }
     other = f"not {levels[positive]}" if negative is None else levels[negative]
     return Outcomes(*_typed(levels[positive], other), labels, notes, inherited)
-
-
-def _has_shares(texts: Counter[str]) -> bool:
-    numbers = [read_number(text) for text in texts]
-    return None not in numbers and any(number % 1 for number in numbers if number)
 
 
 def read_amount(target: str, text: str) -> float:

@@ -3,6 +3,7 @@
 import re
 
 from logitd.model.version import Note
+from logitd.options import ALL_OTHERS
 
 LABELS = {
     "target": "Column to predict",
@@ -22,7 +23,7 @@ CHOICES = {
     "form": {"linear": "Straight lines", "curves": "Curves", "pairs": "Curves and pairs of inputs"},
     "decimal": {"point": "Point, as in 1.5", "comma": "Comma, as in 1,5"},
     "on_unknown": {"average": "Score it as average"},
-    "negative": {"*": "all the others"},
+    "negative": {ALL_OTHERS: "all the others"},
 }
 """What the fields call their values."""
 

@@ -48,9 +48,8 @@ def _spread(feature: NumberInput) -> float:
 
 def _whole_if_needed(feature: NumberInput, amount: float) -> float:
     """A histogram's edges lie midway between two values, so between whole ones on a half."""
-    if feature.min is None or feature.max is None or feature.histogram is None:
+    if not (edges := feature.borders):
         return 1 if feature.flag else amount
-    edges = [feature.min, *feature.histogram.edges, feature.max]
     halves = all(abs(math.remainder(edge, 0.5)) < 1e-4 for edge in edges)
-    is_whole = halves and feature.min.is_integer() and feature.max >= feature.min + 2
+    is_whole = halves and edges[0].is_integer() and edges[-1] >= edges[0] + 2
     return max(amount, 1) if feature.flag or is_whole else amount

@@ -42,7 +42,7 @@ SCRATCH = "scratch"
 _TEXT, _FILE = {"type": "string"}, {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
 _TABLE: Bodies = {"multipart/form-data": _FORM, "text/csv": _TEXT, BYTES: _FILE}
-_FORMATS = "A file is CSV, TSV, JSON Lines, Parquet or xlsx, plain or gzipped."
+_FORMATS = "A file is CSV, TSV, JSON Lines, Parquet or a workbook, plain or gzipped."
 
 
 def _gives(answer: object) -> dict[int, Bodies]:
