@@ -117,3 +117,12 @@ def test_evaluating_takes_weights_of_its_own_and_refuses_negative_ones():
     assert evaluate(version, frame, weights="W").metrics.log_loss == pytest.approx(expected)
     with pytest.raises(Invalid, match="from 0 up"):
         evaluate(version, frame.assign(w=-1), weights="w")
+
+
+def test_a_comparison_has_the_same_weights_in_either_order():
+    frame = twins(600, 0).assign(w=np.arange(600) % 5 + 1)
+    a, b = train(frame, target="y", weights="w"), train(frame, target="y", features="u")
+    expected = oracle.log_loss(frame.y, probabilities(b, frame), sample_weight=frame.w)
+    assert [compare(a, b, frame).log_loss.b, compare(b, a, frame).log_loss.a] == pytest.approx(
+        [expected] * 2
+    )

@@ -345,3 +345,16 @@ def test_a_key_or_a_type_that_json_lines_show_late_is_read_too(late, name, kept)
     version = train(CLEAN, target="left", features="spend")
     content = '{"spend": 1.5, "id": 1}\n{"spend": null}\n' * 100 + late
     assert score_file(version, content.encode(), keep=name)[-1][name] == kept
+
+
+@pytest.mark.parametrize("times", [1, 30])
+def test_a_value_that_is_spelled_like_a_columns_name_is_no_header(times):
+    kinds = ["ham"] * 6 + ["spam"] * times + ["ham"] * 60 + ["spam", "ham"] * 20
+    text = "".join(f"{place % 7}.5,{kind}\n" for place, kind in enumerate(kinds))
+    version = train(text, target="spam", columns="x,spam")
+    assert version.rows == len(score_file(version, text.encode(), columns="x,spam")) == len(kinds)
+
+
+def test_a_target_that_names_a_value_is_missing():
+    with pytest.raises(Problem, match="The target 'yes' is missing"):
+        train(CLEAN, target="yes")

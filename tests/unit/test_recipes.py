@@ -1,9 +1,11 @@
 """What a retraining takes over from an earlier version."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from tests.in_process import evaluate, notes_of, retrain, score_file, train
+from logitd.registry.guard import breaking
+from tests.in_process import evaluate, notes_of, probabilities, retrain, score_file, train
 from tests.tables import customers
 
 TABLE = customers().assign(shop=np.arange(600) % 4, rank=np.arange(600) % 5)
@@ -101,3 +103,42 @@ def test_each_retrain_keeps_the_two_outcomes_that_were_chosen_among_more(negativ
 
 def test_naming_only_the_negative_outcome_makes_the_other_positive():
     assert train(TABLE, target="left", negative="yes").outcomes == ("yes", "no")
+
+
+def test_one_against_the_rest_outlasts_a_table_that_has_only_one_of_the_rest():
+    table = TABLE.dropna()
+    first = train(table, target="plan", positive="plus", negative="*")
+    second = retrain(first, table[table.plan != "basic"], like="1", positive="plus")
+    assert second.outcomes == retrain(second, table, like="1").outcomes == ("not plus", "plus")
+
+
+def test_like_with_the_other_outcome_gives_the_same_model_turned_round():
+    options = {"true_base_rate": 0.1, "decreasing": "months", "threshold": 0.2, "form": "linear"}
+    first = train(TABLE, target="left", **options)
+    second = retrain(first, TABLE, like="live", positive="no")
+    assert probabilities(second, TABLE) == pytest.approx(1 - probabilities(first, TABLE), abs=1e-6)
+    assert second.threshold == 0.5
+
+
+def test_an_excluded_identifier_stays_excluded_past_a_table_that_lacks_it():
+    table = TABLE.assign(user_id=np.arange(600) // 4)
+    second = retrain(train(table, target="left", exclude="user_id"), TABLE, like="1")
+    assert retrain(second, table, like="1").fit.group is None
+
+
+def test_a_code_for_a_missing_value_is_kept_or_its_loss_is_breaking():
+    table = TABLE.fillna({"spend": -9}).dropna()
+    first = train(table, target="left", na_values="-9")
+    assert retrain(first, table, target="left").na_values == ["-9"]
+    without = retrain(first, table, target="left", na_values="NA")
+    assert [note.code for note in breaking(first, without)] == ["null_refused"]
+
+
+def test_a_spelling_of_dates_is_kept_or_its_loss_is_breaking():
+    def dated(spelling):
+        return TABLE.assign(day=pd.date_range("2024-01-01", periods=600).strftime(spelling))
+
+    first = train(dated("%d/%m/%Y"), target="left", dates="day")
+    assert list(breaking(first, retrain(first, dated("%Y-%m-%d"), like="1"))) == []
+    (note,) = breaking(first, retrain(first, dated("%m/%d/%Y"), like="1"))
+    assert "no longer accepts '31/01/2024'" in note.message

@@ -26,6 +26,7 @@ TEXTS = messages(200).rename(columns={"y": "left"})
         (TABLE, {"offset": "spend"}, "not_a_number", "has missing values"),
         (TABLE, {"weights": "spend"}, "invalid_weights", "none missing"),
         (TABLE, {"target": "months", "trials": "n"}, "unknown_outcome", "at most 5"),
+        (TABLE, {"target": "w", "trials": "n", "positive": 0}, "invalid_option", "cannot swap"),
         (TABLE, {"trials": "n"}, "unknown_outcome", "no number or share"),
         (TABLE.assign(w=(TABLE.left == "no") * 1), {"weights": "w"}, "one_class", "weight is zero"),
         (TABLE.assign(when=None), {"time": "when"}, "not_a_date", "'when'"),

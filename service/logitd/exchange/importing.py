@@ -10,6 +10,7 @@ from logitd.exchange.description import Check, Description
 from logitd.exchange.translation import translate
 from logitd.model.upgrade import from_format_1
 from logitd.model.version import Draft, Version
+from logitd.options import Span
 from logitd.phrases import listing, quote
 from logitd.registry.sealing import BrokenSeal, NewerFormat, unseal
 from logitd.scoring.scorer import Scorer
@@ -54,7 +55,11 @@ def _exported(sealed: dict[str, Any]) -> Draft:
     except BrokenSeal as error:
         detail = f"The export {error}, so it was edited or damaged. Export it again."
         raise Invalid("corrupt_export", detail) from None
-    return Draft.model_validate(content)
+    draft = Draft.model_validate(content)
+    if draft.options.get("recorded") and "until" not in draft.options:
+        # The copy has a new time, and must not seem to have seen the records made since.
+        draft.options.update(Span(until=content.get("created_at")).given())
+    return draft
 
 
 def _description(document: dict[str, Any]) -> Description:

@@ -10,7 +10,9 @@ from logitd.model.inputs import NumberInput
 from logitd.model.version import Version
 from logitd.monitoring.drift import Drift
 from logitd.options import ReadOptions
+from logitd.registry.refs import LIVE
 from logitd.registry.store import Store
+from logitd.scoring.scorer import Scorer
 from logitd.settings import Settings
 from logitd.tables.encodings import Encoding
 from logitd.tables.formats import Content, identify
@@ -32,10 +34,14 @@ class BaseTasks:
         encoding, limit = Encoding(query.get("encoding"), usual), self._settings.max_upload_bytes
         return identify(upload, Path(upload).parent, self._settings, limit, encoding)
 
+    def _scorer(self, name: str, ref: str | None) -> Scorer:
+        """In an option, `live` means the served version, even while that alias is unset."""
+        return self._store.scorer(name, None if ref == LIVE else ref)
+
     def _find(self, name: str, ref: str | None = None) -> Version | None:
         """None if there is no such version, or it is damaged."""
         with suppress(NotFound, Unavailable):
-            return self._store.version(name, ref)
+            return self._scorer(name, ref).version
         return None
 
     def _expect(

@@ -76,7 +76,7 @@ class RecordTasks(BaseTasks):
             return export(archive, parse(RecordsOptions, query), Path(path))
 
     def post_outcomes(self, name: str, upload: str, query: dict[str, Any]) -> PostedOutcomes:
-        content = self._identify(upload, query, self._find(name))
+        content = self._identify(upload, query, served := self._find(name))
         if isinstance(content.document, dict) and "rows" not in content.document:
             content = replace(content, document=[content.document])
         options = merge(parse(OutcomeOptions, query), content.options)
@@ -95,7 +95,7 @@ class RecordTasks(BaseTasks):
                 for f in frames
             )
             with self._archive(name) as archive:
-                return ids.post_outcomes(archive, posted)
+                return ids.post_outcomes(archive, posted, served.na_values if served else ())
 
     def performance(self, name: str, version: int, query: dict[str, Any]) -> Performance:
         """The served version's report on all its records is also kept for /metrics."""
@@ -119,7 +119,7 @@ class RecordTasks(BaseTasks):
             raise Invalid("invalid_option", "The request has both source= and recorded=. Send one.")
         if not (options.target or options.like):
             options = merge(options, {"like": self._store.refs(name).served})
-        like = self._store.scorer(name, options.like)
+        like = self._scorer(name, options.like)
         excluded = set(map(fold, options.exclude))
         wanted = Wanted(
             span=options,

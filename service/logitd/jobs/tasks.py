@@ -14,7 +14,6 @@ from logitd.model.spelling import Missing
 from logitd.model.version import Draft, Note
 from logitd.monitoring.records.labelled import Caveats
 from logitd.options import CompareOptions, EvaluateOptions, TrainOptions, merge, parse
-from logitd.registry.refs import LIVE
 from logitd.tables.encodings import Encoding
 from logitd.tables.formats import Content, open_table
 from logitd.tables.preview import TablePreview, preview_table
@@ -86,8 +85,7 @@ class Tasks(Predicting, RecordTasks):
     def compare(self, upload: str, name: str, query: dict[str, Any]) -> Comparison:
         content = self._identify(upload, query, self._find(name, query.get("b", "latest")))
         options = merge(parse(CompareOptions, query), content.options)
-        # `live` means the served version, even while that alias is unset.
-        a, b = (self._store.scorer(name, None if x == LIVE else x) for x in (options.a, options.b))
+        a, b = self._scorer(name, options.a), self._scorer(name, options.b)
         versions, caveats = [a.version, b.version], Caveats([], was_trained_on=False)
         if options.recorded:
             content, caveats = self._records_to_score(content, options, versions)
@@ -105,7 +103,7 @@ class Tasks(Predicting, RecordTasks):
         return preview_table(table, Missing(options.na_values))
 
     def _recipe(self, name: str, options: TrainOptions) -> Recipe:
-        like = self._store.version(name, options.like) if options.like else None
+        like = self._scorer(name, options.like).version if options.like else None
         known = self._find(name), self._find(name, "latest")
         return make_recipe(options, like, list(filter(None, known)))
 

@@ -16,6 +16,7 @@ from logitd.model.inputs import AnyInput, Rules
 from logitd.model.inputs.number import Bounded
 from logitd.model.spelling import Missing, fold, level_key
 from logitd.options import NA_VALUES, OnUnknown, Share, Value
+from logitd.phrases import quote
 
 
 class Model(Data):
@@ -46,6 +47,11 @@ class Model(Data):
     def outcomes(self) -> tuple[Value, Value]:
         """By label: the negative one, then the positive."""
         return self.negative, self.positive
+
+    @property
+    def question(self) -> str:
+        """What it predicts, for a message."""
+        return f"{quote(self.positive)} against {quote(self.negative)} of {quote(self.target)}"
 
     def rules(self, on_unknown: OnUnknown | None = None) -> Rules:
         return Rules(Missing(self.na_values), on_unknown or self.on_unknown)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from datetime import datetime
 
 from logitd.model.covariance import Z_95
 from logitd.model.inputs import OTHER, AnyInput, Rules
@@ -13,17 +14,15 @@ from logitd.registry.units import scale_factor
 
 _MOST_TOLD = 20
 _STANDARD_ERRORS = 3.3  # more than usual, as a cross-validated AUC varies more than its error says
+_DAY_THAT_IS_NO_MONTH = datetime(2024, 1, 31)
 _UNSEEN = "\0a level that no model has"
 
 
 def breaking(before: Draft, after: Draft) -> Iterator[Note]:
     """Each way in which a request that `before` answered fails or is answered wrongly `after`."""
-    if _question(before) != _question(after):
-        was, now = (
-            f"{quote(side.positive)} against {quote(side.negative)} of {quote(side.target)}"
-            for side in (before, after)
-        )
-        yield Note(code="outcome_changed", message=f"It predicts {now}, in place of {was}.")
+    if _as_callers_see(before) != _as_callers_see(after):
+        message = f"It predicts {after.question}, in place of {before.question}."
+        yield Note(code="outcome_changed", message=message)
     if before.threshold != after.threshold:
         message = f"Its threshold is {after.threshold}, in place of {before.threshold}."
         yield Note(code="threshold_changed", message=message)
@@ -47,6 +46,9 @@ def breaking(before: Draft, after: Draft) -> Iterator[Note]:
             cells = [None, *before.na_values, *_examples(old)]
             yield from _refused_cells(cells, old, old_rules, new, new_rules)
             yield from _changed_scale(old, new)
+    if codes := sorted(old_rules.missing.numbers - new_rules.missing.numbers):
+        message = f"It takes {listing(map(spell, codes))} for a value, and no longer for a null."
+        yield Note(code="null_refused", message=message)
 
 
 def in_words(notes: list[Note]) -> str:
@@ -55,7 +57,7 @@ def in_words(notes: list[Note]) -> str:
     return " ".join([*(note.message for note in notes[:_MOST_TOLD]), *more])
 
 
-def _question(model: Draft) -> tuple[str, ...]:
+def _as_callers_see(model: Draft) -> tuple[str, ...]:
     """Callers compare `outcome` letter by letter, so another spelling is another outcome."""
     return fold(model.target), *map(spell, model.outcomes)
 
@@ -87,6 +89,8 @@ def _examples(feature: AnyInput) -> list[object]:
     """One cell of each kind that a caller may be sending, beside missing values."""
     if feature.type == "category":
         return [_UNSEEN, *(x for x in (*feature.retired, *feature.levels) if x != OTHER)]
+    if feature.type == "date":
+        return [f"{_DAY_THAT_IS_NO_MONTH:{feature.spelling}}"] if feature.spelling else []
     return [0, 1] if feature.type == "number" and feature.flag else []
 
 

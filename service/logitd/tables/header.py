@@ -32,7 +32,13 @@ def find_header(rows: _FirstRows, known: Sequence[str]) -> int:
         if len(cells) >= max(width - 1, min(width, 2))
         and 1 + sum(bool(cell.strip()) for cell in cells[1:]) > width / 2  # the first may be blank
     ]
-    return max(wide[:10], key=lambda place: names_in(rows[place], known), default=0)
+    return max(wide[:10], key=lambda place: names_in(_once(rows[place], rows), known), default=0)
+
+
+def _once(cells: list[str], rows: _FirstRows) -> list[str]:
+    """Without the cells that other rows repeat, which are values even if spelled like a name."""
+    others = {cell for row in rows if row != cells for cell in enumerate(row)}
+    return [cell for place, cell in enumerate(cells) if (place, cell) not in others]
 
 
 def trimmed(cells: list[str]) -> list[str]:

@@ -49,6 +49,8 @@ def find_layout(head: bytes, expected: Expectation, dialect: Dialect | None = No
     cells = [record.cells for record in sample]
     width, given = headers.usual_width(cells), expected.options.columns
     place = headers.find_header(cells, given or expected.names)
+    if given and headers.names_in(cells[place], given) < len(given):
+        place = headers.find_header(cells, [])
     top = [cell if cell in expected.names else unquoted(cell.strip()) for cell in cells[place]]
     header, rows, first_line = headers.trimmed(top), cells[place + 1 :], sample[place].next_line
     if given:

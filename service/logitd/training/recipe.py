@@ -21,6 +21,7 @@ WEIGHT_OPTIONS = ("weights", "counts", "trials")
 ROLE_OPTIONS = ("target", *WEIGHT_OPTIONS, "group", "time")
 """The options that name a column which is no input."""
 _OPPOSITES = {"increasing": ["decreasing"], "decreasing": ["increasing"]}
+_OF_THE_POSITIVE = {"threshold", "true_base_rate", "increasing", "decreasing"}
 _NEVER_INHERITED = {"source", "recorded", "since", "until", "description", "force"}
 _NEVER_INHERITED |= {"exclude", "positive", "negative"}
 
@@ -34,6 +35,8 @@ class Recipe:
     like: Version | None = None
     numbers: list[str] = field(default_factory=list)
     """Columns that must be numbers."""
+    dormant: dict[str, Any] = field(default_factory=dict)
+    """Inherited options that this table has no use for. They are stored, for the next `like`."""
 
     def for_table(self, names: list[str]) -> "Recipe":
         """What `like` excluded stays excluded, so that it does not become the group or the time."""
@@ -43,12 +46,12 @@ class Recipe:
         )
         named += [name for pair in options.interactions for name in _factors(pair)]
         before = self.like.options.get("exclude", []) if self.like else []
-        excluded = set(map(fold, before)) - set(map(fold, named))
-        if not (still := [name for name in names if fold(name) in excluded]):
-            return self
-        return replace(
-            self, options=options.model_copy(update={"exclude": options.exclude + still})
-        )
+        excluded = {fold(name): name for name in before if fold(name) not in set(map(fold, named))}
+        exclude = options.exclude + [name for name in names if excluded.pop(fold(name), None)]
+        dormant = {"exclude": [*exclude, *excluded.values()]} if excluded else {}
+        if exclude != options.exclude:
+            options = options.model_copy(update={"exclude": exclude})
+        return replace(self, options=options, dormant=self.dormant | dormant)
 
 
 def named_in(options: TrainOptions, *names: str) -> list[str]:
@@ -77,6 +80,8 @@ def make_recipe(options: TrainOptions, like: Version | None, known: Sequence[Ver
         merged = _decisions(earlier, options) | merged
     if known and not like and (encoding := known[0].options.get("encoding")):
         merged.setdefault("encoding", encoding)  # for the tables that come after this one
+    unused = _not_for_records(merged) - given.keys() if options.recorded else set()
+    dormant = {name: merged.pop(name) for name in sorted(unused)}
     options = parse(TrainOptions, merged)
     retyped = _folded(options, *TYPE_OPTIONS, "reference")
     numbers = [
@@ -84,17 +89,40 @@ def make_recipe(options: TrainOptions, like: Version | None, known: Sequence[Ver
         for feature in (like.features if like else [])
         if feature.type == "number" and not feature.flag and fold(feature.name) not in retyped
     ]
-    return Recipe(options, target, earlier, like, numbers)
+    return Recipe(options, target, earlier, like, numbers, dormant)
+
+
+def _not_for_records(options: dict[str, Any]) -> set[str]:
+    """A record holds only the inputs, and records are no balanced sample."""
+    roles = options.keys() & {"group", "time", *WEIGHT_OPTIONS}
+    unrecorded = {role for role in roles if options[role] not in options.get("features", ())}
+    return unrecorded | options.keys() & {"true_base_rate"}
+
+
+def _asks_the_same(earlier: Version, options: TrainOptions) -> bool:
+    """Whether the probability is to be of the same outcome."""
+    outcomes = Levels(earlier.outcomes)
+    is_same = options.positive is None or outcomes.find(options.positive) == 1
+    return is_same and (options.negative is None or outcomes.find(options.negative) != 1)
 
 
 def _decisions(earlier: Version, options: TrainOptions) -> dict[str, Any]:
     """What the version's callers rely on. A threshold is for one positive outcome."""
-    outcomes = Levels(earlier.outcomes)
-    is_same = options.positive is None or outcomes.find(options.positive) == 1
-    is_same &= options.negative is None or outcomes.find(options.negative) != 1
-    names = ("threshold", "on_unknown") if is_same else ("on_unknown",)
+    names = ["on_unknown", "na_values", *["threshold"] * _asks_the_same(earlier, options)]
     kept = {name: getattr(earlier, name) for name in names}
     return {name: x for name, x in kept.items() if x != TrainOptions.model_fields[name].default}
+
+
+def _for_another_outcome(
+    inherited: dict[str, Any], like: Version, options: TrainOptions
+) -> dict[str, Any]:
+    """Without what held of the old positive outcome, or where the two swap, with its opposite."""
+    kept = {name: x for name, x in inherited.items() if name not in _OF_THE_POSITIVE}
+    if options.positive is None or Levels(like.outcomes).find(options.positive) == 0:
+        kept |= {other: inherited.get(name, []) for name, (other,) in _OPPOSITES.items()}
+        if rate := inherited.get("true_base_rate"):
+            kept["true_base_rate"] = 1 - rate
+    return kept
 
 
 def _like(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[str, Any]:
@@ -102,6 +130,8 @@ def _like(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[s
     inherited = {name: x for name, x in like.options.items() if name not in _NEVER_INHERITED}
     inherited |= {name: getattr(like, name) for name in ("threshold", "on_unknown", "na_values")}
     inherited["form"] = like.fit.requested_form if like.fit else "linear"
+    if fold(like.target) == fold(given["target"]) and not _asks_the_same(like, options):
+        inherited = _for_another_outcome(inherited, like, options)
     for name in _overridden(given):
         inherited.pop(name, None)
 
@@ -121,9 +151,7 @@ def _like(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[s
             del inherited[name]
     as_inputs = used - _folded(options, "dates") - dated
     for name in ("group", "time", *WEIGHT_OPTIONS):
-        column = inherited.get(name, "")
-        is_unrecorded = options.recorded and column not in own  # a record holds only the inputs
-        if is_unrecorded or fold(column) in gone | as_inputs:
+        if fold(inherited.get(name, "")) in gone | as_inputs:
             inherited.pop(name, None)
     lost = set(map(fold, own)) - used
     inherited["interactions"] = [

@@ -59,6 +59,6 @@ def train(
             "left_out": [name for name in table.names if name not in inputs],
             "baselines": score_baselines(problem, validation, folds) if options.baselines else [],
             "notes": [*draft.notes, *dropped],
-            "options": given | prepared.outcomes.inherited,
+            "options": given | recipe.dormant | prepared.outcomes.inherited,
         }
     )

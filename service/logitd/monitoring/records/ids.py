@@ -1,5 +1,6 @@
 """Finding, erasing and giving outcomes to predictions by their ids."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -43,10 +44,15 @@ def erase(archive: Archive, id: str) -> None:
     archive.commit()
 
 
-def post_outcomes(archive: Archive, posted: pl.DataFrame) -> PostedOutcomes:
-    """`posted` has the texts `id` and `outcome`. All of it is stored, or none."""
+def post_outcomes(
+    archive: Archive, posted: pl.DataFrame, na_values: Sequence[str] = ()
+) -> PostedOutcomes:
+    """`posted` has the texts `id` and `outcome`. All of it is stored, or none.
+
+    `na_values` are the model's own, which mean no outcome as the usual ones do.
+    """
     outcomes = {key: _Outcomes(header) for key, header in archive.headers.items()}
-    missing = Missing(NA_VALUES)
+    missing = Missing([*NA_VALUES, *na_values])
     blanks = [
         text
         for text in posted["outcome"].drop_nulls().unique()

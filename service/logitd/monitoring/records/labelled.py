@@ -78,9 +78,10 @@ def _usable(
     archive: Archive, wanted: Wanted
 ) -> tuple[list[tuple[Chunk, pl.LazyFrame]], list[Note]]:
     """The chunks of the versions that had the target and the inputs, and a note of the others."""
-    faults = {}
+    inputs = {fold(name) for header in archive.headers.values() for name in header.inputs}
+    faults, own = {}, set(_OWN_COLUMNS) - inputs  # an input of the same name hides one
     for key, header in archive.headers.items():
-        known = {*map(fold, header.inputs), *_OWN_COLUMNS}
+        known = {*map(fold, header.inputs), *own}
         if fold(header.target) != fold(wanted.target):
             faults[key] = f"Version {header.version} predicted {quote(header.target)}."
         elif lacking := [name for name in wanted.inputs if fold(name) not in known]:

@@ -82,8 +82,8 @@ def _is_flipped(a: Version, b: Version) -> bool:
     ours, theirs = (list(map(level_key, side.outcomes)) for side in (a, b))
     if fold(a.target) != fold(b.target) or ours not in (theirs, theirs[::-1]):
         detail = (
-            f"Version {a.version} predicts {quote(a.positive)} of {quote(a.target)}, and version "
-            f"{b.version} {quote(b.positive)} of {quote(b.target)}. Compare versions of one target."
+            f"Version {a.version} predicts {a.question}, and version {b.version} {b.question}. "
+            "Compare versions of one target."
         )
         raise Invalid("different_targets", detail)
     return ours != theirs

@@ -56,12 +56,18 @@ class LabelledTable:
         extra: str | None,
         target: str | None,
     ) -> None:
-        """The first version says what the outcomes are. With no target, every row is used."""
+        """With no target, every row is used.
+
+        The first version says what the outcomes are, and the newest that has any, what the weights.
+        """
         self._version, self._table = scorers[0].version, table
         self._target, self._extra = target, extra
-        stored = self._version.options
+        newest_first = sorted((one.version for one in scorers), key=lambda own: -own.version)
+        weighted = (v.options for v in newest_first if v.options.keys() & set(WEIGHT_OPTIONS))
+        stored = next(weighted, {})
         self._role = next((role for role in WEIGHT_OPTIONS if stored.get(role)), "weights")
-        self.weights = present(stored.get(self._role), table)
+        self._trained_with = stored.get(self._role)
+        self.weights = present(self._trained_with, table)
         if options.weights:
             (self.weights,) = find_columns([options.weights], table.names, "The weights")
         extras = list(filter(None, [target, self.weights, extra]))
@@ -69,7 +75,7 @@ class LabelledTable:
 
     def notes(self) -> Iterator[Note]:
         yield from self._table.notes
-        if (name := self._version.options.get(self._role)) and not self.weights:
+        if (name := self._trained_with) and not self.weights:
             message = f"The table has no column {quote(name)}, so every row counts once."
             yield Note(code="no_weights", column=name, message=message)
 

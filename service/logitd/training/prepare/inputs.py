@@ -98,7 +98,7 @@ def date_input(name: str, spelling: str | None, counts: Floats) -> DateInput:
 
 
 def still_accepting(features: list[AnyInput], earlier: Version | None) -> list[AnyInput]:
-    """The inputs, made to accept the nulls and levels that an earlier version's callers send."""
+    """The inputs, made to accept the nulls, levels and dates sent to an earlier version."""
     before = {fold(feature.name): feature for feature in earlier.features} if earlier else {}
     return [_accepting(feature, before.get(fold(feature.name))) for feature in features]
 
@@ -110,4 +110,6 @@ def _accepting(feature: AnyInput, before: AnyInput | None) -> AnyInput:
     if feature.type == "category" and before.type == "category" and not feature.pooled:
         lost = [level for level in [*before.levels, *before.retired] if feature.find(level) is None]
         update["retired"] = [OTHER] if OTHER in lost or len(lost) > _MOST_RETIRED else lost
+    if feature.type == "date" and before.type == "date":
+        update["spelling"] = feature.spelling or before.spelling
     return type(feature).model_validate(feature.model_dump() | update)

@@ -33,7 +33,7 @@ class Outcomes:
     """For each spelling in the target column: 1, 0, `OTHER_OUTCOME`, or a share or a number."""
     notes: list[Note]
     inherited: dict[str, Value] = field(default_factory=dict)
-    """The options by which an earlier version chose these two among more."""
+    """The options by which an earlier version chose these two."""
 
 
 def choose_outcomes(
@@ -41,16 +41,18 @@ def choose_outcomes(
 ) -> Outcomes:
     """`earlier` is the version on the same target whose outcomes are kept."""
     if options.trials or (options.counts and are_numbers_with_fractions(texts)):
+        if truth(options.positive) is False or truth(options.negative):
+            fault = "holds the number or the share of positives, so its outcomes cannot swap."
+            raise _bad_target("invalid_option", target, fault)
         return Outcomes(1, 0, {text: read_amount(target, text) for text in texts}, [])
     vocabulary = Vocabulary.of(texts)
-    levels, notes, inherited = vocabulary.levels, [], {}
-    if len(levels) > 2 and earlier and options.positive is None and options.negative is None:
-        inherited = {n: x for n, x in earlier.options.items() if n in ("positive", "negative")}
-        options = options.model_copy(update=inherited)
+    levels, notes = vocabulary.levels, []
     if len(levels) < 2:
         found = f"only the value {quote(levels[0])}" if levels else "no values"
         raise _bad_target("one_class", target, f"has {found}. Send rows with both outcomes.")
     finder = Levels(levels)
+    inherited = _earlier_choice(earlier, options, finder) if earlier else {}
+    options = options.model_copy(update=inherited)
 
     def find(option: str, value: Value | None) -> int | None:
         if value is None or (option, value) == ("negative", ALL_OTHERS):
@@ -91,7 +93,20 @@ def choose_outcomes(
         for text, code in vocabulary.codes.items()
     }
     other = f"not {levels[positive]}" if negative is None else levels[negative]
+    if earlier and inherited and earlier.negative == f"not {levels[positive]}":
+        other = earlier.negative  # even if this table has only one of the others
     return Outcomes(*_typed(levels[positive], other), labels, notes, inherited)
+
+
+def _earlier_choice(earlier: Version, options: TrainOptions, levels: Levels) -> dict[str, Value]:
+    """The two outcomes that a version was told to use, unless this table or request has others."""
+    negative, positive = earlier.options.get("negative"), levels.find(earlier.positive)
+    if negative is None or positive is None or options.negative is not None:
+        return {}
+    if options.positive is not None and levels.find(options.positive) != positive:
+        return {}
+    is_here = negative == ALL_OTHERS or levels.find(negative) is not None
+    return {"positive": earlier.positive, "negative": negative} if is_here else {}
 
 
 def read_amount(target: str, text: str) -> float:
