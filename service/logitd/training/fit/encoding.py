@@ -87,12 +87,12 @@ class Encoder:
 def corner_matrix(corners: Sequence[Corner], cells: int, precision: Any) -> sparse.csr_array:
     """(rows, cells): the share that each row takes of each cell."""
     rows = len(corners[0].cells)
-    places = np.empty((len(corners), rows), np.int32)
-    entries = np.empty((len(corners), rows), precision)
+    places = np.empty((rows, len(corners)), np.int32)
+    entries = np.empty((rows, len(corners)), precision)
     for at, corner in enumerate(corners):
-        places[at], entries[at] = corner.cells, 1 if corner.shares is None else corner.shares
+        places[:, at], entries[:, at] = corner.cells, 1 if corner.shares is None else corner.shares
     starts = np.arange(0, places.size + 1, len(corners), dtype=np.int32)
-    return sparse.csr_array((entries.T.ravel(), places.T.ravel(), starts), (rows, cells))
+    return sparse.csr_array((entries.ravel(), places.ravel(), starts), (rows, cells))
 
 
 def make_encoder(design: Design, rows: int, precision: Any = np.float64) -> Encoder:
