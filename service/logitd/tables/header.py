@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from logitd.errors import Invalid
 from logitd.model.spelling import Missing, fold, read_number, spells_number, unquoted
@@ -32,13 +33,14 @@ def find_header(rows: _FirstRows, known: Sequence[str]) -> int:
         if len(cells) >= max(width - 1, min(width, 2))
         and 1 + sum(bool(cell.strip()) for cell in cells[1:]) > width / 2  # the first may be blank
     ]
-    return max(wide[:10], key=lambda place: names_in(_once(rows[place], rows), known), default=0)
+    columns = list(zip_longest(*set(map(tuple, rows))))
 
+    def known_names(place: int) -> int:
+        """A cell that its column repeats is a value, even if it is spelled like a name."""
+        cells = zip(rows[place], columns, strict=False)
+        return names_in([cell for cell, column in cells if column.count(cell) == 1], known)
 
-def _once(cells: list[str], rows: _FirstRows) -> list[str]:
-    """Without the cells that other rows repeat, which are values even if spelled like a name."""
-    others = {cell for row in rows if row != cells for cell in enumerate(row)}
-    return [cell for place, cell in enumerate(cells) if (place, cell) not in others]
+    return max(wide[:10], key=known_names, default=0)
 
 
 def trimmed(cells: list[str]) -> list[str]:
