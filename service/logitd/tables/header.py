@@ -21,7 +21,11 @@ def usual_width(rows: _FirstRows) -> int:
 
 def names_in(cells: list[str], known: Sequence[str]) -> int:
     """How many of the known names the cells have."""
-    return len(set(map(fold, known)) & {fold(unquoted(cell.strip())) for cell in cells})
+    return len(set(map(fold, known)) & set(map(_as_name, cells)))
+
+
+def _as_name(cell: str) -> str:
+    return fold(unquoted(cell.strip()))
 
 
 def find_header(rows: _FirstRows, known: Sequence[str]) -> int:
@@ -33,12 +37,13 @@ def find_header(rows: _FirstRows, known: Sequence[str]) -> int:
         if len(cells) >= max(width - 1, min(width, 2))
         and 1 + sum(bool(cell.strip()) for cell in cells[1:]) > width / 2  # the first may be blank
     ]
-    columns = list(zip_longest(*set(map(tuple, rows))))
+    names, columns = set(map(fold, known)), list(zip_longest(*set(map(tuple, rows))))
 
     def known_names(place: int) -> int:
         """A cell that its column repeats is a value, even if it is spelled like a name."""
         cells = zip(rows[place], columns, strict=False)
-        return names_in([cell for cell, column in cells if column.count(cell) == 1], known)
+        named = ((cell, column) for cell, column in cells if _as_name(cell) in names)
+        return len({_as_name(cell) for cell, column in named if column.count(cell) == 1})
 
     return max(wide[:10], key=known_names, default=0)
 
