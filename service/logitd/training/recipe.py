@@ -41,12 +41,10 @@ class Recipe:
     def for_table(self, names: list[str]) -> "Recipe":
         """What `like` excluded stays excluded, so that it does not become the group or the time."""
         options = self.options
-        named = named_in(
-            options, "features", "exclude", "reference", *NUMBER_OPTIONS, *ROLE_OPTIONS
-        )
-        named += [name for pair in options.interactions for name in _factors(pair)]
+        named = _folded(options, "features", "exclude", "reference", *NUMBER_OPTIONS, *ROLE_OPTIONS)
+        named |= {fold(name) for pair in options.interactions for name in _factors(pair)}
         before = self.like.options.get("exclude", []) if self.like else []
-        excluded = {fold(name): name for name in before if fold(name) not in set(map(fold, named))}
+        excluded = {fold(name): name for name in before if fold(name) not in named}
         exclude = options.exclude + [name for name in names if excluded.pop(fold(name), None)]
         dormant = {"exclude": [*exclude, *excluded.values()]} if excluded else {}
         if exclude != options.exclude:
@@ -164,10 +162,9 @@ def _like(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[s
     inherited["reference"] = {n: x for n, x in references.items() if fold(n) in used - numbers}
 
     merged = inherited | given | {"features": list(dict.fromkeys(inputs))}
+    same_type = unchanged - numbers
     for name, kind in TYPE_OPTIONS.items():
-        kept = [
-            f.name for f in like.features if f.type == kind and fold(f.name) in unchanged - numbers
-        ]
+        kept = [f.name for f in like.features if f.type == kind and fold(f.name) in same_type]
         merged[name] = [*kept, *getattr(options, name)]
     # An input that is excluded is simply not among the features, so the table need not have it.
     merged["exclude"] = [name for name in options.exclude if fold(name) not in lost]

@@ -62,12 +62,9 @@ class DateInput(Input):
 
     def in_iso(self, text: str) -> str:
         """A date in training's own spelling as ISO 8601 has it. Any other text stays as it is."""
-        with suppress(ValueError):
-            return (
-                datetime.strptime(text.strip(), self.spelling).isoformat()
-                if self.spelling
-                else text
-            )
+        if self.spelling:
+            with suppress(ValueError):
+                return datetime.strptime(text.strip(), self.spelling).isoformat()
         return text
 
     def _parse(self, text: str) -> datetime | None:
