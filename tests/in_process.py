@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from logitd.jobs.tasks import Tasks
+from logitd.jobs import predicting, tasks
+from logitd.jobs.context import Context
 from logitd.model.version import Version
-from logitd.options import CompareOptions
+from logitd.options import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions, parse
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
 from logitd.scoring.batch import Batch
@@ -21,17 +22,20 @@ from logitd.training.assess import comparison
 from tests.tables import as_csv, as_rows
 
 
-def _tasks(home, table, **settings):
-    (home / "upload").write_bytes(table if isinstance(table, bytes) else as_csv(table))
+def _prepare(home, table, **settings):
+    """The first two arguments of a task."""
+    home = Path(home)
+    (upload := home / "upload").write_bytes(table if isinstance(table, bytes) else as_csv(table))
     settings = Settings(registry=home / "models", state_dir=home / "state", **settings)
-    return Tasks(settings, lambda stage, done: None)
+    return Context(settings, lambda stage, done: None), upload
 
 
 def train(table, settings=None, **options):
     """The version that a frame, or a file's bytes, gives."""
     table = table.encode() if isinstance(table, str) else table
     with tempfile.TemporaryDirectory() as home:
-        draft = _tasks(Path(home), table, **(settings or {})).train(f"{home}/upload", "m", options)
+        context, upload = _prepare(home, table, **(settings or {}))
+        draft = tasks.train_version(context, upload, "m", parse(TrainOptions, options))
     return Version(**dict(draft), model="m", version=1, created_at="2027")
 
 
@@ -39,7 +43,9 @@ def score_file(version, table, as_json=True, **options):
     """The predictions for a file, or the CSV."""
     with tempfile.TemporaryDirectory() as home:
         publish(Store(Path(home, "models"), 1), "m", version, "import")
-        answer = _tasks(Path(home), table).predict(f"{home}/upload", "m", 1, options, as_json, True)
+        answer = predicting.predict(
+            *_prepare(home, table), "m", 1, parse(PredictOptions, options), as_json, True
+        )
         text = Path(answer["path"]).read_text()
     return json.loads(text)["predictions"] if as_json else text
 
@@ -68,7 +74,9 @@ def notes_of(version, code):
 def evaluate(version, table, **options):
     with tempfile.TemporaryDirectory() as home:
         publish(Store(Path(home, "models"), 1), "m", version, "import")
-        return _tasks(Path(home), table).evaluate(f"{home}/upload", "m", 1, options)
+        return tasks.evaluate_version(
+            *_prepare(home, table), "m", 1, parse(EvaluateOptions, options)
+        )
 
 
 def compare(a, b, table):
@@ -83,7 +91,8 @@ def retrain(version, table, settings=None, **options):
     """The next version of a model that has this one."""
     with tempfile.TemporaryDirectory() as home:
         publish(Store(Path(home, "models"), 1), "m", version, "import")
-        draft = _tasks(Path(home), table, **(settings or {})).train(f"{home}/upload", "m", options)
+        context, upload = _prepare(home, table, **(settings or {}))
+        draft = tasks.train_version(context, upload, "m", parse(TrainOptions, options))
     return Version(**dict(draft), model="m", version=2, created_at="2027")
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from logitd.jobs.processes import Runners
+from logitd.jobs.processes import Runners, tasks
+from logitd.options import TrainOptions
 from logitd.settings import Settings
 from tests.servers import Server, eventually, is_alive, ok, refused
 from tests.tables import PEOPLE, PERSON, as_csv, measurements
@@ -56,11 +57,11 @@ def test_a_job_is_seen_from_any_worker_and_ends_with_its_version(server):
 def test_a_runner_reports_each_stage_with_rising_progress(tmp_path):
     (upload := tmp_path / "upload").write_bytes(PEOPLE)
     runners, reports = Runners(Settings(registry=tmp_path, state_dir=tmp_path)), []
-    runners.run(
-        "train", {"upload": upload, "name": "m", "query": {"target": "sex"}}, reports.append
+    runners.run_watched(
+        reports.append, tasks.train_version, upload, "m", TrainOptions(target="sex")
     )
     runners.close()
-    stages, progress = zip(*(report.values() for report in reports if report), strict=True)
+    stages, progress = zip(*filter(None, reports), strict=True)
     assert "fitting" in stages
     assert 0 <= progress[0] < progress[-1] < 1
 

@@ -1,7 +1,11 @@
-"""Runner processes: started on first use, reused, and killed when their task must stop."""
+"""Runner processes: started on first use, reused, and killed when their task must stop.
+
+A task is a function that takes a `Context` first. It and its other arguments are pickled to a
+runner, which answers with any reports of `Progress`, and then the result or a `Problem`.
+"""
 
 import contextlib
-import json
+import gc
 import os
 import resource
 import socket
@@ -10,15 +14,71 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
-from logitd.documents import dump_json
 from logitd.errors import Problem, Unavailable
 from logitd.settings import Settings
 
 _POLL_SECONDS = 0.05
 _IDLE_RUNNERS = 2
+
+
+class _LazyModule:
+    """Stands for a module of tasks, which is imported only by the process that calls one."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, function: str) -> Callable[..., Any]:
+        return partial(_import_and_call, self._module, function)
+
+
+def _import_and_call(module: str, function: str, /, *arguments: Any, **keywords: Any) -> Any:
+    return getattr(import_module(module), function)(*arguments, **keywords)
+
+
+# The tasks import polars and scipy, which a serving worker must not load.
+if TYPE_CHECKING:
+    from logitd.jobs import predicting as predicting
+    from logitd.jobs import record_tasks as record_tasks
+    from logitd.jobs import tasks as tasks
+    from logitd.jobs.context import Context
+else:
+    predicting = _LazyModule("logitd.jobs.predicting")
+    record_tasks = _LazyModule("logitd.jobs.record_tasks")
+    tasks = _LazyModule("logitd.jobs.tasks")
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Task: TypeAlias = Callable[Concatenate["Context", Arguments], Result]
+
+
+class Progress(NamedTuple):
+    stage: str
+    progress: float
+
+
+Watcher = Callable[[Progress | None], None]
+"""Is told of a task's progress, is often called with None, and may raise to stop the task."""
+
+
+def keep_freed_memory() -> None:
+    """Spare each batch the page faults of fresh memory, which can take a third of its time.
+
+    Once glibc has freed a block of this size, it keeps up to twice as much for reuse: see
+    M_MMAP_THRESHOLD in mallopt(3).
+    """
+    bytes(12 * 2**20)
+
+
+def collect_seldom() -> None:
+    """Call after the imports. A large body sets off collections, which need not walk those."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
 
 
 def stopping() -> Unavailable:
@@ -47,7 +107,7 @@ class _Runner:
                 env=_environment(settings),
             )
         self.connection = Connection(ours.detach())
-        self.connection.send_bytes(dump_json(settings.without_tokens()))
+        self.connection.send(settings.without_tokens())
 
     def kill(self) -> None:
         self.process.kill()
@@ -64,15 +124,23 @@ class Runners:
 
     def run(
         self,
-        task: str,
-        arguments: dict[str, Any],
-        watch: Callable[[dict[str, Any] | None], None] = lambda progress: None,
-    ) -> Any:
-        """The task's result. `watch` hears of progress, often hears None, and may raise to stop."""
+        task: Task[Arguments, Result],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Result:
+        return self.run_watched(lambda progress: None, task, *arguments, **keywords)
+
+    def run_watched(
+        self,
+        watch: Watcher,
+        task: Task[Arguments, Result],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Result:
         runner = self._take()
         try:
-            runner.connection.send_bytes(dump_json({"task": task, "arguments": arguments}))
-            message = self._wait(runner, watch)
+            runner.connection.send((task, arguments, keywords))
+            answer: Result | Problem = self._wait(runner, watch)
         except BaseException as error:
             runner.kill()
             if not isinstance(error, EOFError | ConnectionError):
@@ -82,13 +150,13 @@ class Runners:
                 f"The process that did the work was killed (status {runner.process.returncode}), "
                 "perhaps for running out of memory. Nothing was stored. Try again, or send less.",
             ) from None
-        if message.get("problem", {}).get("code") in ("internal_error", "out_of_memory"):
+        if isinstance(answer, Problem) and answer.code in ("internal_error", "out_of_memory"):
             runner.kill()  # its libraries may be in no state to go on
         else:
             self._give_back(runner)
-        if "problem" in message:
-            raise Problem.from_dict(message["problem"])
-        return message["result"]
+        if isinstance(answer, Problem):
+            raise answer
+        return answer
 
     def close(self) -> None:
         with self._lock:
@@ -96,18 +164,18 @@ class Runners:
             while self._idle:
                 self._idle.pop().kill()
 
-    def _wait(self, runner: _Runner, watch: Callable[[dict[str, Any] | None], None]) -> Any:
+    def _wait(self, runner: _Runner, watch: Watcher) -> Any:
         limit = self._settings.job_seconds
         deadline = time.monotonic() + limit
         while time.monotonic() < deadline:
             if self.closed:
                 raise stopping()
-            message = {"progress": None}
-            if runner.connection.poll(_POLL_SECONDS):
-                message = json.loads(runner.connection.recv_bytes())
-            if "progress" not in message:
+            if not runner.connection.poll(_POLL_SECONDS):
+                watch(None)
+            elif isinstance(message := runner.connection.recv(), Progress):
+                watch(message)
+            else:
                 return message
-            watch(message["progress"])
         raise Unavailable(
             "time_limit",
             f"The work was stopped at the time limit of {limit:g} seconds. Send less, or raise "

@@ -18,9 +18,9 @@ from typing import Any, Literal
 from logitd.disk import locked, replace_file
 from logitd.documents import Data, dump_json, now
 from logitd.errors import Busy, Conflict, NotFound, Problem, as_problem
-from logitd.jobs.processes import Runners, stopping
+from logitd.jobs.processes import Progress, Runners, stopping, tasks
 from logitd.jobs.scratch import Scratch, sweep
-from logitd.model.version import Draft, Summary
+from logitd.model.version import Summary
 from logitd.options import TrainOptions
 from logitd.phrases import quote
 from logitd.registry.answers import VersionAnswer
@@ -140,14 +140,14 @@ class Jobs:
     def _run(
         self, job: Job, scratch: Scratch, options: TrainOptions, future: Future[VersionAnswer]
     ) -> None:
-        def watch(progress: dict[str, Any] | None) -> None:
+        def watch(progress: Progress | None) -> None:
             nonlocal job
             if self._runners.closed:
                 raise stopping()
             if self._cancel_flag(job.id).exists():
                 raise Conflict("cancelled", "The training was cancelled, and nothing was stored.")
             if progress:
-                job = job.model_copy(update={"state": "running", **progress})
+                job = job.model_copy(update={"state": "running", **progress._asdict()})
                 with suppress(OSError):
                     self._write(job)
 
@@ -156,11 +156,12 @@ class Jobs:
             while job.id in self.active()[self._settings.max_running_jobs :]:
                 watch(None)
                 time.sleep(_POLL_SECONDS)
-            watch({"stage": "reading"})
-            query, upload = options.given(), scratch.path / "upload"
-            task = {"upload": upload, "name": job.model, "query": query}
-            draft = Draft.model_validate(self._runners.run("train", task, watch))
-            watch({"stage": "storing", "progress": 0.95})
+            watch(Progress("reading", 0))
+            upload = scratch.path / "upload"
+            draft = self._runners.run_watched(
+                watch, tasks.train_version, upload, job.model, options
+            )
+            watch(Progress("storing", 0.95))
             # `force` came in the query or the body. It is not stored, so `like` never repeats it.
             force = draft.options.pop("force", False)
             outcome = publish(self._store, job.model, draft, "train", force)

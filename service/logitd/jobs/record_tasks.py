@@ -3,14 +3,13 @@
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from logitd.disk import replace_file
 from logitd.documents import dump_json
 from logitd.errors import Invalid
-from logitd.jobs.base import BaseTasks
+from logitd.jobs.context import Context
 from logitd.jobs.performance import measure
 from logitd.model.names import find_columns
 from logitd.model.spelling import fold
@@ -35,7 +34,6 @@ from logitd.options import (
     RecordsOptions,
     TrainOptions,
     merge,
-    parse,
 )
 from logitd.tables.cells import as_text
 from logitd.tables.formats import Content, open_table
@@ -43,112 +41,127 @@ from logitd.tables.ids import read_ids
 from logitd.tables.table import explaining
 
 
-class RecordTasks(BaseTasks):
-    def tidy_records(self, name: str) -> None:
-        with self._archive(name):
-            pass
+def tidy_records(context: Context, name: str) -> None:
+    with _archive(context, name):
+        pass
 
-    def recording_state(self, name: str) -> RecordingState:
-        with self._archive(name, to_read=True) as archive:
-            chunks, recording, folder = archive.chunks, archive.recording, archive.folder
-            return RecordingState(
-                model=name,
-                recording=True,
-                days=recording.days,
-                max_bytes=recording.max_bytes,
-                rows=sum(chunk.rows for chunk in chunks),
-                outcomes=sum(chunk.outcomes for chunk in chunks),
-                bytes=sum(chunk.bytes for chunk in chunks) + sum(folder.segment_sizes().values()),
-                oldest=as_moment(min(chunk.first for chunk in chunks)) if chunks else None,
-                evicted=archive.evicted,
-            )
 
-    def find_records(self, name: str, id: str) -> RecordsOfId:
-        with self._archive(name, to_read=True) as archive:
-            return ids.find(archive, id)
-
-    def erase_records(self, name: str, id: str) -> None:
-        with self._archive(name) as archive:
-            ids.erase(archive, id)
-
-    def export_records(self, name: str, path: str, query: dict[str, Any]) -> int:
-        with self._archive(name) as archive:
-            return export(archive, parse(RecordsOptions, query), Path(path))
-
-    def post_outcomes(self, name: str, upload: str, query: dict[str, Any]) -> PostedOutcomes:
-        content = self._identify(upload, query, served := self._find(name))
-        if isinstance(content.document, dict) and "rows" not in content.document:
-            content = replace(content, document=[content.document])
-        options = merge(parse(OutcomeOptions, query), content.options)
-        table = open_table(content, self._expect(options, [options.id_column]))
-        outcome, present = options.outcome_column or "outcome", set(map(fold, table.names))
-        if not options.outcome_column and outcome not in present:
-            target = self._store.version(name).target
-            outcome = target if fold(target) in present else outcome
-        with explaining(table.notes):
-            names = find_columns([options.id_column, outcome], table.names, "The column")
-            if names[0] == names[1]:
-                raise Invalid("invalid_option", "id_column and outcome_column name one column.")
-            frames = (part.read(names, names) for part in table.parts)
-            posted = pl.concat(
-                pl.DataFrame({"id": read_ids(f[names[0]]), "outcome": as_text(f[names[1]])})
-                for f in frames
-            )
-            with self._archive(name) as archive:
-                return ids.post_outcomes(archive, posted, served.na_values if served else ())
-
-    def performance(self, name: str, version: int, query: dict[str, Any]) -> Performance:
-        """The served version's report on all its records is also kept for /metrics."""
-        options = parse(PerformanceOptions, query)
-        with self._archive(name, to_read=True) as archive:
-            report = measure(archive, self._store.version(name, version), options)
-            if not query and version == self._store.refs(name).served:
-                brief = report.model_copy(update={"periods": []})
-                with suppress(OSError):
-                    replace_file(archive.folder.performance_file, dump_json(brief))
-        return report
-
-    def _archive(self, name: str, to_read: bool = False) -> AbstractContextManager[Archive]:
-        return open_archive(Folder(self._settings, name), to_read)
-
-    def _records_to_train(
-        self, name: str, body: Content, options: TrainOptions
-    ) -> tuple[Content, TrainOptions, list[Note]]:
-        """With no target, the training is like the served version."""
-        if options.source:
-            raise Invalid("invalid_option", "The request has both source= and recorded=. Send one.")
-        if not (options.target or options.like):
-            options = merge(options, {"like": self._store.refs(name).served})
-        like = self._scorer(name, options.like)
-        excluded = set(map(fold, options.exclude))
-        wanted = Wanted(
-            span=options,
-            target=options.target or like.version.target,
-            inputs=options.features or [x for x in like.names if fold(x) not in excluded],
-            named=[*options.features, *options.dates, options.time or "", options.group or ""],
+def recording_state(context: Context, name: str) -> RecordingState:
+    with _archive(context, name, to_read=True) as archive:
+        chunks, recording, folder = archive.chunks, archive.recording, archive.folder
+        return RecordingState(
+            model=name,
+            recording=True,
+            days=recording.days,
+            max_bytes=recording.max_bytes,
+            rows=sum(chunk.rows for chunk in chunks),
+            outcomes=sum(chunk.outcomes for chunk in chunks),
+            bytes=sum(chunk.bytes for chunk in chunks) + sum(folder.segment_sizes().values()),
+            oldest=as_moment(min(chunk.first for chunk in chunks)) if chunks else None,
+            evicted=archive.evicted,
         )
-        content, caveats = self._records(name, body, wanted)
-        return content, options, caveats.notes
 
-    def _records_to_score(
-        self, body: Content, options: EvaluateOptions | CompareOptions, versions: list[Version]
-    ) -> tuple[Content, Caveats]:
-        wanted = Wanted(
-            span=options,
-            target=versions[0].target,
-            inputs=[feature.name for version in versions for feature in version.features],
-            named=[options.by or ""] if isinstance(options, EvaluateOptions) else [],
-            unseen_by=versions,
-            needs_outcomes=isinstance(options, EvaluateOptions),
+
+def find_records(context: Context, name: str, id: str) -> RecordsOfId:
+    with _archive(context, name, to_read=True) as archive:
+        return ids.find(archive, id)
+
+
+def erase_records(context: Context, name: str, id: str) -> None:
+    with _archive(context, name) as archive:
+        ids.erase(archive, id)
+
+
+def export_records(context: Context, name: str, path: Path, options: RecordsOptions) -> int:
+    with _archive(context, name) as archive:
+        return export(archive, options, path)
+
+
+def post_outcomes(
+    context: Context, name: str, upload: Path, query: OutcomeOptions
+) -> PostedOutcomes:
+    content = context.identify(upload, query, served := context.find(name))
+    if isinstance(content.document, dict) and "rows" not in content.document:
+        content = replace(content, document=[content.document])
+    options = merge(query, content.options)
+    table = open_table(content, context.expect(options, [options.id_column]))
+    outcome, present = options.outcome_column or "outcome", set(map(fold, table.names))
+    if not options.outcome_column and outcome not in present:
+        target = context.store.version(name).target
+        outcome = target if fold(target) in present else outcome
+    with explaining(table.notes):
+        names = find_columns([options.id_column, outcome], table.names, "The column")
+        if names[0] == names[1]:
+            raise Invalid("invalid_option", "id_column and outcome_column name one column.")
+        frames = (part.read(names, names) for part in table.parts)
+        posted = pl.concat(
+            pl.DataFrame({"id": read_ids(f[names[0]]), "outcome": as_text(f[names[1]])})
+            for f in frames
         )
-        return self._records(versions[0].model, body, wanted)
+        with _archive(context, name) as archive:
+            return ids.post_outcomes(archive, posted, served.na_values if served else ())
 
-    def _records(self, name: str, body: Content, wanted: Wanted) -> tuple[Content, Caveats]:
-        """The records as a file, in place of a body that has no rows."""
-        if not body.is_empty:
-            raise Invalid("invalid_option", "The request has both a table and recorded=. Send one.")
-        assert body.scratch is not None
-        path = body.scratch / "records"
-        with self._archive(name) as archive:
-            caveats = write_labelled(archive, wanted, path)
-        return Content("parquet", str(path), body.scratch, self._settings, None), caveats
+
+def performance(
+    context: Context, name: str, version: int, options: PerformanceOptions
+) -> Performance:
+    """The served version's report on all its records is also kept for /metrics."""
+    with _archive(context, name, to_read=True) as archive:
+        report = measure(archive, context.store.version(name, version), options)
+        if not options.given() and version == context.store.refs(name).served:
+            brief = report.model_copy(update={"periods": []})
+            with suppress(OSError):
+                replace_file(archive.folder.performance_file, dump_json(brief))
+    return report
+
+
+def _archive(context: Context, name: str, to_read: bool = False) -> AbstractContextManager[Archive]:
+    return open_archive(Folder(context.settings, name), to_read)
+
+
+def records_to_train(
+    context: Context, name: str, body: Content, options: TrainOptions
+) -> tuple[Content, TrainOptions, list[Note]]:
+    """With no target, the training is like the served version."""
+    if options.source:
+        raise Invalid("invalid_option", "The request has both source= and recorded=. Send one.")
+    if not (options.target or options.like):
+        options = merge(options, {"like": context.store.refs(name).served})
+    like = context.scorer(name, options.like)
+    excluded = set(map(fold, options.exclude))
+    wanted = Wanted(
+        span=options,
+        target=options.target or like.version.target,
+        inputs=options.features or [x for x in like.names if fold(x) not in excluded],
+        named=[*options.features, *options.dates, options.time or "", options.group or ""],
+    )
+    content, caveats = _records(context, name, body, wanted)
+    return content, options, caveats.notes
+
+
+def records_to_score(
+    context: Context,
+    body: Content,
+    options: EvaluateOptions | CompareOptions,
+    versions: list[Version],
+) -> tuple[Content, Caveats]:
+    wanted = Wanted(
+        span=options,
+        target=versions[0].target,
+        inputs=[feature.name for version in versions for feature in version.features],
+        named=[options.by or ""] if isinstance(options, EvaluateOptions) else [],
+        unseen_by=versions,
+        needs_outcomes=isinstance(options, EvaluateOptions),
+    )
+    return _records(context, versions[0].model, body, wanted)
+
+
+def _records(context: Context, name: str, body: Content, wanted: Wanted) -> tuple[Content, Caveats]:
+    """The records as a file, in place of a body that has no rows."""
+    if not body.is_empty:
+        raise Invalid("invalid_option", "The request has both a table and recorded=. Send one.")
+    assert body.scratch is not None
+    path = body.scratch / "records"
+    with _archive(context, name) as archive:
+        caveats = write_labelled(archive, wanted, path)
+    return Content("parquet", str(path), body.scratch, context.settings, None), caveats

@@ -6,11 +6,11 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Concatenate
 
 from logitd.errors import Problem, Unavailable, as_problem
 from logitd.jobs.limit import Limit
-from logitd.jobs.processes import Runners
+from logitd.jobs.processes import Arguments, Result, Runners, Task, record_tasks
 from logitd.model.version import Version
 from logitd.monitoring.records.answers import Performance, RecordingState
 from logitd.monitoring.records.folder import Folder, microseconds
@@ -51,20 +51,24 @@ class Records:
         self._store.refs(name)
         if not self._recorder.is_on(name):
             return RecordingState(model=name, recording=False)
-        state = self.run("recording_state", name)
-        return RecordingState.model_validate(state | {"lost": self._recorder.lost(name)})
+        state = self.run(record_tasks.recording_state, name)
+        return state.model_copy(update={"lost": self._recorder.lost(name)})
 
     def performance(self, version: Version, options: PerformanceOptions) -> Performance:
-        query = options.given()
-        report = self.run("performance", version.model, version=version.version, query=query)
-        return Performance.model_validate(report)
+        return self.run(record_tasks.performance, version.model, version.version, options)
 
-    def run(self, task: str, name: str, **arguments: Any) -> Any:
+    def run(
+        self,
+        task: Task[Concatenate[str, Arguments], Result],
+        name: str,
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Result:
         """A task of `record_tasks`. These wait for each other, so files never wait for them."""
         self._store.refs(name)
         Folder(self._settings, name).recording()
         with self._waiting, self._turns:
-            return self._runners.run(task, {"name": name, **arguments})
+            return self._runners.run(task, name, *arguments, **keywords)
 
     def summaries(self) -> Iterator[tuple[str, int, Performance | None]]:
         """For each model that is recorded: the rows lost, and the served version's last report."""
@@ -99,7 +103,7 @@ class Records:
         self._tidy(folder)
         if refs and time.monotonic() > self._measure_after.get(name, 0) and self._is_stale(folder):
             started = time.monotonic()
-            self._runners.run("performance", {"name": name, "version": refs.served, "query": {}})
+            self._runners.run(record_tasks.performance, name, refs.served, PerformanceOptions())
             taken = time.monotonic() - started
             self._measure_after[name] = started + taken * _IDLE_PER_SECOND_MEASURING
         return None
@@ -107,7 +111,7 @@ class Records:
     def _tidy(self, folder: Folder) -> None:
         try:
             if _needs_tidying(folder):
-                self._runners.run("tidy_records", {"name": folder.model})
+                self._runners.run(record_tasks.tidy_records, folder.model)
         except Unavailable as problem:
             if problem.code == "corrupt_file":
                 folder.shed()

@@ -1,52 +1,52 @@
 """The program of a runner process: take a task, do it, answer, and wait for the next."""
 
 import contextlib
-import json
 import logging
 import os
+import pickle
 import queue
 import sys
 import threading
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from logitd.documents import dump_json
 from logitd.errors import Problem, as_problem
-from logitd.jobs.memory import collect_seldom, keep_freed_memory
+from logitd.jobs.processes import Progress, collect_seldom, keep_freed_memory
 from logitd.monitoring.logs import log_as_json
-from logitd.settings import Settings
 
 
 def main(connection: Connection) -> None:
-    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     _lower_priority()
     threading.Thread(target=_listen, args=(connection, inbox), daemon=True).start()
     log_as_json()
-    from logitd.jobs.tasks import Tasks
+    from logitd.jobs.context import Context
 
+    import_module("logitd.jobs.tasks")  # now, so that `collect_seldom` covers its libraries
     keep_freed_memory()
     collect_seldom()
 
-    def report(stage: str, done: float) -> None:
-        connection.send_bytes(dump_json({"progress": {"stage": stage, "progress": done}}))
+    def receive() -> Any:
+        return pickle.loads(inbox.get())  # noqa: S301  # from the worker that started this process
 
-    tasks = Tasks(Settings(**inbox.get()), report)
-    while request := inbox.get():
+    context = Context(receive(), lambda stage, done: connection.send(Progress(stage, done)))
+    while True:
+        task, arguments, keywords = receive()
         try:
-            answer = {"result": getattr(tasks, request["task"])(**request["arguments"])}
+            connection.send(task(context, *arguments, **keywords))
         except BaseException as error:  # a panic in polars is no Exception
-            if type(problem := as_problem(error)) is Problem:
+            if type(as_problem(error)) is Problem:
                 logging.getLogger(__name__).exception("task failed")
-            answer = {"problem": problem.to_dict()}
-        connection.send_bytes(dump_json(answer))
+            connection.send(as_problem(error))
 
 
-def _listen(connection: Connection, inbox: "queue.SimpleQueue[Any]") -> None:
+def _listen(connection: Connection, inbox: "queue.SimpleQueue[bytes]") -> None:
     """Pass requests on. The connection ends when the server does, and so then does this process."""
     with contextlib.suppress(EOFError, OSError):
         while True:
-            inbox.put(json.loads(connection.recv_bytes()))
+            inbox.put(connection.recv_bytes())
     os._exit(0)
 
 

@@ -13,7 +13,7 @@ from gunicorn.glogging import Logger
 from pydantic import SecretStr
 from uvicorn_worker import UvicornWorker
 
-from logitd.jobs.memory import collect_seldom
+from logitd.jobs.processes import collect_seldom
 from logitd.monitoring.logs import JsonFormatter, log_as_json
 from logitd.monitoring.metrics import reset_metrics
 from logitd.settings import Settings

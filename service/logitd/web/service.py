@@ -10,21 +10,19 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Concatenate
 
 from logitd.errors import Problem, as_problem
 from logitd.jobs.limit import Limit
-from logitd.jobs.memory import keep_freed_memory
-from logitd.jobs.processes import Runners
+from logitd.jobs.processes import Arguments, Result, Runners, Task, keep_freed_memory, tasks
 from logitd.jobs.queue import Jobs
 from logitd.jobs.records import Records
 from logitd.model.evaluation import Comparison
-from logitd.model.version import Version
 from logitd.monitoring.drift import Drift
 from logitd.monitoring.logs import log_request
 from logitd.monitoring.metrics import ServerMetrics
 from logitd.monitoring.records.recorder import Recorder
-from logitd.options import CompareOptions, Options
+from logitd.options import CompareOptions
 from logitd.registry.store import Store
 from logitd.serving.budget import AT_ONCE, IN_TURN, Budget
 from logitd.serving.predictor import Observers, Predictor
@@ -85,28 +83,20 @@ class Service:
         return self.predictor(name, ref, AT_ONCE if is_small else IN_TURN)
 
     def run_on_file(
-        self, task: str, upload: Path, version: Version | None, options: Options, **more: Any
-    ) -> Any:
+        self,
+        task: Task[Concatenate[Path, Arguments], Result],
+        upload: Path,
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Result:
         """Have a runner process read a table, so that this one stays free for single rows."""
-        arguments = {"upload": upload, "query": options.given()}
-        if version:
-            more |= {"name": version.model, "version": version.version}
         is_small = upload.stat().st_size < _SMALL_FILE_BYTES
         with self._waiting_files, self._small_turns if is_small else self._large_turns:
-            return self._runners.run(task, arguments | more)
-
-    def predict_in_runner(
-        self, task: str, upload: Path, version: Version, options: Options, **more: Any
-    ) -> Any:
-        """What a task of `jobs/predicting.py` says of the answer that it wrote."""
-        written = self.run_on_file(task, upload, version, options, **more)
-        self.metrics.count_predictions(version.model, version.version, written["scored"])
-        return written
+            return self._runners.run(task, upload, *arguments, **keywords)
 
     def compare(self, name: str, upload: Path, options: CompareOptions) -> Comparison:
         self.store.refs(name)
-        comparison = self.run_on_file("compare", upload, None, options, name=name)
-        return Comparison.model_validate(comparison)
+        return self.run_on_file(tasks.compare_versions, upload, name, options)
 
     def request_id(self, call: Call) -> bytes:
         """The caller's own, if it is plain enough to repeat. A new one is kept in the call."""

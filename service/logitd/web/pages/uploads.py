@@ -13,6 +13,7 @@ from pathlib import Path
 from flask import Blueprint, g
 
 from logitd.errors import NotFound
+from logitd.jobs.processes import tasks
 from logitd.jobs.scratch import Scratch, sweep
 from logitd.options import TrainOptions
 from logitd.web.calls import Reply, json_reply, no_content
@@ -46,10 +47,8 @@ def keep() -> Reply:
 @blueprint.get("/ui/uploads/<id>")
 @for_script
 def preview(id: str) -> Reply:
-    found = service().run_on_file(
-        "preview", KeptUpload(id).path, None, call().options(TrainOptions)
-    )
-    return json_reply(found | {"notes": [for_the_form(note["message"]) for note in found["notes"]]})
+    found = service().run_on_file(tasks.preview, KeptUpload(id).path, call().options(TrainOptions))
+    return json_reply({**found, "notes": [for_the_form(note.message) for note in found["notes"]]})
 
 
 @blueprint.delete("/ui/uploads/<id>")

@@ -6,6 +6,7 @@ from flask import Blueprint, Response
 
 from logitd.documents import Data
 from logitd.errors import Problem
+from logitd.jobs.processes import predicting
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols import invocations
 from logitd.serving.protocols.invocations import InvocationParams
@@ -61,9 +62,10 @@ def invoke(name: str, ref: str | None = None) -> Reply | Response:
     if reply := in_this_thread(_answer, upload, name, ref):
         return reply
     version = service().store.version(name, ref)
-    written = service().predict_in_runner(
-        "invoke", upload.path, version, upload.options(InvocationParams)
+    written = service().run_on_file(
+        predicting.invoke, upload.path, name, version.version, upload.options(InvocationParams)
     )
+    service().metrics.count_predictions(name, version.version, written["scored"])
     return send_file(Path(written["path"]), "application/json", version_headers(version))
 
 

@@ -7,6 +7,7 @@ from flask import Blueprint, Response
 from logitd import __version__
 from logitd.documents import Data
 from logitd.errors import Problem
+from logitd.jobs.processes import predicting
 from logitd.model.version import Version
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols import infer as inference
@@ -158,14 +159,16 @@ def infer(name: str, ref: str | None = None) -> Reply | Response:
     if reply := in_this_thread(_answer, upload, name, ref):
         return reply
     version = service().store.version(name, ref)
-    written = service().predict_in_runner(
-        "infer",
+    written = service().run_on_file(
+        predicting.infer_body,
         upload.path,
-        version,
+        name,
+        version.version,
         call().options(InferParameters),
         request_id=service().request_id(call()).decode(),
         json_length=_json_length(call()),
     )
+    service().metrics.count_predictions(name, version.version, written["scored"])
     path, json_length = Path(written["path"]), written["json_length"]
     if json_length is None:
         return send_file(path, "application/json", version_headers(version))

@@ -6,6 +6,7 @@ from pathlib import Path
 from flask import Blueprint, Response, request
 
 from logitd.errors import Unreadable
+from logitd.jobs.processes import predicting, tasks
 from logitd.options import CompareOptions, EvaluateOptions, PredictOptions
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols import native
@@ -53,16 +54,17 @@ def predict(name: str, ref: str | None = None) -> Reply | Response:
     as_json = (
         request.accept_mimetypes.best_match(["text/csv", "application/json"]) == "application/json"
     )
-    written = service().predict_in_runner(
-        "predict", upload.path, version, options, as_json=as_json, is_file=_is_file(call())
+    written = service().run_on_file(
+        predicting.predict, upload.path, name, version.version, options, as_json, _is_file(call())
     )
+    service().metrics.count_predictions(name, version.version, written["scored"])
     headers = [
         *version_headers(version),
         (b"x-rows", b"%d" % written["rows"]),
         (b"x-failed-rows", b"%d" % (written["rows"] - written["scored"])),
     ]
     if notes := written.get("notes"):
-        headers.append((b"x-notes", json.dumps(notes).encode()))
+        headers.append((b"x-notes", json.dumps(list(map(dict, notes))).encode()))
     kind = "application/json" if written["is_json"] else "text/csv"
     return send_file(Path(written["path"]), kind, headers)
 
@@ -71,7 +73,7 @@ def predict(name: str, ref: str | None = None) -> Reply | Response:
 def evaluate(name: str, ref: str | None = None) -> Reply:
     version, upload = service().store.version(name, ref), Upload()
     evaluation = service().run_on_file(
-        "evaluate", upload.path, version, upload.options(EvaluateOptions)
+        tasks.evaluate_version, upload.path, name, version.version, upload.options(EvaluateOptions)
     )
     return json_reply(evaluation, 200, version_headers(version))
 

@@ -3,6 +3,7 @@
 from flask import Blueprint, Response, g
 from werkzeug.routing import BaseConverter
 
+from logitd.jobs.processes import record_tasks
 from logitd.jobs.scratch import Scratch
 from logitd.options import OutcomeOptions, PerformanceOptions, RecordingOptions, RecordsOptions
 from logitd.web.answering import send_file, version_headers
@@ -47,8 +48,7 @@ def stop_recording(name: str) -> Reply:
 def export_records(name: str) -> Response:
     options = call().options(RecordsOptions)
     path = g.cleanup.enter_context(Scratch(service().settings.state_dir)).path / "answer"
-    query = options.given()
-    rows = service().records.run("export_records", name, path=path, query=query)
+    rows = service().records.run(record_tasks.export_records, name, path, options)
     headers = [(b"x-rows", b"%d" % rows), attachment(f"{name}-predictions.{options.format}")]
     return send_file(path, _MEDIA_TYPES[options.format], headers)
 
@@ -56,21 +56,21 @@ def export_records(name: str) -> Response:
 @blueprint.get("/models/<name>/predictions/<text:id>")
 def read_records(name: str, id: str) -> Reply:
     call().refuse_options()
-    return json_reply(service().records.run("find_records", name, id=id))
+    return json_reply(service().records.run(record_tasks.find_records, name, id))
 
 
 @blueprint.delete("/models/<name>/predictions/<text:id>")
 def erase_records(name: str, id: str) -> Reply:
     call().refuse_options()
-    service().records.run("erase_records", name, id=id)
+    service().records.run(record_tasks.erase_records, name, id)
     return no_content()
 
 
 @blueprint.post("/models/<name>/outcomes")
 def post_outcomes(name: str) -> Reply:
     upload = Upload()
-    query = upload.options(OutcomeOptions).given()
-    return json_reply(service().records.run("post_outcomes", name, upload=upload.path, query=query))
+    options = upload.options(OutcomeOptions)
+    return json_reply(service().records.run(record_tasks.post_outcomes, name, upload.path, options))
 
 
 @version_route(blueprint, "GET", "/performance")

@@ -1,9 +1,8 @@
-"""What a runner's tasks have in common. Most read an upload from a scratch directory."""
+"""The first argument of every task: what a runner process keeps from one task to the next."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from logitd.errors import NotFound, Unavailable
 from logitd.model.inputs import NumberInput
@@ -21,30 +20,30 @@ from logitd.tables.table import Expectation
 _CACHED_VERSIONS = 8
 
 
-class BaseTasks:
+class Context:
     def __init__(self, settings: Settings, report: Callable[[str, float], None]) -> None:
-        self._settings = settings
-        self._report = report
-        self._store = Store(settings.registry, _CACHED_VERSIONS, settings.cache_bytes)
-        self._drift = Drift(settings)
+        self.settings = settings
+        self.report = report
+        self.store = Store(settings.registry, _CACHED_VERSIONS, settings.cache_bytes)
+        self.drift = Drift(settings)
 
-    def _identify(self, upload: str, query: dict[str, Any], version: Version | None) -> Content:
+    def identify(self, upload: Path, options: ReadOptions, version: Version | None) -> Content:
         """`version` is the one that the table is for, or that its training follows."""
         usual = version.options.get("encoding") if version else None
-        encoding, limit = Encoding(query.get("encoding"), usual), self._settings.max_upload_bytes
-        return identify(upload, Path(upload).parent, self._settings, limit, encoding)
+        encoding, limit = Encoding(options.encoding, usual), self.settings.max_upload_bytes
+        return identify(str(upload), upload.parent, self.settings, limit, encoding)
 
-    def _scorer(self, name: str, ref: str | None) -> Scorer:
+    def scorer(self, name: str, ref: str | None) -> Scorer:
         """In an option, `live` means the served version, even while that alias is unset."""
-        return self._store.scorer(name, None if ref == LIVE else ref)
+        return self.store.scorer(name, None if ref == LIVE else ref)
 
-    def _find(self, name: str, ref: str | None = None) -> Version | None:
+    def find(self, name: str, ref: str | None = None) -> Version | None:
         """None if there is no such version, or it is damaged."""
         with suppress(NotFound, Unavailable):
-            return self._scorer(name, ref).version
+            return self.scorer(name, ref).version
         return None
 
-    def _expect(
+    def expect(
         self, options: ReadOptions, names: Sequence[str], versions: Sequence[Version] = ()
     ) -> Expectation:
         """`versions` are those that will score the table."""
@@ -54,4 +53,4 @@ class BaseTasks:
             for feature in version.features
             if isinstance(feature, NumberInput) and feature.percent_as_fraction
         ]
-        return Expectation(options, self._settings.max_columns, names, fractions=fractions)
+        return Expectation(options, self.settings.max_columns, names, fractions=fractions)
