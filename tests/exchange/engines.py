@@ -5,9 +5,11 @@ import math
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 
 from tests.servers import new_name, ok
+from tests.tables import with_outcome
 
 UNSCORED = (None, None)
 TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "date": "TEXT"}
@@ -18,6 +20,12 @@ def imported(server, features, coefficients, **fields):
     description = {"target": "y", "positive": 1, "negative": 0, "intercept": 0.25}
     description |= {"features": features, "coefficients": coefficients, **fields}
     return ok(server.post(f"/models/{new_name()}/import", json=description), 201)
+
+
+def clock_times(zone):
+    """A year of times in a zone, or in none, whose hour bears on `y`."""
+    times = pd.date_range("2024-01-01", periods=900, freq="7h", tz="UTC").tz_convert(zone)
+    return with_outcome(pd.DataFrame({"at": times}), np.sin(times.hour))
 
 
 def export(server, version, **options):

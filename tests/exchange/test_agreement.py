@@ -8,7 +8,7 @@ import unicodedata
 import pandas as pd
 import pytest
 
-from tests.exchange.engines import UNSCORED, imported, served
+from tests.exchange.engines import UNSCORED, clock_times, imported, served
 from tests.tables import CUSTOMER, as_csv, as_rows, customers, real
 
 
@@ -161,3 +161,12 @@ def test_a_thousand_inputs_and_thousands_of_levels_fit(server, engine):
     rows.append(sparse | {"c": "new"})
     types = dict.fromkeys(sparse, "INTEGER") if engine.name != "onnx" else {}  # to fit in a page
     assert engine.score(version, rows, **types) == served(server, version, rows)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "America/New_York", "+05:30"])
+def test_a_time_that_the_service_would_move_gets_no_score(server, engine, zone):
+    frame = clock_times(zone)
+    version = server.train(as_csv(frame), target="y", dates="at")
+    written = [*(x.isoformat() for x in frame["at"][::40]), "2024-05-06 07:08", "2024-05-06"]
+    rows = [{"at": text} for text in [*written, "2024-05-06T07:08:09.5+09:00"]]
+    assert engine.score(version, rows) == [*served(server, version, rows[:-1]), UNSCORED]

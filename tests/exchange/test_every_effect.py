@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from logitd.model.effects import KINDS
-from tests.exchange.engines import export, served
+from tests.exchange.engines import Runtime, export, served
 from tests.servers import new_name, ok, refused
 from tests.tables import as_csv, as_rows, bent, messages
 
@@ -98,6 +98,11 @@ def test_one_row_a_batch_a_file_the_protocols_and_a_copy_agree(server, versions,
 def test_sql_and_onnx_agree(server, versions, engine, recipe):
     rows = ROWS + BAD_ROWS
     assert engine.score(versions[recipe], rows) == served(server, versions[recipe], rows)
+
+
+@pytest.mark.parametrize("recipe", ["terms", "pairs"])
+def test_onnx_scores_no_rows(server, versions, recipe):
+    assert Runtime(server).score(versions[recipe], []) == []
 
 
 @pytest.mark.parametrize("form", ["sql", "onnx"])

@@ -3,8 +3,9 @@ import sqlite3
 
 import pytest
 
-from tests.exchange.engines import UNSCORED, export, imported, served
+from tests.exchange.engines import UNSCORED, clock_times, export, imported, served
 from tests.servers import refused
+from tests.tables import as_csv, as_rows, bent
 
 only_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 
@@ -129,3 +130,44 @@ def test_a_percent_sign_stays_text_where_it_marks_a_parameter(server, database, 
     database.load(version["model"], {"c": "TEXT"}, rows)
     scores = database.execute(export(server, version, format="sql").text, parameters).fetchall()
     assert scores == served(server, version, rows)
+
+
+@pytest.mark.parametrize("database", ["duckdb", "postgres"], indirect=True)
+@pytest.mark.parametrize("zone", [None, "UTC", "America/New_York"])
+def test_an_instant_gets_the_services_number_or_none_on_any_connection(server, database, zone):
+    version = server.train(as_csv(clock_times(zone)), target="y", dates="at")
+    rows = [{"at": "2024-01-05T03:30:00+00:00"}, {"at": "2024-07-05T23:30:00+00:00"}]
+    styles = ["ISO", "SQL, DMY", "German", "Postgres"] if database.name == "postgres" else ["ISO"]
+    for connected_in in ("UTC", "America/New_York", "America/Caracas", "Asia/Kolkata"):
+        for style in styles:
+            database.execute(f"SET TimeZone = '{connected_in}'")
+            if database.name == "postgres":
+                database.execute(f"SET DateStyle = '{style}'")
+            is_scored = zone == connected_in == "UTC" and style == "ISO"
+            expected = served(server, version, rows) if is_scored else [UNSCORED] * 2
+            assert database.score(version, rows, at="TIMESTAMPTZ") == expected
+
+
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP"])
+def test_a_date_may_have_its_natural_type(server, database, kind):
+    version = server.train(as_csv(clock_times("America/New_York")), target="y", dates="at")
+    rows = [{"at": "2024-01-05" if kind == "DATE" else "2024-01-05 17:30:00"}]
+    assert database.score(version, rows, at=kind) == served(server, version, rows)
+
+
+def test_tables_of_values_are_rows_and_the_scores_keep_their_order(server, database):
+    version = server.train(as_csv(bent(2000)), target="y", form="pairs")
+    rows = as_rows(bent(3000, seed=1))
+    assert database.score(version, rows) == served(server, version, rows)
+    values = sum(len(effect["values"]) for effect in version["effects"])
+    assert export(server, version, format="sql").text.count("WHEN") < values
+
+
+def test_more_tables_are_joined_than_one_select_may(server, database):
+    levels, names = [f"level {n}" for n in range(40)], [f"subtotal {n}" for n in range(70)]
+    weights = {
+        f"{name}={x}": math.sin(i + j) for i, name in enumerate(names) for j, x in enumerate(levels)
+    }
+    version = imported(server, [{"name": name, "levels": levels} for name in names], weights)
+    rows = [dict.fromkeys(names, level) for level in [*levels[::9], "new"]]
+    assert database.score(version, rows) == served(server, version, rows)

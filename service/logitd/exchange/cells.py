@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from logitd.errors import Invalid
-from logitd.model.inputs import OTHER, CategoryInput, Input, Rules
+from logitd.model.inputs import OTHER, CategoryInput, DateInput, Input, Rules
 from logitd.model.inputs.date import PARTS
 from logitd.model.spelling import Levels, fold, read_number
 from logitd.phrases import quote
@@ -58,6 +58,14 @@ def unseen(feature: CategoryInput, rules: Rules) -> Unseen | None:
     alphabets = [letters, string.digits] if numbers else [letters + string.digits]
     code = feature.codes[OTHER] if feature.pooled else feature.unknown_value
     return Unseen(code, alphabets, sorted({key.lstrip("0 ") for key in keys}))
+
+
+def unmoved_zones(feature: DateInput) -> list[str] | None:
+    """How a time may end, if the service is to take its clock as written. None for any way."""
+    if not feature.offsets:
+        return None
+    short = [x for at in feature.offsets for x in (at.replace(":", ""), at.removesuffix(":00"))]
+    return sorted({"", *feature.offsets, *short, *["Z"] * ("+00:00" in feature.offsets)})
 
 
 def date_arithmetic(floor: Callable[..., V], year: V, month: V, day: V, hour: V) -> tuple[V, V]:

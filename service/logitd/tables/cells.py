@@ -1,6 +1,7 @@
 """One column of one part, as numbers and codes."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -41,8 +42,9 @@ def as_text(series: pl.Series) -> pl.Series:
         return as_text(series.ext.storage().alias("stored").to_frame().to_struct())
     if series.dtype.is_nested():
         return series.alias("").to_frame().select(pl.struct(v=pl.nth(0)).struct.json_encode())[:, 0]
-    if isinstance(kind := series.dtype, pl.Datetime) and ":" in (kind.time_zone or ""):  # +05:30
-        series = series.to_physical().cast(pl.Datetime(kind.time_unit, "UTC"))
+    if isinstance(kind := series.dtype, pl.Datetime) and ":" in (zone := kind.time_zone or ""):
+        in_utc = series.to_physical().cast(pl.Datetime(kind.time_unit))  # polars knows no +05:30
+        return (in_utc + datetime.strptime(zone, "%z").utcoffset()).cast(pl.String) + zone
     if series.dtype == pl.Binary:
         return _decoded(series)
     if series.dtype == pl.Duration:

@@ -12,13 +12,8 @@ from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Column
 from logitd.scoring.scorer import Scorer
 from logitd.tables.cells import as_text, read_cells, read_texts
-from logitd.tables.dates import file_spelling, to_iso
+from logitd.tables.dates import file_spelling, rounded_down, to_iso
 from logitd.tables.table import Part, Table
-
-_ISO_TIMESTAMP = (
-    r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?"
-    r"(Z|[-+]([01][0-9]|2[0-3])(:?[0-5][0-9])?)?$"
-)
 
 
 @dataclass(frozen=True)
@@ -65,14 +60,6 @@ class TableScorer:
         originals = None
         if isinstance(feature, DateInput):
             originals = to_iso(as_text(series), spelling) if spelling else as_text(series)
-            series = _on_the_hour(originals)
+            series = rounded_down(originals)
         readings = self._readings[feature.name]
         return read_texts(series).column()._replace(originals=originals, readings=readings)
-
-
-def _on_the_hour(texts: pl.Series) -> pl.Series:
-    """Timestamps without their minutes and seconds, so that each distinct hour is read once."""
-    text = pl.col("text")
-    hour = text.str.slice(0, len("2024-01-31T17")) + ":00"
-    chosen = pl.when(text.str.contains(_ISO_TIMESTAMP)).then(hour).otherwise(text)
-    return texts.to_frame("text").select(chosen).to_series()

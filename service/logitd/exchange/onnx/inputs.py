@@ -14,7 +14,7 @@ from logitd.model.model import Model
 
 ML = "ai.onnx.ml"
 _KEYS_PER_PATTERN = 100  # RE2 refuses a pattern past a memory limit
-_ISO = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[123]\d)([T ]([01]\d|2[0-3]):[0-5]\d[-+:.\dZ]*)?"
+_ISO = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[123]\d)([T ]([01]\d|2[0-3]):[0-5]\d[:.\d]*(%s))?"
 
 
 def read_input(graph: Graph, cell: str, feature: AnyInput, model: Model) -> tuple[str, str]:
@@ -73,15 +73,19 @@ def _escaped(text: str) -> str:
 
 def _date(graph: Graph, cell: str, feature: DateInput, model: Model) -> tuple[str, str]:
     add = graph.add
-    is_iso = add("RegexFullMatch", cell, pattern=_ISO)
-    iso = add("Where", is_iso, cell, _string("2000-01-01"))
+    zones = cells.unmoved_zones(feature)
+    zone = "|".join(map(_escaped, zones)) if zones else r"[-+:\dZ]*"
+    is_iso, any_date = add("RegexFullMatch", cell, pattern=_ISO % zone), _string("2000-01-01")
+    # A row is added for the splits and dropped after them, since no rows split into no pieces.
+    iso = add("Concat", add("Where", is_iso, cell, any_date), any_date, axis=0)
     # With a time appended in each spelling, every split below finds its separator.
     year, month, rest = _split(graph, add("StringConcat", iso, _string(" 00")), "-", 3)
     before, after = _split(graph, rest, " ", 2)
     rest = add("StringConcat", add("StringConcat", before, _string("T")), after)
     day, clock, _ = _split(graph, add("StringConcat", rest, _string("T")), "T", 3)
     hour, _ = _split(graph, add("StringConcat", clock, _string(":")), ":", 2)
-    fields = map(graph.as_double, (year, month, day, hour))
+    all_but_last = np.array([0]), np.array([-1])
+    fields = (add("Slice", graph.as_double(x), *all_but_last) for x in (year, month, day, hour))
     code, days_left = cells.date_arithmetic(partial(_floor, graph), *fields)
     accepted = add("And", is_iso, add("GreaterOrEqual", days_left, 0))
     value = add("Where", accepted, code, feature.missing_value)

@@ -5,7 +5,16 @@ import string
 import numpy as np
 
 from logitd.exchange import cells
-from logitd.exchange.sql.syntax import as_double, case, column, double, text, texts
+from logitd.exchange.sql.syntax import (
+    LONGEST_CASE,
+    Steps,
+    as_double,
+    case,
+    column,
+    double,
+    text,
+    texts,
+)
 from logitd.model.inputs import OTHER, AnyInput, CategoryInput, DateInput, NumberInput, Rules
 from logitd.model.model import Model
 from logitd.model.spelling import are_numbers_with_fractions
@@ -14,12 +23,12 @@ MISSING = 1e300
 """Stands for a missing number, as SQLite has no NaN. It lies beyond every number that is scored."""
 
 
-def read_input(feature: AnyInput, model: Model) -> str:
+def read_input(feature: AnyInput, model: Model, query: Steps) -> str:
     match feature:
         case NumberInput():
             return _number(feature, model.na_values, model.rules())
         case CategoryInput():
-            return _category(feature, model.na_values, model.rules())
+            return _category(feature, model.na_values, model.rules(), query)
         case DateInput():
             return _date(feature, model.na_values, model.rules())
     raise cells.no_export(feature, "SQL")
@@ -54,7 +63,7 @@ def _number(feature: NumberInput, na_values: list[str], rules: Rules) -> str:
     return case([*branches, (_is_blank(cell, na_values), missing)])
 
 
-def _category(feature: CategoryInput, na_values: list[str], rules: Rules) -> str:
+def _category(feature: CategoryInput, na_values: list[str], rules: Rules, query: Steps) -> str:
     cell = _as_text(column(feature.name))
     if are_numbers_with_fractions(level for level in feature.levels if level != OTHER):
         cell = _without_padding(column(feature.name), cell)
@@ -66,6 +75,11 @@ def _category(feature: CategoryInput, na_values: list[str], rules: Rules) -> str
         lookalikes = texts(key.replace(" ", "").lstrip("0") for key in rule.lookalikes)
         unlike = f"ltrim(replace(lower({cell}), ' ', ''), '0') NOT IN ({lookalikes})"
         otherwise = f"CASE WHEN ({plain}) AND {unlike} THEN {rule.code} END"
+    if len(branches) > LONGEST_CASE and query.can_join:
+        rows = [f"({level}, {code})" for level, code in branches]
+        found = f"levels_{len(query.tables)}"
+        query.join(query.add_rows(found, "level, code", rows), found, [f"{found}.level = {cell}"])
+        return f"coalesce({found}.code, {otherwise})"
     return case(branches, cell, otherwise) if branches else otherwise
 
 
@@ -74,10 +88,15 @@ def _without_padding(cell: str, printed: str) -> str:
 
     Only a text column keeps '00' as it is when that is given the column's type.
     """
-    is_numeric = f"CAST(coalesce(nullif({cell}, {cell}), '00') AS TEXT) <> '00'"
+    is_numeric = f"{_in_type_of(cell, '00')} <> '00'"
     has_point = f"{printed} <> replace({printed}, '.', '')"
     trimmed = f"rtrim(rtrim({printed}, '0'), '.')"
     return f"CASE WHEN {is_numeric} AND {has_point} THEN {trimmed} ELSE {printed} END"
+
+
+def _in_type_of(cell: str, constant: str) -> str:
+    """How a constant prints once it has the cell's type, which so shows that type."""
+    return f"CAST(coalesce(nullif({cell}, {cell}), {text(constant)}) AS TEXT)"
 
 
 def _date(feature: DateInput, na_values: list[str], rules: Rules) -> str:
@@ -91,6 +110,11 @@ def _date(feature: DateInput, na_values: list[str], rules: Rules) -> str:
         f"{marks} IN ('--T', '-- ') AND {_has_only(' || '.join(fields), string.digits)} AND "
         f"{month} BETWEEN '01' AND '12' AND {day} >= '01' AND {hour} <= '23'"
     )
+    if zones := cells.unmoved_zones(feature):
+        is_iso += f" AND ltrim(substr({_as_text(cell)}, 14), ':.0123456789') IN ({texts(zones)})"
+    if len(feature.offsets) != 1 or feature.time_zone:
+        # A timestamptz prints at the connection's offset, which may be any of training's.
+        is_iso += f" AND length({_in_type_of(cell, '2000-01-01')}) <= {len('2000-01-01 00:00:00')}"
     code, days_left = cells.date_arithmetic(_floor, *map(as_double, fields))
     missing = str(feature.missing_value) if feature.accepts_null(rules) else "NULL"
     dated = f"CASE WHEN {days_left} >= 0 THEN {code} END"

@@ -3,6 +3,7 @@
 import re
 
 from logitd.errors import Invalid
+from logitd.model.inputs.date import PARTS
 from logitd.model.spelling import EITHER_WAY
 from logitd.model.words import split_words
 from logitd.phrases import quote
@@ -16,12 +17,23 @@ _BOUND = re.compile(r"\s*([<>≤≥]=?\s*\d+|\d+\s*(\+|or more))\s*")
 # A spreadsheet's days, digits such as 20240131, and Unix time in seconds and in milliseconds.
 _DATE_RANGES = [(10_000, 70_000), (19000101, 21001231), (6e8, 3e9), (6e11, 3e12)]
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d:?\d\d)?"
+_MONTH_NAME = "(" + "|".join(f"{name}|{name[:3]}" for name in PARTS["month"].labels) + ")"
+"""In English and nothing more, since `Market-12` or `Novel 2021` is no month."""
+_YEAR = r"(19|20)\d\d"
+_ZONE = r"([a-z]{0,4} ?([-+]\d\d(:?\d\d)?)?)( utc| \([a-z ]+\))?"
+_CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?"
+_TIME_OF_DAY = rf"{_CLOCK}(z|utc|gmt|[-+]\d\d:?\d\d)?"
+_DAY = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
+    rf"|([a-z]+,? )?(\d\d?[-. ]*{_MONTH}[-., ]*\d\d(\d\d)?|{_MONTH}\.? \d\d?,? \d{{4}})"
+)
+_PERIOD = (  # a month, a quarter or a week
+    rf"{_YEAR}([-/m](0[1-9]|1[0-2])|-{_MONTH_NAME}|[- ]?q[1-4]|-?w[0-5]\d)"
+    rf"|(0[1-9]|1[0-2])[-/]{_YEAR}|q[1-4][-/ ]{_YEAR}|{_MONTH_NAME}(-\d\d|[- ]{_YEAR})"
+)
+_UNIX_DATE = rf"[a-z]{{3}} {_MONTH} +\d\d? {_CLOCK}{_ZONE} ?{_YEAR}"
 _DATE = re.compile(
-    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{{4}}"
-    rf"|(19|20)\d\d-(0[1-9]|1[0-2])|\d\d?[-. ]*{_MONTH}[-., ]*\d\d(\d\d)?"
-    rf"|([a-z]+, )?{_MONTH}\.? \d\d?,? \d{{4}})([t, ]+{_CLOCK})?|{_CLOCK}",
-    re.IGNORECASE,
+    rf"({_DAY})([t, ]+{_CLOCK}{_ZONE})?|{_PERIOD}|{_UNIX_DATE}|{_TIME_OF_DAY}", re.IGNORECASE
 )
 
 
@@ -57,7 +69,7 @@ def holds_dates(name: str, column: ColumnSurvey) -> bool:
 def holds_clock_times(column: ColumnSurvey) -> bool:
     """Times of day, with no date."""
     texts = (text.strip().lower() for text, _ in column.some_texts())
-    return _mostly([bool(re.fullmatch(_CLOCK, text)) for text in texts], 0.9)
+    return _mostly([bool(re.fullmatch(_TIME_OF_DAY, text)) for text in texts], 0.9)
 
 
 def holds_codes(column: ColumnSurvey) -> bool:

@@ -82,19 +82,15 @@ def category(
     return Category(feature, coding._replace(codes=recode[coding.codes]), table)
 
 
-def date_input(name: str, spelling: str | None, counts: Floats) -> DateInput:
+def date_input(feature: DateInput, counts: Floats) -> DateInput:
     weights, shares = counts[:, :2].sum(axis=1), {}
     for part_name, part in PARTS.items():
         totals = np.bincount(part.place(np.arange(NO_DATE)), weights[:-1])
         if np.count_nonzero(totals) > 1:
             shares[part_name] = (totals / totals.sum()).tolist()
-    return DateInput(
-        name=name,
-        nullable=bool(weights[-1]),
-        missing_rate=min(weights[-1] / weights.sum(), 1),
-        spelling=spelling,
-        shares=shares,
-    )
+    rate = min(float(weights[-1] / weights.sum()), 1)
+    update = {"nullable": bool(weights[-1]), "missing_rate": rate, "shares": shares}
+    return feature.model_copy(update=update)
 
 
 def still_accepting(features: list[AnyInput], earlier: Version | None) -> list[AnyInput]:

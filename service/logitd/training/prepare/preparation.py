@@ -131,8 +131,8 @@ def _describe(
     for name, column in used.numbers.items():
         bulk = outliers[name].bulk if name in outliers else column
         yield inputs.number_input(name, column, bulk, some)
-    for name in read.choice.of_type("date"):
-        yield inputs.date_input(name, read.spellings[name], used.coded[name])
+    for feature in read.dates:
+        yield inputs.date_input(feature, used.coded[feature.name])
     yield from read.texts
 
 

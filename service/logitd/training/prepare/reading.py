@@ -1,5 +1,6 @@
 """The first passes over a table: parse it, survey it, choose its columns, convert the slow ones."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from logitd.errors import Invalid
-from logitd.model.inputs import TextInput
+from logitd.model.inputs import DateInput, TextInput
 from logitd.model.spelling import Missing
 from logitd.tables import dates
 from logitd.tables.cells import find_missing
@@ -33,8 +34,8 @@ class Read:
     choice: Choice
     time: str | None
     """The column that was named as the time, or else one that may turn out to be it."""
-    spellings: Spellings
-    """Of the columns of dates."""
+    dates: list[DateInput]
+    """The inputs that are dates, as far as their cells tell."""
     texts: list[TextInput]
 
 
@@ -49,6 +50,7 @@ def read_table(table: Table, roles: Roles, scatter: Scatter, max_terms: int) -> 
     spellings = {
         name: dates.find_spelling(name, seen[name].texts) for name in choice.of_type("date")
     }
+    date_inputs = [_date_input(name, spelling, parsed) for name, spelling in spellings.items()]
     if time := roles.options.time:
         spellings = spellings if time in spellings else spellings | _of_time(time, seen[time])
     elif choice.dates:
@@ -66,7 +68,7 @@ def read_table(table: Table, roles: Roles, scatter: Scatter, max_terms: int) -> 
     ]
     if text_inputs:
         parsed = parsed.map(partial(_in_vocabulary, text_inputs), release=True)
-    return Read(parsed, seen, choice, time, spellings, text_inputs)
+    return Read(parsed, seen, choice, time, date_inputs, text_inputs)
 
 
 def _parse(
@@ -90,6 +92,15 @@ def _parse(
         del parsed
         parsed, seen = parse(choice.types)
     return parsed, seen, choice
+
+
+def _date_input(name: str, spelling: str | None, parsed: Shards[Parsed]) -> DateInput:
+    offsets, zone = dates.find_time_zone(parsed.sum(partial(_count_offsets, name, spelling)))
+    return DateInput(name=name, spelling=spelling, offsets=offsets, time_zone=zone)
+
+
+def _count_offsets(name: str, spelling: str | None, parsed: Parsed) -> Counter[str]:
+    return dates.count_offsets(parsed.columns[name].texts, spelling)
 
 
 def _of_time(name: str, column: ColumnSurvey) -> Spellings:
