@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from logitd.jobs import predicting, tasks
+from logitd.jobs import tasks
 from logitd.jobs.context import Context
 from logitd.model.version import Version
 from logitd.options import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions, parse
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
 from logitd.scoring.batch import Batch
-from logitd.scoring.named_rows import read_rows
+from logitd.scoring.rows import read_rows
 from logitd.scoring.scorer import Scorer
 from logitd.settings import Settings
 from logitd.tables.formats import identify, open_table
@@ -43,17 +43,17 @@ def score_file(version, table, as_json=True, **options):
     """The predictions for a file, or the CSV."""
     with tempfile.TemporaryDirectory() as home:
         publish(Store(Path(home, "models"), 1), "m", version, "import")
-        answer = predicting.predict(
+        answer = tasks.predict(
             *_prepare(home, table), "m", 1, parse(PredictOptions, options), as_json, True
         )
-        text = Path(answer["path"]).read_text()
+        text = answer["path"].read_text()
     return json.loads(text)["predictions"] if as_json else text
 
 
 def batch_of(version, frame):
     scorer = Scorer(version)
-    columns, malformed = read_rows(scorer, as_rows(frame))
-    return Batch(scorer, columns, "average", malformed)
+    rows = read_rows(scorer, as_rows(frame))
+    return Batch(scorer, rows.columns(scorer), "average", rows.malformed)
 
 
 def probabilities(version, frame):

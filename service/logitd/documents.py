@@ -1,5 +1,6 @@
 """JSON documents: reading those that callers send, and writing our own."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,6 +9,8 @@ from pydantic_core import from_json, to_json
 
 from logitd.errors import Invalid, Unreadable
 
+_OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*+\{")
+
 
 class Data(BaseModel):
     """An immutable value that is stored or sent as JSON."""
@@ -15,6 +18,11 @@ class Data(BaseModel):
     model_config = ConfigDict(
         frozen=True, allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True
     )
+
+
+def is_json_object(start: bytes) -> bool:
+    """Whether a text opens with a brace, after any byte order mark and white space."""
+    return _OBJECT.match(start) is not None
 
 
 def parse_json(text: bytes, place: str = "The body") -> Any:

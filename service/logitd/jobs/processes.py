@@ -42,12 +42,10 @@ def _import_and_call(module: str, function: str, /, *arguments: Any, **keywords:
 
 # The tasks import polars and scipy, which a serving worker must not load.
 if TYPE_CHECKING:
-    from logitd.jobs import predicting as predicting
     from logitd.jobs import record_tasks as record_tasks
     from logitd.jobs import tasks as tasks
     from logitd.jobs.context import Context
 else:
-    predicting = _LazyModule("logitd.jobs.predicting")
     record_tasks = _LazyModule("logitd.jobs.record_tasks")
     tasks = _LazyModule("logitd.jobs.tasks")
 

@@ -1,11 +1,19 @@
-"""What a runner process can be asked to do. Each task reads an upload from a scratch directory."""
+"""What a runner does with an upload: predict, train, evaluate, compare and preview."""
 
 import hashlib
+import json
+import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import TypedDict
+
+from logitd.documents import is_json_object
 from logitd.errors import Invalid
 from logitd.jobs.context import Context
 from logitd.jobs.record_tasks import records_to_score, records_to_train
@@ -13,8 +21,15 @@ from logitd.model.evaluation import Comparison, Evaluation
 from logitd.model.spelling import Missing
 from logitd.model.version import Draft, Note
 from logitd.monitoring.records.labelled import Caveats
-from logitd.options import CompareOptions, EvaluateOptions, TrainOptions, merge
+from logitd.monitoring.records.recorder import Recorder
+from logitd.options import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions, merge
+from logitd.serving import files
+from logitd.serving.predictor import Observers, Predictor
+from logitd.serving.protocols import invocations, native
+from logitd.serving.protocols.frames import Scores
+from logitd.serving.protocols.infer import InferParameters, infer_body
 from logitd.tables.encodings import Encoding
+from logitd.tables.files import first_bytes, too_large
 from logitd.tables.formats import Content, open_table
 from logitd.tables.preview import TablePreview, preview_table
 from logitd.tables.sources import find_sources, open_sources
@@ -26,6 +41,137 @@ from logitd.training.recipe import Recipe, make_recipe
 from logitd.training.shards import cluster
 from logitd.training.shards.local import LocalShards
 from logitd.training.train import train
+
+
+class Written(TypedDict):
+    """The answer to a prediction, which was written beside its upload."""
+
+    path: Path
+    media_type: str
+    headers: dict[str, str]
+    scored: int
+    """How many rows, for the worker to count."""
+
+
+def predict(
+    context: Context,
+    upload: Path,
+    name: str,
+    version: int,
+    options: PredictOptions,
+    as_json: bool,
+    is_file: bool,
+) -> Written:
+    """`is_file` reads a lone JSON object as a row."""
+    with _predicting(context, upload, name, version) as (predictor, written):
+        answer = None
+        if native.PLAIN_ROWS.may_read(first_bytes(str(upload))) and _fits(context, upload):
+            answer = native.answer_plain_rows(predictor, upload.read_bytes(), options)
+        if answer is None:
+            content = context.identify(upload, options, predictor.version)
+            if _is_request(content.document, is_file):
+                answer = native.answer_document(predictor, content.document, options)
+        if answer:
+            written["path"].write_bytes(answer.body)
+            rows = answer.rows
+        else:
+            table = _open_to_score(context, predictor, content, options)
+            parts = files.predict_table(predictor, table, options)
+            with explaining(table.notes), written["path"].open("wb") as file:
+                if as_json:
+                    rows = files.write_json(parts, options, table.notes, file)
+                else:
+                    rows, written["media_type"] = files.write_csv(parts, options, file), "text/csv"
+            if table.notes:
+                written["headers"]["X-Notes"] = json.dumps(list(map(dict, table.notes)))
+    written["headers"] |= {"X-Rows": str(rows), "X-Failed-Rows": str(rows - written["scored"])}
+    return written
+
+
+def infer(
+    context: Context,
+    upload: Path,
+    name: str,
+    version: int,
+    query: InferParameters,
+    request_id: str,
+    json_length: str | None,
+) -> Written:
+    with _predicting(context, upload, name, version) as (predictor, written):
+        answer = infer_body(predictor, _read_whole(context, upload), query, request_id, json_length)
+        written["path"].write_bytes(answer.body)
+        written.update({"media_type": answer.media_type, "headers": answer.headers})
+    return written
+
+
+def invoke(
+    context: Context, upload: Path, name: str, version: int, params: invocations.InvocationParams
+) -> Written:
+    with _predicting(context, upload, name, version) as (predictor, written):
+        if is_json_object(first_bytes(str(upload))):
+            answer = invocations.invoke(predictor, _read_whole(context, upload), params)
+        else:
+            options = params.for_predicting
+            content = context.identify(upload, options, predictor.version)
+            if _is_request(content.document, is_file=True):  # in our own form
+                raise Invalid("invalid_request", invocations.ADVICE)
+            table = _open_to_score(context, predictor, content, options)
+            with explaining(table.notes):
+                parts = files.predict_table(predictor, table, options, all_or_none=True)
+                scores = (Scores.of(part.predictions) for part in parts)
+                answer = invocations.answer(scores, predictor.version, params)
+        written["path"].write_bytes(answer)
+    return written
+
+
+@contextmanager
+def _predicting(
+    context: Context, upload: Path, name: str, version: int
+) -> Iterator[tuple[Predictor, Written]]:
+    """The rows are recorded only if all goes well."""
+    path = upload.with_name("answer")
+    written: Written = {"path": path, "media_type": "application/json", "headers": {}, "scored": 0}
+
+    def count(model: str, number: int, rows: int) -> None:
+        written["scored"] += rows
+
+    with closing(Recorder(context.settings, staging=upload.parent)) as recorder:
+        observers = Observers(context.drift, recorder, count)
+        try:
+            yield Predictor(context.store, observers, name, version, largest=math.inf), written
+            recorder.commit()
+        finally:
+            context.drift.flush()
+
+
+def _open_to_score(
+    context: Context, predictor: Predictor, content: Content, options: PredictOptions
+) -> Table:
+    if isinstance(content.document, dict):
+        content = replace(content, document=[content.document])
+    # With no column beside the inputs, only its place ties an answer to its row.
+    scorer = predictor.scorer
+    rules = scorer.rules(options.on_unknown)
+    refuses_gaps = not all(feature.accepts_null(rules) for feature in scorer.inputs)
+    widest = len(scorer.names) if refuses_gaps else context.settings.max_columns
+    expected = context.expect(options, scorer.names, [scorer.version])
+    return open_table(content, replace(expected, empty_rows_up_to=widest))
+
+
+def _fits(context: Context, upload: Path) -> bool:
+    return upload.stat().st_size <= context.settings.max_document_bytes
+
+
+def _read_whole(context: Context, upload: Path) -> bytes:
+    if not _fits(context, upload):
+        raise too_large(context.settings.max_document_bytes, setting="MAX_DOCUMENT_BYTES")
+    return upload.read_bytes()
+
+
+def _is_request(document: Any, is_file: bool) -> bool:
+    return isinstance(document, dict) and (
+        not is_file or bool(document.keys() & native.REQUEST_KEYS)
+    )
 
 
 def train_version(context: Context, upload: Path, name: str, query: TrainOptions) -> Draft:

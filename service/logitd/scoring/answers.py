@@ -1,24 +1,35 @@
-"""The JSON answer for one row, and the parts that the answers for many share with it."""
+"""The JSON answers for one row and for many, and the columns that a caller keeps in them."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain, islice, repeat
+from operator import attrgetter
 from typing import Any, Literal, NotRequired
 
+import msgspec
 import numpy as np
+from msgspec import UNSET, Raw
 from typing_extensions import TypedDict
 
+from logitd.errors import Fault, Invalid
 from logitd.model.names import find_columns, kept_name
 from logitd.model.version import Note, Version
 from logitd.options import PredictOptions, Value
+from logitd.scoring.batch import Batch
+from logitd.scoring.columns import Remark
 from logitd.scoring.explanation import Explanation, explain
 from logitd.scoring.intervals import intervals
-from logitd.scoring.predictions import is_positive, threshold_of
+from logitd.scoring.predictions import Predictions, is_positive, threshold_of
 from logitd.scoring.scorer import Row, Score, Scorer
 
 ERRORS_IN_FULL = 20
 """After so many failed rows of an answer, an error says what is wrong and gives no advice."""
+_FAULTS_IN_BRIEF = 3
 _FIRST_SENTENCE = re.compile(r"""(?:'[^']*'|"[^"]*"|[^.]|\.(?! ))*+\.?""")
+_encoder = msgspec.json.Encoder()
+encode = _encoder.encode
 
 
 class RowWarning(TypedDict):
@@ -138,15 +149,99 @@ def extra_columns(
     return ids, names
 
 
-def extra_cells(
-    rows: Sequence[Any], options: PredictOptions, is_recorded: bool
-) -> tuple[list[Any] | None, dict[str, list[Any]]]:
-    """The same of JSON rows, with each column's cells."""
-    if not rows or not (options.keep or options.id_column):
-        return None, {}
-    objects = [row if isinstance(row, dict) else {} for row in rows]
-    ids, kept = extra_columns(options, dict.fromkeys(chain.from_iterable(objects)), is_recorded)
-    return (
-        None if ids is None else [row.get(ids) for row in objects],
-        {name: [row.get(key) for row in objects] for name, key in kept.items()},
-    )
+def keys_of(rows: Iterable[Any]) -> Iterator[str]:
+    """Each key that any of some JSON rows has."""
+    yield from dict.fromkeys(chain.from_iterable(row for row in rows if isinstance(row, dict)))
+
+
+class _RowAnswer(msgspec.Struct, gc=False):
+    """A `Prediction` or an error. It is made and written in half the time that a dict takes."""
+
+    id: Any = UNSET
+    probability: Any = UNSET
+    probability_low: Any = UNSET
+    probability_high: Any = UNSET
+    label: Any = UNSET
+    outcome: Any = UNSET
+    warnings: Any = UNSET
+    explanation: Any = UNSET
+    error: Any = UNSET
+
+
+def encode_rows(
+    predictions: Predictions, kept: Mapping[str, Sequence[Any]], explain: bool, failed_before: int
+) -> bytes:
+    """A JSON list of the rows' answers. `failed_before` counts an answer's earlier failures."""
+    batch, labels, unset = predictions.batch, predictions.labels.tolist(), repeat(UNSET)
+    ends = [end.tolist() for end in predictions.interval] if predictions.interval else [unset] * 2
+    outcomes = np.array(batch.scorer.version.outcomes, object).take(predictions.labels).tolist()
+    rows = list(map(_RowAnswer, unset, batch.probabilities.tolist(), *ends, labels, outcomes))
+    for row, warnings in _remarks(batch, "warning", _warning).items():
+        rows[row].warnings = warnings
+    for row in np.flatnonzero(~batch.failed).tolist() if explain else ():
+        rows[row].explanation = batch.explain(row)
+    if batch.succeeded < batch.sent:
+        rows = _with_errors(rows, batch, ERRORS_IN_FULL - failed_before)
+    if predictions.ids:
+        kept = {name: cells for name, cells in kept.items() if name != "id"}
+        for answer, id in zip(rows, predictions.ids.listed(batch.sent), strict=True):
+            answer.id = id
+    return _with_kept(rows, kept) if kept and rows else encode(rows)
+
+
+def _with_kept(rows: list[_RowAnswer], kept: Mapping[str, Sequence[Any]]) -> bytes:
+    """A struct has only fixed fields, so the kept cells are written in front of each one's JSON."""
+    fields = b"".join(encode(name).replace(b"%", b"%%") + b":%b," for name in kept)
+    columns = [_encoder.encode_lines(cells).splitlines() for cells in kept.values()]
+    rests = _encoder.encode_lines(rows)[1:-1].split(b"\n{")
+    template = b"{" + fields + b"%b"
+    return b"[%b]" % b",".join([template % cells for cells in zip(*columns, rests, strict=True)])
+
+
+def _remarks(batch: Batch, remark: Remark, word: Callable[[str, str], Any]) -> dict[int, list[Any]]:
+    """The warnings, or the errors, of each row that has any. Each distinct one is worded once."""
+    by_row = defaultdict(list)
+    for column, marked in batch.having(remark):
+        assert column.codes is not None
+        texts = map(attrgetter(remark), column.readings)
+        worded = [text and word(column.name, text) for text in texts]
+        rows = np.flatnonzero(marked)
+        for row, code in zip(rows.tolist(), column.codes[rows].tolist(), strict=True):
+            by_row[row].append(worded[code])
+    return by_row
+
+
+def _warning(feature: str, code: str) -> Raw:
+    return Raw(encode({"feature": feature, "code": code}))
+
+
+def _with_errors(scored: list[_RowAnswer], batch: Batch, in_full: int) -> list[_RowAnswer]:
+    """An answer for each row that was sent. Only the first `in_full` errors give advice."""
+    brief_error = cache(_brief_error)
+    faults = _remarks(batch, "error", lambda name, message: (name, briefly(message)))
+    for count, row in enumerate(sorted(faults)):
+        if count < in_full:
+            error = _error(batch.problem(row))
+        else:
+            error = brief_error("invalid_feature", *faults[row][:_FAULTS_IN_BRIEF])
+        scored[row] = _RowAnswer(error=error)
+
+    rows: list[_RowAnswer] = []
+    remaining = iter(scored)
+    for count, (index, problem) in enumerate(batch.malformed.items(), len(faults)):
+        if count < in_full:
+            error = _error(problem)
+        else:
+            first = problem.errors[0]
+            error = brief_error(problem.code, (first["column"], briefly(first["message"])))
+        rows += [*islice(remaining, index - len(rows)), _RowAnswer(error=error)]
+    return [*rows, *remaining]
+
+
+def _error(problem: Invalid) -> Raw:
+    return Raw(encode({"code": problem.code, "detail": problem.detail, "errors": problem.errors}))
+
+
+def _brief_error(code: str, *faults: tuple[str | None, str]) -> Raw:
+    errors: list[Fault] = [{"column": column, "message": message} for column, message in faults]
+    return _error(Invalid(code, " ".join(message for _, message in faults), errors))

@@ -1,6 +1,6 @@
 """Scoring many rows, a column at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +8,8 @@ import numpy as np
 from logitd.errors import Fault, Invalid
 from logitd.model.arrays import Codes, Columns, Mask, sigmoids
 from logitd.model.expression import Floats
-from logitd.model.inputs import Rules
 from logitd.options import OnUnknown
-from logitd.scoring.columns import Column, read_column, usual_column
+from logitd.scoring.columns import Column, ReadColumn, Remark, read_column
 from logitd.scoring.explanation import Explanation, explain
 from logitd.scoring.scorer import LARGEST_CONTRIBUTION, Scorer, invalid_features
 
@@ -34,16 +33,25 @@ class Batch:
         """
         self.scorer = scorer
         self.malformed = malformed or {}
+        rules = scorer.rules(on_unknown)
         with np.errstate(over="ignore", invalid="ignore"):
-            self._read_and_add_up(columns, scorer.rules(on_unknown))
+            self.columns = [
+                read_column(feature, column, rules)
+                for feature, column in zip(scorer.inputs, columns, strict=True)
+            ]
+            self.values = {column.feature.name: column.values for column in self.columns}
+            self.contributions = list(map(Columns(self.values).evaluate, scorer.expressions))
+            """Each effect's, for each row."""
+            self.log_odds: Floats = np.full(len(self.columns[0].values), scorer.version.baseline)
+            for contribution in self.contributions:
+                self.log_odds += contribution
         if not np.abs(self.log_odds).max(initial=0) <= LARGEST_CONTRIBUTION:
             self._refuse_unscorable()
         self.probabilities = sigmoids(self.log_odds)
 
         self.failed: Mask = np.zeros(len(self), np.bool_)
-        for column in self.columns:
-            if (rows := column.having("error")) is not None:
-                self.failed |= rows
+        for _, rows in self.having("error"):
+            self.failed |= rows
         self.succeeded = len(self) - int(np.count_nonzero(self.failed))
 
     def __len__(self) -> int:
@@ -59,6 +67,12 @@ class Batch:
         """Each row's place in the request."""
         places = np.arange(self.sent)
         return np.delete(places, list(self.malformed)) if self.malformed else places
+
+    def having(self, remark: Remark) -> Iterator[tuple[ReadColumn, Mask]]:
+        """Each column in which some rows have a `warning`, or an `error`, and those rows."""
+        for column in self.columns:
+            if column.codes is not None and (rows := column.having(remark)) is not None:
+                yield column, rows
 
     def explain(self, row: int) -> Explanation:
         values = [column.values[row] for column in self.columns]
@@ -88,26 +102,6 @@ class Batch:
             ]
             first = problems[places[0]]
             raise Invalid(first.code, f"In row {first_row + places[0] + 1:,}, {first}", faults)
-
-    def _read_and_add_up(self, columns: Sequence[Column], rules: Rules) -> None:
-        scorer, lines = self.scorer, self.scorer.lines
-        together = None if rules.missing.numbers else lines.contributions(columns)
-        usual = set(() if together is None else lines.inputs)
-        done = {} if together is None else dict(zip(lines.effects, together, strict=True))
-        self.columns = [
-            usual_column(feature, column) if place in usual else read_column(feature, column, rules)
-            for place, (feature, column) in enumerate(zip(scorer.inputs, columns, strict=True))
-        ]
-        self.values = {column.feature.name: column.values for column in self.columns}
-        evaluate = Columns(self.values).evaluate
-        self.contributions = [
-            done[place] if place in done else evaluate(expression)
-            for place, expression in enumerate(scorer.expressions)
-        ]
-        """Each effect's, for each row."""
-        self.log_odds: Floats = np.full(len(self.columns[0].values), scorer.version.baseline)
-        for contribution in self.contributions:
-            self.log_odds += contribution
 
     def _refuse_unscorable(self) -> None:
         by_name, refused = {c.name: c for c in self.columns}, np.zeros(len(self), np.bool_)

@@ -1,14 +1,14 @@
 """One input's cells in many rows, and what the input makes of them.
 
-Plain numbers stay in numpy. Every other distinct cell is read once by its input, as it is in a
-single row, so that a row means the same alone and in a batch.
+Every protocol and format is decoded to a `Column` for each input, and `read_column` gives the cells
+their meaning. Plain numbers stay in numpy. Every other distinct cell is read once by its input, as
+it is in a single row, so that a row means the same alone and in a batch.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, chain
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,9 +18,11 @@ from logitd.model.arrays import Codes, Mask
 from logitd.model.effects import Effect
 from logitd.model.expression import Floats
 from logitd.model.inputs import Input, NumberInput, Reading, Rules
+from logitd.model.spelling import Missing
 
+Vector = list[Any] | NDArray[Any]
+"""Cells as JSON values, or as an array in which NaN is a null."""
 Remark = Literal["warning", "error"]
-_CELLS_AT_ONCE = 2**14
 _MOST_SHARED_READINGS = 2**18
 _LARGEST_PLAIN = 1e300
 _NO_CODES = np.zeros(0, np.intp)
@@ -31,7 +33,7 @@ class Column(NamedTuple):
     """One input's cells: those that are plain numbers, and the rest as codes into `values`."""
 
     numbers: Floats | None
-    """NaN where the cell is one of the rest. None where all are."""
+    """NaN where the cell is one of the rest, or with no `values` a null. None where all are."""
     values: Sequence[object] = ()
     codes: Codes = _NO_CODES
     """One code for each cell that is not in `numbers`, in order."""
@@ -41,10 +43,15 @@ class Column(NamedTuple):
     """What the input made of texts so far, which the parts of one file share."""
 
     @staticmethod
-    def of(cells: Sequence[Any], feature: Input) -> "Column":
-        """A column from JSON values."""
+    def of(cells: Vector, feature: Input) -> "Column":
+        is_number = isinstance(feature, NumberInput)
+        if isinstance(cells, np.ndarray):
+            if is_number and cells.dtype.kind != "b":
+                return Column(cells.astype(np.float64))
+            values, codes = np.unique(cells, return_inverse=True)
+            return Column(None, as_json_values(values), codes)
         kinds = set(map(type, cells))
-        if not isinstance(feature, NumberInput):
+        if not is_number:
             return Column(None, *_distinct(cells, kinds))
         numbers = _plain_numbers(cells, kinds)
         if _are_within(numbers, -_LARGEST_PLAIN, _LARGEST_PLAIN):
@@ -54,38 +61,35 @@ class Column(NamedTuple):
         return Column(numbers, *_distinct([cells[row] for row in others.tolist()], kinds))
 
 
-def transpose(
-    rows: Sequence[Any],
-    cells_of: Callable[[Any], Iterable[Any]],
-    inputs: Sequence[Input],
-    column_of: Callable[[list[Any], Input], Column] = Column.of,
-) -> list[Column]:
-    """`cells_of` gives a row's cell for each input. A few rows at a time stay in the cache."""
-    width = len(inputs)
-    step, blocks = max(_CELLS_AT_ONCE // width, 256), []
-    for start in range(0, len(rows) or 1, step):
-        cells = list(chain.from_iterable(map(cells_of, rows[start : start + step])))
-        blocks.append([column_of(cells[at::width], feature) for at, feature in enumerate(inputs)])
-    return join_blocks(blocks)
+def as_json_values(cells: Vector) -> list[Any]:
+    """NaN becomes a null, and an array's whole numbers become integers."""
+    if isinstance(cells, np.ndarray):
+        cells = [int(x) if type(x) is float and x.is_integer() else x for x in cells.tolist()]
+    return [cell if cell == cell else None for cell in cells]
 
 
-def join_blocks(blocks: Sequence[list[Column]]) -> list[Column]:
-    """Each block has the columns of some consecutive rows."""
-    return blocks[0] if len(blocks) == 1 else list(map(_joined, zip(*blocks, strict=True)))
+def widen(cells: Vector, narrow: str, feature: Input, missing: Missing) -> Vector:
+    """Floats that were once of the dtype `narrow`, with its rounding undone where it matters.
 
-
-def picker(keys: Sequence[Any]) -> Callable[[Any], Iterable[Any]]:
-    """As `itemgetter`, but it gives a lone item in a tuple too."""
-    return itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)
-
-
-def _joined(parts: Sequence[Column]) -> Column:
-    cells = [value for part in parts for value in part.values]
-    values, places = _distinct(cells, set(map(type, cells)))
-    starts = accumulate((len(part.values) for part in parts), initial=0)
-    codes = np.concatenate([part.codes + start for part, start in zip(parts, starts, strict=False)])
-    numbers = [part.numbers for part in parts if part.numbers is not None]
-    return Column(np.concatenate(numbers) if numbers else None, values, places[codes])
+    In 32 bits, -999.9 is -999.900024, which is no code for a missing value and no level. As in a
+    Parquet file, such a float stands for the shortest decimal that rounds to it.
+    """
+    if isinstance(feature, NumberInput):
+        exact = missing.numbers
+    else:
+        cells = cells if isinstance(cells, list) else as_json_values(cells)
+        exact = {cell for cell in cells if type(cell) is float}
+    if not exact:
+        return cells
+    with np.errstate(over="ignore"):
+        rounded = np.array(list(exact), narrow)
+    decimals = dict(zip(rounded.tolist(), map(float, rounded.astype(str)), strict=True))
+    if isinstance(cells, list):
+        return [decimals.get(cell, cell) if type(cell) is float else cell for cell in cells]
+    numbers = cells.astype(np.float64)
+    for number, decimal in decimals.items():
+        numbers[numbers == number] = decimal
+    return numbers
 
 
 def _plain_numbers(cells: Sequence[Any], kinds: set[type]) -> Floats:
@@ -120,7 +124,7 @@ class ReadColumn:
     readings: list[Reading]
     """The distinct ways in which cells were read. Plain numbers share one, without its value."""
     codes: Codes | None
-    """Each row's place in `readings`. None where every cell is a number in the usual range."""
+    """Each row's index in `readings`. None where every cell is a number in the usual range."""
 
     @property
     def name(self) -> str:
@@ -140,9 +144,9 @@ class ReadColumn:
 
     def refuse(self, rows: Mask, effect: Effect) -> None:
         """Give these rows an error, as the effect has no finite contribution for them."""
-        values, places = np.unique(self.values[rows], return_inverse=True)
+        values, indices = np.unique(self.values[rows], return_inverse=True)
         self.codes = np.zeros(len(rows), np.intp) if self.codes is None else self.codes.astype(int)
-        self.codes[rows] = places + len(self.readings)
+        self.codes[rows] = indices + len(self.readings)
         shown = map(self.feature.show, values.tolist())
         self.readings += [self.feature.refuse(effect.refusal(value)) for value in shown]
 
@@ -158,30 +162,31 @@ def plain_range(feature: NumberInput) -> tuple[float, float]:
     return max(low, -_LARGEST_PLAIN), min(high, _LARGEST_PLAIN)
 
 
-def usual_column(feature: Input, column: Column) -> ReadColumn:
-    """Of numbers that are all present, and in the usual range."""
-    assert column.numbers is not None
-    return ReadColumn(feature, column, column.numbers, [_USUAL], None)
-
-
 def read_column(feature: Input, column: Column, rules: Rules) -> ReadColumn:
-    readings = _read_values(feature, column, rules)
     if (numbers := column.numbers) is None:
+        readings = _read_values(feature, column, rules)
         values = feature.column([reading.value for reading in readings])
         return ReadColumn(feature, column, values.take(column.codes), readings, column.codes)
 
     assert isinstance(feature, NumberInput)
-    if not (readings or rules.missing.numbers) and _are_within(numbers, *plain_range(feature)):
-        return usual_column(feature, column)
+    if not rules.missing.numbers and _are_within(numbers, *plain_range(feature)):
+        return ReadColumn(feature, column, numbers, [_USUAL], None)
 
     low, high = feature.usual_range
     codes = ((numbers < low) | (numbers > high)).astype(np.intp)
-    readings = [_USUAL, _OUT_OF_RANGE, *readings]
-    codes[np.isnan(numbers)] = column.codes.astype(np.intp) + 2
-    special = (np.abs(numbers) > _LARGEST_PLAIN) | np.isin(numbers, list(rules.missing.numbers))
+    readings = [_USUAL, _OUT_OF_RANGE]
+    if column.values:
+        codes[np.isnan(numbers)] = column.codes.astype(np.intp) + len(readings)
+        readings += _read_values(feature, column, rules)
+    elif (nulls := np.isnan(numbers)).any():
+        codes[nulls] = len(readings)
+        readings.append(feature.read(None, rules))
+    special = np.abs(numbers) > _LARGEST_PLAIN
+    for code in rules.missing.numbers:
+        special |= numbers == code
     if special.any():
-        distinct, places = np.unique(numbers[special], return_inverse=True)
-        codes[special] = places + len(readings)
+        distinct, indices = np.unique(numbers[special], return_inverse=True)
+        codes[special] = indices + len(readings)
         readings += [feature.read(number, rules) for number in distinct.tolist()]
     read, numbers = codes >= 2, numbers.copy()
     numbers[read] = np.array([reading.value for reading in readings], np.float64)[codes[read]]

@@ -14,9 +14,7 @@ from logitd.model.names import find_columns
 from logitd.model.version import Version
 from logitd.options import OnUnknown
 from logitd.phrases import quote
-from logitd.scoring.lines import Lines
-from logitd.scoring.one_row import RowFunction, compile_row
-from logitd.scoring.usual_row import UsualRow
+from logitd.scoring.one_row import RowFunction, UsualRow, compile_row
 
 Row = Mapping[str, Any]
 LARGEST_CONTRIBUTION = 1e300  # a sum of these cannot overflow, so a probability is never NaN
@@ -88,10 +86,6 @@ class Scorer:
         for place, effect in enumerate(self.version.effects):
             places.setdefault(tuple(effect.inputs), []).append(place)
         return list(places.values())
-
-    @cached_property
-    def lines(self) -> Lines:
-        return Lines(self.inputs, self.expressions)
 
     @cached_property
     def _program(self) -> RowFunction:

@@ -1,10 +1,16 @@
-"""Every prediction takes this path: choose the version, score, label, and tell the observers."""
+"""Every prediction takes this path: choose the version, score, label, and tell the observers.
+
+A serving worker takes a request of up to `WORKER_SIZE` values, and leaves a larger one to a runner.
+The size is taken before the body is parsed, and again before its rows are scored.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from logitd.errors import Invalid
 from logitd.monitoring.drift import Drift
@@ -15,10 +21,18 @@ from logitd.scoring.answers import describe
 from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Column
 from logitd.scoring.intervals import require_intervals
-from logitd.scoring.named_rows import read_rows
 from logitd.scoring.predictions import Ids, Predictions, id_text
 from logitd.scoring.scorer import Row, Score, Scorer
-from logitd.serving.budget import Budget
+
+WORKER_SIZE = 130_000
+"""So many plain numbers take some 10 ms, and so many values of any kind under 30 MB."""
+_ONE_BY_ONE = 50
+"""What a cell counts for if Python works on it, against a number that numpy does."""
+_WITH_INTERVAL = 10
+
+
+class TooLargeForWorker(Exception):
+    """Raised before anything is counted or recorded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,16 +47,30 @@ class Observers:
 class Predictor:
     """The version that a ref means at this moment. It is made for each request."""
 
-    __slots__ = ("_observers", "budget", "is_recorded", "scorer", "version")
+    __slots__ = ("_largest", "_observers", "is_recorded", "scorer", "version")
 
     def __init__(
-        self, store: Store, observers: Observers, budget: Budget, name: str, ref: str | int | None
+        self,
+        store: Store,
+        observers: Observers,
+        name: str,
+        ref: str | int | None,
+        largest: float = WORKER_SIZE,
     ) -> None:
         self.scorer: Scorer = store.scorer(name, ref)
         self.version = self.scorer.version
         self.is_recorded = observers.recorder.is_on(name)
-        self.budget = budget
+        self._largest = largest
         self._observers = observers
+
+    def admit(self, size: int) -> None:
+        if size > self._largest:
+            raise TooLargeForWorker
+
+    def admit_json(self, text: bytes) -> None:
+        """Each value but the first follows a comma or a bracket."""
+        if len(text) > self._largest:
+            self.admit(count_bytes(text, b",[{"))
 
     def predict_row(self, row: Row, options: PredictOptions, id: Any = None) -> dict[str, Any]:
         """The answer for one row, or `Invalid`. `id` is the caller's."""
@@ -62,13 +90,6 @@ class Predictor:
             observers.recorder.record_row(scorer, row, score, recorded_id, answer["label"])
         return answer if id is None else {"id": id, **answer}
 
-    def read_rows(self, rows: Sequence[Any]) -> tuple[list[Column], dict[int, Invalid]]:
-        def afford_matching() -> None:
-            self.budget.spend(2 * sum(1 + len(row) if type(row) is dict else 1 for row in rows))
-
-        self.budget.transpose(len(rows), len(self.scorer.inputs))
-        return read_rows(self.scorer, rows, afford_matching)
-
     def score(
         self,
         columns: Sequence[Column],
@@ -76,7 +97,7 @@ class Predictor:
         malformed: Mapping[int, Invalid] | None = None,
     ) -> Batch:
         self.check(options)
-        self.budget.score(self.scorer, columns, options)
+        self.admit(_size(columns, len(malformed or ()), options))
         return Batch(self.scorer, columns, options.on_unknown, malformed)
 
     def check(self, options: PredictOptions) -> None:
@@ -119,3 +140,20 @@ class Predictor:
             values = [reading.value for reading in readings]
             refused = Score(math.nan, math.nan, values, [], readings)
             self._observers.drift.observe_row(self.scorer, refused)
+
+
+def _size(columns: Sequence[Column], malformed: int, options: PredictOptions) -> int:
+    """The cells to score and to copy, and each character of the distinct ones to read."""
+    first = columns[0]
+    rows = len(first.codes if first.numbers is None else first.numbers)
+    each = _ONE_BY_ONE if options.explain else _WITH_INTERVAL if options.interval else 1
+    size = rows * len(columns) * each
+    size += (rows + malformed) * sum(1 + len(name) // 16 for name in options.keep)
+    distinct = [value for column in columns for value in column.values]
+    return size + _ONE_BY_ONE * len(distinct) + sum(len(x) for x in distinct if type(x) is str)
+
+
+def count_bytes(text: bytes, marks: bytes) -> int:
+    """Much faster than `bytes.count` on a large body."""
+    codes = np.frombuffer(text, np.uint8)
+    return sum(int(np.count_nonzero(codes == mark)) for mark in marks)

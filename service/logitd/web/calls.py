@@ -15,6 +15,7 @@ from logitd.options import Options, OptionsT, from_query
 
 Headers = list[tuple[bytes, bytes]]
 
+_LONGEST_KNOWN_QUERY = 1024  # a longer one is not cached, or callers could fill the memory
 _STATUSES = {
     errors.Unreadable: 400,
     errors.Unauthenticated: 401,
@@ -39,7 +40,8 @@ class Call(NamedTuple):
 
     def options(self, kind: type[OptionsT]) -> OptionsT:
         """The query, which may hold no other names than those of `kind`."""
-        options: OptionsT = _options(kind, self.query)
+        read = _known_options if len(self.query) <= _LONGEST_KNOWN_QUERY else _options
+        options: OptionsT = read(kind, self.query)
         return options
 
     def refuse_options(self) -> None:
@@ -47,9 +49,11 @@ class Call(NamedTuple):
         self.options(Options)
 
 
-@lru_cache(64)
 def _options(kind: type[OptionsT], query: bytes) -> Any:
     return from_query(kind, parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
+
+
+_known_options = lru_cache(64)(_options)
 
 
 @dataclass(slots=True)

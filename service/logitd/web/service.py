@@ -24,7 +24,6 @@ from logitd.monitoring.metrics import ServerMetrics
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import CompareOptions
 from logitd.registry.store import Store
-from logitd.serving.budget import AT_ONCE, IN_TURN, Budget
 from logitd.serving.predictor import Observers, Predictor
 from logitd.settings import Settings
 from logitd.web.access import AccessControl
@@ -56,8 +55,10 @@ class Service:
         self.drift = Drift(settings)
         self.recorder = Recorder(settings)
         self._observers = Observers(self.drift, self.recorder, self.metrics.count_predictions)
-        self.predictors_on_the_loop = OncePerTurn(self._predictor_on_the_loop)
-        """By name, ref, and whether the body is small."""
+        self.predictors_on_the_loop = OncePerTurn[tuple[str, str | None], Predictor](
+            lambda key: self.predictor(*key)
+        )
+        """By name and ref."""
         self.one_batch_at_a_time = threading.Lock()
         """For threads: each that scores takes memory, and the interpreter from the event loop."""
         self._runners = Runners(settings)
@@ -74,13 +75,8 @@ class Service:
         self._upkeep.start()
         threading.Thread(target=self._keep_records, daemon=True).start()
 
-    def predictor(self, name: str, ref: str | None, budget: Budget = IN_TURN) -> Predictor:
-        return Predictor(self.store, self._observers, budget, name, ref)
-
-    def _predictor_on_the_loop(self, key: tuple[str, str | None, bool]) -> Predictor:
-        """Small bodies do not wait their turn on the event loop, so each may do less there."""
-        name, ref, is_small = key
-        return self.predictor(name, ref, AT_ONCE if is_small else IN_TURN)
+    def predictor(self, name: str, ref: str | None) -> Predictor:
+        return Predictor(self.store, self._observers, name, ref)
 
     def run_on_file(
         self,

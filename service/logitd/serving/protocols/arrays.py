@@ -1,26 +1,31 @@
 """JSON in which long lists of numbers become numpy arrays, with no Python object for each."""
 
+import sys
 import threading
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import simdjson
 
 from logitd.documents import parse_json
-from logitd.serving.budget import count_bytes
+from logitd.serving.predictor import count_bytes
+
+_HAS_SIMDJSON = sys.version_info < (3, 14)  # it has no wheel for later ones
+if _HAS_SIMDJSON:
+    import simdjson
+
+    _parser, _parsing = simdjson.Parser(), threading.Lock()
 
 _FEWEST_BYTES = 512
 _FEWEST_CELLS = 16
 _MOST_KEYS = 500
 _LARGEST_REUSED_BYTES = 4 * 2**20
 _WHOLE_NUMBERS_ARE_EXACT = 2**53
-_parser, _parsing = simdjson.Parser(), threading.Lock()
 
 
 def parse_with_arrays(text: bytes) -> Any:
     """As `parse_json`, but a list of numbers, or of equally long lists of them, may be an array."""
-    if len(text) >= _FEWEST_BYTES:
+    if _HAS_SIMDJSON and len(text) >= _FEWEST_BYTES:
         # What simdjson refuses, such as NaN, is for `parse_json` to accept or to explain.
         with suppress(ValueError, RuntimeError, KeyError):
             if len(text) > _LARGEST_REUSED_BYTES:
@@ -30,7 +35,7 @@ def parse_with_arrays(text: bytes) -> Any:
     return parse_json(text)
 
 
-def _parse(parser: simdjson.Parser, text: bytes) -> Any:
+def _parse(parser: "simdjson.Parser", text: bytes) -> Any:
     converter = _Converter()
     document = converter.convert(parser.parse(text), depth=0)
     # simdjson flattens any nesting into an array, so each list must be one that was accounted for.

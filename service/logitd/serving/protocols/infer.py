@@ -1,32 +1,77 @@
-"""The Open Inference Protocol's `infer`: tensors in, tensors out."""
+"""The Open Inference Protocol's `infer`: tensors in and out, as JSON or little-endian bytes."""
 
+import base64
+import math
+import struct
 from codecs import BOM_UTF8
-from typing import Annotated, Any, NamedTuple, NotRequired
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 
 import numpy as np
+import orjson
 from msgspec import Raw
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 from typing_extensions import TypedDict
 
+from logitd.documents import parse_json
 from logitd.errors import Invalid, Unreadable
 from logitd.model.model import Model
 from logitd.model.spelling import fold, spell
 from logitd.phrases import listing, quote
-from logitd.scoring.json_answers import encode, encode_array
+from logitd.scoring.answers import encode
+from logitd.scoring.columns import Vector, as_json_values, widen
+from logitd.scoring.rows import Rows
+from logitd.scoring.scorer import Scorer
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols.arrays import parse_with_arrays
 from logitd.serving.protocols.frames import (
-    FrameRequest,
+    JsonList,
+    Parameters,
     Scores,
-    Vector,
     by_name,
-    by_place,
-    id_place,
+    by_position,
+    id_index,
+    read_message,
+    score_frame,
+    with_query,
 )
-from logitd.serving.protocols.messages import Parameters, read_message, with_query
-from logitd.serving.protocols.tensors import Datatype, Tensor, pack, read_tensors
 
+JSON_LENGTH = "Inference-Header-Content-Length"
 _ADVICE = 'Send {"inputs": [{"name", "shape", "datatype", "data"}]}, with a tensor to a feature.'
+Datatype = Literal[
+    "BOOL", "BYTES", "FP16", "FP32", "FP64",
+    "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64",
+]  # fmt: skip
+_DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"}
+_DTYPES |= {f"INT{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)}
+_DTYPES |= {f"UINT{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)}
+_LENGTH = struct.Struct("<I")
+
+
+class TensorParameters(TypedDict, total=False):
+    binary_data_size: NonNegativeInt
+    """The length of the tensor's bytes, if they follow the JSON."""
+    content_type: str | None
+    """With `base64` or `pd_json`, each text is decoded first."""
+
+
+class TensorMetadata(TypedDict):
+    name: str
+    """The name of an input or an output."""
+    datatype: Datatype
+    """`BYTES` is UTF-8 text."""
+    shape: Annotated[list[Annotated[int, Field(ge=-1, lt=2**63)]], Field(max_length=8)]
+    """The rows come first. -1 leaves their number open."""
+
+
+class Tensor(TensorMetadata):
+    """Its values are in `data`, row by row, or after the JSON in `binary_data_size` bytes."""
+
+    parameters: NotRequired[TensorParameters | None]
+    """How the values are encoded."""
+    data: NotRequired[JsonList | None]
+    """The values, flat or nested."""
 
 
 class InferParameters(Parameters):
@@ -72,8 +117,8 @@ class InferResponse(TypedDict):
 
 class InferAnswer(NamedTuple):
     body: bytes
-    json_length: int | None
-    """Of the JSON that the body begins with, if binary outputs follow it."""
+    media_type: str
+    headers: dict[str, str]
 
 
 def output_types(model: Model) -> dict[str, Datatype]:
@@ -86,7 +131,7 @@ def output_types(model: Model) -> dict[str, Datatype]:
     return {"probability": "FP64", "label": "INT64", "outcome": outcome}
 
 
-def infer(
+def infer_body(
     predictor: Predictor,
     body: bytes,
     query: InferParameters,
@@ -95,14 +140,16 @@ def infer(
 ) -> InferAnswer:
     """`json_length` is the header Inference-Header-Content-Length."""
     length = _checked_length(json_length, len(body))
-    predictor.budget.parse(text := body[:length].removeprefix(BOM_UTF8))
-    predictor.budget.spend(0.006 * (len(body) - length))
+    predictor.admit_json(text := body[:length].removeprefix(BOM_UTF8))
     request = read_message(InferRequest, parse_with_arrays(text), _ADVICE)
-    parameters = with_query(query, request.get("parameters"))
-    datatypes = output_types(predictor.version)
+    parameters, tensors = with_query(query, request.get("parameters")), request["inputs"]
+    datatypes, request_id = output_types(predictor.version), request.get("id") or request_id
     wanted = _wanted(request, datatypes, predictor, parameters)
-    frame = FrameRequest(predictor, parameters.for_predicting(), request.get("id") or request_id)
-    scores = _score(frame, request["inputs"], memoryview(body)[length:])
+    if length < len(body):
+        predictor.admit(sum(map(_most_binary_values, tensors)))
+    vectors = _read_tensors(tensors, memoryview(body)[length:])
+    rows = _rows(predictor.scorer, tensors, vectors, parameters)
+    scores = score_frame(predictor, rows, parameters.for_predicting, request_id)
 
     outputs, binary = [], []
     for output, as_bytes in wanted.items():
@@ -110,17 +157,19 @@ def infer(
         cells = _output(output, scores, predictor.version, datatype)
         tensor: Tensor = {"name": output, "datatype": datatype, "shape": [len(cells)]}
         if as_bytes:
-            binary.append(pack(cells, datatype))
+            binary.append(_pack(cells, datatype))
             tensor["parameters"] = {"binary_data_size": len(binary[-1])}
         else:
-            data: Any = cells if isinstance(cells, list) else Raw(encode_array(cells))
+            data: Any = cells
+            if isinstance(cells, np.ndarray):  # written with no Python object for each number
+                data = Raw(orjson.dumps(cells, option=orjson.OPT_SERIALIZE_NUMPY))
             tensor["data"] = data
         outputs.append(tensor)
     number = str(predictor.version.version)
     response: InferResponse = {
         "model_name": predictor.version.model,
         "model_version": number,
-        "id": frame.request_id or request_id,
+        "id": request_id,
         "parameters": {"model_version": number},  # KServe's client drops the field above
         "outputs": outputs,
     }
@@ -128,8 +177,10 @@ def infer(
         response["parameters"]["warnings"] = "; ".join(scores.warnings)
     head = encode(response)
     if binary:
-        return InferAnswer(b"".join([head, *binary]), len(head))
-    return InferAnswer(head + b"\n", None)
+        return InferAnswer(
+            b"".join([head, *binary]), "application/octet-stream", {JSON_LENGTH: str(len(head))}
+        )
+    return InferAnswer(head + b"\n", "application/json", {})
 
 
 def _checked_length(given: str | None, size: int) -> int:
@@ -138,7 +189,7 @@ def _checked_length(given: str | None, size: int) -> int:
     if not (given.isascii() and given.isdigit() and len(given) < 20 and int(given) <= size):
         raise Unreadable(
             "invalid_header",
-            f"Inference-Header-Content-Length is {quote(given)}. It must be the "
+            f"{JSON_LENGTH} is {quote(given)}. It must be the "
             f"length of the JSON with which the body's {size:,} bytes begin.",
         )
     return int(given)
@@ -162,29 +213,31 @@ def _wanted(
     return wanted
 
 
-def _score(frame: FrameRequest, tensors: list[Tensor], binary: memoryview) -> Scores:
+def _rows(
+    scorer: Scorer, tensors: list[Tensor], vectors: list[Vector], parameters: Parameters
+) -> Rows:
     """The model's inputs are in tensors of their names, or in one matrix."""
-    scorer, budget = frame.predictor.scorer, frame.predictor.budget
-    budget.spend(10 * len(tensors))
-    names = [tensor["name"] for tensor in tensors]
-    values, ids = read_tensors(tensors, binary, budget), None
-    others = list(range(len(tensors)))
-    if (place := id_place(frame.options, names)) is not None:
-        ids = values[others.pop(place)].cells
-    if len(others) == 1:
-        (cells, width), tensor = values[others[0]], tensors[others[0]]
-        if width > 1 or fold(tensor["name"]) not in map(fold, scorer.names):
-            if len(tensor["shape"]) == 1 and len(scorer.names) > 1:
-                width = len(cells)  # a vector is one row
-            places = by_place(scorer, width)
-            if isinstance(cells, np.ndarray) and ids is None:
-                return frame.score_matrix(cells.reshape(-1, width))
-            return frame.score_cells([cells[place::width] for place in places], ids)
-    named = by_name(scorer, names)
-    if wide := [tensors[place] for place in named if values[place].width > 1]:
-        detail = f"The tensor {quote(wide[0]['name'])} has the shape {wide[0]['shape']}."
-        raise Invalid("invalid_shape", f"{detail} A feature's is [rows] or [rows, 1].")
-    return frame.score_cells([values[place].cells for place in named], ids)
+    names, widths = [tensor["name"] for tensor in tensors], list(map(_width, tensors, vectors))
+    others, ids = list(range(len(tensors))), None
+    if (index := id_index(parameters, names)) is not None:
+        ids = as_json_values(vectors[others.pop(index)])
+    if len(others) == 1 and (
+        widths[others[0]] > 1 or fold(names[others[0]]) not in map(fold, scorer.names)
+    ):
+        cells, width = vectors[others[0]], widths[others[0]]
+        if len(tensors[others[0]]["shape"]) == 1 and len(scorer.names) > 1:
+            width = len(cells)  # a vector is one row
+        inputs, sources = [cells[at::width] for at in by_position(scorer, width)], others * width
+    else:
+        sources = by_name(scorer, names)
+        if wide := [tensors[index] for index in sources if widths[index] > 1]:
+            detail = f"The tensor {quote(wide[0]['name'])} has the shape {wide[0]['shape']}."
+            raise Invalid("invalid_shape", f"{detail} A feature's is [rows] or [rows, 1].")
+        inputs = [vectors[index] for index in sources]
+    for at, source in enumerate(sources):
+        if (datatype := tensors[source]["datatype"]) in ("FP16", "FP32"):
+            inputs[at] = widen(inputs[at], _DTYPES[datatype], scorer.inputs[at], scorer.missing)
+    return Rows(inputs, ids)
 
 
 def _output(name: str, scores: Scores, model: Model, datatype: Datatype) -> Vector:
@@ -194,3 +247,114 @@ def _output(name: str, scores: Scores, model: Model, datatype: Datatype) -> Vect
         return scores.probabilities if name == "probability" else scores.labels
     outcomes = [spell(x) if datatype == "BYTES" else x for x in model.outcomes]
     return list(map(outcomes.__getitem__, scores.labels.tolist()))
+
+
+def _from_base64(text: bytes, subject: str) -> str:
+    try:
+        return base64.b64decode(b"".join(text.split()), validate=True).decode()
+    except ValueError:
+        detail = f"{subject} is not the base64 of a UTF-8 text, as its content_type says it is."
+        raise Unreadable("invalid_tensor", detail) from None
+
+
+# MLServer writes bytes as base64, and each cell of a column of mixed types as JSON.
+_DECODERS: dict[str | None, Callable[[bytes, str], Any]] = {
+    "base64": _from_base64,
+    "pd_json": parse_json,
+}
+
+
+def _binary_size(tensor: Tensor) -> int | None:
+    return (tensor.get("parameters") or {}).get("binary_data_size")
+
+
+def _most_binary_values(tensor: Tensor) -> int:
+    """A text takes at least the bytes of its length."""
+    shortest = np.dtype(_DTYPES.get(tensor["datatype"], _LENGTH.format)).itemsize
+    return (_binary_size(tensor) or 0) // shortest
+
+
+def _read_tensors(tensors: Sequence[Tensor], binary: memoryview) -> list[Vector]:
+    """Each one's cells, flat. `binary` holds those of the tensors with no `data`, in order."""
+    vectors, start = [], 0
+    for tensor in tensors:
+        if (size := _binary_size(tensor)) is None:
+            cells = _flattened(tensor)
+        else:
+            cells = _unpacked(tensor, binary[start : (start := start + size)], size)
+        decode = _DECODERS.get((tensor.get("parameters") or {}).get("content_type"))
+        if decode and isinstance(cells, list):
+            subject = f"A cell of {quote(tensor['name'])}"
+            cells = [decode(c.encode(), subject) if isinstance(c, str) else c for c in cells]
+        vectors.append(cells)
+    if start < len(binary):
+        detail = f"The last {len(binary) - start:,} bytes belong to no tensor."
+        raise Unreadable("invalid_tensor", f"{detail} Check each binary_data_size.")
+    return vectors
+
+
+def _pack(cells: Vector, datatype: Datatype) -> bytes:
+    if datatype != "BYTES":
+        return np.asarray(cells, _DTYPES[datatype]).tobytes()
+    packed = {text: _LENGTH.pack(len(text.encode())) + text.encode() for text in set(cells)}
+    return b"".join(map(packed.__getitem__, cells))
+
+
+def _width(tensor: Tensor, cells: Vector) -> int:
+    """How many cells make a row. The number of rows may be left open, as -1."""
+    rows, *rest = tensor["shape"] or [1]
+    count, width = len(cells), math.prod(rest)
+    if width < 1 or (count % width if rows == -1 else count != rows * width):
+        raise _misshapen(tensor, f"has {count:,} values")
+    return width
+
+
+def _flattened(tensor: Tensor) -> Vector:
+    if (cells := tensor.get("data")) is None:
+        raise _misshapen(tensor, "has no data")
+    if isinstance(cells, np.ndarray):
+        if cells.ndim == 1 or list(cells.shape[1:]) == tensor["shape"][1:]:
+            return cells.ravel()
+        cells = cells.tolist()
+    for size in tensor["shape"][1:]:
+        if not cells or not isinstance(cells[0], list):
+            break
+        if set(map(type, cells)) != {list} or set(map(len, cells)) != {size}:
+            raise _misshapen(tensor, "is nested otherwise")
+        cells = list(chain.from_iterable(cells))
+    return cells
+
+
+def _unpacked(tensor: Tensor, content: memoryview, size: int) -> Vector:
+    if len(content) < size:
+        fault = "is cut off"
+    else:
+        try:
+            if tensor["datatype"] == "BYTES":
+                return list(_texts(bytes(content)))
+            return np.frombuffer(content, _DTYPES[tensor["datatype"]])
+        except UnicodeDecodeError:
+            fault = "is not UTF-8"
+        except (ValueError, struct.error):
+            fault = f"does not divide into {tensor['datatype']} values"
+    raise Unreadable(
+        "invalid_tensor",
+        f"The binary data of {quote(tensor['name'])} {fault}. Check its datatype, its "
+        f"binary_data_size, and the header {JSON_LENGTH}.",
+    )
+
+
+def _texts(content: bytes) -> Iterator[str]:
+    """Each has its length in front."""
+    end = 0
+    while end < len(content):
+        start = end + _LENGTH.size
+        end = start + _LENGTH.unpack_from(content, end)[0]
+        if end > len(content):
+            raise ValueError("a text runs past the end")
+        yield content[start:end].decode()
+
+
+def _misshapen(tensor: Tensor, fault: str) -> Invalid:
+    detail = f"The tensor {quote(tensor['name'])} has the shape {tensor['shape']}, but {fault}."
+    return Invalid("invalid_shape", f"{detail} Send its values row by row, flat or nested.")

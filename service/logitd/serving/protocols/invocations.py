@@ -12,20 +12,23 @@ from logitd.errors import Invalid
 from logitd.model.version import Version
 from logitd.options import Value
 from logitd.phrases import listing, quote
-from logitd.scoring.columns import picker, transpose
-from logitd.scoring.json_answers import encode
-from logitd.scoring.plain_rows import PlainRows
+from logitd.scoring.answers import encode, extra_columns, keys_of
+from logitd.scoring.columns import Vector, as_json_values
+from logitd.scoring.rows import PlainRows, Rows, read_rows, transpose
+from logitd.scoring.scorer import Scorer
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols.arrays import parse_with_arrays
 from logitd.serving.protocols.frames import (
-    FrameRequest,
+    JsonList,
+    Parameters,
     Scores,
-    Vector,
     by_name,
-    by_place,
-    id_place,
+    by_position,
+    id_index,
+    read_message,
+    score_frame,
+    with_query,
 )
-from logitd.serving.protocols.messages import JsonList, Parameters, read_message, with_query
 
 _FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 _PLAIN_ROWS = [PlainRows(form, beside=["params"]) for form in _FORMS[1:]]
@@ -66,24 +69,10 @@ class InvocationAnswer(TypedDict):
     """Each row's id, while the model is recorded or with `id_column`."""
 
 
-def is_json(start: bytes) -> bool:
-    return start[:1024].removeprefix(BOM_UTF8).lstrip().startswith(b"{")
-
-
 def invoke(predictor: Predictor, body: bytes, query: InvocationParams) -> bytes:
-    predictor.budget.parse(body := body.removeprefix(BOM_UTF8))
-    for form in _PLAIN_ROWS:
-        if not query.id_column and (read := form.read(predictor.scorer, body)):
-            params = with_query(query, read_message(Invocation, read[1], ADVICE).get("params"))
-            if not params.id_column:
-                scores = FrameRequest(predictor, params.for_predicting()).score_columns(read[0])
-                return answer([scores], predictor.version, params)
-    request = read_message(Invocation, parse_with_arrays(body), ADVICE)
-    params = with_query(query, request.pop("params", None))
-    if len(request) != 1:
-        raise Invalid("invalid_request", f"{ADVICE} The body has {listing(request) or 'none'}.")
-    scores = _score(FrameRequest(predictor, params.for_predicting()), request)
-    return answer([scores], predictor.version, params)
+    predictor.admit_json(body := body.removeprefix(BOM_UTF8))
+    rows, params = _decode(predictor.scorer, body, query)
+    return answer([score_frame(predictor, rows, params.for_predicting)], predictor.version, params)
 
 
 def answer(parts: Iterable[Scores], version: Version, params: InvocationParams) -> bytes:
@@ -102,48 +91,61 @@ def answer(parts: Iterable[Scores], version: Version, params: InvocationParams) 
     return encode(document) + b"\n"
 
 
-def _score(frame: FrameRequest, request: Invocation) -> Scores:
+def _decode(scorer: Scorer, body: bytes, query: InvocationParams) -> tuple[Rows, InvocationParams]:
+    for form in _PLAIN_ROWS if len(body) >= PlainRows.fewest_bytes and not query.id_column else ():
+        if read := form.read(scorer, body):
+            params = with_query(query, read_message(Invocation, read[1], ADVICE).get("params"))
+            if not params.id_column:
+                return read[0], params
+    request = read_message(Invocation, parse_with_arrays(body), ADVICE)
+    params = with_query(query, request.pop("params", None))
+    if len(request) != 1:
+        raise Invalid("invalid_request", f"{ADVICE} The body has {listing(request) or 'none'}.")
+    return _rows(scorer, request, params), params
+
+
+def _rows(scorer: Scorer, request: Invocation, params: InvocationParams) -> Rows:
     """MLflow lets most forms hold rows or columns, with names or without, so the shape decides."""
-    scorer = frame.predictor.scorer
     if split := request.get("dataframe_split"):
-        return _score_lists(frame, split["data"], split.get("columns"))
+        return _from_lists(scorer, split["data"], split.get("columns"), params)
     content: Any = next(iter(request.values()))
     if isinstance(content, dict):
-        frame.predictor.budget.spend(2 * len(content))
         columns = [c if isinstance(c, list | np.ndarray) else [c] for c in content.values()]
         columns = [c.tolist() if isinstance(c, np.ndarray) and c.ndim > 1 else c for c in columns]
-        ids = id_place(frame.options, list(content))
-        inputs = [columns[place] for place in by_name(scorer, list(content))]
-        return frame.score_cells(inputs, None if ids is None else columns[ids])
-    if not len(content) or isinstance(content[0], dict):
-        return frame.score_rows(content)
+        return _select(columns, by_name(scorer, list(content)), id_index(params, list(content)))
+    if not len(content):
+        return read_rows(scorer, [])
+    if isinstance(content[0], dict):
+        id_key, _ = extra_columns(params.for_predicting, keys_of(content), is_recorded=False)
+        return read_rows(scorer, content, id_key)
     if not isinstance(content[0], list | np.ndarray):  # one row, or the column of a lone input
-        cells = content if isinstance(content, list) else content.tolist()
+        cells = as_json_values(content)
         content = [cells] if len(scorer.names) > 1 else [[cell] for cell in cells]
-    return _score_lists(frame, content, None)
+    return _from_lists(scorer, content, None, params)
 
 
-def _score_lists(frame: FrameRequest, rows: Vector, header: list[str | int] | None) -> Scores:
-    scorer = frame.predictor.scorer
+def _from_lists(
+    scorer: Scorer, rows: Vector, header: list[str | int] | None, params: InvocationParams
+) -> Rows:
     if not len(rows):
-        return frame.score_cells([[] for _ in scorer.names])
+        return read_rows(scorer, [])
     width = len(header or (rows[0] if isinstance(rows[0], list | np.ndarray) else scorer.names))
-    frame.predictor.budget.spend(2 * width + 0.3 * len(rows))
-    if isinstance(rows, np.ndarray) and (rows.shape[1:] != (width,)):
-        rows = rows.tolist()
-    if isinstance(rows, list):
-        _check_widths(rows, width)
+    if isinstance(rows, np.ndarray) and rows.shape[1:] == (width,):
+        columns: Sequence[Vector] = list(rows.T)
+    else:
+        _check_widths(lists := rows if isinstance(rows, list) else rows.tolist(), width)
+        columns = transpose(lists, width)
     names = list(map(str, header or ()))
     # pandas numbers the columns of a frame that was made from a bare array.
     unnamed = not header or (header == list(range(width)) and not set(scorer.names) <= set(names))
-    places = by_place(scorer, width) if unnamed else by_name(scorer, names)
-    place = id_place(frame.options, names)
-    if isinstance(rows, list) and len(rows) > 1:
-        frame.predictor.budget.transpose(len(rows), len(places))
-        columns = transpose(rows, picker(places), scorer.inputs)
-        return frame.score_columns(columns, None if place is None else [r[place] for r in rows])
-    cells = rows.T if isinstance(rows, np.ndarray) else [[cell] for cell in rows[0]]
-    return frame.score_cells([cells[at] for at in places], None if place is None else cells[place])
+    inputs = by_position(scorer, width) if unnamed else by_name(scorer, names)
+    return _select(columns, inputs, id_index(params, names))
+
+
+def _select(columns: Sequence[Vector], inputs: Iterable[int], ids: int | None) -> Rows:
+    return Rows(
+        [columns[at] for at in inputs], None if ids is None else as_json_values(columns[ids])
+    )
 
 
 def _check_widths(rows: list[Any], width: int) -> None:

@@ -1,22 +1,21 @@
 """Our own JSON: `{"features": {...}}` for one row, and `{"rows": [...]}` for many."""
 
+from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+from msgspec import Raw
 
 from logitd.documents import parse_json
 from logitd.errors import Invalid
 from logitd.options import PredictOptions, merge
 from logitd.phrases import listing, quote
-from logitd.scoring.answers import extra_cells, heading
-from logitd.scoring.batch import Batch
-from logitd.scoring.json_answers import encode, encode_rows
-from logitd.scoring.plain_rows import PlainRows
-from logitd.scoring.scorer import Row
+from logitd.scoring.answers import encode, encode_rows, extra_columns, heading, keys_of
+from logitd.scoring.rows import PlainRows, Rows, cells_of, read_rows
 from logitd.serving.predictor import Predictor
 
 REQUEST_KEYS = {"features", "rows"}
 PLAIN_ROWS = PlainRows("rows", beside=["threshold", "on_unknown", "explain", "interval"])
-_LONGEST_USUAL_ROW = 16 * 1024  # the work on a longer one is reckoned first
 
 
 class Answer(NamedTuple):
@@ -25,35 +24,33 @@ class Answer(NamedTuple):
 
 
 def answer_body(predictor: Predictor, body: bytes, query: PredictOptions) -> bytes:
-    if len(body) > PLAIN_ROWS.fewest_bytes:
-        predictor.budget.parse(body)
-        if answer := answer_plain_rows(predictor, body, query):
-            return answer.body
-    is_usual = len(body) < _LONGEST_USUAL_ROW and not (query.keep or query.id_column)
-    if is_usual and (row := predictor.scorer.usual_row.parse(body)):
+    predictor.admit_json(body := body.removeprefix(BOM_UTF8))
+    if not (query.keep or query.id_column) and (row := predictor.scorer.usual_row.parse(body)):
         return encode(predictor.predict_row(row, query, query.id)) + b"\n"
-    return answer_document(predictor, parse_json(body), query).body
+    answer = answer_plain_rows(predictor, body, query)
+    return (answer or answer_document(predictor, parse_json(body), query)).body
 
 
 def answer_plain_rows(predictor: Predictor, body: bytes, query: PredictOptions) -> Answer | None:
     """Much sooner than `answer_document`. None if the body needs that."""
     if query.keep or query.id_column or not (read := PLAIN_ROWS.read(predictor.scorer, body)):
         return None
-    columns, beside = read
-    options = merge(query, beside)
-    return _answer_batch(predictor, predictor.score(columns, options), options, None, {})
+    rows, beside = read
+    return _answer_rows(predictor, rows, merge(query, beside), [], {})
 
 
 def answer_document(predictor: Predictor, document: Any, query: PredictOptions) -> Answer:
     content = _take_content(document, predictor.scorer.names)
     options = merge(query, document)
-    if isinstance(content, dict):
-        return Answer(_answer_row(predictor, content, options), 1)
-    columns, malformed = predictor.read_rows(content)
-    predictor.budget.spend(len(content) * sum(0.2 + 0.002 * len(name) for name in options.keep))
-    batch = predictor.score(columns, options, malformed)
-    ids, kept = extra_cells(content, options, predictor.is_recorded)
-    return _answer_batch(predictor, batch, options, ids, kept)
+    objects = [content] if isinstance(content, dict) else content
+    id_key, kept = None, dict[str, str]()
+    if objects:
+        id_key, kept = extra_columns(options, keys_of(objects), predictor.is_recorded)
+    if isinstance(content, list):
+        rows = read_rows(predictor.scorer, content, id_key)
+        return _answer_rows(predictor, rows, options, content, kept)
+    answer = predictor.predict_row(content, options, content[id_key] if id_key else options.id)
+    return Answer(encode({name: content[key] for name, key in kept.items()} | answer) + b"\n", 1)
 
 
 def _take_content(document: Any, names: list[str]) -> dict[str, Any] | list[Any]:
@@ -74,23 +71,20 @@ def _take_content(document: Any, names: list[str]) -> dict[str, Any] | list[Any]
     return content
 
 
-def _answer_row(predictor: Predictor, row: Row, options: PredictOptions) -> bytes:
-    predictor.budget.read_row(row)
-    ids, kept = extra_cells([row], options, predictor.is_recorded)
-    answer = predictor.predict_row(row, options, ids[0] if ids else options.id)
-    return encode({name: cell for name, (cell,) in kept.items()} | answer) + b"\n"
-
-
-def _answer_batch(
+def _answer_rows(
     predictor: Predictor,
-    batch: Batch,
+    rows: Rows,
     options: PredictOptions,
-    ids: Sequence[Any] | None,
-    kept: Mapping[str, Sequence[Any]],
+    objects: Sequence[Any],
+    kept: Mapping[str, str],
 ) -> Answer:
-    predictor.budget.word_remarks(batch)
-    rows = encode_rows(predictor.predict_batch(batch, options, ids), kept, options.explain, 0)
-    opening = encode(
-        {**heading(predictor.version, options), "failed": batch.sent - batch.succeeded}
-    )
-    return Answer(b"".join([opening[:-1], b',"predictions":[', rows, b"]}\n"]), batch.sent)
+    """`kept` are the keys of `objects` to copy, by their names in the answer."""
+    batch = predictor.score(rows.columns(predictor.scorer), options, rows.malformed)
+    predictions = predictor.predict_batch(batch, options, rows.ids)
+    cells = {name: cells_of(objects, key) for name, key in kept.items()}
+    document = {
+        **heading(predictor.version, options),
+        "failed": batch.sent - batch.succeeded,
+        "predictions": Raw(encode_rows(predictions, cells, options.explain, 0)),
+    }
+    return Answer(encode(document) + b"\n", batch.sent)

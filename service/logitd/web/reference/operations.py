@@ -33,7 +33,7 @@ from logitd.registry.aliases import Move
 from logitd.registry.answers import VersionAnswer
 from logitd.registry.listings import History, ModelDetail, ModelList
 from logitd.serving.protocols import infer, invocations
-from logitd.web.protocols import mlflow, v2
+from logitd.web import protocols
 from logitd.web.reference import examples, shapes
 from logitd.web.reference.entry import BYTES, JSON, Bodies, Operation
 from logitd.web.routes.training import JobList
@@ -54,8 +54,8 @@ _predicting, _training, _models, _aliases, _exchange, _server = (
     for tag in ("Predicting", "Training", "Models", "Aliases", "Export and import", "Server")
 )
 _records = partial(Operation, "Records and outcomes", model=SCRATCH)
-_v2 = partial(Operation, "Open Inference Protocol", errors={JSON: v2.InferError})
-_mlflow = partial(Operation, "MLflow", errors={JSON: mlflow.InvocationError})
+_v2 = partial(Operation, "Open Inference Protocol", errors={JSON: protocols.InferError})
+_mlflow = partial(Operation, "MLflow", errors={JSON: protocols.InvocationError})
 
 OPERATIONS = {
     "predictions.predict": _predicting(
@@ -177,11 +177,15 @@ OPERATIONS = {
         examples.TENSORS,
         headers={"Inference-Header-Content-Length": "The length of the JSON before binary data."},
     ),
-    "protocols.v2.model_metadata": _v2("A version's tensors", _gives(v2.ModelMetadata)),
-    "protocols.v2.model_ready": _v2("Whether a version can be served", _gives(v2.ModelReady)),
-    "protocols.v2.server_metadata": _v2("The server's name and version", _gives(v2.ServerMetadata)),
-    "protocols.v2.server_live": _v2("Whether the server runs", _gives(v2.Health)),
-    "protocols.v2.server_ready": _v2("Whether it can read the registry", _gives(v2.Health)),
+    "protocols.v2.model_metadata": _v2("A version's tensors", _gives(protocols.ModelMetadata)),
+    "protocols.v2.model_ready": _v2(
+        "Whether a version can be served", _gives(protocols.ModelReady)
+    ),
+    "protocols.v2.server_metadata": _v2(
+        "The server's name and version", _gives(protocols.ServerMetadata)
+    ),
+    "protocols.v2.server_live": _v2("Whether the server runs", _gives(protocols.Health)),
+    "protocols.v2.server_ready": _v2("Whether it can read the registry", _gives(protocols.Health)),
     "protocols.mlflow.invoke": _mlflow(
         "Score a data frame",
         _gives(invocations.InvocationAnswer),

@@ -1,21 +1,19 @@
 """Scoring rows and files, and measuring versions on a labelled table."""
 
-import json
-from pathlib import Path
-
 from flask import Blueprint, Response, request
 
+from logitd.documents import is_json_object
 from logitd.errors import Unreadable
-from logitd.jobs.processes import predicting, tasks
+from logitd.jobs.processes import tasks
 from logitd.options import CompareOptions, EvaluateOptions, PredictOptions
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols import native
 from logitd.web.access import Access
 from logitd.web.answering import (
+    in_a_runner,
     in_this_thread,
     json_answer,
     on_the_loop,
-    send_file,
     version_headers,
 )
 from logitd.web.calls import Call, Reply, json_reply
@@ -33,7 +31,7 @@ def _is_file(call: Call) -> bool:
 
 
 def _answer(service: Service, predictor: Predictor, call: Call, body: bytes) -> Reply | None:
-    if not body.startswith((b"{", b" {", b"\n{")) or _is_file(call):
+    if not is_json_object(body) or _is_file(call):
         return None
     try:
         answer = native.answer_body(predictor, body, call.options(PredictOptions))
@@ -50,23 +48,9 @@ def predict(name: str, ref: str | None = None) -> Reply | Response:
     upload = Upload()
     if not _is_file(call()) and (reply := in_this_thread(_answer, upload, name, ref)):
         return reply
-    version, options = service().store.version(name, ref), upload.options(PredictOptions)
-    as_json = (
-        request.accept_mimetypes.best_match(["text/csv", "application/json"]) == "application/json"
-    )
-    written = service().run_on_file(
-        predicting.predict, upload.path, name, version.version, options, as_json, _is_file(call())
-    )
-    service().metrics.count_predictions(name, version.version, written["scored"])
-    headers = [
-        *version_headers(version),
-        (b"x-rows", b"%d" % written["rows"]),
-        (b"x-failed-rows", b"%d" % (written["rows"] - written["scored"])),
-    ]
-    if notes := written.get("notes"):
-        headers.append((b"x-notes", json.dumps(list(map(dict, notes))).encode()))
-    kind = "application/json" if written["is_json"] else "text/csv"
-    return send_file(Path(written["path"]), kind, headers)
+    accepted = request.accept_mimetypes.best_match(["text/csv", "application/json"])
+    options, as_json = upload.options(PredictOptions), accepted == "application/json"
+    return in_a_runner(tasks.predict, upload, name, ref, options, as_json, _is_file(call()))
 
 
 @version_route(blueprint, "POST", "/evaluate")
