@@ -12,17 +12,18 @@ from typing import TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
+_MOST_BY_DEFAULT = 8  # each thread holds a part of a table, so memory grows with their number
 
 
 def usable_cores() -> int:
     """How many threads this process should keep busy. A runner is given the server's number."""
-    return int(os.environ.get("LOGITD_CORES") or available_cores())
+    return int(os.environ.get("LOGITD_CORES") or default_cores())
 
 
 @cache
-def available_cores() -> int:
+def default_cores() -> int:
     seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return math.ceil(min(seen or 1, cpu_quota()))
+    return math.ceil(min(seen or 1, cpu_quota(), _MOST_BY_DEFAULT))
 
 
 def cpu_quota(root: Path = Path("/")) -> float:

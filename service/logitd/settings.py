@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from logitd.cores import available_cores
+from logitd.cores import default_cores
 
 MIB = 2**20
 
@@ -27,7 +27,7 @@ class Settings(BaseSettings):
     """The address to listen on."""
     port: int = Field(default=8000, ge=0, le=65535)
     """The port to listen on."""
-    cores: PositiveInt = Field(default_factory=available_cores)
+    cores: PositiveInt = Field(default_factory=default_cores)
     """How many threads a training, or the scoring of a file, may keep busy."""
     workers: PositiveInt = Field(default_factory=lambda settings: min(settings["cores"], 4))
     """Serving processes."""

@@ -8,7 +8,7 @@ import subprocess
 import psutil
 import pytest
 
-from logitd.cores import cpu_quota
+from logitd.cores import cpu_quota, default_cores
 from logitd.settings import Settings
 from tests.servers import Server, eventually, is_alive
 from tests.tables import PEOPLE, PERSON
@@ -73,6 +73,12 @@ def test_the_quota_is_the_least_of_a_cgroup_and_those_above_it(tmp_path, groups,
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert cpu_quota(tmp_path) == quota
+
+
+def test_a_large_host_without_a_quota_gets_a_bounded_number_of_threads(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(192))
+    monkeypatch.setattr("logitd.cores.cpu_quota", lambda: math.inf)
+    assert default_cores.__wrapped__() == 8
 
 
 def test_workers_and_threads_follow_the_cores_that_are_set(tmp_path):
