@@ -126,3 +126,24 @@ def test_an_inherited_code_page_is_not_forced_on_utf_8(root):
     first = train(table.decode().encode("cp1251"), target="left", encoding="cp1251")
     version = retrain(first, b"", {"data_root": root.url}, like="1", source="a.csv")
     assert version.scope.inputs["plan"].levels == ["Омск", "Тула"]
+
+
+@pytest.mark.parametrize(
+    "name", ["at=10%3A30/a.csv", "a [1].csv", "100%.csv", "a#1.csv", "_[a].csv"]
+)
+def test_a_file_can_be_named_whatever_its_name_holds(root, name):
+    root.put(name, as_csv(HALVES[0]))
+    root.put("a 1.csv", as_csv(FRAME[:200]))
+    assert root.train(name).rows == 300
+
+
+def test_a_glob_may_hold_an_escaped_character(root):
+    root.put("at=10%3A30/a [1].csv", as_csv(HALVES[0]))
+    assert root.train("at=10%3A30/*.csv").rows == 300
+
+
+@pytest.mark.parametrize("path", ["%2e%2e/a", "..%2Fa", "%252e%252e/a", "..\\a", "..#", "..?"])
+def test_a_path_that_a_store_might_decode_to_lead_outside_is_refused(bucket, path):
+    with pytest.raises(Problem) as refusal:
+        bucket.train(path)
+    assert refusal.value.code == "outside_data_root"

@@ -2,11 +2,13 @@
 
 import glob
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -125,13 +127,15 @@ def _local(root: Path, pattern: str) -> list[str]:
 
 
 def _remote(root: str, pattern: str) -> list[str]:
-    if any(mark in pattern for mark in "%\\#"):  # a store reached over HTTP would decode these
+    decoded = unquote(unquote(pattern))  # as a store reached over HTTP may, behind a proxy
+    if ".." in re.split(r"[/\\#?;\0]", decoded) or unquote(decoded) != decoded:
         raise _outside(pattern)
     system, base = file_system(root)
     base = base.rstrip("/") + "/"
     try:
         with reaching_store():
-            found = system.glob(base + pattern, detail=True)
+            wanted = glob.escape(pattern) if system.isfile(base + pattern) else pattern
+            found = system.glob(glob.escape(base) + wanted, detail=True)
     except PermissionError:
         detail = "The store refuses to list the data root. Have the operator check its credentials."
         raise Invalid("source_not_found", detail) from None
@@ -140,7 +144,7 @@ def _remote(root: str, pattern: str) -> list[str]:
     return [
         system.unstrip_protocol(name)
         for name in sorted(found)
-        if found[name]["type"] == "file" and not _is_hidden(name.removeprefix(base), pattern)
+        if found[name]["type"] == "file" and not _is_hidden(name.removeprefix(base), wanted)
     ]
 
 
