@@ -10,7 +10,7 @@ import pytest
 
 from logitd.errors import Problem
 from logitd.tables import delimited, json_rows, parquet
-from tests.in_process import probabilities, score_file, train
+from tests.in_process import notes_of, probabilities, score_file, train
 from tests.tables import as_csv, as_rows, customers
 
 CLEAN = customers(120)
@@ -114,6 +114,9 @@ SPELLINGS = {
         month=pd.period_range("2020", periods=120, freq="M"),
         seen=pd.date_range("2020", periods=120, tz="+05:30"),
     ).to_parquet(),
+    "equal copies of columns": as_csv(pd.concat([CLEAN, CLEAN], axis=1)),
+    "parquet with an equal copy": CLEAN.assign(Plan=CLEAN.plan).to_parquet(),
+    "an index that starts again": CLEAN.set_axis([0, 1, 2] * 40).to_csv().encode(),
     "xlsx": workbook(),
     "xlsx with a cover sheet": workbook(cover=True),
     "xlsx with a title": workbook(startrow=3, startcol=2),
@@ -175,6 +178,16 @@ BROKEN = {
         with_line(1, "months,Months ,plan,paper,left"),
         "duplicate_column",
         "1 and 2",
+    ),
+    "two pairs of one name": (with_line(1, "a,a,b,b,left"), "duplicate_column", "'a', 'b'"),
+    "two of one key": (b'[{"a": 1, "A": 2, "left": 1}]', "duplicate_column", "'a', 'A'"),
+    "a key that is also nested": (b'[{"a.b": 1, "a": {"b": 2}}]', "duplicate_column", "'a.b'"),
+    "a second table": (f"North\n{TEXT}\nSouth\n{TEXT}".encode(), "invalid_row", "on line 125"),
+    "two files joined": (TEXT.encode("utf-8-sig") * 2, "invalid_row", "starts on line 122"),
+    "a cell beside the table": (
+        TEXT.replace("\n", ",\n").encode()[:-1] + b"check",
+        "ragged_row",
+        "line 121 has 'check' beyond",
     ),
     "no line ends": (TEXT.replace("\n", "").encode(), "empty_table", "--data-binary"),
     "only a header": (HEADER.encode() + b"\n\n", "empty_table", "only a header"),
@@ -358,3 +371,31 @@ def test_a_value_that_is_spelled_like_a_columns_name_is_no_header(times):
 def test_a_target_that_names_a_value_is_missing():
     with pytest.raises(Problem, match="The target 'yes' is missing"):
         train(CLEAN, target="yes")
+
+
+NESTED = [
+    {"left": row["left"], "account": {"months": row["months"], "bill": {"spend": row["spend"]}}}
+    | {"offer": {"plan": row["plan"]} if row["plan"] else None, "paper": row["paper"]}
+    for row in as_rows(CLEAN)
+]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(NESTED).encode(),
+        "\n".join(map(json.dumps, NESTED)).encode(),
+        pd.DataFrame(NESTED).to_parquet(),
+    ],
+    ids=["json", "json lines", "parquet"],
+)
+def test_the_values_of_nested_objects_are_columns(clean, content):
+    version = train(content, target="left")
+    names = {"account.months", "account.bill.spend", "offer.plan", "paper"}
+    assert (set(version.scope.inputs), notes_of(version, "constant")) == (names, [])
+    scored = [row["probability"] for row in score_file(version, content)]
+    assert scored == pytest.approx(probabilities(clean, CLEAN), abs=1e-7)
+    assert set(train(content, target="left", exclude="account").scope.inputs) == {
+        "offer.plan",
+        "paper",
+    }

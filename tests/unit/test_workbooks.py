@@ -106,6 +106,24 @@ def test_a_stray_cell_far_from_the_table_is_refused_before_it_takes_the_memory()
     assert (problem.code, "XFD5000" in problem.detail) == ("too_large", True)
 
 
+@pytest.mark.parametrize("cell", ["E9", "E70", "AB70", "A30", "F200"])
+def test_a_cell_beside_the_table_is_left_out_and_named(cell):
+    book = workbook(lambda sheet, _: sheet.write(cell, 7), at=(1, 2))
+    version = train(book, target="y")
+    assert (version.rows, list(version.scope.inputs)) == (len(ROWS), ["used"])
+    assert [cell in note.message for note in version.notes if note.code == "stray_cell"] == [True]
+    assert score_file(version, book) == score_file(version, workbook())
+
+
+def test_a_named_column_stays_however_few_its_cells():
+    book = workbook(
+        Data=[["", "used", "y", "rare"], *([n, *row] for n, row in enumerate(ROWS)), [80, 5, 1, 7]]
+    )
+    assert "rare" in train(book, target="y").scope.inputs
+    book = workbook(Data=[["Title"], ["y", "rare"], *([y] for _, y in ROWS), [0, 5], [1, 7]])
+    assert "rare" in train(book, target="y").scope.inputs
+
+
 def test_an_empty_cell_far_from_the_table_is_harmless():
     def edit(sheet, book):
         sheet.write_blank("XFD5000", None, book.add_format({"num_format": "0%"}))

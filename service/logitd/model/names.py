@@ -1,6 +1,7 @@
 """Columns' names: finding one however it is spelled, and keeping one beside an answer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from logitd.errors import Fault, Invalid
 from logitd.model.spelling import fold
@@ -9,11 +10,32 @@ from logitd.phrases import listing, nearest, quote
 _OWN_FIELDS = {"probability", "label", "outcome", "warnings", "error", "explanation"}
 _OWN_FIELDS |= {"probability_low", "probability_high"}
 _OWN_FIELDS |= {"model", "version", "positive", "threshold", *(f"reason_{n}" for n in "1234")}
+_LONGEST_PREFIX = 100  # each key under it holds a copy
 
 
 def kept_name(name: str) -> str:
     """What a kept column is called in the answer, whose own fields it must not hide."""
     return f"input_{name}" if fold(name) in _OWN_FIELDS else name
+
+
+def flattened(row: dict[str, Any]) -> dict[str, Any]:
+    """The row with the values of its nested objects under names such as `account.months`."""
+    flat: dict[str, Any] = {}
+    for name, value in _leaves(row, ""):
+        if name in flat:
+            detail = f"A row has {quote(name)} both as a key and in a nested object. Send it once."
+            raise Invalid.about(name, "duplicate_column", detail)
+        flat[name] = value
+    return flat
+
+
+def _leaves(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in row.items():
+        name = prefix + key
+        if isinstance(value, dict) and len(name) <= _LONGEST_PREFIX:
+            yield from _leaves(value, f"{name}.")
+        else:
+            yield name, value
 
 
 def find_columns(wanted: Sequence[str], present: Iterable[str], role: str) -> list[str]:

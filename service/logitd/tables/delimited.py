@@ -14,13 +14,15 @@ from typing import IO
 import polars as pl
 
 from logitd.errors import Invalid
+from logitd.options import TrainOptions
+from logitd.phrases import quote
 from logitd.tables.dialect import Dialect, is_blank, row_too_long
 from logitd.tables.encodings import not_text
 from logitd.tables.files import CHUNK, open_file
 from logitd.tables.layout import Layout, find_layout
 from logitd.tables.marks import possible_marks, with_marks
 from logitd.tables.row_ends import is_regular, whole_rows
-from logitd.tables.table import PART_BYTES, Expectation, Table, table_of
+from logitd.tables.table import PART_BYTES, Expectation, Table, distinct_names, table_of
 
 _PLAIN_DECIMAL = r"-?[0-9]+([%s][0-9]*)?([eE][-+]?[0-9]+)?|"
 
@@ -29,12 +31,15 @@ def open_delimited(location: str, expected: Expectation, dialect: Dialect | None
     with open_file(location) as file:
         head = _first_lines(file)
         layout = find_layout(head, expected, dialect)
-        keep_empty_rows = len(layout.names) <= expected.empty_rows_up_to
+        header, layout = layout.names, replace(layout, names=distinct_names(layout.names))
+        keep_empty_rows = len(header) <= expected.empty_rows_up_to
         parts, possible = [], frozenset[str]()
         for start, rows in _cut(file, layout):
             parts.append(DelimitedPart(location, layout, start, start + len(rows), keep_empty_rows))
             possible = possible_marks(rows, layout.dialect, possible)
-    table = table_of(layout.names, list(parts))
+            if isinstance(expected.options, TrainOptions):  # in scoring, such a row fails by itself
+                _refuse_second_header(file, start, rows, layout.header_line)
+    table = table_of(header, list(parts))
     table = with_marks(table, expected, table.names, layout.dialect.separator, possible)
 
     # polars takes 1.250 for a plain decimal even when it is told that the mark is a comma.
@@ -59,6 +64,17 @@ def _first_lines(file: IO[bytes]) -> bytes:
     if len(head) - end > PART_BYTES and b"\0" not in head:
         raise row_too_long(_line_at(file, end))
     return head[:end] or head
+
+
+def _refuse_second_header(file: IO[bytes], start: int, rows: bytes, header: bytes) -> None:
+    whole_line = rb"(?<![^\r\n])(\xef\xbb\xbf)?%b(?![^\r\n])" % re.escape(header)
+    if header and header in rows and (found := re.search(whole_line, rows)):
+        raise Invalid(
+            "invalid_row",
+            f"A second table starts on line {_line_at(file, start + found.start()):,}, which "
+            "repeats the header. Send one table. To join them, delete that line and any title "
+            "above it, and give what sets them apart a column.",
+        )
 
 
 def _decimal_columns(rows: bytes, layout: Layout, mark: str) -> frozenset[str]:
@@ -150,6 +166,9 @@ class DelimitedPart:
             for cells, line, _ in dialect.records(lines, strict=True):
                 if is_blank(cells) and not self._is_empty_row(cells, lines[line]):
                     continue
+                if len(cells) == self.layout.width and not is_blank(beyond := cells[width:]):
+                    fault = f"has {quote(''.join(beyond))} beyond the header's last name."
+                    raise self._broken(line, f"{fault} Delete it, or name every column.")
                 if len(cells) < width or not is_blank(cells[width:]):
                     raise self._broken(
                         line,

@@ -2,26 +2,31 @@
 
 import codecs
 import io
+import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from logitd.documents import parse_json
 from logitd.errors import Invalid, TooLarge
+from logitd.model.names import flattened
 from logitd.model.spelling import fold, spell
 from logitd.phrases import listing, quote
 from logitd.tables.cells import null_texts
 from logitd.tables.files import open_file, write_scratch
 from logitd.tables.marks import guarded, with_marks
-from logitd.tables.plain_lines import read_plain_lines
-from logitd.tables.table import PART_BYTES, Expectation, Part, Table, checked_names, table_of
+from logitd.tables.table import PART_BYTES, Expectation, Part, Table, checked_names
 
 _ROWS_IN_A_PART = 20_000
 _LINES_TO_JUDGE = 100
+_RESPELLED = r"^-?[0-9]{1,3}\.[0-9]{3}$|^-?0\.0000"
+"""Numbers among texts that the general reader may spell otherwise, such as 1.125 and 1e-05."""
 
 _Parsed = tuple[int, list[pl.Series]]
 """A number of rows, and their columns."""
@@ -62,7 +67,7 @@ def _read_lines(location: str, expected: Expectation) -> Iterator[_Parsed]:
     with open_file(location) as file:
         while data := (file.read(PART_BYTES) + file.readline()).removeprefix(codecs.BOM_UTF8):
             sample = sample or parse(islice(io.BytesIO(data), _LINES_TO_JUDGE))[1]
-            columns = sample and read_plain_lines(data, sample)
+            columns = sample and _read_plain_lines(data, sample)
             parsed = (len(columns[0]), columns) if columns else parse(io.BytesIO(data))
             yield parsed
             sample = parsed[1]
@@ -71,7 +76,7 @@ def _read_lines(location: str, expected: Expectation) -> Iterator[_Parsed]:
 
 def _collect(pieces: Iterable[_Parsed], expected: Expectation, scratch: Path | None) -> Table:
     parts: list[Part] = []
-    spellings, texts = dict[str, str](), set[str]()
+    spellings, texts, filled = dict[str, str](), set[str](), set[str]()
     for rows, columns in pieces:
         if not rows:
             continue
@@ -83,7 +88,10 @@ def _collect(pieces: Iterable[_Parsed], expected: Expectation, scratch: Path | N
         by_place = {str(place): column for place, column in enumerate(columns)}
         pl.DataFrame(by_place or {"0": [None] * rows}).write_ipc(arrow)
         parts.append(JsonPart(write_scratch([arrow.getvalue()], scratch), names))
-    table = Table(list(spellings.values()), parts)
+        filled.update(fold(column.name) for column in columns if column.count())
+    # Where an object is null, so are its values, and it is no column beside them.
+    objects = {key.rpartition(".")[0] for key in spellings}
+    table = Table([n for key, n in spellings.items() if key in filled or key not in objects], parts)
     return with_marks(table, expected, [name for name in table.names if fold(name) in texts])
 
 
@@ -92,6 +100,8 @@ def _parse_rows(rows: list[Any], rows_before: int, expected: Expectation) -> _Pa
         if not isinstance(row, dict):
             detail = f"Row {number:,} is {quote(row)}. Each row is an object of values by name."
             raise Invalid("invalid_row", detail)
+    if dict in set(map(type, chain.from_iterable(map(dict.values, rows)))):
+        rows = list(map(flattened, rows))
     columns = _columns(rows, expected.max_columns)
     return len(rows), [_series(name, cells, expected.mark) for name, cells in columns.items()]
 
@@ -103,10 +113,13 @@ def _columns(rows: list[dict[str, Any]], max_columns: int) -> dict[str, list[Any
     for key in dict.fromkeys(chain.from_iterable(shapes)):
         spellings.setdefault(fold(key), []).append(key)
     names = checked_names([keys[0] for keys in spellings.values()], max_columns)
-    if any(len(keys) > 1 for keys in spellings.values()):
-        for shape in shapes:
-            for fault in table_of(shape, []).faults.values():
-                raise fault
+    for shape in shapes if any(len(keys) > 1 for keys in spellings.values()) else ():
+        for key, count in Counter(map(fold, shape)).items():
+            if count > 1:
+                detail = f"A row has one key in several spellings: {listing(spellings[key])}."
+                raise Invalid.about(
+                    spellings[key][0], "duplicate_column", f"{detail} Send it once."
+                )
     if len(shapes) == 1:
         cells = list(chain.from_iterable(map(dict.values, rows)))
         return {name: cells[place :: len(names)] for place, name in enumerate(names)}
@@ -135,3 +148,39 @@ def _series(name: str, cells: Sequence[Any], mark: str | None) -> pl.Series:
     spelled = pl.Series(name, [None if cell is None else spell(cell) for cell in cells], pl.String)
     safe = guarded(spelled, (cell for cell in cells if type(cell) is str), mark)
     return safe.zip_with(pl.Series([type(cell) is float for cell in cells]), spelled)
+
+
+def _read_plain_lines(data: bytes, sample: Sequence[pl.Series]) -> list[pl.Series] | None:
+    """The lines as columns like `sample`, which the general reader made of earlier ones.
+
+    This short cut for flat rows decides nothing: that reader gets any others, and every error.
+    """
+    try:
+        frame = pl.read_ndjson(data, schema={column.name: column.dtype for column in sample})
+    except pl.exceptions.PolarsError:
+        return None
+    columns = frame.get_columns()
+    return None if _has_other_values(data, columns) or _may_have_changed(frame) else columns
+
+
+def _has_other_values(data: bytes, columns: list[pl.Series]) -> bool:
+    """polars passes over a key that it was not told of, so the values are counted."""
+    text = np.frombuffer(data, np.uint8)
+    colons = np.flatnonzero(text == ord(":"))
+    before = text[colons - 1]
+    if (before <= ord(" ")).any() and re.search(rb'"\s+:', data):
+        return True
+    starts = colons[before == ord('"')] + 1
+    starts += text.take(starts, mode="clip") == ord(" ")
+    not_null = np.count_nonzero(text.take(starts, mode="clip") != ord("n"))
+    return bool(not_null != sum(column.count() for column in columns))
+
+
+def _may_have_changed(frame: pl.DataFrame) -> bool:
+    """polars turns a number among texts into text, and a long whole number into a float."""
+    frame = frame.rename({name: str(place) for place, name in enumerate(frame.columns)})
+    signs = (
+        pl.col(pl.String).str.contains(_RESPELLED).any(),
+        pl.col(pl.Float64).abs().max() >= 2**53,
+    )
+    return any(sign.any() for sign in frame.select(signs))

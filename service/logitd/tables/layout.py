@@ -28,6 +28,8 @@ class Layout:
     """The fields of a usual row: more than the names where rows end in a separator."""
     start: int
     """The byte at which the rows begin."""
+    header_line: bytes
+    """Without its line end. Empty if the file has no header."""
 
 
 def find_layout(head: bytes, expected: Expectation, dialect: Dialect | None = None) -> Layout:
@@ -73,7 +75,9 @@ def find_layout(head: bytes, expected: Expectation, dialect: Dialect | None = No
     if isinstance(expected.options, TrainOptions):  # in scoring, such a row fails by itself
         _refuse_descriptions(sample[place + 1 :], Missing(expected.options.na_values))
     names = checked_names(header, expected.max_columns)
-    return Layout(dialect, names, max(width, len(names)), start + sum(map(len, raw[:first_line])))
+    header_line = b"".join(raw[sample[place].first_line : first_line]).rstrip(b"\r\n")
+    start += sum(map(len, raw[:first_line]))
+    return Layout(dialect, names, max(width, len(names)), start, header_line)
 
 
 def _sample(lines: list[str], dialect: Dialect) -> list[Record]:

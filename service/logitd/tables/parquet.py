@@ -1,9 +1,11 @@
 """Parquet files, read a slice of rows at a time."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 import polars as pl
 
@@ -11,7 +13,15 @@ from logitd.errors import NotInstalled, Unreadable
 from logitd.tables.files import open_file, too_large
 from logitd.tables.marks import with_marks
 from logitd.tables.stores import is_remote
-from logitd.tables.table import PART_BYTES, Expectation, Part, Table, checked_names, table_of
+from logitd.tables.table import (
+    PART_BYTES,
+    Expectation,
+    Part,
+    Table,
+    checked_names,
+    distinct_names,
+    table_of,
+)
 
 _TEXTS = (pl.String, pl.Categorical, pl.Binary)
 
@@ -36,20 +46,44 @@ def _scan(location: str) -> pl.LazyFrame:
     return pl.scan_parquet(location, glob=False, hive_partitioning=False)
 
 
+Fields = dict[str, tuple[int, ...]]
+"""Where each column is: its index in the file, and then in each struct that holds it."""
+
+
+def _fields(schema: Mapping[str, Any]) -> Iterator[tuple[str, tuple[int, ...], pl.DataType]]:
+    """Each column's name, path and type. Those of a struct are named as in `account.months`."""
+    for index, (name, kind) in enumerate(schema.items()):
+        if isinstance(kind, pl.Struct):
+            for inner, path, leaf in _fields(kind.to_schema()):
+                yield f"{name}.{inner}", (index, *path), leaf
+        else:
+            yield name, (index,), kind
+
+
+def _select(rows: pl.LazyFrame, fields: Fields, names: Sequence[str]) -> pl.DataFrame:
+    """By index, since polars takes a name such as `^x$` or `*` for a pattern."""
+    columns: list[pl.Expr] = []
+    for name in names:
+        first, *inner = fields[name]
+        column = reduce(lambda outer, index: outer.struct[index], inner, pl.nth(first))
+        columns.append(column.alias(str(len(columns))))
+    frame = rows.select(columns).collect()
+    frame.columns = list(names)
+    return frame
+
+
 @dataclass(frozen=True)
 class Slice:
     location: str
-    names: list[str]
+    fields: Fields
     first_row: int
     rows: int
 
     def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
-        places = {name: place for place, name in enumerate(self.names)}
         with _reading():
-            rows = _scan(self.location).slice(self.first_row, self.rows)
-            frame = rows.select(pl.nth([places[name] for name in names])).collect()
-        frame.columns = list(names)
-        return frame
+            return _select(
+                _scan(self.location).slice(self.first_row, self.rows), self.fields, names
+            )
 
 
 @dataclass(frozen=True)
@@ -57,7 +91,7 @@ class RemoteRowGroup:
     """polars would fetch the whole of a file that fsspec opens, so pyarrow fetches one group."""
 
     location: str
-    names: list[str]
+    fields: Fields
     group: int
 
     def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
@@ -65,8 +99,7 @@ class RemoteRowGroup:
             from pyarrow.parquet import ParquetFile
 
             frame = pl.DataFrame(ParquetFile(file).read_row_group(self.group))
-        columns = dict(zip(self.names, frame, strict=True))
-        return pl.DataFrame([columns[name].alias(name) for name in names])
+            return _select(frame.lazy(), self.fields, names)
 
 
 def open_parquet(location: str, expected: Expectation, max_bytes: int | None) -> Table:
@@ -78,22 +111,25 @@ def open_parquet(location: str, expected: Expectation, max_bytes: int | None) ->
             with open_file(location) as file:
                 remote = ParquetFile(file)
             schema = pl.DataFrame(remote.schema_arrow.empty_table()).schema
-            names = checked_names(schema.names(), expected.max_columns)
-            parts = [RemoteRowGroup(location, names, at) for at in range(remote.num_row_groups)]
         else:
             schema = _scan(location).collect_schema()
-            names = checked_names(schema.names(), expected.max_columns)
-            parts = _slices(location, names, max_bytes)
-    texts = [name for name, kind in zip(names, schema.dtypes(), strict=True) if kind in _TEXTS]
-    return with_marks(table_of(names, parts), expected, texts)
+        found = list(_fields(schema))
+        names = checked_names([name for name, _, _ in found], expected.max_columns)
+        fields = dict(zip(distinct_names(names), (path for _, path, _ in found), strict=True))
+        if is_remote(location):
+            parts = [RemoteRowGroup(location, fields, at) for at in range(remote.num_row_groups)]
+        else:
+            parts = _slices(location, fields, max_bytes)
+    texts = [name for name, (_, _, kind) in zip(names, found, strict=True) if kind in _TEXTS]
+    return with_marks(table_of(names, parts), expected, list(dict.fromkeys(texts)))
 
 
-def _slices(location: str, names: list[str], max_bytes: int | None) -> list[Part]:
+def _slices(location: str, fields: Fields, max_bytes: int | None) -> list[Part]:
     rows = _scan(location).select(pl.len()).collect().item()
-    if max_bytes is not None and rows * len(names) * 8 > max_bytes:
+    if max_bytes is not None and rows * len(fields) * 8 > max_bytes:
         raise too_large(max_bytes, f"The table, at 8 bytes for each of its {rows:,} rows' cells,")
-    step = _slice_rows(location, len(names), rows)
-    return [Slice(location, names, first, step) for first in range(0, rows, step)]
+    step = _slice_rows(location, len(fields), rows)
+    return [Slice(location, fields, first, step) for first in range(0, rows, step)]
 
 
 def _slice_rows(location: str, width: int, rows: int) -> int:

@@ -11,7 +11,7 @@ from logitd.errors import Invalid, Problem, TooLarge, Unreadable
 from logitd.model.spelling import fold
 from logitd.model.version import Note
 from logitd.options import ReadOptions
-from logitd.phrases import quote
+from logitd.phrases import listing, quote
 
 PART_BYTES = 4 * 2**20
 
@@ -97,18 +97,33 @@ def checked_names(header: Sequence[str], max_columns: int) -> list[str]:
     return [name.strip() or f"(column {place + 1})" for place, name in enumerate(header)]
 
 
+def distinct_names(header: Sequence[str]) -> list[str]:
+    """The names by which a part knows its columns, even those that the header has twice."""
+    firsts = {name: index for index, name in reversed(list(enumerate(header)))}
+    return [name if firsts[name] == i else f"{name}\0{i}" for i, name in enumerate(header)]
+
+
 def table_of(header: Sequence[str], parts: list[Part]) -> Table:
-    """A name that the header has twice is listed once, with a fault."""
-    places: dict[str, int] = {}
+    """A name that the header has twice is listed once, with a fault if its columns differ."""
+    keys, indexes = distinct_names(header), dict[str, int]()
+    firsts = [indexes.setdefault(fold(name), index) for index, name in enumerate(header)]
+    twins = [(first, index) for index, first in enumerate(firsts) if first != index]
+    wanted = [keys[index] for index in sorted({index for pair in twins for index in pair})]
+    unequal = set[tuple[int, int]]()
+    for part in parts if twins else ():
+        cells = dict(zip(wanted, part.read(wanted, wanted), strict=True))
+        unequal |= {(a, b) for a, b in twins if not cells[keys[a]].equals(cells[keys[b]])}
+
     faults: dict[str, Problem] = {}
-    for place, name in enumerate(header):
-        if (first := places.setdefault(fold(name), place)) != place:
-            detail = (
-                f"Columns {first + 1} and {place + 1} are both named {quote(name)}. Rename one, or "
-                "to train without them list the name in exclude=."
-            )
-            faults.setdefault(header[first], Invalid.about(name, "duplicate_column", detail))
-    return Table([header[place] for place in places.values()], parts, faults=faults)
+    names = list(dict.fromkeys(header[first] for first, _ in sorted(unequal)))
+    repeated = f" The names with this fault are {listing(names)}." if len(names) > 1 else ""
+    for first, index in sorted(unequal):
+        detail = (
+            f"Columns {first + 1} and {index + 1} are both named {quote(header[index])}, and their "
+            f"values differ. Rename or delete one.{repeated}"
+        )
+        faults.setdefault(header[first], Invalid.about(header[index], "duplicate_column", detail))
+    return Table([header[index] for index in indexes.values()], parts, faults=faults)
 
 
 def no_rows(reason: str = "") -> Invalid:

@@ -51,7 +51,11 @@ def open_workbook(
     name = sheet.values.name
     others = [other for other in _candidates(workbook, None) if other != name]
     notes = [_sheet_note(name, others)] if others and not expected.options.sheet else []
-    text = write_scratch(sheet.as_csv(expected.mark, expected.fractions), scratch, max_bytes)
+    cells = sheet.cells(expected.mark, expected.fractions)
+    if not expected.options.columns:
+        cells, strays = sheet.without_strays(cells)
+        notes += strays
+    text = write_scratch(sheet.as_csv(cells), scratch, max_bytes)
     with explaining(notes):
         table = open_delimited(text, expected, Dialect(","))
     faults = table.faults | (_uncalculated(table) if sheet.markup.uncalculated else {})

@@ -102,7 +102,7 @@ def require_numbers(name: str, column: ColumnSurvey) -> None:
         detail = (
             f"Column {quote(name)} holds numbers, but has {quote(text)} in row {row + 1:,}{more}. "
             "Correct it, list it in na_values= if it means missing, or name the column in "
-            "categorical= or exclude=."
+            "categorical= or exclude=. If a total or another table starts there, delete that."
         )
         raise Invalid.about(name, "not_a_number", detail, row)
     if column.numbers and max(-column.low, column.high) > _LARGEST_NUMBER:

@@ -13,6 +13,7 @@ from logitd.training.recipe import NUMBER_OPTIONS, named_in
 
 _ROWS_FOR_A_GUESS = 20
 _ROWS_PER_LEVEL = 30  # a store_id with so many rows to a store is a category
+_REPEATED_ROWS = 0.02  # an identifier may repeat so often, where a row was entered twice
 _FEW_DATES = 50
 _AS_NUMBER = "To use it, name it in numeric=."
 _AS_CATEGORY = "To use it, name it in categorical=, and set min_level_rows=0 to keep rare levels."
@@ -59,7 +60,7 @@ def choose_inputs(survey: Survey, roles: Roles) -> Choice:
         column = survey[name]
         reason = None if name == roles.options.offset else _why_constant(column)
         if not reason and name not in roles.named:
-            reason = _why_by_form(name, column) or _why_by_values(column, bool(roles.weights))
+            reason = _why_by_form(name, column) or _why_by_values(name, column, bool(roles.weights))
         if reason:
             choice.left_out[name] = reason
         else:
@@ -133,6 +134,8 @@ def _why_by_form(name: str, column: ColumnSurvey) -> Reason | None:
         return Reason("date", "it holds dates or times", f"{advice}.")
     if not column.numbers and cell_types.holds_lists(column):
         return Reason("nested", "it holds lists or objects, not single values")
+    if naming.is_row_index(name) and _counts_rows(name, column):
+        return Reason("identifier", "it is an index of the rows", _AS_NUMBER)
     if _identifies(name, column) and not _is_category(name, column):
         advice = _AS_CATEGORY if column.words else _AS_NUMBER
         return Reason("identifier", "it is named like an identifier", advice)
@@ -141,15 +144,19 @@ def _why_by_form(name: str, column: ColumnSurvey) -> Reason | None:
     return None
 
 
-def _why_by_values(column: ColumnSurvey, is_weighted: bool) -> Reason | None:
+def _why_by_values(name: str, column: ColumnSurvey, is_weighted: bool) -> Reason | None:
     """Where the column is probably no input, by a guess from its values."""
     if column.rows < _ROWS_FOR_A_GUESS:
         return None
     if cell_types.holds_numbers(column):
         is_dense = column.high - column.low < 1.2 * column.rows and column.numbers == column.rows
-        counts_up = column.rising or column.low in (0, 1)
-        if column.whole and not column.repeated and is_dense and counts_up:
+        counts = column.rising or column.falling or column.low in (0, 1)
+        if column.whole and not column.repeated and is_dense and counts:
             return Reason("identifier", "it numbers the rows", _AS_NUMBER, True)
+        is_distinct = column.whole and column.repeated <= _REPEATED_ROWS * column.numbers
+        if is_distinct and naming.may_be_identifier(name):
+            why = "it is named like an identifier, and its values are distinct"
+            return Reason("identifier", why, _AS_NUMBER, True)
         return None
     if len(column.texts) > MOST_TEXTS:
         return Reason("identifier", f"it has over {MOST_TEXTS:,} distinct texts", _AS_TEXT, True)
@@ -161,6 +168,16 @@ def _why_by_values(column: ColumnSurvey, is_weighted: bool) -> Reason | None:
     if is_weighted:  # a row may stand for many
         return None
     return Reason("identifier", "over half of its texts are distinct", _AS_CATEGORY, True)
+
+
+def _counts_rows(name: str, column: ColumnSurvey) -> bool:
+    """An index starts again in each of several tables that were joined, and so repeats.
+
+    A few values under a word such as `index` may well be a rating.
+    """
+    is_unnamed = name.lower().startswith(("(column", "unnamed"))
+    counts = column.whole and column.numbers == column.rows and column.low in (0, 1)
+    return counts and (is_unnamed or column.high > FEW_VALUES)
 
 
 def _identifies(name: str, column: ColumnSurvey) -> bool:

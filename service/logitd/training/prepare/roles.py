@@ -55,7 +55,8 @@ class Roles:
 
 
 def find_roles(names: list[str], recipe: Recipe, max_inputs: int) -> Roles:
-    options = _respelled(recipe.options, names)
+    excluded = [column for name in recipe.options.exclude for column in _within(name, names)]
+    options = _respelled(recipe.options.model_copy(update={"exclude": excluded}), names)
     interactions = [_split(pair, names) for pair in options.interactions]
     multiplied = [name for pair in interactions for name in pair]
     _check_conflicts(options.model_copy(update={"interactions": multiplied}))
@@ -86,6 +87,13 @@ def find_roles(names: list[str], recipe: Recipe, max_inputs: int) -> Roles:
         _settled_types(candidates, options, recipe),
         spare,
     )
+
+
+def _within(name: str, names: list[str]) -> list[str]:
+    """A name that no column has may be that of a nested object, and stands for its columns."""
+    if name in names:
+        return [name]
+    return [column for column in names if column.startswith(f"{name}.")] or [name]
 
 
 def _settled_types(candidates: list[str], options: TrainOptions, recipe: Recipe) -> dict[str, str]:

@@ -79,6 +79,7 @@ class ColumnSurvey:
     high: float = -math.inf
     rising: bool = True
     """Whether each number is above the one before it."""
+    falling: bool = True
     repeated: int = 0
     """How many numbers equal an earlier one, at least. Close for a likely identifier."""
     distinct: int = 0
@@ -118,6 +119,7 @@ class ColumnSurvey:
             min(self.low, other.low),
             max(self.high, other.high),
             self.rising and other.rising and self.high < other.low,
+            self.falling and other.falling and self.low > other.high,
             repeated,
             distinct,
             sampled,
@@ -153,7 +155,8 @@ def _survey_column(name: str, parsed: Parsed, missing: Missing) -> ColumnSurvey:
         numbers = numbers[~np.isnan(numbers)]
     head = numbers[: 4 * FEW_VALUES]
     whole, distinct = _are_whole(head) and _are_whole(numbers), np.unique(head)
-    may_identify = whole and (len(distinct) == len(head) or naming.is_identifier(name))
+    is_named = whole and (naming.is_identifier(name) or naming.may_be_identifier(name))
+    may_identify = is_named or (whole and len(distinct) == len(head))
     if may_identify or column.words or len(distinct) <= FEW_VALUES:
         distinct = np.unique(numbers)
     return replace(
@@ -163,9 +166,10 @@ def _survey_column(name: str, parsed: Parsed, missing: Missing) -> ColumnSurvey:
         low=float(numbers.min()),
         high=float(numbers.max()),
         rising=may_identify and bool((numbers[1:] > numbers[:-1]).all()),
+        falling=may_identify and bool((numbers[1:] < numbers[:-1]).all()),
         repeated=len(numbers) - len(distinct),
         distinct=len(distinct),
-        sampled=_sampled(numbers) if whole and naming.is_identifier(name) else Counter(),
+        sampled=_sampled(numbers) if is_named else Counter(),
         few_numbers=frozenset(distinct[: FEW_VALUES + 1].tolist()),
         padded=name in parsed.padded,
     )
