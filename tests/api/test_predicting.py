@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.servers import ok, refused
-from tests.tables import CUSTOMER, PERSON, as_csv, estimates
+from tests.tables import CUSTOMER, PERSON, as_csv, customers, estimates
 
 PREDICT = "/models/customers/predict"
 
@@ -204,3 +204,33 @@ def test_a_row_with_every_value_missing_keeps_its_place_among_bare_inputs(server
     _, *lines = server.post("/models/people/predict", table).text.splitlines()
     assert [line.split(",")[2] for line in lines] == ["male", "", "female"]
     assert "row 2" in ok(server.post("/models/people/invocations", table), 400)["message"]
+
+
+def test_a_nested_row_scores_as_the_flat_one_by_every_route(server):
+    flat = customers(200).rename(columns={"months": "account.months", "plan": "account.offer.plan"})
+    name = server.train(as_csv(flat), target="left")["model"]
+    ok(server.put(f"/models/{name}/recording", json={}))
+    rows = [
+        {"account": {"id": "a", "months": 3, "offer": {"plan": "plus"}}},
+        {"account": {"id": "b", "MONTHS": 9, "offer": None}},
+    ]
+    beside = {"spend": 900, "paper": "no"}
+    rows = [row | beside for row in rows]
+    expected = [
+        server.predict(name, {"account.months": months, "account.offer.plan": plan} | beside)[
+            "probability"
+        ]
+        for months, plan in ((3, "plus"), (9, None))
+    ]
+    assert [server.predict(name, row)["probability"] for row in rows] == expected
+    body = {"dataframe_records": rows, "params": {"output": "probability"}}
+    scored = ok(server.post(f"/models/{name}/invocations", json=body))["predictions"]
+    assert scored == pytest.approx(expected)
+
+    body = {"rows": [*rows, {"account": {"id": "c"}} | beside]}
+    *scored, lacking = ok(server.post(f"/models/{name}/predict?id_column=account.id", json=body))[
+        "predictions"
+    ]
+    assert [row["probability"] for row in scored] == pytest.approx(expected)
+    assert [row["id"] for row in scored] == ["a", "b"]
+    assert "'account.months' is missing" in lacking["error"]["detail"]

@@ -69,6 +69,11 @@ def test_a_cell_that_is_no_date_is_named():
         train(frame, target="y", dates="start")
 
 
+def test_a_spreadsheets_count_of_days_is_refused_as_that():
+    with pytest.raises(Invalid, match="give the column a date format"):
+        train(trips().assign(start=45000 + MOMENTS.day), target="y", dates="start")
+
+
 def test_a_date_that_is_named_as_a_feature_is_used_as_a_date():
     assert train(trips(), target="y", features="start").features[0].type == "date"
 

@@ -189,6 +189,7 @@ BROKEN = {
         "ragged_row",
         "line 121 has 'check' beyond",
     ),
+    "a footer": (f"{TEXT}End of report".encode(), "ragged_row", "122 has only 'End of report'"),
     "no line ends": (TEXT.replace("\n", "").encode(), "empty_table", "--data-binary"),
     "only a header": (HEADER.encode() + b"\n\n", "empty_table", "only a header"),
     "nothing": (b"", "empty_table", "no rows"),

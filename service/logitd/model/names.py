@@ -1,5 +1,6 @@
 """Columns' names: finding one however it is spelled, and keeping one beside an answer."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -27,6 +28,20 @@ def flattened(row: dict[str, Any]) -> dict[str, Any]:
             raise Invalid.about(name, "duplicate_column", detail)
         flat[name] = value
     return flat
+
+
+def with_nested_values(row: Any) -> Any:
+    """A caller's row, with its nested values added under the names that `flattened` gives."""
+    return dict(_leaves(row, "")) | row if isinstance(row, dict) else row
+
+
+def names_by_object(names: Iterable[str]) -> dict[str, list[str]]:
+    """The names that each nested object would hold, as `account` does `account.months`."""
+    objects: dict[str, list[str]] = {}
+    for name in names:
+        for dot in re.finditer(r"\.", name[: _LONGEST_PREFIX + 1]):
+            objects.setdefault(name[: dot.start()], []).append(name)
+    return objects
 
 
 def _leaves(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

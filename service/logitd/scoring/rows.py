@@ -21,7 +21,7 @@ from logitd.model.names import find_columns
 from logitd.model.spelling import fold
 from logitd.phrases import quote
 from logitd.scoring.columns import Column, Vector
-from logitd.scoring.scorer import Scorer
+from logitd.scoring.scorer import Row, Scorer
 
 _FAULTS_IN_FULL = 3
 _PIECE_BYTES, _PIECE_BYTES_PER_INPUT = 2**17, 2**13
@@ -77,7 +77,7 @@ def _match_keys(scorer: Scorer, rows: Sequence[Any]) -> tuple[list[Any], dict[in
     def lacking(name: str) -> Invalid:
         return Invalid.about(name, "missing_column", f"The feature {quote(name)} is missing.")
 
-    def match(row: dict[str, Any]) -> list[str] | Invalid:
+    def match(row: Row) -> list[str] | Invalid:
         if len(told) >= _FAULTS_IN_FULL:
             sent = set(map(fold, row))
             if absent := next((name for key, name in folded.items() if key not in sent), None):
@@ -93,6 +93,7 @@ def _match_keys(scorer: Scorer, rows: Sequence[Any]) -> tuple[list[Any], dict[in
         if not isinstance(row, dict):
             malformed[index] = no_object
             continue
+        row = scorer.unnested(row)
         if (keys := matches.get(shape := tuple(row))) is None:
             keys = matches[shape] = match(row)
         if isinstance(keys, Invalid):

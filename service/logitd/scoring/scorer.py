@@ -4,13 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from logitd.errors import Fault, Invalid
 from logitd.model.covariance import unpack
 from logitd.model.expression import Floats
 from logitd.model.inputs import Reading, Rules
-from logitd.model.names import find_columns
+from logitd.model.names import find_columns, names_by_object, with_nested_values
 from logitd.model.version import Version
 from logitd.options import OnUnknown
 from logitd.phrases import quote
@@ -42,6 +43,7 @@ class Scorer:
         self.version = version
         self.inputs = version.features
         self.names = [feature.name for feature in self.inputs]
+        self._objects = names_by_object(self.names)
         self.worded_places = [at for at, f in enumerate(self.inputs) if f.type != "number"]
         """Of the inputs that are not numbers."""
         self.scope = version.scope
@@ -66,8 +68,21 @@ class Scorer:
 
     def read(self, row: Row, on_unknown: OnUnknown | None = None) -> list[Reading]:
         """What each input makes of the row. A reading may be an error."""
-        keys, rules = self.keys_in(row), self.rules(on_unknown)
-        return [f.read(row[key], rules) for f, key in zip(self.inputs, keys, strict=True)]
+        cells, rules = self.cells_in(row), self.rules(on_unknown)
+        return [f.read(cell, rules) for f, cell in zip(self.inputs, cells, strict=True)]
+
+    def cells_in(self, row: Row) -> list[Any]:
+        """The row's cell for each input."""
+        row = self.unnested(row)
+        return [row[key] for key in self.keys_in(row)]
+
+    def unnested(self, row: Row) -> Row:
+        """With the inputs that its nested objects hold. Those of a null object are null."""
+        if not self._objects or not isinstance(row, dict):
+            return row
+        flat: Row = with_nested_values(row)
+        nulls = (self._objects.get(key, ()) for key, value in flat.items() if value is None)
+        return {**dict.fromkeys(chain.from_iterable(nulls)), **flat}
 
     def keys_in(self, row: Row) -> list[str]:
         """How the row spells each input's name."""

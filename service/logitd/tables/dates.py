@@ -143,6 +143,8 @@ def not_a_date(name: str, text: str) -> Invalid:
         f"Column {quote(name)} has {quote(text)}, which is no date, or is not written like the "
         "others. Write them all alike, such as 2024-01-31 or 2024-01-31T17:30."
     )
+    if re.fullmatch(r"[0-9]{5}([.,][0-9]+)?", text):
+        detail += " If it is a spreadsheet's count of days, give the column a date format."
     return Invalid.about(name, "not_a_date", detail)
 
 

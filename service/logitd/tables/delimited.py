@@ -169,6 +169,9 @@ class DelimitedPart:
                 if len(cells) == self.layout.width and not is_blank(beyond := cells[width:]):
                     fault = f"has {quote(''.join(beyond))} beyond the header's last name."
                     raise self._broken(line, f"{fault} Delete it, or name every column.")
+                if len(cells) == 1 and width > 2:
+                    fault = f"has only {quote(cells[0])}, and the header has {width} fields."
+                    raise self._broken(line, f"{fault} Complete it, or delete it if it is no row.")
                 if len(cells) < width or not is_blank(cells[width:]):
                     raise self._broken(
                         line,

@@ -57,10 +57,10 @@ class Recorder:
     ) -> None:
         cells = score.values
         if scorer.worded_places:
-            cells, keys = list(cells), scorer.keys_in(row)
+            cells, sent = list(cells), scorer.cells_in(row)
             for place in scorer.worded_places:
                 is_missing = score.readings and score.readings[place].state == "missing"
-                cells[place] = None if is_missing else _text(scorer.inputs[place], row[keys[place]])
+                cells[place] = None if is_missing else _text(scorer.inputs[place], sent[place])
         self._write(scorer.version, Row(microseconds(), id, score.probability, label, cells), 1)
 
     def record_batch(self, predictions: Predictions) -> None:

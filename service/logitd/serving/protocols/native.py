@@ -8,6 +8,7 @@ from msgspec import Raw
 
 from logitd.documents import parse_json
 from logitd.errors import Invalid
+from logitd.model.names import with_nested_values
 from logitd.options import PredictOptions, merge
 from logitd.phrases import listing, quote
 from logitd.scoring.answers import encode, encode_rows, extra_columns, heading, keys_of
@@ -43,6 +44,9 @@ def answer_document(predictor: Predictor, document: Any, query: PredictOptions) 
     content = _take_content(document, predictor.scorer.names)
     options = merge(query, document)
     objects = [content] if isinstance(content, dict) else content
+    if any("." in name for name in (*options.keep, options.id_column or "")):
+        objects = list(map(with_nested_values, objects))
+        content = objects[0] if isinstance(content, dict) else objects
     id_key, kept = None, dict[str, str]()
     if objects:
         id_key, kept = extra_columns(options, keys_of(objects), predictor.is_recorded)
