@@ -35,9 +35,8 @@ from logitd.options import (
     TrainOptions,
     merge,
 )
-from logitd.tables.cells import as_text
+from logitd.tables.cells import as_text, read_ids
 from logitd.tables.formats import Content, open_table
-from logitd.tables.ids import read_ids
 from logitd.tables.table import explaining
 
 

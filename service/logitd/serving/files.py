@@ -27,8 +27,7 @@ from logitd.scoring.explanation import describe_contribution, worded
 from logitd.scoring.predictions import Ids, Predictions
 from logitd.serving.predictor import Predictor
 from logitd.tables import writing
-from logitd.tables.cells import as_text, null_texts
-from logitd.tables.ids import read_ids
+from logitd.tables.cells import as_text, null_texts, read_ids
 from logitd.tables.predictions import TableScorer
 from logitd.tables.table import Table
 

@@ -134,3 +134,14 @@ def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
         texts = texts.filter(pl.Series(worded))
         codes = (np.cumsum(worded) - 1).astype(codes.dtype)[codes[worded[codes]]]
     return Cells(values if len(codes) < len(values) else None, texts, codes)
+
+
+def read_ids(series: pl.Series) -> pl.Series:
+    """Ids are texts, whatever type the file gave them, and a blank is null.
+
+    7.0 is `7`, as pandas makes floats of whole numbers that have a gap.
+    """
+    texts = as_text(series.fill_nan(None) if series.dtype.is_float() else series)
+    if series.dtype.is_float():
+        texts = texts.str.strip_suffix(".0")
+    return texts.replace("", None)

@@ -38,6 +38,7 @@ _CLOCKS = ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p"]
 _DAY_AND_CLOCK = re.compile(r"(.*?)(?:(,? )(\d\d?:.*))?", re.DOTALL)
 _EITHER_ORDER = re.compile(r"^(%[dm])([-/])(%[dm])")
 """The start of a spelling that some write with the day first, and others with the month."""
+_WITHOUT_CLOCK = len("%d/%m/%Y")
 _SAMPLES = 5
 _DAYS_TO_OVERRULE = 5  # fewer days that show another order than training's may be slips
 _DAY = 86_400
@@ -112,11 +113,12 @@ def _in_order(name: str, parts: Iterator[pl.Series], spelling: str, trained: str
     orders = [spelling, _EITHER_ORDER.sub(r"\3\2\1", spelling)]
     votes, open_cell = {order: set[float]() for order in orders}, None
     for texts in parts:
-        days = [to_seconds(texts, order) // _DAY for order in orders]
+        dates = texts.str.extract("^([^ ,]*)").unique(maintain_order=True)
+        days = [to_seconds(dates, order[:_WITHOUT_CLOCK]) // _DAY for order in orders]
         for order, read, rival in zip(orders, days, reversed(days), strict=True):
             votes[order].update(np.unique(read[np.isnan(rival) & ~np.isnan(read)]).tolist())
         if (either := np.abs(days[0] - days[1]) > 0).any():
-            open_cell = open_cell or texts[int(either.argmax())]
+            open_cell = open_cell or dates[int(either.argmax())]
 
     usual = next((order for order in orders if trained and order[:5] == trained[:5]), None)
     winner, loser = sorted(orders, key=lambda o: (len(votes[o]), o == usual), reverse=True)
@@ -126,7 +128,7 @@ def _in_order(name: str, parts: Iterator[pl.Series], spelling: str, trained: str
     if not votes[winner]:
         raise _ambiguous(name, open_cell, "no cell shows")
     odd = datetime(1970, 1, 1) + timedelta(min(votes[winner]))
-    shown = quote(odd.strftime(winner[: len("%d/%m/%Y")]))
+    shown = quote(odd.strftime(winner[:_WITHOUT_CLOCK]))
     raise _ambiguous(name, open_cell, f"{shown}, which may be a slip, leaves it in doubt")
 
 

@@ -18,8 +18,8 @@ from logitd.model.version import Note
 from logitd.phrases import listing, quote
 from logitd.settings import Settings
 from logitd.tables.encodings import Encoding
+from logitd.tables.files import file_system, is_remote, reaching_store
 from logitd.tables.formats import identify, open_table
-from logitd.tables.stores import file_system, is_remote, reaching_store
 from logitd.tables.table import Expectation, Part, Table, no_rows
 
 _HIDDEN = ("_", ".")
