@@ -94,3 +94,40 @@ def test_the_cache_keeps_to_its_bytes_and_lets_deleted_versions_go(tmp_path):
     store.unload_deleted()
     assert c() is None
     assert store.scorer("b") is not b
+
+
+def test_a_request_goes_to_a_runner_by_its_size_alone(tmp_path):
+    def read_by_runners():
+        return sum(runner.io_counters().read_chars for runner in server.runners())
+
+    def needs_runner(route, body, before=""):
+        read = read_by_runners()
+        ok(server.post(route, before + json.dumps(body)))
+        return read_by_runners() > read
+
+    publish(Store(tmp_path / "models", 1), "m", train(PEOPLE, target="sex"), "import")
+    predict, invoke = "/models/m/predict", "/models/m/invocations"
+    with Server(tmp_path, 1) as server:
+        for before in ("", "\r\n\t  ", " " * 50_000, "\N{ZERO WIDTH NO-BREAK SPACE} "):
+            assert not needs_runner(predict, {"features": PERSON}, before)
+            assert not needs_runner(invoke, {"inputs": PERSON}, before)
+        assert not needs_runner(predict, {"rows": [PERSON] * 30_000})
+        assert not needs_runner(predict, {"rows": [PERSON] * 800, "explain": True})
+        for body in (
+            {"rows": [PERSON] * 33_000},
+            {"rows": [PERSON] * 900, "explain": True},
+            {"rows": [PERSON | {"age": str(number)} for number in range(3000)]},
+            {"rows": [PERSON | {"k" * 5000: 1}, *[{}] * 1000], "keep": ["k" * 5000]},
+        ):
+            assert needs_runner(predict, body)
+
+
+def test_a_worker_keeps_no_long_text_of_a_callers(tmp_path):
+    publish(Store(tmp_path / "models", 1), "m", train(PEOPLE, target="sex"), "import")
+    with Server(tmp_path, 1) as server:
+        for number in range(40):
+            body = {"inputs": PERSON, "params": {"id_column": f"{number}{'x' * 3_000_000}"}}
+            assert server.post("/models/m/invocations", json=body).status_code == 400
+            names = ",".join(f"{number}.{n}" for n in range(8000))
+            server.post(f"/models/m/predict?columns={names}", json={"features": PERSON})
+        assert peak_megabytes(server) < 170
