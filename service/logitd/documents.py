@@ -1,6 +1,6 @@
 """JSON documents: reading those that callers send, and writing our own."""
 
-import re
+from codecs import BOM_UTF8
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,8 +8,6 @@ from pydantic import BaseModel, ConfigDict
 from pydantic_core import from_json, to_json
 
 from logitd.errors import Invalid, Unreadable
-
-_OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*+\{")
 
 
 class Data(BaseModel):
@@ -22,7 +20,7 @@ class Data(BaseModel):
 
 def is_json_object(start: bytes) -> bool:
     """Whether a text opens with a brace, after any byte order mark and white space."""
-    return _OBJECT.match(start) is not None
+    return start.removeprefix(BOM_UTF8).lstrip().startswith(b"{")
 
 
 def parse_json(text: bytes, place: str = "The body") -> Any:

@@ -64,7 +64,7 @@ class Columns:
             case Number(name, fill):
                 numbers: Floats = self.values[name]
                 gaps = np.isnan(numbers)
-                return np.where(gaps, fill, numbers) if gaps.any() else numbers
+                return np.where(gaps, fill, numbers) if np.count_nonzero(gaps) else numbers
             case Logarithm(of):
                 numbers = self.evaluate(of)
                 return np.log(np.where(numbers > 0, numbers, np.nan))

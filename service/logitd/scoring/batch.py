@@ -9,7 +9,7 @@ from logitd.errors import Fault, Invalid
 from logitd.model.arrays import Codes, Columns, Mask, sigmoids
 from logitd.model.expression import Floats
 from logitd.options import OnUnknown
-from logitd.scoring.columns import Column, ReadColumn, Remark, read_column
+from logitd.scoring.columns import Column, ReadColumn, Remark, are_within, read_column
 from logitd.scoring.explanation import Explanation, explain
 from logitd.scoring.scorer import LARGEST_CONTRIBUTION, Scorer, invalid_features
 
@@ -45,7 +45,7 @@ class Batch:
             self.log_odds: Floats = np.full(len(self.columns[0].values), scorer.version.baseline)
             for contribution in self.contributions:
                 self.log_odds += contribution
-        if not np.abs(self.log_odds).max(initial=0) <= LARGEST_CONTRIBUTION:
+        if not are_within(self.log_odds, -LARGEST_CONTRIBUTION, LARGEST_CONTRIBUTION):
             self._refuse_unscorable()
         self.probabilities = sigmoids(self.log_odds)
 

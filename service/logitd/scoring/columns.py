@@ -54,7 +54,7 @@ class Column(NamedTuple):
         if not is_number:
             return Column(None, *_distinct(cells, kinds))
         numbers = _plain_numbers(cells, kinds)
-        if _are_within(numbers, -_LARGEST_PLAIN, _LARGEST_PLAIN):
+        if are_within(numbers, -_LARGEST_PLAIN, _LARGEST_PLAIN):
             return Column(numbers)
         others = np.flatnonzero(~(np.abs(numbers) <= _LARGEST_PLAIN))
         numbers[others] = np.nan
@@ -169,7 +169,7 @@ def read_column(feature: Input, column: Column, rules: Rules) -> ReadColumn:
         return ReadColumn(feature, column, values.take(column.codes), readings, column.codes)
 
     assert isinstance(feature, NumberInput)
-    if not rules.missing.numbers and _are_within(numbers, *plain_range(feature)):
+    if not rules.missing.numbers and are_within(numbers, *plain_range(feature)):
         return ReadColumn(feature, column, numbers, [_USUAL], None)
 
     low, high = feature.usual_range
@@ -200,7 +200,7 @@ def _read_values(feature: Input, column: Column, rules: Rules) -> list[Reading]:
     return [known.get(x) or known.setdefault(x, feature.read(x, rules)) for x in column.values]
 
 
-def _are_within(numbers: Floats, low: float, high: float) -> bool:
+def are_within(numbers: Floats, low: float, high: float) -> bool:
     """False if one is NaN. On a short array, `argmin` is far quicker than `min`."""
     return not len(numbers) or bool(
         low <= numbers[numbers.argmin()] and numbers[numbers.argmax()] <= high

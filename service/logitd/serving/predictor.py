@@ -29,6 +29,7 @@ WORKER_SIZE = 130_000
 _ONE_BY_ONE = 50
 """What a cell counts for if Python works on it, against a number that numpy does."""
 _WITH_INTERVAL = 10
+_RARE = 16
 
 
 class TooLargeForWorker(Exception):
@@ -70,7 +71,7 @@ class Predictor:
     def admit_json(self, text: bytes) -> None:
         """Each value but the first follows a comma or a bracket."""
         if len(text) > self._largest:
-            self.admit(count_bytes(text, b",[{"))
+            self.admit(sum(count_byte(text, byte) for byte in b",[{"))
 
     def predict_row(self, row: Row, options: PredictOptions, id: Any = None) -> dict[str, Any]:
         """The answer for one row, or `Invalid`. `id` is the caller's."""
@@ -153,7 +154,10 @@ def _size(columns: Sequence[Column], malformed: int, options: PredictOptions) ->
     return size + _ONE_BY_ONE * len(distinct) + sum(len(x) for x in distinct if type(x) is str)
 
 
-def count_bytes(text: bytes, marks: bytes) -> int:
-    """Much faster than `bytes.count` on a large body."""
-    codes = np.frombuffer(text, np.uint8)
-    return sum(int(np.count_nonzero(codes == mark)) for mark in marks)
+def count_byte(text: bytes, byte: int) -> int:
+    """Much faster than `bytes.count`: a rare byte is searched for, and numpy counts any other."""
+    start = 0
+    for count in range(_RARE):
+        if not (start := text.find(byte, start) + 1):
+            return count
+    return _RARE + int(np.count_nonzero(np.frombuffer(text, np.uint8, offset=start) == byte))

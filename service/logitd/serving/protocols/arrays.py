@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from logitd.documents import parse_json
-from logitd.serving.predictor import count_bytes
+from logitd.serving.predictor import count_byte
 
 _HAS_SIMDJSON = sys.version_info < (3, 14)  # it has no wheel for later ones
 if _HAS_SIMDJSON:
@@ -39,7 +39,7 @@ def _parse(parser: "simdjson.Parser", text: bytes) -> Any:
     converter = _Converter()
     document = converter.convert(parser.parse(text), depth=0)
     # simdjson flattens any nesting into an array, so each list must be one that was accounted for.
-    if converter.has_arrays and converter.lists != count_bytes(text, b"["):
+    if converter.has_arrays and converter.lists != count_byte(text, ord("[")):
         raise ValueError("there may be a list among the numbers")
     return document
 
