@@ -3,6 +3,7 @@
 import itertools
 import threading
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 from logitd.model.inputs import CategoryInput, TextInput
 from logitd.model.version import Version
@@ -23,12 +24,14 @@ class VersionCache:
     def __init__(self, most_versions: int, most_bytes: float) -> None:
         self._most_versions, self._most_bytes = most_versions, most_bytes
         self._entries: dict[Key, _Entry] = {}
+        self._in_use = WeakValueDictionary[Key, Scorer]()
+        """Also those that have made room, while a request still holds them."""
         self._clock = itertools.count()
         self._lock = threading.Lock()
 
     def get(self, key: Key) -> Scorer | None:
         if (entry := self._entries.get(key)) is None:
-            return None
+            return self._in_use.get(key)
         entry.last_use = next(self._clock)
         return entry.scorer
 
@@ -41,7 +44,7 @@ class VersionCache:
                 if total <= self._most_bytes and len(self._entries) < self._most_versions:
                     break
                 total -= self._entries.pop(oldest).bytes
-            self._entries[key] = entry
+            self._entries[key], self._in_use[key] = entry, scorer
         return scorer
 
     def loaded(self) -> list[Key]:

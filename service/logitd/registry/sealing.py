@@ -43,5 +43,8 @@ def unseal(sealed: Any, from_format_1: Callable[[Any], Any] | None = None) -> An
 def _checksum(content: Any) -> str:
     """Of the values, not their spelling: tools such as jq reorder keys and write 1.0 as 1."""
     values = json.loads(dump_json(content), parse_int=float, parse_float=lambda x: float(x) + 0.0)
-    canonical = json.dumps(values, sort_keys=True, separators=(",", ":"))
-    return f"sha256:{hashlib.sha256(canonical.encode()).hexdigest()}"
+    digest = hashlib.sha256()
+    # In pieces, as `json.dumps` would hold the interpreter's lock for all of a large version.
+    for piece in json.JSONEncoder(sort_keys=True, separators=(",", ":")).iterencode(values):
+        digest.update(piece.encode())
+    return f"sha256:{digest.hexdigest()}"

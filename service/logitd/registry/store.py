@@ -7,15 +7,17 @@
 Readers take no lock. They read refs.json on every request, so every worker sees a change at once.
 """
 
-import json
 import math
 import os
 import shutil
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
+
+from pydantic_core import from_json
 
 from logitd.disk import locked, read_small_file, replace_file, sync_directory, sync_file
 from logitd.documents import Data, dump_json
@@ -23,12 +25,20 @@ from logitd.errors import NotFound, Unavailable
 from logitd.model.upgrade import from_format_1
 from logitd.model.version import Version
 from logitd.phrases import quote
-from logitd.registry.cache import VersionCache
+from logitd.registry.cache import Key, VersionCache
 from logitd.registry.refs import Event, Refs, check_model_name, is_model_name
 from logitd.registry.sealing import BrokenSeal, NewerFormat, seal, unseal
 from logitd.scoring.scorer import Scorer
 
 D = TypeVar("D", bound=Data)
+_LARGE_FILE_BYTES = 2**20
+
+
+class NotLoaded(Exception):
+    """The event loop asked for a version that must be read first, which it has no time for."""
+
+    def __init__(self, name: str, number: int) -> None:
+        self.name, self.number = name, number
 
 
 class Store:
@@ -37,6 +47,9 @@ class Store:
         self._root = str(self.root)
         self._parse_refs = lru_cache(4 * cached_versions)(_parse_refs)
         self._cache = VersionCache(cached_versions, cache_bytes)
+        self._loading_large = threading.Lock()
+        self.event_loop_thread: threading.Thread | None = None
+        """In this thread, `scorer` raises `NotLoaded` rather than read a version."""
 
     def names(self) -> list[str]:
         """Every model's directory, deleted models' too."""
@@ -65,12 +78,20 @@ class Store:
         key = name, (number := refs.resolve(ref)), refs.identity
         if scorer := self._cache.get(key):
             return scorer
+        if threading.current_thread() is self.event_loop_thread:
+            raise NotLoaded(name, number)
         try:
-            return self._cache.add(key, Scorer(self.read_version(name, number)))
+            return self._load(key)
         except Unavailable:
             if self.refs(name) == refs:
                 raise
             return self.scorer(name, ref)  # it was deleted between the two reads
+
+    def preload(self, name: str, number: int) -> Scorer | None:
+        """For a thread to call after `NotLoaded`. None if the version has been deleted since."""
+        with suppress(NotFound):
+            return self.scorer(name, number)
+        return None
 
     def version(self, name: str, ref: str | int | None = None) -> Version:
         return self.scorer(name, ref).version
@@ -151,6 +172,17 @@ class Store:
             refs = refs.model_copy(update={"history_bytes": file.seek(0, os.SEEK_END)})
         replace_file(directory / "refs.json", seal(refs), durable=True)
 
+    def _load(self, key: Key) -> Scorer:
+        """Large versions are read one at a time, since reading takes twice what is kept."""
+        name, number, _ = key
+        with ExitStack() as turn:
+            with suppress(OSError):  # `read_version` tells of it
+                if self.version_file(name, number).stat().st_size > _LARGE_FILE_BYTES:
+                    turn.enter_context(self._loading_large)
+            if scorer := self._cache.get(key):
+                return scorer
+            return self._cache.add(key, Scorer(self.read_version(name, number)))
+
 
 def _parse_refs(name: str, content: bytes) -> Refs:
     """The directory gives the name, so that a model can be copied or renamed as a whole."""
@@ -160,7 +192,7 @@ def _parse_refs(name: str, content: bytes) -> Refs:
 def _open(kind: type[D], content: bytes, place: str) -> D:
     upgrade = from_format_1 if kind is Version else None
     try:
-        return kind.model_validate(unseal(json.loads(content), upgrade))
+        return kind.model_validate(unseal(from_json(content), upgrade))
     except (ValueError, RecursionError) as error:
         raise _refusal(place, error) from None
 

@@ -113,7 +113,7 @@ def compile_row(inputs: Sequence[str], expressions: Sequence[Expression]) -> Row
     results = ", ".join(map(writer.write, expressions))
     body = "\n    ".join([*writer.statements, f"return [{results}]"])
     exec(f"def contributions(row):\n    {body}", writer.names)  # noqa: S102
-    function: RowFunction = writer.names["contributions"]
+    function: RowFunction = writer.names.pop("contributions")  # a cycle would keep the tables
     return function
 
 

@@ -14,6 +14,7 @@ from logitd.errors import Invalid, NotInstalled, TooLarge, Unavailable, Unreadab
 from logitd.phrases import listing
 
 CHUNK = 2**20
+_UNPACKED_CHUNK = 2**17  # many threads of a serving worker may unpack at once
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _IN_A_WORKBOOK = {"[Content_Types].xml", "xl/workbook.xml", "META-INF/manifest.xml"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz"}
@@ -29,8 +30,8 @@ def first_bytes(location: str) -> bytes:
         return file.read(4096)
 
 
-def chunks(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
-    return iter(lambda: file.read(CHUNK), b"")
+def chunks(file: IO[bytes] | io.BufferedIOBase, size: int = CHUNK) -> Iterator[bytes]:
+    return iter(lambda: file.read(size), b"")
 
 
 def too_large(limit: int, what: str = "The body", setting: str = "MAX_UPLOAD_BYTES") -> TooLarge:
@@ -88,7 +89,7 @@ def _only_table(archive: zipfile.ZipFile) -> IO[bytes]:
 
 def gunzip(file: IO[bytes]) -> Iterator[bytes]:
     with _unpacking():
-        yield from chunks(gzip.GzipFile(fileobj=file, mode="rb"))
+        yield from chunks(gzip.GzipFile(fileobj=file, mode="rb"), _UNPACKED_CHUNK)
 
 
 def inflate(file: IO[bytes]) -> Iterator[bytes]:
@@ -96,8 +97,8 @@ def inflate(file: IO[bytes]) -> Iterator[bytes]:
     stream = zlib.decompressobj()
     with _unpacking():
         while not stream.eof:
-            packed = stream.unconsumed_tail or file.read(CHUNK)
-            piece = stream.decompress(packed, CHUNK)
+            packed = stream.unconsumed_tail or file.read(_UNPACKED_CHUNK)
+            piece = stream.decompress(packed, _UNPACKED_CHUNK)
             if not (packed or piece):
                 raise EOFError("it ends early")
             yield piece

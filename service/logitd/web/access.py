@@ -22,6 +22,8 @@ _FORWARDING = frozenset(
     b"x-forwarded-prefix x-real-ip cf-connecting-ip true-client-ip".split()
 )
 
+_MAX_HOST_BYTES = 260  # a name of 253 and a port. A longer one must not stay in the cache
+
 SESSION_SECONDS = 14 * 24 * 3600
 
 
@@ -103,7 +105,7 @@ def _require_local(call: Call) -> None:
         reason = "comes from another machine"
     elif not _FORWARDING.isdisjoint(headers):
         reason = "came through a proxy"
-    elif not _is_own_host(host):
+    elif len(host) > _MAX_HOST_BYTES or not _names_this_machine(host):
         reason = "is addressed to another host name"
     elif is_cross_site(call):
         reason = "was made by another site's page"
@@ -134,7 +136,7 @@ def is_loopback(address: str) -> bool:
 
 
 @lru_cache(64)
-def _is_own_host(host: bytes) -> bool:
+def _names_this_machine(host: bytes) -> bool:
     with contextlib.suppress(ValueError):
         return is_loopback(urlsplit(f"//{host.decode()}").hostname or "")
     return False

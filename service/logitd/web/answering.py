@@ -17,7 +17,7 @@ from logitd.web.calls import Call, Headers, Reply, as_bytes, as_text
 from logitd.web.context import call, service
 from logitd.web.policy import Quick
 from logitd.web.service import Service
-from logitd.web.uploads import OFFERED, Upload
+from logitd.web.uploads import IN_MEMORY_BYTES, OFFERED, Upload
 
 if TYPE_CHECKING:
     from logitd.jobs.tasks import Written
@@ -60,10 +60,10 @@ def on_the_loop(answer: Answerer) -> Quick:
 
 def in_this_thread(answer: Answerer, upload: Upload, name: str, ref: str | None) -> Reply | None:
     """For a body that the loop did not see, as when compressed. None if it is for a runner."""
-    if upload.content is None or request.environ.get(OFFERED):
+    if upload.size > IN_MEMORY_BYTES or request.environ.get(OFFERED):
         return None
     with service().one_batch_at_a_time, suppress(TooLargeForWorker):
-        return answer(service(), service().predictor(name, ref), call(), upload.content)
+        return answer(service(), service().predictor(name, ref), call(), upload.read())
     return None
 
 

@@ -53,7 +53,7 @@ def create_app(settings: Settings | None = None) -> App:
 
     app.register_error_handler(Exception, _refuse)
     app.after_request(_finish)
-    app.teardown_request(lambda _: g.pop("cleanup", ExitStack()).close())
+    app.teardown_request(_clean_up)
     return app
 
 
@@ -88,3 +88,8 @@ def _finish(response: Response) -> Response:
     status, headers = response.status_code, as_bytes(response.headers)
     service().count_and_log(g.call, route, status, g.started, g.request_id, routine, headers)
     return response
+
+
+def _clean_up(_: BaseException | None) -> None:
+    request.routing_exception = None  # its traceback would keep the whole request in a cycle
+    g.pop("cleanup", ExitStack()).close()

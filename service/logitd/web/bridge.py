@@ -1,109 +1,113 @@
-"""From the event loop to the Flask app's threads.
+"""From the event loop to threads, which run the Flask app and load versions.
 
-The whole body arrives before a thread is taken. So a slow upload holds no thread, and one that
-is cut off never reaches Flask.
+The whole body arrives before a thread is taken, and the answer is sent after it is given back.
+So a slow caller holds no thread, and an upload that is cut off never reaches Flask.
 """
 
 import asyncio
 import io
 import re
-from collections.abc import Awaitable, Callable, Iterable, MutableMapping
-from contextlib import ExitStack
+from collections.abc import Callable, MutableMapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple, cast
 
-from a2wsgi import WSGIMiddleware
+from a2wsgi.wsgi import build_environ
 from flask import Flask
+from werkzeug.wsgi import FileWrapper
 
 from logitd.jobs.limit import Limit
-from logitd.settings import Settings
-from logitd.web.calls import Reply
-from logitd.web.service import FILES_WAITING
-from logitd.web.spool import Receive, Spool
-from logitd.web.uploads import OFFERED, SMALL_BODY_BYTES, SPOOLED
+from logitd.registry.store import NotLoaded
+from logitd.web.calls import Headers, Reply, as_bytes
+from logitd.web.policy import Policy
+from logitd.web.service import FILES_WAITING, Service
+from logitd.web.spool import Body, Spool
+from logitd.web.uploads import OFFERED, SPOOLED
 
 Scope = MutableMapping[str, Any]
-Send = Callable[[Any], Awaitable[None]]
+Offer = Callable[[bytes], Reply | None]
 
 _FREE_THREADS = 32
-_STREAM = "logitd.stream"
+_LARGE_ANSWERS_AT_ONCE = 2
 _PATH_PREFIX = re.compile(r"(/(?!\.)[A-Za-z0-9_.~@:+=-]+)+")
 
 
+class FlaskAnswer(NamedTuple):
+    """Unlike a `Reply`, it has all its headers, and has been counted and logged."""
+
+    status: int
+    headers: Headers
+    body: bytes | IO[bytes]
+
+
 class Bridge:
-    def __init__(self, app: Flask, settings: Settings) -> None:
-        self._app, self._settings = app, settings
-        threads = _FREE_THREADS + FILES_WAITING + settings.max_jobs  # each that waits holds one
-        self._wsgi: Any = WSGIMiddleware(self._call_flask, workers=threads, send_queue_size=2)
+    def __init__(self, app: Flask, service: Service, spool: Spool) -> None:
+        self._app, self._store, self._spool = app, service.store, spool
+        threads = _FREE_THREADS + FILES_WAITING + service.settings.max_jobs  # each waiter holds one
+        self._flask_threads = ThreadPoolExecutor(threads)
         self._requests = Limit(8 * threads, "requests are under way")
-        self._spool = Spool(settings)
+        self._large_answers = asyncio.Semaphore(_LARGE_ANSWERS_AT_ONCE)
         self._turn = asyncio.Lock()
+        self._loading_threads = ThreadPoolExecutor()
+        self._loading: dict[tuple[str, int], asyncio.Future[object]] = {}
 
     async def __call__(
-        self,
-        scope: Scope,
-        receive: Receive,
-        send: Send,
-        body: bytes | None,
-        is_open: bool,
-        quick: Callable[[bytes], Reply | None] | None = None,
-    ) -> Reply | None:
-        """`body` is None if it is still to be read. A route that is open takes only a small one.
-
-        `quick` is offered a body that fits in memory. Its reply is for the caller to send.
-        """
+        self, scope: Scope, policy: Policy, body: Body | bytes, quick: Offer | None
+    ) -> Reply | FlaskAnswer:
+        """`quick` is offered a body that fits in memory, before Flask is."""
         with ExitStack() as cleanup:
-            whole = await self._read(scope, receive, is_open, cleanup) if body is None else body
-            if quick and isinstance(whole, bytes) and (reply := await self._in_turn(quick, whole)):
+            whole = body if isinstance(body, bytes) else await self._spool.read(body, cleanup)
+            if quick and isinstance(whole, bytes) and (reply := await self._offer(quick, whole)):
                 return reply
-            scope[SPOOLED], scope[OFFERED] = whole, quick is not None
-            scope[_STREAM] = cleanup.enter_context(
-                whole.open("rb") if isinstance(whole, Path) else io.BytesIO(whole)
-            )
             with self._requests:
-                await self._wsgi(scope, receive, self._with_timeout(send))
-        return None
+                async with self._large_answers if policy.has_large_answer else nullcontext():
+                    return await asyncio.get_running_loop().run_in_executor(
+                        self._flask_threads, self._call_flask, scope, whole, quick is not None
+                    )
 
-    async def _in_turn(self, quick: Callable[[bytes], Reply | None], body: bytes) -> Reply | None:
+    async def _offer(self, quick: Offer, body: bytes) -> Reply | None:
         """One to a turn of the event loop, so that small requests are answered between any two."""
-        await self._turn.acquire()
-        try:
-            return quick(body)
-        finally:
+        kept = []  # so that a version lasts until the next turn, if the cache has no room for it
+        while True:
+            await self._turn.acquire()
             asyncio.get_running_loop().call_soon(self._turn.release)
-
-    async def _read(
-        self, scope: Scope, receive: Receive, is_open: bool, cleanup: ExitStack
-    ) -> bytes | Path:
-        limit: int = self._settings.max_upload_bytes
-        limit = min(SMALL_BODY_BYTES, limit) if is_open else limit
-        length = dict(scope["headers"]).get(b"content-length")
-        return await self._spool.read(receive, length and int(length), limit, cleanup)
-
-    def _call_flask(self, environ: Any, start_response: Any) -> Iterable[bytes]:
-        scope = environ["asgi.scope"]
-        environ[SPOOLED] = scope.pop(SPOOLED)
-        environ[OFFERED] = scope[OFFERED]
-        body = environ["wsgi.input"] = scope[_STREAM]
-        environ["CONTENT_LENGTH"] = str(body.seek(0, io.SEEK_END))
-        environ.pop("HTTP_TRANSFER_ENCODING", None)
-        body.seek(0)
-        # What a proxy took off the path. Flask puts it before each link that `url_for` makes.
-        if _PATH_PREFIX.fullmatch(prefix := environ.get("HTTP_X_FORWARDED_PREFIX", "").rstrip("/")):
-            environ["SCRIPT_NAME"] = prefix
-        return self._app(environ, start_response)
-
-    def _with_timeout(self, send: Send) -> Send:
-        """Give up on a caller who stops reading, and let the thread that writes to it finish."""
-        gone = False
-
-        async def send_or_drop(message: Any) -> None:
-            nonlocal gone
             try:
-                if not gone:
-                    async with asyncio.timeout(self._settings.stall_seconds):
-                        await send(message)
-            except TimeoutError:
-                gone = True
+                return quick(body)
+            except NotLoaded as absent:
+                kept.append(await asyncio.shield(self._load(absent.name, absent.number)))
 
-        return send_or_drop
+    def _load(self, name: str, number: int) -> asyncio.Future[object]:
+        """All the requests for one version wait for one thread."""
+        if (name, number) not in self._loading:
+            loading = self._loading[name, number] = asyncio.get_running_loop().run_in_executor(
+                self._loading_threads, self._store.preload, name, number
+            )
+            loading.add_done_callback(lambda _: self._loading.pop((name, number)))
+        return self._loading[name, number]
+
+    def _call_flask(self, scope: Any, body: bytes | Path, was_offered: bool) -> FlaskAnswer:
+        stream: Any = body.open("rb") if isinstance(body, Path) else io.BytesIO(body)
+        with stream:
+            environ: Any = build_environ(scope, stream)
+            environ[SPOOLED], environ[OFFERED] = body, was_offered
+            environ["CONTENT_LENGTH"] = str(stream.seek(0, io.SEEK_END))
+            environ.pop("HTTP_TRANSFER_ENCODING", None)
+            stream.seek(0)
+            # What a proxy took off the path. Flask puts it before each link that `url_for` makes.
+            prefix = environ.get("HTTP_X_FORWARDED_PREFIX", "").rstrip("/")
+            if _PATH_PREFIX.fullmatch(prefix):
+                environ["SCRIPT_NAME"] = prefix
+            return _answer_of(self._app, environ)
+
+
+def _answer_of(app: Flask, environ: Any) -> FlaskAnswer:
+    """A file is left open and unread, for the event loop to send."""
+    starts: list[Any] = []
+    pieces = app(environ, cast(Any, lambda *start: starts.append(start)))
+    line, headers = starts[-1]
+    status, headers = int(line[:3]), as_bytes(headers)
+    if isinstance(pieces, FileWrapper):
+        return FlaskAnswer(status, headers, pieces.file)
+    with closing(cast(Any, pieces)):
+        return FlaskAnswer(status, headers, b"".join(pieces))

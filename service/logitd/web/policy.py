@@ -27,6 +27,8 @@ class Policy:
     The view calls it too. It gives None for a request that it leaves to the view.
     """
     on_error: Callable[[Problem, int], Reply] = problem_reply
+    has_large_answer: bool = False
+    """Whether the answer grows with the model, so that only a few are made at once."""
 
     def __call__(self, view: View) -> View:
         view.__dict__["policy"] = self

@@ -1,10 +1,13 @@
 """Running the service under gunicorn."""
 
 import contextlib
+import ctypes
 import logging
+import math
 import os
 import resource
 import signal
+import socket
 import sys
 from typing import Any
 
@@ -24,6 +27,7 @@ from logitd.web.lane import Lane
 
 _GRACE_SECONDS = 30
 _ORPHAN_GRACE_SECONDS = 2
+_M_ARENA_MAX = -8  # see mallopt(3)
 _SHARED_MEMORY = "/dev/shm"  # noqa: S108
 
 
@@ -72,16 +76,30 @@ class Server(BaseApplication):  # type: ignore[misc]
             "worker_tmp_dir": _heartbeat_directory(self._settings),
             "control_socket_disable": True,
             "proc_name": "logitd",
-            "when_ready": lambda _: reset_metrics(self._settings),
+            "when_ready": self._prepare,
         }
         for name, value in config.items():
             self.cfg.set(name, value)
 
+    def _prepare(self, master: Any) -> None:
+        """Have the kernel drop a caller who stops reading. Connections inherit the option."""
+        reset_metrics(self._settings)
+        milliseconds = math.ceil(min(1000 * self._settings.stall_seconds, 2**31 - 1))
+        for listener in master.LISTENERS:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+
     def load(self) -> Lane:
+        _share_freed_memory()
         lane = Lane(create_app(self._settings))
         collect_seldom()
         sys.setswitchinterval(0.001)  # so that the event loop never waits long behind a thread
         return lane
+
+
+def _share_freed_memory() -> None:
+    """glibc gives each thread an arena, and each would keep what its largest answer once took."""
+    with contextlib.suppress(AttributeError):  # musl has no arenas, and no such function
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _heartbeat_directory(settings: Settings) -> str:

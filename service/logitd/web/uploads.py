@@ -1,27 +1,31 @@
 """A request's body, out of its multipart wrapping and its compression."""
 
 import io
+import os
 import tempfile
 from codecs import BOM_UTF8
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from flask import g, request
 from werkzeug.formparser import FormDataParser
 
 from logitd.documents import parse_json
-from logitd.errors import Invalid, Unreadable
+from logitd.errors import Invalid, TooLarge, Unreadable
 from logitd.jobs.scratch import Scratch
 from logitd.options import OptionsT, from_query, merge
 from logitd.phrases import listing, quote
+from logitd.settings import MIB
 from logitd.tables import files
 from logitd.web.context import call, service
 
 SMALL_BODY_BYTES = 32 * 1024
-IN_MEMORY_BYTES = 4 * 2**20
+IN_MEMORY_BYTES = 4 * MIB
+_UNPACKED_IN_MEMORY_BYTES = MIB // 2  # less, since a hundred threads may each unpack a body
+_MAX_OPTIONS_BYTES = MIB  # as for a query
 SPOOLED = "logitd.spooled"
 """The key, in the WSGI environ, of a body that the server has whole already: its path or bytes."""
 OFFERED = "logitd.offered"
@@ -30,7 +34,13 @@ OFFERED = "logitd.offered"
 
 def json_options(kind: type[OptionsT]) -> OptionsT:
     """For a route whose body, if it has one, holds nothing but more options."""
-    return merge(call().options(kind), Upload().json_object())
+    if (upload := Upload()).size > _MAX_OPTIONS_BYTES:
+        raise _too_many_options()
+    return merge(call().options(kind), upload.json_object())
+
+
+def _too_many_options() -> TooLarge:
+    return TooLarge("too_large", "The options in the body are over 1 MiB. Send a table as a file.")
 
 
 class Upload:
@@ -38,8 +48,7 @@ class Upload:
 
     def __init__(self) -> None:
         self._settings = service().settings
-        self.content: bytes | None = None
-        """The body, if it is small."""
+        self._content: bytes | None = None
         self._fields: list[tuple[str, str]] = []
         self._path: Path | None = None
 
@@ -50,7 +59,7 @@ class Upload:
         multipart = request.mimetype == "multipart/form-data"
         if encoding == "identity" and not multipart and SPOOLED in request.environ:
             whole = request.environ[SPOOLED]
-            self._path, self.content = (whole, None) if isinstance(whole, Path) else (None, whole)
+            self._path, self._content = (whole, None) if isinstance(whole, Path) else (None, whole)
         elif multipart:  # the reader unpacks a file that is gzipped inside the form
             with self._file_field() as file:
                 self._keep(files.chunks(file))
@@ -63,8 +72,12 @@ class Upload:
     @property
     def path(self) -> Path:
         if self._path is None:
-            self._path = Path(files.write_scratch([self.content or b""], self._scratch))
+            self._path = Path(files.write_scratch([self._content or b""], self._scratch))
         return self._path
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size if self._content is None else len(self._content)
 
     def options(self, kind: type[OptionsT]) -> OptionsT:
         """Those of the query, and of a multipart body's other fields."""
@@ -73,9 +86,9 @@ class Upload:
     def read(self) -> bytes:
         """The whole body, for a format that cannot be streamed."""
         limit = self._settings.max_document_bytes
-        if self.content is None and self.path.stat().st_size > limit:
+        if self._content is None and self.size > limit:
             raise files.too_large(limit, setting="MAX_DOCUMENT_BYTES")
-        return self.path.read_bytes() if self.content is None else self.content
+        return self.path.read_bytes() if self._content is None else self._content
 
     def json_object(self) -> dict[str, Any]:
         """An empty body is an empty object."""
@@ -95,23 +108,18 @@ class Upload:
         head, rest, limit = io.BytesIO(), iter(pieces), self._settings.max_upload_bytes
         for piece in rest:
             head.write(piece)
-            if head.tell() > min(IN_MEMORY_BYTES, limit):
+            if head.tell() > min(_UNPACKED_IN_MEMORY_BYTES, limit):
                 whole = chain([head.getvalue()], rest)
                 self._path = Path(files.write_scratch(whole, self._scratch, limit))
                 return
-        self.content = head.getvalue()
+        self._content = head.getvalue()
 
     def _file_field(self) -> IO[bytes]:
-        def spool(*_: Any, **__: Any) -> IO[bytes]:
-            file: IO[bytes] = g.cleanup.enter_context(tempfile.TemporaryFile(dir=self._scratch))  # noqa: SIM115
-            return file
-
-        parser = FormDataParser(
-            spool, max_form_memory_size=IN_MEMORY_BYTES, max_form_parts=100, silent=False
-        )
+        body = _Form(request.stream, self._scratch)
+        parser = FormDataParser(body.new_file, max_form_parts=100, silent=False)
         try:
             _, form, uploads = parser.parse(
-                request.stream, request.mimetype, None, request.mimetype_params
+                cast(IO[bytes], body), request.mimetype, None, request.mimetype_params
             )
         except ValueError:
             raise Unreadable(
@@ -125,3 +133,24 @@ class Upload:
             )
         self._fields = list(form.items(multi=True))
         return uploads["file"].stream
+
+
+class _Form:
+    """A multipart body as it is parsed. Its files go to disk, and all the rest has one limit."""
+
+    def __init__(self, stream: IO[bytes], scratch: Path) -> None:
+        self._stream, self._scratch = stream, scratch
+        self._files: list[IO[bytes]] = []
+        self._read_bytes = 0
+
+    def read(self, size: int) -> bytes:
+        in_files = sum(os.fstat(file.fileno()).st_size for file in self._files)
+        if self._read_bytes - in_files > _MAX_OPTIONS_BYTES:
+            raise _too_many_options()
+        piece = self._stream.read(size)
+        self._read_bytes += len(piece)
+        return piece
+
+    def new_file(self, *_: Any, **__: Any) -> IO[bytes]:
+        self._files.append(g.cleanup.enter_context(tempfile.TemporaryFile(dir=self._scratch)))  # noqa: SIM115
+        return self._files[-1]

@@ -22,7 +22,7 @@ _CONTENT_POLICY = (
 
 
 @version_route(blueprint, "GET", "/schema")
-@Policy(Access.PREDICT)
+@Policy(Access.PREDICT, has_large_answer=True)
 def read_schema(name: str, ref: str | None = None) -> Reply:
     call().refuse_options()
     version = service().store.version(name, ref)

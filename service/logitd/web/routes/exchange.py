@@ -13,6 +13,7 @@ from logitd.registry.sealing import seal
 from logitd.web.answering import version_headers
 from logitd.web.calls import Reply, attachment
 from logitd.web.context import call, service, version_route
+from logitd.web.policy import Policy
 from logitd.web.routes.training import created
 from logitd.web.uploads import Upload
 
@@ -35,6 +36,7 @@ def _render(version: Version, options: ExportOptions) -> tuple[bytes, bytes]:
 
 
 @version_route(blueprint, "GET", "/export")
+@Policy(has_large_answer=True)
 def export(name: str, ref: str | None = None) -> Reply:
     options, version = call().options(ExportOptions), service().store.version(name, ref)
     content, media_type = _render(version, options)

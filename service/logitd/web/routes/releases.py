@@ -7,12 +7,14 @@ from logitd.registry import aliases, listings
 from logitd.registry.answers import describe_version
 from logitd.web.calls import Reply, json_reply, no_content
 from logitd.web.context import call, service
+from logitd.web.policy import Policy
 from logitd.web.uploads import json_options
 
 blueprint = Blueprint("releases", __name__)
 
 
 @blueprint.get("/models/<name>/versions/<ref>")
+@Policy(has_large_answer=True)
 def read_version(name: str, ref: str) -> Reply:
     call().refuse_options()
     store = service().store
