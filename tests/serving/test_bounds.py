@@ -117,6 +117,7 @@ def test_a_request_goes_to_a_runner_by_its_size_alone(tmp_path):
             {"rows": [PERSON] * 33_000},
             {"rows": [PERSON] * 900, "explain": True},
             {"rows": [PERSON | {"age": str(number)} for number in range(3000)]},
+            {"rows": [PERSON | {"age": "old"}] * 3000},
             {"rows": [PERSON | {"k" * 5000: 1}, *[{}] * 1000], "keep": ["k" * 5000]},
         ):
             assert needs_runner(predict, body)

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from tests.servers import ok
 from tests.tables import as_csv, with_outcome
 
-NUMBERS = [0, 1, 2.5, -1.25, 0.1, 40, None, -999.9]
+NUMBERS = [0, 1, 2.5, -1.25, 0.1, 40, None, -999.9, 99999999]
 ODD_NUMBERS = ["2.5", " 1 ", "$3", "1,5", "1,234", "-999.9", "", "NA", "tall", True, 2**60, [1]]
 USUAL = {
     "a": NUMBERS,
@@ -50,7 +50,7 @@ def models(server):
     log_odds = np.sin(frame.a) + frame.b.clip(-3) / 2 + (frame.dose == 2.3) - (frame.plan == "plus")
     log_odds += (moments.hour < 8) + (moments.month > 6) + (frame.note == "great")
     table = as_csv(with_outcome(frame, log_odds.astype(float)))
-    train = partial(server.train, table, target="y", na_values="-999.9,NA,n/a")
+    train = partial(server.train, table, target="y", na_values="-999.9,99999999,NA,n/a")
     mixed = train(features=",".join(USUAL), categorical="dose", dates="at", text="note")
     return {tuple(USUAL): mixed["model"], ("a", "b"): train(features="a,b")["model"]}
 
@@ -64,7 +64,7 @@ def spelled(cell):
 
 
 def are_numbers(cells):
-    return all(cell is None or (type(cell) in (int, float) and cell < 2**24) for cell in cells)
+    return all(cell is None or (type(cell) in (int, float) and cell < 2**53) for cell in cells)
 
 
 def delimited(rows):

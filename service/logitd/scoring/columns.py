@@ -68,27 +68,32 @@ def as_json_values(cells: Vector) -> list[Any]:
     return [cell if cell == cell else None for cell in cells]
 
 
+def rounded_codes(missing: Missing, narrow: str) -> dict[float, float]:
+    """The codes for a missing value, by what each becomes in floats of the dtype `narrow`."""
+    with np.errstate(over="ignore"):
+        return {np.array(code, narrow).item(): code for code in missing.numbers}
+
+
 def widen(cells: Vector, narrow: str, feature: Input, missing: Missing) -> Vector:
     """Floats that were once of the dtype `narrow`, with its rounding undone where it matters.
 
-    In 32 bits, -999.9 is -999.900024, which is no code for a missing value and no level. As in a
-    Parquet file, such a float stands for the shortest decimal that rounds to it.
+    In 32 bits, -999.9 is -999.900024, which is no code for a missing value and no level. A level
+    is the shortest decimal that rounds to the float, as it is in a Parquet file.
     """
     if isinstance(feature, NumberInput):
-        exact = missing.numbers
+        meant = rounded_codes(missing, narrow) if missing.numbers else {}
     else:
-        cells = cells if isinstance(cells, list) else as_json_values(cells)
-        exact = {cell for cell in cells if type(cell) is float}
-    if not exact:
+        cells = as_json_values(cells)
+        with np.errstate(over="ignore"):
+            floats = np.array(list({cell for cell in cells if type(cell) is float}), narrow)
+        meant = dict(zip(floats.tolist(), map(float, floats.astype(str)), strict=True))
+    if not meant:
         return cells
-    with np.errstate(over="ignore"):
-        rounded = np.array(list(exact), narrow)
-    decimals = dict(zip(rounded.tolist(), map(float, rounded.astype(str)), strict=True))
     if isinstance(cells, list):
-        return [decimals.get(cell, cell) if type(cell) is float else cell for cell in cells]
+        return [meant.get(cell, cell) if type(cell) in (float, int) else cell for cell in cells]
     numbers = cells.astype(np.float64)
-    for number, decimal in decimals.items():
-        numbers[numbers == number] = decimal
+    for rounded, code in meant.items():
+        numbers[numbers == rounded] = code
     return numbers
 
 

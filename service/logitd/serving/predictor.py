@@ -1,7 +1,7 @@
 """Every prediction takes this path: choose the version, score, label, and tell the observers.
 
 A serving worker takes a request of up to `WORKER_SIZE` values, and leaves a larger one to a runner.
-The size is taken before the body is parsed, and again before its rows are scored.
+The size is taken before each step that could be long: parsing, scoring and wording errors.
 """
 
 import math
@@ -25,11 +25,11 @@ from logitd.scoring.predictions import Ids, Predictions, id_text
 from logitd.scoring.scorer import Row, Score, Scorer
 
 WORKER_SIZE = 130_000
-"""So many plain numbers take some 10 ms, and so many values of any kind under 30 MB."""
+"""It admits 10,000 rows of ten numbers. A parsed value takes up to 200 bytes."""
 _ONE_BY_ONE = 50
-"""What a cell counts for if Python works on it, against a number that numpy does."""
+"""What a cell counts for if it is read or explained in Python, where numpy's count for 1."""
 _WITH_INTERVAL = 10
-_RARE = 16
+_RARE = 16  # times that a byte occurs in a body
 
 
 class TooLargeForWorker(Exception):
@@ -65,6 +65,7 @@ class Predictor:
         self._observers = observers
 
     def admit(self, size: int) -> None:
+        """Leave a request of so many values to a runner, if they are too many for here."""
         if size > self._largest:
             raise TooLargeForWorker
 
@@ -99,7 +100,9 @@ class Predictor:
     ) -> Batch:
         self.check(options)
         self.admit(_size(columns, len(malformed or ()), options))
-        return Batch(self.scorer, columns, options.on_unknown, malformed)
+        batch = Batch(self.scorer, columns, options.on_unknown, malformed)
+        self.admit(_ONE_BY_ONE * (batch.sent - batch.succeeded))  # each gets an error
+        return batch
 
     def check(self, options: PredictOptions) -> None:
         """Refuse the options that cannot hold for many rows of this version."""
@@ -144,7 +147,7 @@ class Predictor:
 
 
 def _size(columns: Sequence[Column], malformed: int, options: PredictOptions) -> int:
-    """The cells to score and to copy, and each character of the distinct ones to read."""
+    """The cells to score, those to copy with their names, and the distinct ones to read."""
     first = columns[0]
     rows = len(first.codes if first.numbers is None else first.numbers)
     each = _ONE_BY_ONE if options.explain else _WITH_INTERVAL if options.interval else 1

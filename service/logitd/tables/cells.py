@@ -9,7 +9,7 @@ import polars as pl
 from logitd.model.arrays import Codes, Mask
 from logitd.model.expression import Floats
 from logitd.model.spelling import Missing, spell
-from logitd.scoring.columns import Column
+from logitd.scoring.columns import Column, rounded_codes
 from logitd.tables.numbers import read_numbers, read_plain_numbers
 
 _NO_TEXTS = pl.Series(dtype=pl.String)
@@ -104,10 +104,10 @@ def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
     """Each cell that spells a finite number as that number, and the others as text."""
     series = series.alias("")
     if series.dtype.is_numeric():
-        numbers = series.cast(pl.Float64)
         if series.dtype in (pl.Float32, pl.Float16) and missing.numbers:
-            # Widened, -999.9 is -999.900024, which is no code for a missing value.
-            numbers = as_text(series).cast(pl.Float64)
+            codes_sent = rounded_codes(missing, "f4" if series.dtype == pl.Float32 else "f2")
+            series = series.cast(pl.Float64).replace(codes_sent)
+        numbers = series.cast(pl.Float64)
     elif series.dtype == pl.Duration:
         numbers = as_text(series).cast(pl.Float64)
     else:

@@ -16,7 +16,7 @@ from logitd.model.names import find_columns
 from logitd.options import OnUnknown, Options, PredictOptions, Share, merge
 from logitd.phrases import listing, quote
 from logitd.scoring.answers import worded_warning
-from logitd.scoring.columns import as_json_values
+from logitd.scoring.columns import Vector, as_json_values
 from logitd.scoring.predictions import Ids, Predictions
 from logitd.scoring.rows import Rows
 from logitd.scoring.scorer import Scorer
@@ -133,8 +133,7 @@ def score_frame(
     predictor: Predictor, rows: Rows, options: PredictOptions, request_id: str | None = None
 ) -> Scores:
     """`request_id` is the id of a lone row. Many rows have it before their indices."""
-    scorer, ids = predictor.scorer, rows.ids and as_json_values(rows.ids)
-    lengths = set(map(len, rows.vectors))
+    lengths, ids = set(map(len, rows.vectors)), rows.ids and as_json_values(rows.ids)
     if ids is not None:
         lengths.add(len(ids) - len(rows.malformed))
     if len(lengths) > 1:
@@ -143,25 +142,27 @@ def score_frame(
         raise Invalid("invalid_shape", detail)
 
     if lengths == {1} and not rows.malformed:
-        cells = [x[0] if type(x) is list else as_json_values(x)[0] for x in rows.vectors]
-        row = dict(zip(scorer.names, as_json_values(cells), strict=True))
-        id = ids[0] if ids else request_id if predictor.is_recorded else None
-        answer = predictor.predict_row(row, options, id)
-        return Scores(
-            np.array([answer["probability"]]),
-            np.array([answer["label"]]),
-            Ids.of("", [answer["id"]]) if "id" in answer else None,
-            [worded_warning(**warning) for warning in answer.get("warnings", ())],
-        )
-
+        lone_id = request_id if predictor.is_recorded else None
+        return _score_row(predictor, rows.vectors, options, ids[0] if ids else lone_id)
     columns = [
         column._replace(values=as_json_values(list(column.values))) if column.values else column
-        for column in rows.columns(scorer)
+        for column in rows.columns(predictor.scorer)
     ]
-    batch, prefix = (
-        predictor.score(columns, options, rows.malformed),
-        request_id and f"{request_id}-",
-    )
-    return Scores.of(
-        predictor.predict_batch(batch, options, ids, id_prefix=prefix, all_or_none=True)
+    batch = predictor.score(columns, options, rows.malformed)
+    prefix = request_id and f"{request_id}-"
+    predictions = predictor.predict_batch(batch, options, ids, id_prefix=prefix, all_or_none=True)
+    return Scores.of(predictions)
+
+
+def _score_row(
+    predictor: Predictor, vectors: Sequence[Vector], options: PredictOptions, id: Any
+) -> Scores:
+    cells = [cells[0] if type(cells) is list else as_json_values(cells)[0] for cells in vectors]
+    row = dict(zip(predictor.scorer.names, as_json_values(cells), strict=True))
+    answer = predictor.predict_row(row, options, id)
+    return Scores(
+        np.array([answer["probability"]]),
+        np.array([answer["label"]]),
+        Ids.of("", [answer["id"]]) if "id" in answer else None,
+        [worded_warning(**warning) for warning in answer.get("warnings", ())],
     )

@@ -177,9 +177,8 @@ def infer_body(
         response["parameters"]["warnings"] = "; ".join(scores.warnings)
     head = encode(response)
     if binary:
-        return InferAnswer(
-            b"".join([head, *binary]), "application/octet-stream", {JSON_LENGTH: str(len(head))}
-        )
+        headers = {JSON_LENGTH: str(len(head))}
+        return InferAnswer(b"".join([head, *binary]), "application/octet-stream", headers)
     return InferAnswer(head + b"\n", "application/json", {})
 
 
@@ -189,8 +188,8 @@ def _checked_length(given: str | None, size: int) -> int:
     if not (given.isascii() and given.isdigit() and len(given) < 20 and int(given) <= size):
         raise Unreadable(
             "invalid_header",
-            f"{JSON_LENGTH} is {quote(given)}. It must be the "
-            f"length of the JSON with which the body's {size:,} bytes begin.",
+            f"{JSON_LENGTH} is {quote(given)}. It must be the length of the JSON with which the "
+            f"body's {size:,} bytes begin.",
         )
     return int(given)
 
@@ -221,13 +220,12 @@ def _rows(
     others, ids = list(range(len(tensors))), None
     if (index := id_index(parameters, names)) is not None:
         ids = as_json_values(vectors[others.pop(index)])
-    if len(others) == 1 and (
-        widths[others[0]] > 1 or fold(names[others[0]]) not in map(fold, scorer.names)
-    ):
-        cells, width = vectors[others[0]], widths[others[0]]
-        if len(tensors[others[0]]["shape"]) == 1 and len(scorer.names) > 1:
-            width = len(cells)  # a vector is one row
-        inputs, sources = [cells[at::width] for at in by_position(scorer, width)], others * width
+    lone = others[0] if len(others) == 1 else None
+    if lone is not None and (widths[lone] > 1 or fold(names[lone]) not in map(fold, scorer.names)):
+        is_one_row = len(tensors[lone]["shape"]) == 1 and len(scorer.names) > 1
+        width = len(vectors[lone]) if is_one_row else widths[lone]
+        inputs = [vectors[lone][index::width] for index in by_position(scorer, width)]
+        sources = [lone] * width
     else:
         sources = by_name(scorer, names)
         if wide := [tensors[index] for index in sources if widths[index] > 1]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from logitd.model.inputs import AnyInput, NumberInput, Reading
 from logitd.model.spelling import spell
-from logitd.scoring.schema import example_row
+from logitd.scoring.rows import example_row
 from logitd.scoring.scorer import Scorer
 from logitd.web.pages.steps import notch, step
 from logitd.web.pages.wording import figure

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from flask import Blueprint, Response, current_app, request, send_from_directory
 
-from logitd.scoring.schema import features_schema
+from logitd.scoring.rows import features_schema
 from logitd.web.access import Access
 from logitd.web.answering import version_headers
 from logitd.web.calls import Reply, json_reply
