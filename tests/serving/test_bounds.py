@@ -85,15 +85,15 @@ def test_the_cache_keeps_to_its_bytes_and_lets_deleted_versions_go(tmp_path):
     store = Store(tmp_path, cached_versions=100, cache_bytes=int(2.5 * size_in_memory(version)))
     for name in "abc":
         publish(store, name, version, "import")
-    a, b = store.scorer("a"), store.scorer("b")
+    a, b = store.scorer("a"), weakref.ref(store.scorer("b"))
     assert store.scorer("a") is a
     c = weakref.ref(store.scorer("c"))
     assert store.scorer("a") is a
+    assert b() is None
     delete(Store(tmp_path, 1), "c", None)
     assert c() is not None
     store.unload_deleted()
     assert c() is None
-    assert store.scorer("b") is not b
 
 
 def test_a_request_goes_to_a_runner_by_its_size_alone(tmp_path):
