@@ -14,6 +14,7 @@ from logitd.scoring.explanation import Explanation, explain
 from logitd.scoring.scorer import LARGEST_CONTRIBUTION, Scorer, invalid_features
 
 _ROWS_NAMED = 20
+_CELLS_TOGETHER = 2**14
 
 
 class Batch:
@@ -40,7 +41,7 @@ class Batch:
                 for feature, column in zip(scorer.inputs, columns, strict=True)
             ]
             self.values = {column.feature.name: column.values for column in self.columns}
-            self.contributions = list(map(Columns(self.values).evaluate, scorer.expressions))
+            self.contributions = self._evaluate()
             """Each effect's, for each row."""
             self.log_odds: Floats = np.full(len(self.columns[0].values), scorer.version.baseline)
             for contribution in self.contributions:
@@ -102,6 +103,18 @@ class Batch:
             ]
             first = problems[places[0]]
             raise Invalid(first.code, f"In row {first_row + places[0] + 1:,}, {first}", faults)
+
+    def _evaluate(self) -> list[Floats]:
+        """On short columns a call to numpy costs more than its arithmetic, so lines share one."""
+        (inputs, lines), together = self.scorer.lines, {}
+        if 0 < len(inputs) * len(self.columns[0].values) <= _CELLS_TOGETHER:
+            matrix = np.array([self.values[name] for name in inputs.values()])
+            together = dict(zip(inputs, Columns({"matrix": matrix}).evaluate(lines), strict=True))
+        evaluate = Columns(self.values).evaluate
+        return [
+            together[index] if index in together else evaluate(expression)
+            for index, expression in enumerate(self.scorer.expressions)
+        ]
 
     def _refuse_unscorable(self) -> None:
         by_name, refused = {c.name: c for c in self.columns}, np.zeros(len(self), np.bool_)

@@ -7,9 +7,11 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from logitd.errors import Fault, Invalid
 from logitd.model.covariance import unpack
-from logitd.model.expression import Floats
+from logitd.model.expression import Expression, Floats, Linear, Number
 from logitd.model.inputs import Reading, Rules
 from logitd.model.names import find_columns, names_by_object, with_nested_values
 from logitd.model.version import Version
@@ -101,6 +103,21 @@ class Scorer:
         for place, effect in enumerate(self.version.effects):
             places.setdefault(tuple(effect.inputs), []).append(place)
         return list(places.values())
+
+    @cached_property
+    def lines(self) -> tuple[dict[int, str], Expression]:
+        """The input of each effect that is a straight line, and all those as one expression.
+
+        It is of a `matrix` with a row for each of them.
+        """
+        inputs, figures = {}, []
+        for index, expression in enumerate(self.expressions):
+            match expression:
+                case Linear(Number(name, fill), centre, coefficient):
+                    inputs[index] = name
+                    figures.append((fill, centre, coefficient))
+        fills, centres, coefficients = np.reshape(figures, (-1, 3)).T[:, :, None]
+        return inputs, Linear(Number("matrix", fills), centres, coefficients)
 
     @cached_property
     def _program(self) -> RowFunction:
