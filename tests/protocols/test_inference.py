@@ -118,6 +118,17 @@ def test_every_numeric_datatype_is_read(server, client, dtype):
     assert result.as_numpy("probability").tolist() == expected
 
 
+@pytest.mark.parametrize("rows", [1, 600])
+@pytest.mark.parametrize(("dtype", "binary"), [("f4", True), ("f4", False), ("f2", True)])
+def test_a_missing_value_code_is_known_in_narrow_floats(server, client, rows, dtype, binary):
+    name = server.train(PEOPLE, target="sex", na_values="-999.9,NA")["model"]
+    coded = triton_input("x", np.array([[34, -999.9, 183]] * rows, dtype), binary_data=binary)
+    result = client.infer(name, [coded], parameters={"on_unknown": "average"})
+    expected = server.predict(name, PERSON | {"weight": None}, on_unknown="average")
+    assert result.as_numpy("probability") == pytest.approx([expected["probability"]] * rows)
+    assert result.get_response()["parameters"]["warnings"] == "weight: imputed"
+
+
 def test_numbers_and_booleans_can_be_levels_and_outcomes(server, client):
     frame = customers(gaps=False)
     frame = frame.assign(plan=frame.months % 3, left=(frame.left == "yes").astype(int))

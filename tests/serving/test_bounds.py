@@ -123,6 +123,15 @@ def test_a_request_goes_to_a_runner_by_its_size_alone(tmp_path):
             assert needs_runner(predict, body)
 
 
+def test_no_result_from_a_runner_makes_the_worker_load_its_libraries(alone):
+    for route in ("train?target=sex", "predict", "invocations", "evaluate", "compare?a=1"):
+        assert alone.post(f"/models/people/{route}", PEOPLE).ok
+    (worker,) = psutil.Process(alone.process.pid).children()
+    loaded = [library.path for library in worker.memory_maps()]
+    assert any("/numpy/" in path for path in loaded)
+    assert not [path for path in loaded if "polars" in path or "/scipy/" in path]
+
+
 def test_a_worker_keeps_no_long_text_of_a_callers(tmp_path):
     publish(Store(tmp_path / "models", 1), "m", train(PEOPLE, target="sex"), "import")
     with Server(tmp_path, 1) as server:

@@ -84,13 +84,13 @@ def stopping() -> Unavailable:
 
 
 def _environment(settings: Settings) -> dict[str, str]:
-    own = dict.fromkeys(["LOGITD_CORES", "POLARS_MAX_THREADS"], str(settings.cores))
-    # Each of the training's own threads calls BLAS, which so needs none.
-    own |= dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"], "1")
+    limits = dict.fromkeys(["LOGITD_CORES", "POLARS_MAX_THREADS"], str(settings.cores))
+    # Each of the training's threads calls BLAS, which so needs none.
+    limits |= dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"], "1")
     if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
         # Left alone, glibc's allocator and polars' reserve over a gigabyte that they never use.
-        own |= {"MALLOC_ARENA_MAX": "2", "_RJEM_MALLOC_CONF": "retain:false"}
-    return os.environ | own
+        limits |= {"MALLOC_ARENA_MAX": "2", "_RJEM_MALLOC_CONF": "retain:false"}
+    return os.environ | limits
 
 
 class _Runner:

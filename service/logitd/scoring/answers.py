@@ -150,7 +150,7 @@ def extra_columns(
 
 
 def keys_of(rows: Iterable[Any]) -> Iterator[str]:
-    """Each key that any of some JSON rows has."""
+    """Each key that any of some JSON rows has. The rows are walked only if a key is asked for."""
     yield from dict.fromkeys(chain.from_iterable(row for row in rows if isinstance(row, dict)))
 
 

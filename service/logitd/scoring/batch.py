@@ -18,7 +18,7 @@ _CELLS_TOGETHER = 2**14
 
 
 class Batch:
-    """Scored rows. A row that failed keeps its place, with a probability that means nothing."""
+    """Scored rows. A row that failed keeps its position, with a probability that means nothing."""
 
     def __init__(
         self,
@@ -29,7 +29,7 @@ class Batch:
     ) -> None:
         """`columns` are in the order of the inputs.
 
-        `malformed` rows, by their places in the request, lack an input. They are in no column, so
+        `malformed` rows, by their indices in the request, lack an input. They are in no column, so
         they take no room however many inputs there are.
         """
         self.scorer = scorer
@@ -65,7 +65,7 @@ class Batch:
 
     @cached_property
     def places(self) -> Codes:
-        """Each row's place in the request."""
+        """Each row's index in the request."""
         places = np.arange(self.sent)
         return np.delete(places, list(self.malformed)) if self.malformed else places
 

@@ -48,9 +48,9 @@ def explain(
     model, by_name = scorer.version, dict(zip(scorer.names, values, strict=True))
     listed = [
         describe_contribution(
-            scorer, model.effects[own[0]], by_name, sum(contributions[at] for at in own)
+            scorer, model.effects[group[0]], by_name, sum(contributions[at] for at in group)
         )
-        for own in scorer.effects_by_inputs
+        for group in scorer.effects_by_inputs
     ]
     listed.sort(key=lambda one: -abs(one["log_odds"]))
     sentence = (
@@ -81,9 +81,11 @@ def describe_contribution(
         "log_odds": log_odds,
     }
     if words := effect.breakdown(scorer.scope, values[effect.inputs[0]]):
-        agreeing = [word for word, own in words.items() if own * log_odds > 0]
+        agreeing = [word for word, amount in words.items() if amount * log_odds > 0]
         contribution["value"] = ", ".join(agreeing[:_WORDS_NAMED])
-        contribution["words"] = [{"word": word, "log_odds": own} for word, own in words.items()]
+        contribution["words"] = [
+            {"word": word, "log_odds": amount} for word, amount in words.items()
+        ]
     return contribution
 
 
