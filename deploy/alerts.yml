@@ -25,8 +25,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Predictions of {{ $labels.model }} are not being recorded"
-          description: "The state directory may be full or read-only."
+          summary: "Predictions of {{ $labels.model }} were not recorded, or were damaged"
+          description: "The state directory may be full, read-only or damaged. See the log."
 
       - alert: LogitdServerErrors
         expr: >

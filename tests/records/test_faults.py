@@ -1,4 +1,4 @@
-"""Records under several processes, kills, a full disk, and their limits."""
+"""Records under several processes, kills, a full disk, erasure, and their limits."""
 
 import itertools
 import os
@@ -15,7 +15,6 @@ import requests
 from logitd.monitoring.records import ids
 from logitd.monitoring.records.archive import open_archive
 from logitd.monitoring.records.folder import Folder
-from logitd.options import RecordingOptions
 from logitd.settings import Settings
 from tests.faults.test_disks import with_mount
 from tests.records.calls import Recorded
@@ -102,17 +101,6 @@ def test_a_crash_at_any_step_of_a_change_loses_and_repeats_nothing(model, tmp_pa
     assert outcomes == {(None, None), ("yes", "yes")}
 
 
-def test_a_segment_that_was_cut_short_gives_its_whole_rows(tmp_path):
-    with Server(tmp_path, 1) as server:
-        model = Recorded(server)
-        for id in "abc":
-            model.predict(id)
-    (segment,) = model.folder.glob("inbox/*")
-    segment.write_bytes(segment.read_bytes()[:-9])
-    with server:
-        assert model.export().id.tolist() == ["a", "b"]
-
-
 def test_on_a_full_disk_predictions_go_on_and_are_counted_as_lost(tmp_path):
     (disk := tmp_path / "disk").mkdir()
     prefix = with_mount("-t tmpfs -o size=8m tmpfs", disk)
@@ -137,6 +125,38 @@ def test_on_a_full_disk_predictions_go_on_and_are_counted_as_lost(tmp_path):
         model.predict("after")
         assert model.outcomes({"before": "yes", "after": "no"})["matched"] == 2
         eventually(lambda: (state := model.state())["rows"] + state["lost"] == 522)
+
+
+@pytest.mark.parametrize("is_tidied", [False, True], ids=["in the inbox", "in chunks"])
+def test_on_a_full_disk_records_are_found_and_their_limit_can_be_lowered(tmp_path, is_tidied):
+    (disk := tmp_path / "disk").mkdir()
+    prefix = with_mount("-t tmpfs -o size=16m tmpfs", disk)
+    with Server(tmp_path, 1, prefix, state_dir=disk / "state") as server:
+        model = Recorded(server)
+        frame = customers(30_000).assign(spend=np.random.default_rng(0).gamma(4, 400, 30_000))
+        for _ in range(3):
+            assert model.post("predict", as_csv(frame)).ok
+        if is_tidied:
+            model.state()
+        model.predict("newest")
+        with pytest.raises(OSError, match="No space"):
+            Path(f"/proc/{server.process.pid}/root{disk}/filler").write_bytes(bytes(2**24))
+        assert len(model.find("newest")) == 1
+        assert model.state()["rows"] == 90_001
+        assert model.state()["bytes"] > 2**20
+        state = model.record(max_bytes=2**20)
+        assert state["bytes"] <= state["max_bytes"] == 2**20
+        assert (state["rows"] + state["evicted"], state["lost"]) == (90_001, 0)
+        assert model.outcomes({"newest": "no"})["matched"] == 1
+
+
+@pytest.mark.parametrize("route", ["predictions/secret-id", "recording"])
+def test_what_is_erased_is_in_no_file_that_the_server_holds_open(model, route):
+    model.predict("secret-id")
+    (segment,) = model.folder.glob("inbox/*")
+    with segment.open("rb") as file:  # as the worker holds it
+        assert model.server.delete(f"{model.path}/{route}").status_code == 204
+        assert b"secret-id" not in file.read()
 
 
 def test_an_expired_record_leaves_the_disk_without_being_asked_for(model):
@@ -167,44 +187,6 @@ def test_past_the_size_limit_the_oldest_records_go(model):
     assert 2**19 < state["bytes"] <= 2**20
     assert state["rows"] + state["evicted"] == 100_002
     assert model.outcomes({"first": "no", "last": "no"})["unmatched_ids"] == ["first"]
-
-
-@pytest.mark.parametrize(
-    ("file", "content", "code"),
-    [
-        ("catalog.json", b'{"format": 99}', "newer_format"),
-        ("catalog.json", b"{", "corrupt_file"),
-        ("chunks/*", b"PAR1", "corrupt_file"),
-    ],
-)
-def test_damaged_records_are_named_and_can_be_erased(model, file, content, code):
-    model.predict("a")
-    model.state()
-    next(model.folder.glob(file)).write_bytes(content)
-    refused(model.server.get(model.at("a")), 503, code)
-    model.predict("b")
-    assert model.server.delete(f"{model.path}/recording").status_code == 204
-
-
-def test_damaged_records_still_expire(model):
-    model.predict("old")
-    model.state()
-    (chunk,) = model.folder.glob("chunks/*")
-    os.utime(chunk, (0, time.time() - 91 * 86_400))
-    (model.folder / "catalog.json").write_bytes(b"{")
-    model.predict("new")
-    eventually(lambda: not chunk.exists())
-    assert b"new" in model.on_disk()
-
-
-def test_damaged_records_keep_the_newest_files_that_fit(tmp_path):
-    folder = Folder(Settings(state_dir=tmp_path), "m")
-    folder.start(RecordingOptions(max_bytes=2**20))
-    for age, name in enumerate(["inbox/c.open", "inbox/b.open", "chunks/a.parquet"]):
-        (folder.path / name).write_bytes(bytes(400_000))
-        os.utime(folder.path / name, (0, time.time() - age))
-    folder.shed()
-    assert sorted(path.stem for path in folder.path.glob("*/*")) == ["b", "c"]
 
 
 def test_the_records_of_a_damaged_model_still_expire(model):

@@ -24,7 +24,7 @@ def test_nothing_is_kept_until_recording_is_turned_on(server):
     refused(model.post("train", recorded=True), 409, "not_recording")
     assert model.record(days=30) | {"max_bytes": 0} == {
         **dict.fromkeys(["rows", "outcomes", "bytes", "lost", "evicted", "max_bytes"], 0),
-        **{"model": name, "recording": True, "days": 30, "oldest": None},
+        **{"model": name, "recording": True, "days": 30, "oldest": None, "lost_outcomes": 0},
     }
 
 

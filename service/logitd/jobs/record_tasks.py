@@ -55,9 +55,11 @@ def recording_state(context: Context, name: str) -> RecordingState:
             max_bytes=recording.max_bytes,
             rows=sum(chunk.rows for chunk in chunks),
             outcomes=sum(chunk.outcomes for chunk in chunks),
-            bytes=sum(chunk.bytes for chunk in chunks) + sum(folder.segment_sizes().values()),
+            bytes=sum((folder.sizes(folder.chunks) | folder.sizes(folder.inbox)).values()),
             oldest=as_moment(min(chunk.first for chunk in chunks)) if chunks else None,
-            evicted=archive.evicted,
+            lost=archive.catalog.lost,
+            lost_outcomes=archive.catalog.lost_outcomes,
+            evicted=archive.catalog.evicted,
         )
 
 
@@ -72,7 +74,7 @@ def erase_records(context: Context, name: str, id: str) -> None:
 
 
 def export_records(context: Context, name: str, path: Path, options: RecordsOptions) -> int:
-    with _archive(context, name) as archive:
+    with _archive(context, name, check_all=True) as archive:
         return export(archive, options, path)
 
 
@@ -114,8 +116,8 @@ def performance(
     return report
 
 
-def _archive(context: Context, name: str, to_read: bool = False) -> AbstractContextManager[Archive]:
-    return open_archive(Folder(context.settings, name), to_read)
+def _archive(context: Context, name: str, **needs: bool) -> AbstractContextManager[Archive]:
+    return open_archive(Folder(context.settings, name), **needs)
 
 
 def records_to_train(
@@ -161,6 +163,6 @@ def _records(context: Context, name: str, body: Content, wanted: Wanted) -> tupl
         raise Invalid("invalid_option", "The request has both a table and recorded=. Send one.")
     assert body.scratch is not None
     path = body.scratch / "records"
-    with _archive(context, name) as archive:
+    with _archive(context, name, check_all=True) as archive:
         caveats = write_labelled(archive, wanted, path)
     return Content("parquet", str(path), body.scratch, context.settings, None), caveats

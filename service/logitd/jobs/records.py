@@ -52,7 +52,7 @@ class Records:
         if not self._recorder.is_on(name):
             return RecordingState(model=name, recording=False)
         state = self.run(record_tasks.recording_state, name)
-        return state.model_copy(update={"lost": self._recorder.lost(name)})
+        return state.model_copy(update={"lost": state.lost + self._recorder.lost(name)})
 
     def performance(self, version: Version, options: PerformanceOptions) -> Performance:
         return self.run(record_tasks.performance, version.model, version.version, options)
@@ -74,7 +74,10 @@ class Records:
         """For each model that is recorded: the rows lost, and the served version's last report."""
         for folder in Folder.all(self._settings):
             if self._recorder.is_on(folder.model):
-                yield folder.model, self._recorder.lost(folder.model), self._last_report(folder)
+                lost = self._recorder.lost(folder.model)
+                with suppress(Problem):
+                    lost += folder.catalog().lost
+                yield folder.model, lost, self._last_report(folder)
 
     def keep_up(self) -> None:
         """Take in full inboxes, erase what is due, and measure anew. One worker does, for all."""
@@ -131,7 +134,8 @@ class Records:
 
 
 def _needs_tidying(folder: Folder) -> bool:
-    recording, sizes = folder.recording(), folder.segment_sizes()
+    recording, sizes = folder.recording(), folder.sizes(folder.inbox)
+    chunks, files = folder.catalog().chunks, {path.name for path in folder.chunks.glob("*")}
     due = max(recording.overdue, microseconds() - _INBOX_SECONDS * 10**6)
     # While files keep coming, tidying would take the processor from them, so it waits for longer.
     is_busy = max(sizes, default="") > str(microseconds() - _QUIET_SECONDS * 10**6)
@@ -140,5 +144,6 @@ def _needs_tidying(folder: Folder) -> bool:
         sum(sizes.values()) > room
         or len(sizes) > _INBOX_FILES
         or any(name < str(due) for name in sizes)  # a segment's name begins with its time
-        or any(chunk.first < recording.overdue for chunk in folder.catalog().chunks)
+        or any(chunk.first < recording.overdue for chunk in chunks)
+        or not all(files.issuperset(chunk.files) for chunk in chunks)
     )

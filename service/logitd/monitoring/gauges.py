@@ -25,7 +25,7 @@ _OF_AN_INPUT = {
     "unseen_rate": Metric("logitd_input_unseen_rate", "Words that the vocabulary lacks.", _INPUT),
 }
 
-_LOST = Metric("logitd_records_lost", "Predictions that could not be recorded.", ("model",))
+_LOST = Metric("logitd_records_lost", "Predictions that were not recorded, or damaged.", ("model",))
 _DEGRADED = Metric("logitd_degraded", "1 if real outcomes show the version to be worse.", _VERSION)
 _OUTCOMES = Metric("logitd_outcomes", "Recorded predictions that have an outcome.", _VERSION)
 _MEASURED_ON = (*_VERSION, "rows")

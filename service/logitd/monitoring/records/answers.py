@@ -47,7 +47,9 @@ class RecordingState(Data):
     oldest: str | None = None
     """When the oldest of them was made, in UTC."""
     lost: int = 0
-    """Predictions that were answered but could not be written, as on a full disk."""
+    """Predictions that were answered but could not be written, or whose file was damaged."""
+    lost_outcomes: int = 0
+    """Outcomes that were posted, and whose file was damaged."""
     evicted: int = 0
     """Predictions that were erased before their time, to keep within `max_bytes`."""
 

@@ -2,22 +2,31 @@
 
 No file is changed in place. A change writes new files, and then the catalog that lists them.
 Whatever the catalog does not list is removed, so a crash leaves the old state or the new.
+
+A file's name ends in its checksum. One that is missing or damaged leaves the catalog, and what it
+held is counted and logged as lost.
 """
 
 import io
+import logging
+import math
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+from zlib import crc32
 
 import msgspec
 import polars as pl
 
 from logitd.disk import replace_file, sync_directory, sync_file
 from logitd.monitoring.records import segments
-from logitd.monitoring.records.folder import Chunk, Folder
+from logitd.monitoring.records.folder import Chunk, Folder, encode
 from logitd.monitoring.records.frames import read_segments
 
+log = logging.getLogger(__name__)
 OUTCOME_COLUMNS = {"outcome": pl.String, "outcome_time": pl.Int64}
 _NO_OUTCOME = [pl.lit(None, kind).alias(name) for name, kind in OUTCOME_COLUMNS.items()]
 _SMALL_CHUNK_BYTES = 4 * 2**20
@@ -25,41 +34,55 @@ _CHUNKS_WITHIN_LIMIT = 8
 
 
 @contextmanager
-def open_archive(folder: Folder, to_read: bool = False) -> "Iterator[Archive]":
+def open_archive(
+    folder: Folder, to_read: bool = False, check_all: bool = False
+) -> "Iterator[Archive]":
     """With every prediction that has been answered, under the model's lock.
 
-    If there is no room to take in the inbox, whoever came `to_read` gets the chunks as they are.
+    Whoever comes only `to_read` needs no room on the disk. Without `check_all`, only the files that
+    have changed since the last commit are read to check them.
     """
     folder.recording()
     with folder.locked():
         try:
-            try:
-                archive = Archive(folder)
-                archive.bring_up_to_date()
-            except OSError:
-                archive = Archive(folder)
-                with suppress(OSError):
-                    archive.remove_unlisted()
-                if not to_read:
-                    raise
-            yield archive
+            yield _up_to_date(folder, to_read, check_all)
         except pl.exceptions.PolarsError:
+            if not check_all:  # so that the next request does without the file
+                with suppress(OSError, pl.exceptions.PolarsError):
+                    _up_to_date(folder, to_read, check_all=True)
             raise folder.damaged("A Parquet file") from None
 
 
+def _up_to_date(folder: Folder, to_read: bool, check_all: bool) -> "Archive":
+    """Where there is no room to take in the inbox, make some, or else take it into memory."""
+    with suppress(OSError):
+        return Archive(folder, check_all).take_inbox()
+    try:
+        return Archive(folder, check_all).make_room().take_inbox()
+    except OSError:
+        if not to_read:
+            raise
+    return Archive(folder, check_all, in_memory=True).take_inbox()
+
+
 class Archive:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, check_all: bool, in_memory: bool = False) -> None:
+        """Files past the limits are removed before any commit, which makes room on a full disk."""
         self.folder = folder
         self.recording = folder.recording()
-        self._catalog = folder.catalog()
-        self.headers = self._catalog.headers
-        present = set(os.listdir(folder.chunks))
-        self.chunks = [chunk for chunk in self._catalog.chunks if chunk.file in present]
-        """Expiry removes files before it commits, so that it can make room on a full disk."""
-
-    @property
-    def evicted(self) -> int:
-        return self._catalog.evicted
+        self.catalog = folder.catalog()
+        self.headers = self.catalog.headers
+        self._in_memory: dict[str, bytes] | None = {} if in_memory else None
+        self._damage: list[dict[str, object]] = []
+        """What to log, once it has been counted for good."""
+        for directory in (folder.inbox, folder.chunks):
+            directory.mkdir(exist_ok=True)
+        oldest = self.recording.oldest
+        self.chunks = [chunk for chunk in self.catalog.chunks if chunk.last >= oldest]
+        self._evict(self.recording.max_bytes)
+        committed_at = self._committed_at()
+        self._leave_out_damage(changed_since=0 if check_all else committed_at)
+        self._remove_unlisted()
 
     def scan(self, chunk: Chunk) -> pl.LazyFrame:
         """Its rows with their outcomes. Some may have expired."""
@@ -69,6 +92,8 @@ class Archive:
         return pl.concat(files, how="horizontal")
 
     def scan_file(self, name: str) -> pl.LazyFrame:
+        if self._in_memory and name in self._in_memory:
+            return pl.scan_parquet(self._in_memory[name])
         return pl.scan_parquet(self.folder.chunks / name, glob=False, hive_partitioning=False)
 
     def within(self, since: int, until: int) -> Iterator[tuple[Chunk, pl.LazyFrame]]:
@@ -96,32 +121,84 @@ class Archive:
         )
 
     def commit(self) -> None:
-        sync_directory(self.folder.chunks)
-        self._catalog.chunks = list(self.chunks)
-        replace_file(self.folder.catalog_file, msgspec.json.encode(self._catalog), durable=True)
-        self.remove_unlisted()
+        if self._in_memory is None:
+            sync_directory(self.folder.chunks)
+            self.catalog.chunks = list(self.chunks)
+            replace_file(self.folder.catalog_file, encode(self.catalog), durable=True)
+            self._remove_unlisted()
+        while self._damage:
+            log.error("records damaged", extra={"fields": self._damage.pop(0)})
 
-    def remove_unlisted(self) -> None:
-        listed = {name for chunk in self.chunks for name in (chunk.file, chunk.outcomes_file)}
-        for name in set(os.listdir(self.folder.chunks)) - listed:
-            (self.folder.chunks / name).unlink()
-        for name in self._catalog.absorbed:
-            (self.folder.inbox / name).unlink(missing_ok=True)
-
-    def bring_up_to_date(self) -> None:
+    def take_inbox(self) -> Self:
         oldest = self.recording.oldest
-        self.chunks = [chunk for chunk in self.chunks if chunk.last >= oldest]
-        self.remove_unlisted()
-        if taken := segments.take(self.folder.inbox):
+        if taken := list(map(segments.Reader, segments.take(self.folder.inbox))):
             for header, frame in read_segments(taken):
                 self.headers[key := segments.header_key(header)] = header
                 self._add(key, frame.filter(pl.col("time") >= oldest))
-            self._catalog.absorbed = [path.name for path in taken]
+            self.catalog.absorbed = [reader.path.name for reader in taken]
+        for reader in taken:
+            if reader.is_damaged:
+                self._lose(reader.path, reader.lost)
         for chunk in [chunk for chunk in self.chunks if chunk.first < self.recording.overdue]:
             self.keep_only(chunk, pl.col("time") >= oldest)
-        self._evict()
-        if taken or self.chunks != self._catalog.chunks:
+        self._evict(self.recording.max_bytes)
+        if taken or self.chunks != self.catalog.chunks:
             self.commit()
+        return self
+
+    def make_room(self) -> Self:
+        """Keep within `max_bytes` with the inbox as it is, the oldest chunks going first."""
+        sizes = {path: path.stat().st_size for path in segments.take(self.folder.inbox)}
+        room = self.recording.max_bytes - sum(sizes.values())
+        self._evict(room)
+        self._remove_unlisted()
+        for path, size in sizes.items():
+            if room < 0:
+                reader = segments.Reader(path)
+                rows = sum(segments.rows_in(frame) for _, frame in reader)
+                self.catalog.evicted += rows + reader.lost
+                segments.remove(path)
+                room += size
+        self.commit()
+        return self
+
+    def _committed_at(self) -> int:
+        """In nanoseconds. Only the first change, while under way, has chunks and no catalog."""
+        with suppress(FileNotFoundError):
+            return self.folder.catalog_file.stat().st_mtime_ns
+        taken = self.folder.inbox.glob(f"*{segments.TAKEN}")
+        began = min((path.stat().st_mtime_ns for path in taken), default=math.inf)
+        if any(path.stat().st_mtime_ns < began for path in self.folder.chunks.glob("*")):
+            raise self.folder.damaged(f"The file {self.folder.catalog_file.name}")
+        return 0
+
+    def _leave_out_damage(self, changed_since: int) -> None:
+        chunks, self.chunks = self.chunks, []
+        for chunk in chunks:
+            path = self.folder.chunks / chunk.file
+            outcomes = chunk.outcomes_file and self.folder.chunks / chunk.outcomes_file
+            if not _is_whole(path, chunk.rows, changed_since):
+                self._lose(path, chunk.rows, chunk.outcomes)
+            elif outcomes and not _is_whole(outcomes, chunk.rows, changed_since):
+                self._lose(outcomes, 0, chunk.outcomes)
+                changes = {"outcomes_file": None, "outcomes": 0, "bytes": self._size(chunk.file)}
+                self.chunks.append(msgspec.structs.replace(chunk, **changes))
+            else:
+                self.chunks.append(chunk)
+
+    def _lose(self, path: Path, rows: int, outcomes: int = 0) -> None:
+        self.catalog.lost += rows
+        self.catalog.lost_outcomes += outcomes
+        file = str(path.relative_to(self.folder.path))
+        counts = {"lost": rows, "lost_outcomes": outcomes}
+        self._damage.append({"model": self.folder.model, "file": file, **counts})
+
+    def _remove_unlisted(self) -> None:
+        listed = {name for chunk in self.chunks for name in chunk.files}
+        for name in set(os.listdir(self.folder.chunks)) - listed:
+            (self.folder.chunks / name).unlink()
+        for name in self.catalog.absorbed:
+            segments.remove(self.folder.inbox / name)
 
     def _add(self, header: str, frame: pl.DataFrame) -> None:
         """New rows join the version's last chunk while that is small."""
@@ -136,13 +213,13 @@ class Archive:
         rows = max(int(len(frame) * largest / frame.estimated_size()), 1)
         self.chunks += [self._chunk(header, piece) for piece in frame.iter_slices(rows)]
 
-    def _evict(self) -> None:
-        excess = sum(chunk.bytes for chunk in self.chunks) - self.recording.max_bytes
+    def _evict(self, room: int) -> None:
+        excess = sum(chunk.bytes for chunk in self.chunks) - room
         for chunk in sorted(self.chunks, key=lambda chunk: chunk.last):
             if excess <= 0:
                 break
             self.chunks.remove(chunk)
-            self._catalog.evicted += chunk.rows
+            self.catalog.evicted += chunk.rows
             excess -= chunk.bytes
 
     def _chunk(self, header: str, frame: pl.DataFrame) -> Chunk:
@@ -154,12 +231,33 @@ class Archive:
         return Chunk(header, file, outcomes_file, len(frame), outcomes, size, first, last)
 
     def _write(self, frame: pl.DataFrame) -> str:
-        name, content = f"{secrets.token_hex(8)}.parquet", io.BytesIO()
+        content = io.BytesIO()
         frame.write_parquet(content, compression="lz4", statistics=False)
+        name = f"{secrets.token_hex(8)}-{crc32(content.getbuffer()):08x}.parquet"
+        if self._in_memory is not None:
+            self._in_memory[name] = content.getvalue()
+            return name
         with (self.folder.chunks / name).open("xb") as file:
             file.write(content.getbuffer())
             sync_file(file)
         return name
 
     def _size(self, name: str) -> int:
+        if self._in_memory and name in self._in_memory:
+            return len(self._in_memory[name])
         return (self.folder.chunks / name).stat().st_size
+
+
+def _is_whole(path: Path, rows: int, changed_since: int) -> bool:
+    """A file of release 0.2.0 has no checksum, and counts as whole if it can be read."""
+    try:
+        if path.stat().st_ctime_ns < changed_since:
+            return True
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return False
+    if checksum := path.stem.partition("-")[2]:
+        return checksum == f"{crc32(content):08x}"
+    with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        return len(pl.read_parquet(content)) == rows
+    return False

@@ -8,17 +8,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
+from zlib import crc32
 
 import msgspec
 
-from logitd.disk import locked, replace_file, sync_directory
+from logitd.disk import locked, replace_file, sync_directory, sync_file
 from logitd.errors import Conflict, Unavailable
-from logitd.monitoring.records.segments import FORMAT, Header, take
+from logitd.monitoring.records.segments import FORMAT, Header, remove, take
 from logitd.options import RecordingOptions
 from logitd.phrases import quote
 from logitd.settings import Settings
 
 _LOST_DIGITS = 20
+_CHECKSUM = b',"crc32":'
 _HOUR = 3600 * 10**6
 
 
@@ -61,6 +63,10 @@ class Chunk(msgspec.Struct):
     """The earliest time."""
     last: int
 
+    @property
+    def files(self) -> list[str]:
+        return [self.file, self.outcomes_file] if self.outcomes_file else [self.file]
+
 
 class Catalog(Stored):
     chunks: list[Chunk] = []
@@ -69,9 +75,18 @@ class Catalog(Stored):
     """Segments whose rows are in the chunks, in case a crash left them in the inbox too."""
     evicted: int = 0
     """Rows that were erased before their time, to keep within `max_bytes`."""
+    lost: int = 0
+    """Rows that were written, and could not be read back."""
+    lost_outcomes: int = 0
 
 
 StoredT = TypeVar("StoredT", bound=Stored)
+
+
+def encode(stored: Stored) -> bytes:
+    """As JSON whose last member is a checksum of what precedes it. Release 0.2.0 wrote none."""
+    start = msgspec.json.encode(stored).removesuffix(b"}")
+    return b"%b%b%d}" % (start, _CHECKSUM, crc32(start))
 
 
 class Folder:
@@ -99,30 +114,34 @@ class Folder:
     def start(self, options: RecordingOptions) -> None:
         with self.locked():
             if not self.switch.exists():
-                shutil.rmtree(self.path, ignore_errors=True)
+                self._remove()
                 self.inbox.mkdir(parents=True)
                 self.chunks.mkdir()
                 replace_file(self._lost, b"0" * _LOST_DIGITS)
                 sync_directory(self.path.parent)
-            recording = Recording(FORMAT, options.days, options.max_bytes)
-            replace_file(self.switch, msgspec.json.encode(recording), durable=True)
+            content = encode(Recording(FORMAT, options.days, options.max_bytes))
+            try:
+                replace_file(self.switch, content, durable=True)
+            except OSError:
+                if not self.switch.exists():
+                    raise
+                with self.switch.open("r+b") as file:  # which a full disk allows
+                    file.write(content.ljust(self.switch.stat().st_size))
+                    sync_file(file)
 
     def erase(self) -> None:
         """Stop recording, and remove every record."""
         if not self.path.exists():
             return
-        with self.locked(), suppress(FileNotFoundError):
+        with self.locked():
             self.switch.unlink(missing_ok=True)
-            with suppress(FileNotFoundError):
-                self.inbox.rename(self.path / "closed")  # so that no new segment can begin
-            shutil.rmtree(self.path)
-            sync_directory(self.path.parent)
+            self._remove()
 
     def finish_erasing(self) -> None:
         """Remove what a crash left of an erasure."""
         with self.locked():
             if not self.switch.exists():
-                shutil.rmtree(self.path, ignore_errors=True)
+                self._remove()
 
     def shed(self) -> None:
         """Keep within the limits by the files' times and sizes, where damage prevents tidying."""
@@ -132,7 +151,7 @@ class Folder:
             for path in sorted(files, key=lambda path: -files[path].st_mtime_ns):
                 size += files[path].st_size
                 if size > recording.max_bytes or files[path].st_mtime_ns // 1000 < recording.oldest:
-                    path.unlink()
+                    remove(path)
 
     def recording(self) -> Recording:
         if recording := self._read(self.switch, Recording):
@@ -146,9 +165,10 @@ class Folder:
     def catalog(self) -> Catalog:
         return self._read(self.catalog_file, Catalog) or Catalog(FORMAT)
 
-    def segment_sizes(self) -> dict[str, int]:
+    def sizes(self, directory: Path) -> dict[str, int]:
+        """Of the files in `inbox` or in `chunks`, by name."""
         sizes = {}
-        for path in self.inbox.glob("*"):
+        for path in directory.glob("*"):
             with suppress(FileNotFoundError):
                 sizes[path.name] = path.stat().st_size
         return sizes
@@ -171,6 +191,15 @@ class Folder:
             f"backup, or erase the records with DELETE /models/{self.model}/recording.",
         )
 
+    def _remove(self) -> None:
+        with suppress(FileNotFoundError):
+            self.inbox.rename(self.path / "closed")  # so that no new segment can begin
+        for segment in self.path.glob("closed/*"):
+            remove(segment)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.path)
+            sync_directory(self.path.parent)
+
     def _read(self, path: Path, kind: type[StoredT]) -> StoredT | None:
         try:
             content = path.read_bytes()
@@ -180,8 +209,11 @@ class Folder:
                     f"The records of {quote(self.model)} have format {found}, and this release "
                     f"reads up to {FORMAT}. Upgrade logitd.",
                 )
+            start, has_checksum, end = content.rpartition(_CHECKSUM)
+            if has_checksum and end.strip() != b"%d}" % crc32(start):
+                raise msgspec.DecodeError
             return msgspec.json.decode(content, type=kind)
         except FileNotFoundError:
             return None
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeDecodeError):
             raise self.damaged(f"The file {path.name}") from None

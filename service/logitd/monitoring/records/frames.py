@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, repeat
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from logitd.monitoring.records import segments
-from logitd.monitoring.records.segments import Block, Header, Row
+from logitd.monitoring.records.segments import Block, Header, Reader, Row
 
 _CELLS_AT_ONCE = 2**22
 _ROW_COST = 8  # a cell of a `Row` is a Python object, and one of a `Block` mostly is not
@@ -20,11 +19,11 @@ def input_column(name: str) -> str:
     return f"input_{name}"
 
 
-def read_segments(paths: Iterable[Path]) -> Iterator[tuple[Header, pl.DataFrame]]:
+def read_segments(readers: Iterable[Reader]) -> Iterator[tuple[Header, pl.DataFrame]]:
     """Frames of bounded size, each of one version and in the order of time."""
     waiting: dict[str, tuple[Header, list[Row], list[Block]]] = {}
     cells: dict[str, int] = defaultdict(int)
-    for header, frame in chain.from_iterable(map(segments.read, paths)):
+    for header, frame in chain.from_iterable(readers):
         if (version := segments.header_key(header)) not in waiting:
             waiting[version] = header, [], []
         if isinstance(frame, Row):
