@@ -162,3 +162,12 @@ def test_options_in_a_body_have_a_limit(server):
     form = {"data": {"keep": ["k" * 400_000] * 3}, "files": {"file": PEOPLE}}
     assert "1 MiB" in refused(server.post("/models/people/predict", **form), 413)
     assert "1 MiB" in refused(server.put("/models/people/aliases/a", data=b" " * 2 * MIB), 413)
+
+
+def test_a_batch_that_had_to_wait_on_disk_is_still_scored_by_the_worker(watched):
+    head = b"POST /models/people/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+    for _ in range(12):
+        watched.call(head % (4 * MIB) + b" " * (4 * MIB - 1))
+    body = json.dumps({"rows": [PERSON] * 20_000}).encode() + b" " * (3 * MIB - 200_000)
+    assert ok(watched.post("/models/people/predict", body))["failed"] == 0
+    assert not watched.runners()

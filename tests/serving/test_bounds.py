@@ -8,9 +8,8 @@ import pandas as pd
 import psutil
 import pytest
 
-from logitd.registry.cache import size_in_memory
 from logitd.registry.releases import delete, publish
-from logitd.registry.store import Store
+from logitd.registry.store import Store, size_in_memory
 from tests.in_process import train
 from tests.servers import Server, ok
 from tests.tables import PEOPLE, PERSON, as_csv, measurements

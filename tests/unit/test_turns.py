@@ -3,7 +3,7 @@ import itertools
 
 import uvloop
 
-from logitd.web.turns import OncePerTurn
+from logitd.web.service import OncePerTurn
 
 
 def test_a_result_is_shared_only_by_requests_that_were_already_waiting():

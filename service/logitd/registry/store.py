@@ -1,4 +1,4 @@
-"""The registry's files.
+"""The registry's files, and the versions that a process keeps loaded.
 
     <model>/<number>/version.json    written once
     <model>/history.jsonl            appended to
@@ -7,30 +7,35 @@
 Readers take no lock. They read refs.json on every request, so every worker sees a change at once.
 """
 
+import itertools
 import math
 import os
 import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from pydantic_core import from_json
 
 from logitd.disk import locked, read_small_file, replace_file, sync_directory, sync_file
 from logitd.documents import Data, dump_json
 from logitd.errors import NotFound, Unavailable
+from logitd.model.inputs import CategoryInput, TextInput
 from logitd.model.upgrade import from_format_1
 from logitd.model.version import Version
 from logitd.phrases import quote
-from logitd.registry.cache import Key, VersionCache
 from logitd.registry.refs import Event, Refs, check_model_name, is_model_name
 from logitd.registry.sealing import BrokenSeal, NewerFormat, seal, unseal
 from logitd.scoring.scorer import Scorer
 
 D = TypeVar("D", bound=Data)
+Key = tuple[str, int, str]
+"""A model's name, a version's number, and the model's identity as its refs give it."""
 _LARGE_FILE_BYTES = 2**20
 
 
@@ -46,7 +51,7 @@ class Store:
         self.root = root.absolute()
         self._root = str(self.root)
         self._parse_refs = lru_cache(4 * cached_versions)(_parse_refs)
-        self._cache = VersionCache(cached_versions, cache_bytes)
+        self._cache = _VersionCache(cached_versions, cache_bytes)
         self._loading_large = threading.Lock()
         self.event_loop_thread: threading.Thread | None = None
         """In this thread, `scorer` raises `NotLoaded` rather than read a version."""
@@ -182,6 +187,64 @@ class Store:
             if scorer := self._cache.get(key):
                 return scorer
             return self._cache.add(key, Scorer(self.read_version(name, number)))
+
+
+@dataclass(slots=True)
+class _Entry:
+    scorer: Scorer
+    bytes: int
+    last_use: int
+
+
+class _VersionCache:
+    """Bounded by the number of versions, and by their size."""
+
+    def __init__(self, most_versions: int, most_bytes: float) -> None:
+        self._most_versions, self._most_bytes = most_versions, most_bytes
+        self._entries: dict[Key, _Entry] = {}
+        self._in_use = WeakValueDictionary[Key, Scorer]()
+        """Also those that have made room, while a request still holds them."""
+        self._clock = itertools.count()
+        self._lock = threading.Lock()
+
+    def get(self, key: Key) -> Scorer | None:
+        if (entry := self._entries.get(key)) is None:
+            return self._in_use.get(key)
+        entry.last_use = next(self._clock)
+        return entry.scorer
+
+    def add(self, key: Key, scorer: Scorer) -> Scorer:
+        """Those that were used longest ago make room. One version is kept, however large."""
+        entry = _Entry(scorer, size_in_memory(scorer.version), next(self._clock))
+        with self._lock:
+            total = entry.bytes + sum(other.bytes for other in self._entries.values())
+            for oldest in sorted(self._entries, key=lambda other: self._entries[other].last_use):
+                if total <= self._most_bytes and len(self._entries) < self._most_versions:
+                    break
+                total -= self._entries.pop(oldest).bytes
+            self._entries[key], self._in_use[key] = entry, scorer
+        return scorer
+
+    def loaded(self) -> list[Key]:
+        with self._lock:
+            return list(self._entries)
+
+    def drop(self, key: Key) -> None:
+        with self._lock:
+            self._entries.pop(key, None)
+
+
+def size_in_memory(version: Version) -> int:
+    """About how many bytes a version takes, with all that scoring builds from it."""
+    size = 30_000 + 3 * len(version.covariance or "")
+    size += 1500 * len(version.coefficients) + 600 * (len(version.terms) + len(version.notes))
+    for feature in version.features:
+        size += 3500
+        size += 330 * len(feature.levels) if isinstance(feature, CategoryInput) else 0
+        size += 170 * len(feature.words) if isinstance(feature, TextInput) else 0
+    for effect in version.effects:
+        size += 2000 + 500 * len(effect.points) + 80 * len(effect.values)
+    return size
 
 
 def _parse_refs(name: str, content: bytes) -> Refs:

@@ -55,10 +55,11 @@ class Bridge:
     async def __call__(
         self, scope: Scope, policy: Policy, body: Body | bytes, quick: Offer | None
     ) -> Reply | FlaskAnswer:
-        """`quick` is offered a body that fits in memory, before Flask is."""
+        """`quick` is offered a body that is not large, before Flask is."""
         with ExitStack() as cleanup:
             whole = body if isinstance(body, bytes) else await self._spool.read(body, cleanup)
-            if quick and isinstance(whole, bytes) and (reply := await self._offer(quick, whole)):
+            is_small = isinstance(body, bytes) or not body.is_large
+            if quick and is_small and (reply := await self._offer(quick, whole)):
                 return reply
             with self._requests:
                 async with self._large_answers if policy.has_large_answer else nullcontext():
@@ -66,14 +67,14 @@ class Bridge:
                         self._flask_threads, self._call_flask, scope, whole, quick is not None
                     )
 
-    async def _offer(self, quick: Offer, body: bytes) -> Reply | None:
+    async def _offer(self, quick: Offer, body: bytes | Path) -> Reply | None:
         """One to a turn of the event loop, so that small requests are answered between any two."""
         kept = []  # so that a version lasts until the next turn, if the cache has no room for it
         while True:
             await self._turn.acquire()
             asyncio.get_running_loop().call_soon(self._turn.release)
             try:
-                return quick(body)
+                return quick(body if isinstance(body, bytes) else body.read_bytes())
             except NotLoaded as absent:
                 kept.append(await asyncio.shield(self._load(absent.name, absent.number)))
 

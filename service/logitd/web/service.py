@@ -1,5 +1,6 @@
 """The parts of one serving process, and what it does around every request."""
 
+import asyncio
 import itertools
 import logging
 import math
@@ -7,10 +8,10 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Concatenate
+from typing import Concatenate, TypeVar
 
 from logitd.errors import Problem, as_problem
 from logitd.jobs.limit import Limit
@@ -30,7 +31,6 @@ from logitd.web.access import AccessControl
 from logitd.web.calls import Call, Reply, status_of
 from logitd.web.policy import Policy
 from logitd.web.scraping import Gauges
-from logitd.web.turns import OncePerTurn
 
 log = logging.getLogger("logitd")
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9_.:=/+-]{1,128}")
@@ -41,6 +41,25 @@ _SMALL_FILE_BYTES = 2**20
 _TIDY_SECONDS = 30
 _UNLOAD_SECONDS = 5
 _RECORDS_SECONDS = 3
+
+Key = TypeVar("Key", bound=Hashable)
+Shared = TypeVar("Shared")
+
+
+class OncePerTurn(dict[Key, Shared]):
+    """A key's result is shared by the requests that were waiting when it was read.
+
+    None of them gets a stale result: the loop runs callbacks in order, so whatever arrives after
+    the reading runs after the result is forgotten. It is for use on the event loop only.
+    """
+
+    def __init__(self, read: Callable[[Key], Shared]) -> None:
+        self._read = read
+
+    def __missing__(self, key: Key) -> Shared:
+        asyncio.get_running_loop().call_soon(self.clear)
+        result = self[key] = self._read(key)
+        return result
 
 
 class Service:
