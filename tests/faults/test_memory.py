@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import re
+import select
 import shutil
 import socket
 import threading
@@ -106,6 +107,13 @@ def test_long_headers_are_bounded_over_all_connections(watched, end):
     assert watched.growth() < 100
     idle.sendall(PROBE + b"\r\n")
     assert idle.recv(12) == b"HTTP/1.1 200"
+
+
+def test_few_requests_with_long_headers_may_wait(watched):
+    head = b"PUT /models/people/aliases/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n"
+    callers = [watched.call(head + b"a:" + b"b" * 50_000 + b"\r\n\r\n") for _ in range(17)]
+    (refused_caller,), _, _ = select.select(callers, [], [], 20)
+    assert refused_caller.recv(12) == b"HTTP/1.1 429"
 
 
 def test_nothing_is_kept_of_a_refused_path_or_host(watched):

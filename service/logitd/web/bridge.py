@@ -30,6 +30,7 @@ Offer = Callable[[bytes], Reply | None]
 
 _FREE_THREADS = 32
 _LARGE_ANSWERS_AT_ONCE = 2
+_LONG_HEAD_BYTES, _LONG_HEADS_AT_ONCE = 32 * 1024, 16
 _PATH_PREFIX = re.compile(r"(/(?!\.)[A-Za-z0-9_.~@:+=-]+)+")
 
 
@@ -47,6 +48,7 @@ class Bridge:
         threads = _FREE_THREADS + FILES_WAITING + service.settings.max_jobs  # each waiter holds one
         self._flask_threads = ThreadPoolExecutor(threads)
         self._requests = Limit(8 * threads, "requests are under way")
+        self._long_heads = Limit(_LONG_HEADS_AT_ONCE, "requests with long headers are under way")
         self._large_answers = asyncio.Semaphore(_LARGE_ANSWERS_AT_ONCE)
         self._turn = asyncio.Lock()
         self._loading_threads = ThreadPoolExecutor()
@@ -57,6 +59,8 @@ class Bridge:
     ) -> Reply | FlaskAnswer:
         """`quick` is offered a body that is not large, before Flask is."""
         with ExitStack() as cleanup:
+            if _head_bytes(scope) > _LONG_HEAD_BYTES:  # it is kept even if its connection closes
+                cleanup.enter_context(self._long_heads)
             whole = body if isinstance(body, bytes) else await self._spool.read(body, cleanup)
             is_small = isinstance(body, bytes) or not body.is_large
             if quick and is_small and (reply := await self._offer(quick, whole)):
@@ -100,6 +104,11 @@ class Bridge:
             if _PATH_PREFIX.fullmatch(prefix):
                 environ["SCRIPT_NAME"] = prefix
             return _answer_of(self._app, environ)
+
+
+def _head_bytes(scope: Scope) -> int:
+    headers = sum(len(name) + len(value) for name, value in scope["headers"])
+    return len(scope["raw_path"]) + len(scope["query_string"]) + headers
 
 
 def _answer_of(app: Flask, environ: Any) -> FlaskAnswer:
