@@ -68,7 +68,14 @@ def coefficients_of(version):
 
 def notes_of(version, code):
     """The columns that have a note with this code."""
-    return [note.column for note in version.notes if note.code == code]
+    notes = (note for note in version.notes if note.code == code)
+    return [column for note in notes for column in note.columns or [note.column]]
+
+
+def note_on(version, code):
+    """The message of the one note with this code."""
+    (message,) = (note.message for note in version.notes if note.code == code)
+    return message
 
 
 def evaluate(version, table, **options):

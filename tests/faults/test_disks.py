@@ -59,7 +59,7 @@ def test_a_read_only_registry_serves(server, tmp_path):
         (lambda text: text[: len(text) // 2], "corrupt_file"),
         (lambda text: "[]", "corrupt_file"),
         (lambda text: text.replace('"people"', '"peoplf"'), "corrupt_file"),
-        (lambda text: text.replace('"format": 2', '"format": 3'), "newer_format"),
+        (lambda text: text.replace('"format": ', '"format": 9', 1), "newer_format"),
     ],
     ids=["cut", "other JSON", "one letter", "newer"],
 )

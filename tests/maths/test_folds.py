@@ -86,7 +86,8 @@ def test_curves_do_not_learn_groups_by_heart():
     tables = [visits(seed, name="clinic") for seed in range(6)]
     grouped = [train(table, target="y", group="clinic", form="pairs") for table in tables]
     assert np.mean([version.metrics.log_loss for version in grouped]) < 0.72
-    assert train(tables[0], target="y", exclude="clinic", form="pairs").metrics.log_loss < 0.68
+    ignored = train(tables[0], target="y", exclude="clinic", form="pairs", dependence="none")
+    assert ignored.metrics.log_loss < 0.68
 
 
 def test_a_test_of_no_effect_holds_its_level_with_groups():

@@ -9,7 +9,7 @@ import pytest
 import statsmodels.api as sm
 
 from logitd.errors import Invalid
-from tests.in_process import coefficients_of, notes_of, train
+from tests.in_process import coefficients_of, note_on, notes_of, train
 from tests.tables import real
 
 FITS = [
@@ -92,7 +92,7 @@ def test_separation_is_refused_by_column_and_auto_turns_to_ridge(file, target, c
     assert refusal.value.code == "separation"
     assert file == "wdbc.csv" or [fault["column"] for fault in refusal.value.errors] == [column]
     version = train(real(file), target=target)
-    assert (version.fit.penalty, version.notes[0].code) == ("l2", "ridge_used")
+    assert (version.fit.penalty, "separated" in note_on(version, "ridge_used")) == ("l2", True)
 
 
 def test_repeated_terms_are_dropped_and_listed():

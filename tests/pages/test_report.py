@@ -169,7 +169,9 @@ def test_notes_of_one_kind_are_merged(page, server):
     frame = numbers(300, "x").assign(a=1, b=2, c=3)
     open_report(page, server, with_outcome(frame, frame.x))
     expect(page.locator("#notes li:visible", has_text="one value throughout")).to_have_count(1)
-    expect(page.locator("#notes summary")).to_have_text("2 more like this: b, c")
+    expect(page.locator("#notes")).to_contain_text("The same goes for 'b', 'c'.")
+    open_report(page, server, with_outcome(frame.assign(b=None), frame.x))
+    expect(page.locator("#notes summary")).to_have_text("1 more like this: b")
 
 
 def test_the_strongest_words_are_listed_for_each_outcome(page, server):

@@ -5,8 +5,11 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from logitd.model.covariance import Z_95, against_average, unpack
+from logitd.model.version import Version
 from logitd.registry.sealing import FORMAT
 from tests.servers import Server, new_name, ok
 from tests.tables import CUSTOMER, as_csv, customers
@@ -64,3 +67,17 @@ def test_the_checksum_of_an_export_is_what_the_docs_say(server):
     sealed = json.loads(text, parse_int=float, parse_float=lambda digits: float(digits) + 0.0)
     canonical = json.dumps(sealed["document"], sort_keys=True, separators=(",", ":"))
     assert sealed["checksum"] == f"sha256:{hashlib.sha256(canonical.encode()).hexdigest()}"
+
+
+@pytest.mark.parametrize("name", ["pairs", "products"])
+def test_format_2_gives_each_effect_its_own_rows_of_the_covariance(server, name):
+    """Its effects were fitted in another order than they are listed in, and its bands are right."""
+    model = new_name()
+    ok(server.post(f"/models/{model}/import", (HERE / f"exports-2/{name}.json").read_bytes()), 201)
+    version = Version.model_validate(ok(server.get(f"/models/{model}/export"))["document"])
+    assert sum(len(effect.inputs) == 2 for effect in version.effects) >= 2
+    for effect in version.effects:
+        root, (_, mesh) = unpack(effect.covariance), effect.mesh(version.scope)
+        errors = np.linalg.norm(against_average(root, effect, version.scope, mesh), axis=1)
+        margins = [point["high"] - point["log_odds"] for point in effect.points]
+        assert Z_95 * errors == pytest.approx(margins, abs=1e-6)

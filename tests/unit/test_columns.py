@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from logitd.errors import Problem
-from tests.in_process import notes_of, probabilities, train
+from tests.in_process import note_on, notes_of, probabilities, train
 from tests.tables import customers, measurements
 
 ROWS = 200
@@ -131,8 +131,9 @@ def test_missing_drop_counts_rows_by_column_after_columns_are_left_out():
     frame = customers().assign(user_id=lambda f: f.index.where(f.index > 300))
     version = train(frame, target="left", missing="drop")
     assert version.rows == len(frame.drop(columns="user_id").dropna())
-    counts = {n.column: n.message.split()[1] for n in version.notes if n.code == "missing_dropped"}
-    assert counts == {name: str(frame[name].isna().sum()) for name in ("spend", "plan")}
+    plans, spends = frame.plan.isna().sum(), frame.spend.isna().sum()
+    said = f"'plan' is missing in {plans} rows, 'spend' in {spends} rows."
+    assert note_on(version, "missing_dropped").endswith(said)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ _SMALLEST_TURN = 0.1  # of a curve's range; a smaller wiggle is not told
 _INTERVALS = {
     "wald": "Wald intervals",
     "clustered": "Wald intervals, with errors clustered on the group",
+    "robust": "Wald intervals, with robust errors for the weights",
     "profile": "profile-likelihood intervals",
     "bayesian": "Bayesian intervals, which take the penalty as a prior",
 }
@@ -98,7 +99,17 @@ def _strongest(coefficients: list[Document], effects: list[Document]) -> list[Do
     importance = {effect["name"]: effect["importance"] or 0 for effect in effects}
     intercept, *terms = coefficients
     seen, ranks = Counter[str | None](), []
-    for place, row in sorted(enumerate(terms), key=lambda pair: -abs(pair[1]["estimate"])):
+    moves = {  # a word's coefficient is of its TF-IDF, and its point is of the word itself
+        effect["name"]: {f"{effect['name']}={p['at'][0]}": p["log_odds"] for p in effect["points"]}
+        for effect in effects
+        if effect["kind"] == "words"
+    }
+
+    def size(row: Document) -> float:
+        words = moves.get(row["effect"])
+        return abs(float(row["estimate"] if words is None else words.get(row["term"], 0)))
+
+    for place, row in sorted(enumerate(terms), key=lambda pair: -size(pair[1])):
         seen[row["effect"]] += 1
         ranks.append((seen[row["effect"]], -importance.get(row["effect"], 0), place))
     places = sorted(place for *_, place in sorted(ranks)[:_MOST_COEFFICIENTS])

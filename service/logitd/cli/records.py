@@ -35,6 +35,8 @@ def _show_recording(state: Document) -> None:
     counts = [figures.count(state[x]) for x in ("rows", "outcomes", "bytes", "lost", "evicted")]
     titles = [">Predictions", ">Outcomes", ">Bytes", ">Lost", ">Evicted", ">Oldest (UTC)"]
     table(titles, [[*counts, figures.moment(state["oldest"])]])
+    if lost := state["lost_outcomes"]:
+        say(f"Outcomes lost to a damaged file: {figures.count(lost)}. Post them again.")
 
 
 @command(options="RecordsOptions")

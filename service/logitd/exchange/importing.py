@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from logitd.errors import Fault, Invalid, TooLarge
 from logitd.exchange.description import Check, Description
 from logitd.exchange.translation import translate
-from logitd.model.upgrade import from_format_1
+from logitd.model.upgrade import upgrade_version
 from logitd.model.version import Draft, Version
 from logitd.options import Span
 from logitd.phrases import listing, quote
@@ -49,7 +49,7 @@ def read_model(document: dict[str, Any], settings: Settings) -> Draft:
 
 def _exported(sealed: dict[str, Any]) -> Draft:
     try:
-        content = unseal(sealed, from_format_1)
+        content = unseal(sealed, upgrade_version)
     except NewerFormat as error:
         raise Invalid("newer_format", f"The export {error}. Upgrade logitd.") from None
     except BrokenSeal as error:

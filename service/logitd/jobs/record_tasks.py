@@ -134,7 +134,7 @@ def records_to_train(
         span=options,
         target=options.target or like.version.target,
         inputs=options.features or [x for x in like.names if fold(x) not in excluded],
-        named=[*options.features, *options.dates, options.time or "", options.group or ""],
+        named=[*options.features, *options.dates, options.time or "", options.group or "id"],
     )
     content, caveats = _records(context, name, body, wanted)
     return content, options, caveats.notes
@@ -150,7 +150,7 @@ def records_to_score(
         span=options,
         target=versions[0].target,
         inputs=[feature.name for version in versions for feature in version.features],
-        named=[options.by or ""] if isinstance(options, EvaluateOptions) else [],
+        named=[options.group or "id", getattr(options, "by", None) or ""],
         unseen_by=versions,
         needs_outcomes=isinstance(options, EvaluateOptions),
     )

@@ -48,6 +48,8 @@ class Metrics(Data):
     """How many they were, or their total weight."""
     log_loss: float | None = None
     """The mean of -log(the probability given to what happened)."""
+    log_loss_std_error: float | None = None
+    """Its standard error."""
     auc: float | None = None
     """The chance that a positive row is scored above a negative one."""
     auc_low: float | None = None

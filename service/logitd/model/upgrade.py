@@ -1,24 +1,77 @@
-"""From a list of terms to effects. Format 1 stored only terms, and an import describes them."""
+"""Version documents of earlier formats, as today's.
+
+Format 1 stored a list of terms and no effects, and an import describes such terms too. Format 2
+stored the root of the covariance in one piece, in an order that it did not record.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from pydantic import TypeAdapter
 
+from logitd.model.covariance import Z_95, against_average, pack, unpack
 from logitd.model.effects import Effect, Scope
 from logitd.model.effects.levels import PerLevel
 from logitd.model.effects.line import Line
 from logitd.model.effects.missing import IsMissing
+from logitd.model.expression import Floats
 from logitd.model.inputs import MISSING_LABEL, AnyInput, CategoryInput, NumberInput
-from logitd.model.version import Coefficient, Term
+from logitd.model.version import Coefficient, Draft, Term
 
 
-def from_format_1(document: Any) -> Any:
-    """A version document of format 1, as format 2. Every field that it had stays as it was."""
-    if not isinstance(document, dict):
-        return document
+def upgrade_version(document: Any, stored_format: int) -> Any:
+    if isinstance(document, dict) and stored_format == 1:
+        return _from_format_1(document)
+    if isinstance(document, dict) and stored_format == 2 and document.get("covariance"):
+        return _from_format_2(document)
+    return document
+
+
+def _from_format_2(document: dict[str, Any]) -> dict[str, Any]:
+    """Give each effect its rows of the root, which follow the intercept's in the order of the fit.
+
+    A linear fit had the effects of one input in the document's order, and then the products. A fit
+    with curves had all those by name, and then the pairs. Those that came last are told apart by
+    their bands, which were drawn from the right rows.
+    """
+    draft = Draft.model_validate(document)
+    root, scope = unpack(draft.covariance), draft.scope
+    effects: list[Effect] = list(draft.effects)
+    if draft.fit and draft.fit.form != "linear":
+        ordered = [at for at, effect in enumerate(effects) if effect.kind != "pair"]
+        ordered.sort(key=lambda at: (effects[at].name, effects[at].kind.replace("curve", "line")))
+    else:
+        ordered = [at for at, effect in enumerate(effects) if effect.kind != "product"]
+    others = {at: _Band(effects[at], scope) for at in range(len(effects)) if at not in ordered}
+    rest = root[1:]
+    while ordered or others:
+        at = ordered.pop(0) if ordered else min(others, key=lambda at: others[at].mismatch(rest))
+        others.pop(at, None)
+        rows, rest = np.split(rest, [len(effects[at].values)])
+        effects[at] = effects[at].model_copy(update={"covariance": pack(rows)})
+    return document | {"effects": effects, "covariance": pack(root[:1])}
+
+
+class _Band:
+    """Some points of an effect's band, by which its rows of a root can be recognised."""
+
+    def __init__(self, effect: Effect, scope: Scope) -> None:
+        some = slice(None, None, len(effect.points) // 20 + 1)
+        cells = np.eye(len(effect.values))
+        self._mixes = against_average(cells, effect, scope, effect.mesh(scope)[1])[some]
+        self._errors = np.array([p["high"] - p["log_odds"] for p in effect.points[some]]) / Z_95
+
+    def mismatch(self, root: Floats) -> float:
+        """How far the band that the root's first rows would give is from this one."""
+        errors = np.linalg.norm(self._mixes @ root[: self._mixes.shape[1]], axis=1)
+        return float(np.abs(errors - self._errors).max())
+
+
+def _from_format_1(document: dict[str, Any]) -> dict[str, Any]:
+    """Every field that it had stays as it was."""
     features = TypeAdapter(list[AnyInput]).validate_python(document.get("features"))
     terms = TypeAdapter(list[Term]).validate_python(document.get("terms"))
     effects = effects_of(features, terms, was_trained=document.get("rows") is not None)

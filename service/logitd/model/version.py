@@ -3,6 +3,8 @@
 import math
 from typing import Any, Generic, Literal, TypeVar
 
+from pydantic import Field
+
 from logitd import __version__
 from logitd.documents import Data
 from logitd.model.inputs import MISSING_LABEL, Histogram
@@ -13,7 +15,9 @@ from logitd.options import ALL_OTHERS
 
 T = TypeVar("T")
 Form = Literal["linear", "curves", "pairs"]
-IntervalMethod = Literal["wald", "clustered", "profile", "bayesian"]
+IntervalMethod = Literal["wald", "clustered", "robust", "profile", "bayesian"]
+ROW_ORDER = "(row order)"
+"""The time of a series that has no column for it."""
 
 
 class Term(Data):
@@ -103,11 +107,15 @@ class Fit(Data):
     l1_ratio: float | None
     """The lasso's share of an elastic net."""
     ci_method: IntervalMethod | None
-    """How the intervals were made. `clustered` is Wald's, with errors clustered on `group`."""
+    """How the intervals were made. `clustered` and `robust` are from a sandwich covariance."""
     group: str | None = None
     """The column whose rows were held out together, whether it was named or found."""
+    traits: list[str] = []
+    """Where no one column names the groups: the other inputs that a group's rows are equal in."""
     time: str | None = None
-    """The column by which the latest rows were held out, whether it was named or found."""
+    """The column by which the latest rows were held out, named or found, or `(row order)`."""
+    design_effects: dict[str, float] = {}
+    """For each input that a group's rows share, how many rows tell as much as one would alone."""
     iterations: int
     """The solver's steps."""
     deviance: float
@@ -126,9 +134,16 @@ class Note(Data):
     code: str
     """A stable name for its kind."""
     column: str | None = None
-    """The column that it is about."""
+    """The column that it is about, or the first of several."""
+    columns: list[str] = Field(default=[], exclude_if=lambda names: not names)
+    """All of them, where there are several."""
     message: str
     """What happened, and what can be done."""
+
+    @staticmethod
+    def about(columns: list[str], code: str, message: str) -> "Note":
+        several = columns if len(columns) > 1 else []
+        return Note(code=code, column=columns[0], columns=several, message=message)
 
 
 class Change(Data, Generic[T]):
@@ -196,7 +211,7 @@ class Draft(Model):
     service_version: str = __version__
     """The release that made it."""
     covariance: str | None = None
-    """What intervals of predictions are made from. Only a JSON export carries it."""
+    """The intercept's row of the root of the covariance. Only a JSON export carries it."""
 
     @property
     def is_one_against_the_rest(self) -> bool:

@@ -99,6 +99,8 @@ class _Sizes(NamedTuple):
     rows: int
     training_rows: int
     inputs: int
+    design_effect: float = 1
+    """Rows that come in groups tell as much as so many times fewer, in training and in traffic."""
 
 
 def drift_report(version: Version, recent: Recent) -> DriftReport:
@@ -120,13 +122,18 @@ def _traffic_drift(version: Version, counts: Counts) -> TrafficDrift:
     (rows,), scores, *by_input = counts
     sizes = _Sizes(rows, version.rows or 0, len(by_input))
     shares = version.score_histogram.shares if version.score_histogram else []
+    inflated = version.fit.design_effects if version.fit else {}
     return TrafficDrift(
         rows=rows,
         features=[
-            _feature_drift(feature, own, sizes)
+            _feature_drift(
+                feature, own, sizes._replace(design_effect=inflated.get(feature.name, 1))
+            )
             for feature, own in zip(version.features, by_input, strict=True)
         ],
-        score=_compare(scores, shares, sizes),
+        score=_compare(
+            scores, shares, sizes._replace(design_effect=max(inflated.values(), default=1))
+        ),
     )
 
 
@@ -207,7 +214,7 @@ def _compare(counts: Sequence[int], shares: Sequence[float], sizes: _Sizes) -> S
     freedom = max(sum(map(bool, shares)) - 1, 1)
     variance, z = 2 / (9 * freedom), NormalDist().inv_cdf(1 - _FALSE_ALARMS / sizes.inputs)
     quantile = freedom * (1 - variance + z * math.sqrt(variance)) ** 3
-    chance = quantile * (1 / rows + 1 / training_rows)
+    chance = quantile * (1 / rows + 1 / training_rows) * sizes.design_effect
     return Stability(psi=psi, status="drifted" if psi > max(_DRIFTED_PSI, chance) else "ok")
 
 
@@ -215,10 +222,10 @@ def _has_risen(cause: Cause, rate: float, trained: float, sizes: _Sizes) -> bool
     """By the likelihood ratio of two rates against one. Its inverse bounds the p-value."""
     if rate < trained * 1.25 + _SMALLEST_RISE[cause]:
         return False
-    rows, training_rows, inputs = sizes
+    rows, training_rows, inputs, design_effect = sizes
     pooled = (rate * rows + trained * training_rows) / (rows + training_rows)
     log_ratio = rows * _divergence(rate, pooled) + training_rows * _divergence(trained, pooled)
-    return log_ratio > math.log(inputs / _FALSE_ALARMS)
+    return log_ratio / design_effect > math.log(inputs / _FALSE_ALARMS)
 
 
 def _divergence(rate: float, other: float) -> float:

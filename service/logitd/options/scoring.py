@@ -29,6 +29,8 @@ class LabelledOptions(TableOptions):
     """What to do with a null or a level that training never saw. The default is the version's."""
     weights: str | None = None
     """A column of row weights. The default is the version's, if the table has that column."""
+    group: str | None = None
+    """A column on which intervals are clustered. The default is the version's, or a record's id."""
 
 
 class EvaluateOptions(LabelledOptions):

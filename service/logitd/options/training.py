@@ -50,6 +50,8 @@ class TrainOptions(TableOptions):
     """A column whose rows are held out together, and on which standard errors are clustered."""
     time: str | None = None
     """A column of dates or numbers. The latest rows are held out, and scored by earlier ones."""
+    dependence: Literal["auto", "none"] = "auto"
+    """`auto` looks for groups and for a time that no option names. `none` does not."""
     missing: Literal["learn", "drop"] = "learn"
     """Score a missing value at the average and learn from its absence, or drop its row."""
     min_level_rows: int = Field(default=10, ge=0)
@@ -92,6 +94,11 @@ class TrainOptions(TableOptions):
         """Whoever chooses a penalty or a solver means a linear model."""
         is_chosen = self.penalty != "auto" or self.solver != "newton"
         return "linear" if is_chosen and self.form == "auto" else self.form
+
+    @property
+    def is_as_in_r(self) -> bool:
+        """Whether the fit that R's glm or logistf gives was asked for."""
+        return self.penalty in ("none", "firth")
 
     @property
     def has_counts(self) -> bool:

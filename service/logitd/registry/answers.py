@@ -31,7 +31,9 @@ class VersionAnswer(Version, _Opening):
 def describe_version(refs: Refs, version: Version) -> VersionAnswer:
     serving = version.version == refs.served
     notes = [*_held_back(refs, version), *version.notes]
+    effects = [effect.model_copy(update={"covariance": None}) for effect in version.effects]
     fields: dict[str, Any] = dict(version) | {"serving": serving, "notes": notes}
+    fields["effects"] = effects
     return VersionAnswer.model_construct(**fields)
 
 

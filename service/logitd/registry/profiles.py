@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import combinations
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
 
 from logitd.model.arrays import Columns
-from logitd.model.covariance import Z_95, by_effect, combine, unpack
+from logitd.model.covariance import Z_95, combine, unpack
 from logitd.model.effects import Effect, Point, Scope
 from logitd.model.expression import Floats
 from logitd.model.inputs import Input
@@ -18,6 +19,8 @@ from logitd.model.version import Coefficient, Draft
 Label = float | str
 _TAIL = 0.025
 _ROUNDING = 1e-6
+_STRETCHES = 4
+"""A curve gives about so many independent chances to find a rise or a fall."""
 
 
 def profiles(version: Draft, bands: bool = True) -> list["EffectProfile"]:
@@ -58,6 +61,8 @@ class EffectProfile:
         A product such as age * dose holds a slope in age at the average dose. That slope moves
         from the product to the effect of age, so that each drawing can be read by itself.
         """
+        if self.effect.kind == "words":  # format 2 drew each word as a text of that word alone
+            return self.effect.draw(self._scope)
         stored = self.effect.points
         if not self._pairs and self.shape != "pair":
             return stored
@@ -116,15 +121,30 @@ class EffectProfile:
 
         With no `start`, the difference is from a row that is at none of the points.
         """
-        if len(self.coefficients) == 1 and not self._pairs:
+        if (
+            len(self.coefficients) == 1
+            and not self._pairs
+            and self.coefficients[0].ci_low is not None
+        ):
             return includes_zero(self.coefficients[0].ci_low, self.coefficients[0].ci_high)
         if self._roots and start is not None:
             first, second = self._error_roots([[start], [end]])
-            return bool(abs(difference) < Z_95 * np.linalg.norm(second - first))
-        # With no covariance, the error of a difference is at least the difference of the errors.
-        errors = {own.term: own.std_error or 0 for own in self.coefficients}
-        first_error, second_error = (errors.get(f"{self.name}={at}", 0) for at in (start, end))
-        return abs(difference) < Z_95 * abs(second_error - first_error)
+            return self.is_doubtful(difference, float(np.linalg.norm(second - first)))
+        errors = {
+            p["at"][0]: (p["high"] - p["log_odds"]) / Z_95 for p in self.points if "high" in p
+        }
+        if errors:  # with no covariance, the error of a difference is at most the sum of the errors
+            return self.is_doubtful(difference, errors.get(start, 0) + errors.get(end, 0))  # type: ignore[arg-type]
+        terms = {own.term: own.std_error or 0 for own in self.coefficients}  # format 1 has no bands
+        first_error, second_error = (terms.get(f"{self.name}={at}", 0) for at in (start, end))
+        return self.is_doubtful(difference, abs(second_error - first_error))
+
+    def is_doubtful(self, difference: float, error: float) -> bool:
+        """A difference is told because it stands out, so Bonferroni's rule counts its rivals."""
+        choices = len(self.points) - 1
+        if self.shape != "labels":  # neighbouring points move together
+            choices = 1 if self.slope is not None else min(choices, _STRETCHES ** len(self.inputs))
+        return abs(difference) < NormalDist().inv_cdf(1 - 0.025 / max(choices, 1)) * error
 
     def _error_roots(self, labels: list[list[Label]]) -> Floats:
         """A row for each place. Its length is the standard error of the log-odds there."""
@@ -158,10 +178,7 @@ def includes_zero(low: float | None, high: float | None) -> bool:
 
 
 def _covariance_roots(version: Draft) -> dict[str, Floats]:
-    if version.covariance is None:
-        return {}
-    parts = by_effect(unpack(version.covariance), version.effects)
-    return {effect.name: part for effect, part in zip(version.effects, parts, strict=True)}
+    return {e.name: unpack(e.covariance) for e in version.effects if e.covariance}
 
 
 def _pairs(version: Draft, scope: Scope) -> dict[str, list[Effect]]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from logitd.documents import dump_json
 
-FORMAT = 2
+FORMAT = 3
 
 
 class BrokenSeal(ValueError):
@@ -26,18 +26,16 @@ def seal(document: BaseModel) -> bytes:
     return dump_json(sealed, indent=1) + b"\n"
 
 
-def unseal(sealed: Any, from_format_1: Callable[[Any], Any] | None = None) -> Any:
-    """The document inside a parsed file. `from_format_1` upgrades a kind that has changed."""
+def unseal(sealed: Any, upgrade: Callable[[Any, int], Any] | None = None) -> Any:
+    """The document inside a parsed file. `upgrade` is for a kind that has changed with a format."""
     number = sealed.get("format") if isinstance(sealed, dict) else None
     if type(number) is int and number > FORMAT:
         raise NewerFormat(f"has format {number}, and this release reads up to {FORMAT}")
-    if number not in (1, FORMAT) or "document" not in sealed:
+    if number not in range(1, FORMAT + 1) or "document" not in sealed:
         raise BrokenSeal("has no format number and document")
     if sealed.get("checksum") != _checksum(sealed["document"]):
         raise BrokenSeal("does not match its checksum")
-    if number == 1 and from_format_1:
-        return from_format_1(sealed["document"])
-    return sealed["document"]
+    return upgrade(sealed["document"], sealed["format"]) if upgrade else sealed["document"]
 
 
 def _checksum(content: Any) -> str:

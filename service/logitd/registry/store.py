@@ -26,7 +26,7 @@ from logitd.disk import locked, read_small_file, replace_file, sync_directory, s
 from logitd.documents import Data, dump_json
 from logitd.errors import NotFound, Unavailable
 from logitd.model.inputs import CategoryInput, TextInput
-from logitd.model.upgrade import from_format_1
+from logitd.model.upgrade import upgrade_version
 from logitd.model.version import Version
 from logitd.phrases import quote
 from logitd.registry.refs import Event, Refs, check_model_name, is_model_name
@@ -236,7 +236,7 @@ class _VersionCache:
 
 def size_in_memory(version: Version) -> int:
     """About how many bytes a version takes, with all that scoring builds from it."""
-    size = 30_000 + 3 * len(version.covariance or "")
+    size = 30_000
     size += 1500 * len(version.coefficients) + 600 * (len(version.terms) + len(version.notes))
     for feature in version.features:
         size += 3500
@@ -244,6 +244,7 @@ def size_in_memory(version: Version) -> int:
         size += 170 * len(feature.words) if isinstance(feature, TextInput) else 0
     for effect in version.effects:
         size += 2000 + 500 * len(effect.points) + 80 * len(effect.values)
+        size += 3 * len(effect.covariance or "")
     return size
 
 
@@ -253,7 +254,7 @@ def _parse_refs(name: str, content: bytes) -> Refs:
 
 
 def _open(kind: type[D], content: bytes, place: str) -> D:
-    upgrade = from_format_1 if kind is Version else None
+    upgrade = upgrade_version if kind is Version else None
     try:
         return kind.model_validate(unseal(from_json(content), upgrade))
     except (ValueError, RecursionError) as error:

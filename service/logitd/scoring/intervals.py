@@ -8,7 +8,7 @@ import numpy as np
 
 from logitd.errors import Invalid
 from logitd.model.arrays import Columns, sigmoids
-from logitd.model.covariance import Z_95, by_effect, combine
+from logitd.model.covariance import Z_95, combine
 from logitd.model.expression import Floats
 from logitd.model.version import Version
 from logitd.scoring.scorer import Scorer
@@ -34,13 +34,12 @@ def require_intervals(version: Version) -> None:
 def intervals(scorer: Scorer, values: Mapping[str, Any], log_odds: Floats) -> tuple[Floats, Floats]:
     """The lower and upper ends for some rows, from each input's column of values."""
     require_intervals(scorer.version)
-    root, effects = scorer.covariance_root, scorer.version.effects
-    parts = by_effect(root, effects)
-    errors, step = np.empty(len(log_odds)), math.ceil(_ENTRIES_AT_ONCE / root.shape[1])
+    (intercept, *parts), effects = scorer.covariance_roots, scorer.version.effects
+    errors, step = np.empty(len(log_odds)), math.ceil(_ENTRIES_AT_ONCE / intercept.size)
     for start in range(0, len(log_odds), step):
         rows = slice(start, start + step)
         columns = Columns({name: column[rows] for name, column in values.items()})
-        mixed = root[0]
+        mixed = intercept
         with np.errstate(over="ignore", invalid="ignore"):
             for effect, own in zip(effects, parts, strict=True):
                 mixed = mixed + combine(own, effect.corners(scorer.scope, columns))

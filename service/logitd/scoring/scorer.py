@@ -93,8 +93,10 @@ class Scorer:
         return find_columns(self.names, row, "The feature")
 
     @cached_property
-    def covariance_root(self) -> Floats:
-        return unpack(self.version.covariance or "")
+    def covariance_roots(self) -> list[Floats]:
+        """The intercept's, and then each effect's."""
+        effects = (effect.covariance for effect in self.version.effects)
+        return list(map(unpack, [self.version.covariance, *effects]))
 
     @cached_property
     def effects_by_inputs(self) -> list[list[int]]:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from logitd.model.arrays import weighted
 from logitd.model.expression import Floats
+from logitd.training.dependence import Dependence
 from logitd.training.rows import Census, Response, RowSample
 
 _TIME_CUTS = (0.85, 0.7, 0.55)
@@ -98,9 +100,9 @@ class Split:
         return f"held out: {scored} of {count} {self.kind} folds"
 
 
-def split_rows(sample: RowSample, census: Census, group: str | None, time: str | None) -> Split:
+def split_rows(sample: RowSample, census: Census, dependence: Dependence) -> Split:
     """Ten folds for a small table and five for others, or by time three periods."""
-    response = sample.response
+    response, group, time = sample.response, ", ".join(dependence.group), dependence.time
     if time:
         return _by_time(sample, census, time, group)
     assert response.keys is not None
@@ -132,25 +134,37 @@ def _cuts(keys: Floats, count: int) -> list[float]:
     return [0.0, *keys[len(keys) * np.arange(1, count) // count].tolist(), 1.0]
 
 
-def _by_time(sample: RowSample, census: Census, time: str, group: str | None) -> Split:
+def _by_time(sample: RowSample, census: Census, time: str, group: str) -> Split:
     times = sample.response.times
     assert times is not None
     rows = sample.response.by_outcome(1 / sample.rates[0], 1 / sample.rates[1])
+    sides = [times[sample.response.signs == sign] for sign in (-1, 1)]
     starts = np.quantile(times, _TIME_CUTS, weights=rows, method="inverted_cdf").tolist()
-    ends = [math.inf, *starts]
+    periods = list(zip(starts, [math.inf, *starts], strict=False))
+    if any(len({*map(partial(_is_within, *span), sides)}) > 1 for span in periods):
+        # A period lacks an outcome, so the periods share out the rows of the one that is scarcer.
+        scarcer = min(sides, key=lambda side: np.count_nonzero(side >= starts[-1]))
+        starts = np.quantile(scarcer, _TIME_CUTS, method="inverted_cdf").tolist()
+        periods = list(zip(starts, [math.inf, *starts], strict=False))
     thirds = _thirds_of_groups(sample.response) if group else []
     held: Sequence[KeyFold | None] = thirds if thirds else [None]
 
     def usable(*periods: tuple[float, float]) -> list[Fold]:
-        folds: list[Fold] = [TimeFold(*span, own) for span in periods for own in held]
+        mixed = [span for span in periods if all(_is_within(*span, side) for side in sides)]
+        folds: list[Fold] = [TimeFold(*span, groups) for span in mixed for groups in held]
         return _usable(folds, sample.response)
 
     # Where one time fills most of the table, only the very last can be held out.
-    folds = usable(*zip(starts, ends, strict=False)) or usable((times.max(), math.inf))
+    folds = usable(*periods) or usable((times.max(), math.inf))
     if not folds:
-        return Split([], f"the earlier rows by {time} do not have both outcomes", census)
+        return Split([], f"no period of {time} has both outcomes, with both before it", census)
     kind = f"of {time}, in unseen groups (by {group})" if thirds else f"of {time}"
     return Split(folds, kind, census, (1 - _TIME_CUTS[0]) / max(len(thirds), 1))
+
+
+def _is_within(start: float, end: float, times: Floats) -> bool:
+    """Whether any of the times is."""
+    return bool(((start <= times) & (times < end)).any())
 
 
 def _thirds_of_groups(response: Response) -> list[KeyFold]:

@@ -1,75 +1,77 @@
-"""A quick linear fit on the sample. Its residuals say how to validate, and whether curves help."""
+"""A quick linear fit on the sample. Its residuals show dependent rows, and curves."""
 
-from dataclasses import dataclass
+import math
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from logitd.model.expression import Floats
-from logitd.model.version import Note
-from logitd.training.assess import dependence
+from logitd.training.dependence import Dependence, find_dependence
 from logitd.training.fit.dataset import Dataset
 from logitd.training.fit.estimate import Estimate
 from logitd.training.fit.objective import Penalty
 from logitd.training.fit.problem import LinearProblem
-from logitd.training.fit.screening import least_p_value
+from logitd.training.fit.screening import ScoreTest, least_p_value
 from logitd.training.fit.search_space import BinnedSample, SearchSpace
 from logitd.training.fit.setup import Setup
 from logitd.training.prepare.preparation import Prepared
-from logitd.training.rows import RowSample
 
 _ROWS = 20_000
-_WORTH_TRYING = 0.01
-"""The p-value of the score tests below which curves and pairs are fitted, and put to the folds."""
+_CLEAR, _LIKELY, _POSSIBLE = 0.002, 0.01, 0.1
+"""P-values of the score tests for curves and pairs."""
 
 
-@dataclass(frozen=True)
-class Findings:
-    time: str | None = None
-    """The column by which rows are held out."""
-    design_effect: float = 1.0
-    may_bend: bool = False
-    notes: tuple[Note, ...] = ()
+class Bending(NamedTuple):
+    """What the residuals show of curves and pairs."""
+
+    bar: float = math.inf
+    """The standard errors by which those must lower the held-out loss, if they are to be used."""
+    sign: ScoreTest | None = None
+    """The strongest sign of one, if it is more than chance would usually give."""
 
 
-def run_pilot(prepared: Prepared, setup: Setup, space: SearchSpace | None) -> Findings:
-    """`space` is what may be learned beyond the linear model, if that is to be decided."""
-    options, group = prepared.options, prepared.group
-    if not (space or group or prepared.time):
-        return Findings()
-    sample = prepared.rows.sample if group else prepared.rows.sample.thinned(_ROWS)
-    estimate = Estimate(setup.design, _fit(prepared, setup, sample))
-    contributions = list(estimate.contributions(sample.columns))
-    log_odds = np.sum(contributions, axis=0) + estimate.baseline
-    residuals = dependence.residuals(sample, log_odds)
-    notes = [dependence.group_note(group)] if group and not options.group else []
-    time = options.time
-    if prepared.time and not time and dependence.is_serial(sample, residuals):
-        time = prepared.time
-        notes.append(dependence.time_note(time))
-    design_effect = dependence.design_effect(sample, residuals, by_time=bool(time))
-    mains = zip(setup.design.effects, contributions, strict=True)
-    strengths = {effect.inputs[0]: float(own @ own) for effect, own in mains if effect.is_main}
-    may_bend = space is not None and _may_bend(space, sample, log_odds, strengths)
-    return Findings(time, design_effect, may_bend, tuple(notes))
+class Pilot:
+    def __init__(self, prepared: Prepared, setup: Setup) -> None:
+        self._prepared, self._setup = prepared, setup
+        sample = prepared.source.sample
+        self._sample = sample if prepared.group else sample.thinned(_ROWS)
 
+    def dependence(self) -> Dependence:
+        return find_dependence(self._prepared, self._sample, lambda: self._log_odds)
 
-def _fit(prepared: Prepared, setup: Setup, sample: RowSample) -> Floats:
-    """Theta, under a ridge that grows with the terms for each row."""
-    (design, encoder), census = setup, prepared.rows.census
-    problem = LinearProblem(design, Dataset.of_sample(sample, census, design, encoder))
-    precision = 0.1 + min(10 * design.width / min(census.observations), 10)
-    strength = precision * census.observation / problem.data.weight / max(sample.rates)
-    return problem.minimise(problem.objective(Penalty("l2", strength)), tolerance=1e-5).theta
+    def bending(self, space: SearchSpace) -> Bending:
+        """The clearer the residuals' evidence, the less the held-out rows need to add."""
+        if space.has_outliers:  # a straight line makes the next 99999999 a certainty
+            return Bending(bar=-3)
+        binned = BinnedSample(space, self._sample)
+        screen = binned.screen(self._log_odds)
+        mains = zip(self._setup.design.effects, self._contributions, strict=True)
+        strengths = {effect.inputs[0]: float(x @ x) for effect, x in mains if effect.is_main}
+        curves, names = screen.curvature(), binned.pairable(strengths)
+        pairs = screen.pairs(names).tests() if len(names) > 1 else []
+        p_value, tests = min(((least_p_value(x), x) for x in (curves, pairs)), key=lambda x: x[0])
+        bar = -1 if p_value < _CLEAR else 0.5 if p_value < _LIKELY else math.inf
+        if p_value >= _LIKELY:
+            p_value, tests = least_p_value(curves), curves
+        strongest = min(tests, key=lambda test: least_p_value([test]), default=None)
+        return Bending(bar, strongest if p_value < _POSSIBLE else None)
 
+    @cached_property
+    def _estimate(self) -> Estimate:
+        """Under a ridge that grows with the terms for each row."""
+        (design, encoder), census = self._setup, self._prepared.source.census
+        problem = LinearProblem(design, Dataset.of_sample(self._sample, census, design, encoder))
+        precision = 0.1 + min(10 * design.width / min(census.observations), 10)
+        strength = precision * census.observation / problem.data.weight / max(self._sample.rates)
+        objective = problem.objective(Penalty("l2", strength))
+        return Estimate(design, problem.minimise(objective, tolerance=1e-5).theta)
 
-def _may_bend(
-    space: SearchSpace, sample: RowSample, log_odds: Floats, strengths: dict[str, float]
-) -> bool:
-    if space.has_outliers:
-        return True
-    binned = BinnedSample(space, sample)
-    screen = binned.screen(log_odds, space.dispersion)
-    families = [list(screen.curvature().values())]
-    if len(names := binned.pairable(strengths)) > 1:
-        families.append(screen.pairs(names).chi_squares())
-    return min(map(least_p_value, families)) < _WORTH_TRYING
+    @cached_property
+    def _contributions(self) -> list[Floats]:
+        return list(self._estimate.contributions(self._sample.columns))
+
+    @cached_property
+    def _log_odds(self) -> Floats:
+        log_odds: Floats = np.sum(self._contributions, axis=0) + self._estimate.baseline
+        return log_odds

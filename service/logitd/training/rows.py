@@ -1,5 +1,6 @@
 """Training rows as arrays, and a sample of them that one process holds."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -29,6 +30,8 @@ class Response:
     """A number from 0 to 1 that decides the row's fold. It is drawn from the row's content."""
     groups: Hashes | None = None
     times: Floats | None = None
+    positions: NDArray[np.int64] | None = None
+    """Where the row stands in the table: its part's number times 2**32, plus its index there."""
 
     def __len__(self) -> int:
         return len(self.signs)
@@ -89,6 +92,11 @@ class RowSample:
     @property
     def is_whole(self) -> bool:
         return self.rates == (1, 1)
+
+    @property
+    def offset(self) -> float:
+        """What sampling at these rates adds to every row's log-odds."""
+        return math.log(self.rates[1] / self.rates[0])
 
     @property
     def response(self) -> Response:

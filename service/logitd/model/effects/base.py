@@ -16,6 +16,7 @@ from typing import Any, ClassVar, NamedTuple, NotRequired, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict
 
 from logitd.documents import Data
@@ -106,11 +107,13 @@ class Effect(Data):
     importance: float | None = None
     """The mean size of its contribution to the training rows' log-odds."""
     p_value: float | None = None
-    """Wald's test that the whole effect is zero, for a plain fit."""
+    """Of the test that the whole effect is zero, for a plain fit or Firth's."""
     points: list[Point] = []
     """What to draw."""
     values: list[Bounded] = []
     """Its table, row by row."""
+    covariance: SkipJsonSchema[str | None] = Field(default=None, exclude_if=lambda x: x is None)
+    """Its cells' rows of the root of the version's covariance. Only a JSON export carries them."""
 
     option: ClassVar[str | None] = None
     """The training option that names numbers to be given this kind of effect."""

@@ -17,7 +17,7 @@ _WORDS_EXPLAINED = 10
 
 class Words(Effect):
     kind: Literal["words"] = "words"
-    """A value for each word. The points are the strongest words for each outcome."""
+    """A value for each word. The points are the words that move a usual text most, each way."""
 
     @classmethod
     def plan(cls, feature: AnyInput, options: TrainOptions) -> Iterator[Self]:
@@ -34,10 +34,19 @@ class Words(Effect):
         return WordSum(self.inputs[0], np.array(self.values))
 
     def grids(self, scope: Scope) -> list[dict[float | str, Any]]:
-        values, words = np.array(self.values[:-1]), self._words(scope)
-        order = np.argsort(-values, kind="stable")
+        """Each word has the amount that it would have once in a text of the usual length.
+
+        A word is in the share exp(1 - idf) of the texts, which gives that length.
+        """
+        feature = scope.input(self.inputs[0], TextInput)
+        idf = np.array(feature.idf)
+        amounts = idf / np.sqrt(np.exp(1 - idf) @ idf**2 + idf**2)
+        moves = amounts * self.values[:-1]
+        order = np.argsort(-moves, kind="stable")
         codes = [*order[:_WORDS_DRAWN].tolist(), *order[-_WORDS_DRAWN:].tolist()]
-        return [{words[code]: Bag([code], [1.0]) for code in codes if values[code]}]
+        return [
+            {feature.words[code]: Bag([code], [amounts[code]]) for code in codes if moves[code]}
+        ]
 
     def breakdown(self, scope: Scope, value: Bag) -> dict[str, float]:
         words = self._words(scope)

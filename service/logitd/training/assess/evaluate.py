@@ -54,7 +54,8 @@ def evaluate(
 
 def _tally(part: Labelled, rows: Mask | slice, threshold: float) -> Tally:
     log_odds, weights = part.log_odds[0][rows], part.weights[rows]
-    return Tally.of(log_odds, part.positive[rows], weights, threshold, part.observations[rows])
+    observations, clusters = part.observations[rows], part.clusters.of_rows(rows)
+    return Tally.of(log_odds, part.positive[rows], weights, threshold, observations, clusters)
 
 
 class _Groups:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -18,11 +18,14 @@ from logitd.options import LabelledOptions
 from logitd.phrases import quote
 from logitd.scoring.batch import Batch
 from logitd.scoring.scorer import Scorer
-from logitd.tables.cells import read_cells, read_texts
+from logitd.tables import dates
+from logitd.tables.cells import Cells, read_cells, read_texts
 from logitd.tables.predictions import Scored, TableScorer
 from logitd.tables.table import Part, Table
-from logitd.training.prepare.cell_types import bad_weights
+from logitd.training.assess.clustering import Clusters
+from logitd.training.prepare.cell_types import bad_weights, require_usual_weights
 from logitd.training.prepare.outcomes import UNLABELLED, read_amount, split_counts
+from logitd.training.prepare.selection import group_hashes
 from logitd.training.recipe import WEIGHT_OPTIONS
 
 
@@ -36,6 +39,7 @@ class Labelled:
     weights: Floats
     observations: Floats
     """The weight of one observation of each row."""
+    clusters: Clusters
     extra: pl.Series | None
     read: int
     used: int
@@ -58,7 +62,8 @@ class LabelledTable:
     ) -> None:
         """With no target, every row is used.
 
-        The first version says what the outcomes are, and the newest that has any, what the weights.
+        The first version says what the outcomes are, and the newest that has any, what the weights,
+        the group and the time are.
         """
         self._version, self._table = scorers[0].version, table
         self._target, self._extra = target, extra
@@ -70,14 +75,34 @@ class LabelledTable:
         self.weights = present(self._trained_with, table)
         if options.weights:
             (self.weights,) = find_columns([options.weights], table.names, "The weights")
-        extras = list(filter(None, [target, self.weights, extra]))
+        fits = [version.fit for version in newest_first if version.fit]
+        self._trained_group = next(([fit.group, *fit.traits] for fit in fits if fit.group), [])
+        self._group = self._group_columns(options)
+        time = next((fit.time for fit in fits if fit.time), None)
+        self._is_series, self._time = bool(time), present(time, table)
+        self._missing = scorers[0].missing
+        extras = list(filter(None, [target, self.weights, extra, *self._group, self._time]))
         self._scorers = [TableScorer(one, table, options.on_unknown, extras) for one in scorers]
+
+    def _group_columns(self, options: LabelledOptions) -> list[str]:
+        if options.group:
+            return find_columns([options.group], self._table.names, "The group")
+        trained = [present(name, self._table) for name in self._trained_group]
+        if trained and all(trained):
+            return list(filter(None, trained))
+        return list(filter(None, [(options.recorded and present("id", self._table)) or None]))
 
     def notes(self) -> Iterator[Note]:
         yield from self._table.notes
         if (name := self._trained_with) and not self.weights:
             message = f"The table has no column {quote(name)}, so every row counts once."
             yield Note(code="no_weights", column=name, message=message)
+        if self._trained_group and not self._group:
+            message = (
+                f"The table has no column {quote(name := self._trained_group[0])}, so intervals "
+                "take its rows as independent. If they come in groups, name the column in group=."
+            )
+            yield Note(code="no_group", column=name, message=message)
 
     def __iter__(self) -> Iterator[Labelled]:
         first_row = 0
@@ -112,10 +137,34 @@ class LabelledTable:
             labels == 1,
             weights,
             np.ones(len(rows)) if has_counts else weights,
+            self._clusters(columns, first_row, read).of_rows(rows),
             columns[self._extra].gather(rows) if self._extra else None,
             read,
             int(usable.sum()),
         )
+
+    def _clusters(self, columns: dict[str, pl.Series], first_row: int, count: int) -> Clusters:
+        """A series with no column for its time is taken to be in order."""
+        groups = times = None
+        if self._group:
+            cells = [read_cells(columns[name], None, self._missing) for name in self._group]
+            groups = group_hashes(cells, self._missing, first_row)
+        if self._is_series:
+            times = np.arange(first_row, first_row + count, dtype=np.float64)
+        if self._time:
+            times = self._times(read_cells(columns[self._time], None, self._missing))
+        return Clusters(groups, times)
+
+    def _times(self, cells: Cells) -> Floats:
+        """Numbers as they are, or else dates. A row with no time counts as the earliest."""
+        times = cells.numbers
+        if times is None:
+            times = dates.to_seconds(cells.texts, self._time_spelling)[cells.codes]
+        return np.where(np.isnan(times), -np.inf, times)
+
+    @cached_property
+    def _time_spelling(self) -> str | None:
+        return dates.file_spelling(self._table, str(self._time), None, self._missing)
 
 
 def _score(scorers: list[TableScorer], part: Part) -> list[Scored]:
@@ -157,6 +206,7 @@ def _weights(column: pl.Series, mark: str | None) -> Floats:
     cells = read_cells(column, mark, Missing([]))
     if cells.numbers is None or not (cells.numbers >= 0).all():
         raise bad_weights(column.name)
+    require_usual_weights(column.name, cells.numbers.max(initial=0))
     return cells.numbers
 
 

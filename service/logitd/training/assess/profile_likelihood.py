@@ -3,18 +3,31 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from logitd.model.covariance import Z_95
 from logitd.model.expression import Floats
-from logitd.training.fit.algebra import not_converged
+from logitd.training.fit.algebra import Factored, not_converged
 from logitd.training.fit.linear import Fitted
 from logitd.training.fit.solvers import newton
+
+
+def likelihood_ratio(fitted: Fitted, terms: slice, covariance: Floats) -> float:
+    """Twice the objective's rise when these terms are held at zero."""
+    best = fitted.solution.point
+    held = np.eye(len(best.theta))[terms]
+    start = best.theta - covariance[:, terms] @ Factored(covariance[terms, terms]).solve(
+        best.theta[terms]
+    )
+    point = newton(replace(fitted.objective, held=held), start, hessians="as_needed").point
+    return 2 * max(point.value - best.value, 0)
 
 
 class ProfileLikelihood:
     """The best objective that can be had with one coefficient held at a given value."""
 
     def __init__(self, fitted: Fitted, combination: Floats, covariance: Floats) -> None:
-        self.objective = replace(fitted.objective, held=combination)
+        self.objective = replace(fitted.objective, held=combination[None])
         self.combination = combination
         self.best = fitted.solution.point
         self.estimate = float(combination @ self.best.theta)

@@ -1,7 +1,7 @@
 """Out-of-sample metrics: each fold is scored by a fit that never saw it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +10,9 @@ import numpy as np
 from logitd.model.expression import Floats
 from logitd.model.metrics import Metrics
 from logitd.options import TrainOptions
-from logitd.training.assess.metrics import Tally, report
+from logitd.training.assess.clustering import Clusters
+from logitd.training.assess.metrics import Learning, Tally, report
+from logitd.training.dependence import Dependence
 from logitd.training.fit.dataset import Dataset
 from logitd.training.fit.kernel import Block
 from logitd.training.fit.linear import Fitted, fit_linear
@@ -35,10 +37,9 @@ _STEADYING = 4e-4
 @dataclass(frozen=True)
 class Validation:
     split: Split
+    dependence: Dependence
     threshold: float
     true_base_rate: float | None = None
-    design_effect: float = 1.0
-    """By how much the rows' dependence multiplies the variance of a mean."""
 
     @property
     def outcome_weights(self) -> tuple[float, float]:
@@ -55,16 +56,18 @@ class Validation:
         negative, positive = self.outcome_weights
         return math.log(positive / negative)
 
+    def clusters(self, response: Response) -> Clusters:
+        return Clusters(response.groups, response.times if self.dependence.in_time else None)
+
     def tally(self, log_odds: Floats, response: Response, weights: Floats) -> Tally:
         """Of the rows whose weight is not zero."""
         held = np.flatnonzero(weights)
-        response = Response(response.signs[held])
+        clusters, response = self.clusters(response).of_rows(held), Response(response.signs[held])
         factors = response.by_outcome(*self.outcome_weights)
         census = self.split.census
         weights, each = weights[held] * factors, census.observation_weights(weights[held]) * factors
-        tally = Tally.of(
-            log_odds[held] + self.correction, response.signs > 0, weights, self.threshold, each
-        )
+        corrected, positive = log_odds[held] + self.correction, response.signs > 0
+        tally = Tally.of(corrected, positive, weights, self.threshold, each, clusters)
         return tally.coarsened(_SCORES_PER_BLOCK) if sum(census.rows) > _EXACT_ROWS else tally
 
     def score(self, data: Dataset, fold: Fold, rule: Rule) -> Tally:
@@ -73,9 +76,24 @@ class Validation:
     def _tally_block(self, fold: Fold, rule: Rule, block: Block) -> Tally:
         return self.tally(rule(block), block.response, fold.held_out(block.response))
 
-    def metrics(self, tallies: list[Tally]) -> Metrics:
+    def metrics(
+        self,
+        tallies: list[Tally],
+        baselines: Sequence[float] = (),
+        learning: Learning | None = None,
+    ) -> Metrics:
+        """`baselines` are the folds' log-odds of an average row.
+
+        Within a fold of a few groups, too many pairs of rows are of one group. So with groups the
+        folds are ranked together, each against its own baseline, which held-out groups push away.
+        """
         method = self.split.method(len(tallies))
-        return report(method, tallies, self.design_effect) if tallies else Metrics(method=method)
+        if not tallies:
+            return Metrics(method=method)
+        if baselines and self.dependence.group and not self.dependence.time:
+            level = [tally.shifted(-x) for tally, x in zip(tallies, baselines, strict=True)]
+            return report(method, tallies, [Tally.join(level)], learning)
+        return report(method, tallies, learning=learning)
 
 
 def linear_rule(data: Dataset, theta: Floats) -> Rule:

@@ -106,6 +106,10 @@ class Dataset:
         gradient: Floats = self._transposed @ self.blocks.sum(own)[0]
         return gradient
 
+    def squared_gradients(self, theta: Floats) -> Floats:
+        """The sum over rows of g g', where g is the row's gradient: the meat of a sandwich."""
+        return self._assemble(self.blocks.sum(partial(_squared_gradients, self.basis @ theta)))
+
     def weight_in_use(self) -> float:
         """The total weight under `weigh`."""
         return self.blocks.sum(partial(_total_weight, self.weigh))
@@ -160,6 +164,11 @@ def _firth_totals(slots: Floats, covariance: Floats, weigh: Weigh, block: Block)
     _, probability, variance = pointwise(-block.log_odds(slots))
     leverage = weighted(variance, weigh(block.response)) * row_variances(block, covariance)
     return Sums([block.totals(leverage * (0.5 - probability))])
+
+
+def _squared_gradients(slots: Floats, block: Block) -> Sums:
+    residuals = pointwise(block.log_odds(slots) * block.response.signs).residual
+    return kernel.hessian_pieces(block, weighted(residuals, block.response.weights) ** 2)
 
 
 def _total_weight(weigh: Weigh, block: Block) -> float:

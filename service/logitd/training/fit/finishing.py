@@ -28,7 +28,7 @@ class Structure(NamedTuple):
     objective: Objective
     solution: Solution
     """Its Hessian is over the sample's rows, weighted to stand for the table's."""
-    dispersion: float
+    dispersions: Floats
     weight: float
     """The total weight that the sample stands for."""
 
@@ -40,7 +40,7 @@ class Structure(NamedTuple):
 
     def fitted(self) -> Fitted:
         return Fitted(
-            self.design, self.objective, self.solution, Penalty("l2"), self.form, self.dispersion
+            self.design, self.objective, self.solution, Penalty("l2"), self.form, self.dispersions
         )
 
 

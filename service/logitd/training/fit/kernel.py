@@ -150,7 +150,8 @@ def _loss_sums(slots: Floats, with_hessian: bool, block: Block) -> Sums:
 def hessian_pieces(block: Block, curvature: Floats) -> Sums:
     """Numbers by numbers, each group by numbers, each two groups, and sparse columns by all."""
     # Single precision slows to a crawl on numbers that are nearly too small for it.
-    root = np.sqrt(curvature if block.numbers.itemsize == 8 else curvature + 1e-12)
+    least = 0 if block.numbers.itemsize == 8 else 1e-12 * curvature.max(initial=0)
+    root = np.sqrt(curvature + least if least else curvature)
     scaled = block.numbers * root.astype(block.numbers.dtype, copy=False)
     pieces = Sums([(scaled @ scaled.T).astype(np.float64, copy=False)])
     groups = list(zip(block.codes, block.sizes, strict=True))

@@ -6,8 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from logitd.model.expression import Floats
 from logitd.model.version import Form, Note
 from logitd.options import TrainOptions
+from logitd.phrases import counted
 from logitd.training.fit import strength
 from logitd.training.fit.design import Design
 from logitd.training.fit.estimate import Estimate
@@ -28,8 +30,8 @@ class Fitted:
     solution: Solution
     penalty: Penalty
     form: Form = "linear"
-    dispersion: float = 1.0
-    """The covariance of theta is this times the inverse Hessian."""
+    dispersions: Floats | None = None
+    """With curves: each term's ridge is this over the variance of its prior."""
     notes: list[Note] = field(default_factory=list)
     chosen: strength.Chosen | None = None
     """How the strength was chosen, if it was."""
@@ -45,17 +47,22 @@ def l1_ratio_of(options: TrainOptions) -> float:
 
 
 def fit_linear(
-    problem: LinearProblem, options: TrainOptions, separating: list[str], folds: Sequence[Fold]
+    problem: LinearProblem,
+    options: TrainOptions,
+    separating: list[str],
+    folds: Sequence[Fold],
+    design_effect: float = 1,
 ) -> Fitted:
     """`separating` names the columns that are already known to separate the outcomes.
 
-    A strength is chosen on the `folds`, or if there are none by leaving one out.
+    A strength is chosen on the `folds`, or if there are none by leaving one out. In judging
+    whether the rows are enough for the plain fit, `design_effect` of them count as one.
     """
     fitted, notes = None, []
     if options.penalty == "firth":
         fitted = _firth(problem)
     elif options.penalty in ("auto", "none"):
-        shortage = _shortage(problem) if options.penalty == "auto" else None
+        shortage = _shortage(problem, design_effect) if options.penalty == "auto" else None
         is_checked = bool(separating) or not shortage or problem.design.width <= _FEW_TERMS
         if is_checked and not separating:
             fitted, separating = _plain(problem)
@@ -74,16 +81,23 @@ def fit_linear(
     return replace(fitted, notes=notes)
 
 
-def _shortage(problem: LinearProblem) -> str | None:
+def _shortage(problem: LinearProblem, design_effect: float) -> str | None:
     """Why the rows are too few for the plain fit, if they are."""
-    design, rarer = problem.design, min(problem.data.census.observations)
+    design, census = problem.design, problem.data.census
     if design.scope.has_text:
         return "the model has a term for each word of a text"
     if problem.is_sparse:
         return f"the model has {design.width - 1:,} terms, too many for the plain fit"
-    if rarer < _ROWS_PER_TERM * (np.count_nonzero(design.prior == 0) - 1):
-        return f"the rarer outcome has {rarer:,.0f} rows, under {_ROWS_PER_TERM} for each term"
-    return None
+    needed = _ROWS_PER_TERM * (np.count_nonzero(design.prior == 0) - 1)
+    if min(census.observations) / design_effect >= needed:
+        return None
+    count, noun = (
+        (min(census.weights), "observation") if census.has_counts else (min(census.rows), "row")
+    )
+    worth = "," if count < needed else " that are much alike, and so worth"
+    return (
+        f"the rarer outcome has {counted(count, noun)}{worth} under {_ROWS_PER_TERM} for each term"
+    )
 
 
 def _ridge_note(

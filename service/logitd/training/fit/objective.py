@@ -47,7 +47,7 @@ class Objective:
     rising: Floats | None = None
     """Combinations of theta, one to a row, that may not be negative."""
     held: Floats | None = None
-    """A combination of theta that no step may change."""
+    """Combinations of theta, one to a row, that no step may change."""
 
     @staticmethod
     def of(data: Dataset, design: Design, penalty: Penalty, rising: Floats | None) -> "Objective":
@@ -97,8 +97,8 @@ class Objective:
         if self.rising is not None:
             step = bounded_step(curvature.matrix, step, point.theta, self.rising)
         if self.held is not None:
-            along = curvature.solve(self.held)
-            step -= along * (self.held @ step) / (self.held @ along)
+            along = np.column_stack([curvature.solve(row) for row in self.held])
+            step -= along @ np.linalg.solve(self.held @ along, self.held @ step)
         return step, float(step @ curvature.matrix @ step)
 
     def covariance(self, point: Iterate) -> Floats:

@@ -5,7 +5,8 @@ and single levels for a category. A pair's contrasts are the products of its inp
 products test every pair at once.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +49,18 @@ def bin_category(codes: Codes, shares: Sequence[float]) -> Binned:
 
 
 class Screen:
-    def __init__(self, binned: Mapping[str, Binned], residuals: Floats, variances: Floats) -> None:
-        """Each row's residual, and its variance, are weighted so that a row is one observation."""
+    def __init__(
+        self,
+        binned: Mapping[str, Binned],
+        residuals: Floats,
+        variances: Floats,
+        design_effect: Callable[[Sequence[str]], float],
+    ) -> None:
+        """Each row's residual, and its variance, are weighted so that a row is one observation.
+
+        `design_effect` is by how much dependent rows inflate a statistic of some inputs.
+        """
+        self._design_effect = design_effect
         self._binned, self._residuals, self._variances = binned, residuals, variances
         self._masses = {name: self._by_bin(own, self._variances) for name, own in binned.items()}
 
@@ -57,18 +68,18 @@ class Screen:
     def _by_bin(binned: Binned, values: Floats) -> Floats:
         return np.bincount(binned.bins, values, len(binned.contrasts) + 1)[:-1].astype(np.float64)
 
-    def curvature(self) -> dict[str, tuple[float, int]]:
-        """For each number, a chi-squared statistic and its degrees of freedom."""
-        tests = {}
+    def curvature(self) -> list["ScoreTest"]:
+        """Of each number."""
+        tests = []
         for name, own in self._binned.items():
             if own.line is not None and len(own.line) > 2:
                 masses = self._masses[name]
                 contrasts = _orthonormal(own.contrasts[:, 1:], masses, beyond=own.line)
                 scores = self._by_bin(own, self._residuals) @ contrasts
-                tests[name] = (
-                    float(scores @ scores / (masses.sum() or 1)),
-                    int(contrasts.any(axis=0).sum()),
-                )
+                inflation, information = self._design_effect([name]), masses.sum() or 1
+                statistic = float(scores @ scores / information / inflation)
+                freedom = int(contrasts.any(axis=0).sum())
+                tests.append(ScoreTest((name,), statistic, freedom, information / inflation))
         return tests
 
     def pairs(self, names: Sequence[str]) -> "PairTests":
@@ -84,9 +95,27 @@ class Screen:
         matrix *= matrix
         matrix *= np.sqrt(self._variances + 1e-12).astype(np.float32)
         information = np.maximum(matrix @ matrix.T, 1e-6).astype(np.float64)
-        return PairTests(
-            list(names), starts[:-1], scores.astype(np.float64) ** 2 / information, information
-        )
+        inflation, sizes = np.ones((len(names), len(names))), np.diff(starts)
+        inflation[np.triu_indices(len(names), 1)] = [
+            *map(self._design_effect, combinations(names, 2))
+        ]
+        inflation = inflation.repeat(sizes, axis=0).repeat(sizes, axis=1)
+        squares = scores.astype(np.float64) ** 2 / information
+        return PairTests(list(names), starts[:-1], squares / inflation, information / inflation)
+
+
+class ScoreTest(NamedTuple):
+    inputs: tuple[str, ...]
+    statistic: float
+    """Chi-squared, where the linear model is true."""
+    freedom: int
+    information: float
+    """Of a contrast with variance 1."""
+
+    @property
+    def misfit(self) -> float:
+        """An estimate of the mean square of the log-odds that the linear model misses."""
+        return max(self.statistic - self.freedom, 0) / self.information
 
 
 class PairTests(NamedTuple):
@@ -101,22 +130,22 @@ class PairTests(NamedTuple):
         first, second = np.triu_indices(len(self.names), 1)
         return blocks[..., first, second]
 
-    def chi_squares(self) -> list[tuple[float, int]]:
+    def tests(self) -> list[ScoreTest]:
         freedom = self._by_pair((self.information > 0.1).astype(np.float64)).astype(int)
-        return list(zip(self._by_pair(self.squares).tolist(), freedom.tolist(), strict=True))
+        information = self._by_pair(self.information) / np.maximum(freedom, 1)
+        columns = (x.tolist() for x in (self._by_pair(self.squares), freedom, information))
+        return list(map(ScoreTest, combinations(self.names, 2), *columns))
 
     def evidence(self) -> dict[tuple[str, str], float]:
         """For each pair, its log Bayes factor under the prior variance that suits it best."""
         gain = _VARIANCES[:, None, None] * self.information
         factors = self._by_pair((self.squares * gain / (1 + gain) - np.log1p(gain)) / 2).max(axis=0)
-        first, second = np.triu_indices(len(self.names), 1)
-        pairs = ((self.names[a], self.names[b]) for a, b in zip(first, second, strict=True))
-        return dict(zip(pairs, factors.tolist(), strict=True))
+        return dict(zip(combinations(self.names, 2), factors.tolist(), strict=True))
 
 
-def least_p_value(tests: Sequence[tuple[float, int]]) -> float:
+def least_p_value(tests: Sequence[ScoreTest]) -> float:
     """Of the strongest test by Bonferroni's rule, or of all of them together."""
-    statistics, freedom = np.array([test for test in tests if test[1]] or [(0, 1)]).T
+    statistics, freedom = np.array([test[1:3] for test in tests if test.freedom] or [(0, 1)]).T
     strongest = chdtrc(freedom, statistics).min() * len(freedom)
     return float(min(strongest, chdtrc(freedom.sum(), statistics.sum())))
 

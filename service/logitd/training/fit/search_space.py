@@ -1,6 +1,5 @@
 """What may be learned beyond the linear model, and a sample made ready to look for it."""
 
-import math
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -9,6 +8,7 @@ from logitd.model.effects import Effect, Scope
 from logitd.model.effects.line import Line
 from logitd.model.expression import Floats
 from logitd.model.inputs import CategoryInput
+from logitd.training.dependence import Dependence
 from logitd.training.fit import screening
 from logitd.training.fit.design import Design
 from logitd.training.fit.kernel import pointwise
@@ -29,13 +29,11 @@ class SearchSpace:
     census: Census
     with_pairs: bool
     directions: dict[str, int]
-    dispersion: float
-    """The weight of one independent observation."""
+    dependence: Dependence
 
-    def within(self, design: Design, design_effect: float) -> "SearchSpace":
-        """Without the effects that are wholly collinear, and allowing for dependent rows."""
-        effects = list(compress(design.effects, used_effects(design)))
-        return replace(self, effects=effects, dispersion=self.dispersion * design_effect)
+    def within(self, design: Design) -> "SearchSpace":
+        """Without the effects that are wholly collinear."""
+        return replace(self, effects=list(compress(design.effects, used_effects(design))))
 
     @property
     def lines(self) -> list[str]:
@@ -62,6 +60,7 @@ class BinnedSample:
 
     def __init__(self, space: SearchSpace, sample: RowSample) -> None:
         self.sample, self._pairable, self._census = sample, space.pairable, space.census
+        self._dependence = space.dependence
         self.distributions = {
             name: Distribution.of(name, sample, space.census.outliers.get(name))
             for name in space.lines
@@ -79,17 +78,15 @@ class BinnedSample:
         strongest = sorted(self._pairable, key=lambda name: -strengths.get(name, 0))
         return sorted([name for name in strongest if name in self.binned][:_MOST_SCREENED])
 
-    def screen(self, log_odds: Floats, dispersion: float) -> screening.Screen:
+    def screen(self, log_odds: Floats) -> screening.Screen:
         """A sample may have made a rare outcome commoner, and is tested as it was drawn."""
-        response, log_odds = self.sample.response, log_odds + sampling_offset(self.sample)
+        response, log_odds = self.sample.response, log_odds + self.sample.offset
         _, residuals, variances = pointwise(log_odds * response.signs)
         # Squared residuals guard against a few rows that the fit gives next to no variance.
         sizes = self._census.observation_weights(response.weights) / self._census.observation
         variances = weighted((variances + residuals**2 * sizes) / 2, response.weights)
         residuals = weighted(residuals * response.signs, response.weights)
-        return screening.Screen(self.binned, residuals / dispersion, variances / dispersion)
-
-
-def sampling_offset(sample: RowSample) -> float:
-    """What the sample's rates add to every row's log-odds."""
-    return math.log(sample.rates[1] / sample.rates[0])
+        unit = self._census.observation
+        return screening.Screen(
+            self.binned, residuals / unit, variances / unit, self._dependence.design_effect
+        )

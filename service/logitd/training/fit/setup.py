@@ -11,7 +11,7 @@ from logitd.errors import Invalid
 from logitd.model.effects import Effect, Sample, Scope
 from logitd.model.version import Note
 from logitd.options import TrainOptions
-from logitd.phrases import listing, quote
+from logitd.phrases import listing
 from logitd.training.fit.collinearity import drop_collinear, is_clearly_independent
 from logitd.training.fit.dataset import Dataset
 from logitd.training.fit.design import Design, Planned, make_design
@@ -71,23 +71,28 @@ def _without_priors(census: Census, options: TrainOptions) -> Census:
 
 def make_problem(
     setup: Setup, rows: TrainingRows, options: TrainOptions, release: bool
-) -> LinearProblem:
-    """Encode all the rows, and drop the terms that are collinear."""
+) -> tuple[LinearProblem, Design]:
+    """Encode all the rows, and drop the terms that are collinear.
+
+    The design beside the problem is without those that would go in any order of the columns.
+    """
     (design, encoder), census = setup, rows.census
     count = sum(census.rows)
     data = Dataset.of_table(rows, design, encoder, release)
     problem = LinearProblem(design, data)
     if problem.is_sparse:
-        return problem
-    sample, enough = None, max(8000, 40 * design.width, count // 32)
+        return problem, design
+    by_name, sample, enough = design, None, max(8000, 40 * design.width, count // 32)
     if count >= 3 * min(enough, len(rows.sample)):
         sample = Dataset.of_sample(rows.sample.thinned(enough), census, design, encoder)
     if not (sample and is_clearly_independent(sample.gram())):
-        wide = design.width > count and options.penalty not in ("none", "firth")
-        design = drop_collinear(design, data.gram(), wide, lasso=l1_ratio_of(options) > 0)
+        wide = design.width > count and not options.is_as_in_r
+        design, by_name = drop_collinear(design, data.gram(), wide, lasso=l1_ratio_of(options) > 0)
         data = replace(data, basis=encoder.basis(design))
         sample = sample and replace(sample, basis=data.basis)
-    return LinearProblem(design, data, sample, rising_combinations(design, directions(options)))
+    return LinearProblem(
+        design, data, sample, rising_combinations(design, directions(options))
+    ), by_name
 
 
 def used_effects(design: Design) -> list[bool]:
@@ -104,18 +109,25 @@ def used_effects(design: Design) -> list[bool]:
     ]
 
 
-def collinear_notes(planned: Design, kept: Design, final: Design) -> Iterator[Note]:
+def collinear_notes(planned: Design, kept: Design, is_linear: bool) -> Iterator[Note]:
     """Where curves were fitted, the ridge shares an effect out, so only whole effects are gone."""
     if planned.width == kept.width:
         return
     remaining = set(zip(kept.owners.tolist(), kept.names, strict=True))
     used = used_effects(kept)
-    dropped: dict[str, list[str]] = {}
-    for owner, name in zip(planned.owners.tolist(), planned.names, strict=True):
-        if (owner, name) not in remaining and (final is kept or not used[owner]):
-            dropped.setdefault(planned.effects[owner].inputs[0], []).append(name)
-    inputs = {name for effect in compress(kept.effects, used) for name in effect.inputs}
-    for name, terms in dropped.items():
-        whole = "" if name in inputs else f", so {quote(name)} is no input"
-        message = f"Dropped as collinear with other terms: {listing(terms, 100)}{whole}."
-        yield Note(code="repeated_terms", column=name, message=message)
+    dropped = {
+        name: planned.effects[owner].inputs[0]
+        for owner, name in zip(planned.owners.tolist(), planned.names, strict=True)
+        if (owner, name) not in remaining and (is_linear or not used[owner])
+    }
+    if dropped:
+        inputs = {name for effect in compress(kept.effects, used) for name in effect.inputs}
+        columns = list(dict.fromkeys(dropped.values()))
+        message = (
+            f"Dropped, as other terms add up to them or no row has them: {listing(dropped, 100)}."
+        )
+        if gone := [name for name in columns if name not in inputs]:
+            message += (
+                f" So {listing(gone, 100)} {'is no input' if len(gone) == 1 else 'are no inputs'}."
+            )
+        yield Note.about(columns, "repeated_terms", message)

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from logitd.model.arrays import Columns, Mask, weighted
-from logitd.model.effects import Scope
 from logitd.model.effects.pair import Pair
 from logitd.model.expression import Floats
 from logitd.training.fit.algebra import Curvature, Factored
@@ -27,6 +26,7 @@ from logitd.training.fit.design import Planned, expand
 from logitd.training.fit.encoding import corner_matrix
 from logitd.training.fit.kernel import Block, pointwise, spans
 from logitd.training.fit.objective import Objective
+from logitd.training.fit.search_space import SearchSpace
 from logitd.training.fit.solvers import line_search
 from logitd.training.rows import Census, Response
 from logitd.training.shards.local import LocalShards
@@ -35,6 +35,7 @@ Singles = NDArray[np.float32]
 
 _FIRST_VARIANCE, _LARGEST_VARIANCE = 0.05, 100.0
 _MOST_STEPS = 10
+_FEW_LEVELS = 10
 _HESSIAN_ROWS, _HESSIAN_ROWS_PER_TERM = 2000, 5
 _IDLE = 0.05
 """A term is dropped if the rows tell less than this about it, against what its prior does."""
@@ -51,10 +52,11 @@ class Component:
     """(rows, terms)"""
     theta: Floats
     variances: Floats
+    design_effect: float
 
     @staticmethod
-    def of(planned: Planned, scope: Scope, columns: Columns) -> "Component":
-        effect, terms = planned
+    def of(planned: Planned, space: SearchSpace, columns: Columns) -> "Component":
+        (effect, terms), scope = planned, space.scope
         cells, places, entries, names, *_ = expand(terms, every_level=True)
         basis = np.zeros((int(np.prod(effect.shape(scope))), len(names)))
         basis[cells, places] = entries
@@ -62,8 +64,9 @@ class Component:
         precision = np.float64 if effect.factor(scope) else np.float32
         shares = corner_matrix(effect.corners(scope, columns), len(basis), precision)
         matrix = (shares @ basis.astype(precision)).astype(np.float32, copy=False)
+        theta, variances = np.zeros(len(names)), np.full(len(names), _FIRST_VARIANCE)
         return Component(
-            planned, matrix, np.zeros(len(names)), np.full(len(names), _FIRST_VARIANCE)
+            planned, matrix, theta, variances, space.dependence.design_effect(effect.inputs)
         )
 
     @property
@@ -71,11 +74,20 @@ class Component:
         family = "line" if len(self.theta) == 1 else self.planned.effect.kind
         return self.planned.terms.families or [family] * len(self.theta)
 
+    @property
+    def design_effects(self) -> Floats:
+        """Dependent rows tell less, so the prior counts for more, lest groups be learned by heart.
+
+        A slope or a few levels cannot do that, and to shrink them further would only bias them.
+        """
+        is_flexible = bool(self.planned.terms.families) or len(self.theta) > _FEW_LEVELS
+        return np.where([is_flexible and x != "line" for x in self.families], self.design_effect, 1)
+
     def keep(self, kept: Mask) -> "Component":
         if kept.all():
             return self
-        planned = self.planned.keep(kept)
-        return Component(planned, self.matrix[:, kept], self.theta[kept], self.variances[kept])
+        arrays = self.matrix[:, kept], self.theta[kept], self.variances[kept]
+        return Component(self.planned.keep(kept), *arrays, self.design_effect)
 
 
 @dataclass(frozen=True)
@@ -84,8 +96,6 @@ class Smoothed:
     intercept: float
     response: Response
     census: Census
-    dispersion: float
-    """The weight of one independent observation."""
     hessian: Floats | None = None
     """An estimate of the penalised Hessian, once a step has been taken."""
 
@@ -96,6 +106,12 @@ class Smoothed:
     @property
     def variances(self) -> Floats:
         return np.concatenate([[np.inf], *(own.variances for own in self.components)])
+
+    @cached_property
+    def dispersions(self) -> Floats:
+        """For each term, the weight of one independent observation."""
+        effects: Floats = np.concatenate([[1.0], *(own.design_effects for own in self.components)])
+        return effects * self.census.observation
 
     @cached_property
     def _matrix(self) -> Singles:
@@ -121,18 +137,18 @@ class Smoothed:
         loss, gradient, _ = data.sweep(theta, with_hessian=False)
         for _ in range(_MOST_STEPS):
             hessian = self._estimate_hessian(theta)
-            posterior = Factored(hessian + np.diag(self.dispersion / variances))
+            posterior = Factored(hessian + np.diag(self.dispersions / variances))
             mode = posterior.solve(hessian @ theta - gradient)
             variances = prior.updated(
-                variances, mode, posterior.inverse_diagonal() * self.dispersion
+                variances, mode, posterior.inverse_diagonal() * self.dispersions
             )
 
-            objective = Objective(data, ridge := np.diag(self.dispersion / variances))
+            objective = Objective(data, ridge := np.diag(self.dispersions / variances))
             point = objective.penalised(theta, loss, gradient, None)
             step, decrement = objective.step(point, Curvature(hessian := hessian + ridge))
             point = line_search(objective, point, step, decrement, with_hessian=False)
             theta, loss, gradient = point.theta, point.loss, point.gradient - ridge @ point.theta
-            if decrement / self.dispersion < 2 + len(theta) / 25:
+            if decrement / self.census.observation < 2 + len(theta) / 25:
                 break
         return self._without_idle_terms(theta, variances, hessian)
 
@@ -147,7 +163,7 @@ class Smoothed:
         wrong = np.minimum(margins, -1e-6)
         bound = np.tanh(wrong / 2) / (2 * wrong)
         curvature = np.where(margins < 0, bound, pointwise(margins).variance)
-        curvature = weighted(curvature, response.weights) / self.dispersion + 1e-12
+        curvature = weighted(curvature, response.weights) / self.census.observation + 1e-12
         wanted = max(_HESSIAN_ROWS_PER_TERM * len(theta), _HESSIAN_ROWS)
         if len(response) > 1.5 * wanted:
             leverages = curvature * self._lengths
@@ -155,7 +171,7 @@ class Smoothed:
             rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
             matrix, curvature = matrix[rows], curvature[rows] / chances[rows]
         scaled = matrix * np.sqrt(curvature, dtype=np.float32)[:, None]
-        hessian: Floats = (scaled.T @ scaled).astype(np.float64) * self.dispersion
+        hessian: Floats = (scaled.T @ scaled).astype(np.float64) * self.census.observation
         return hessian
 
     @cached_property
@@ -170,10 +186,15 @@ class Smoothed:
     def _without_idle_terms(self, theta: Floats, variances: Floats, hessian: Floats) -> "Smoothed":
         """Only curves and pairs lose terms, and only a pair can lose them all."""
         sizes = [len(own.theta) for own in self.components]
-        informed = hessian.diagonal() * variances / self.dispersion - 1
+        informed = hessian.diagonal() * variances / self.dispersions - 1
         components, kept = [], np.ones(len(theta), np.bool_)
         for own, places in zip(self.components, spans(1, sizes), strict=True):
-            statistic = theta[places] @ hessian[places, places] @ theta[places] / self.dispersion
+            statistic = (
+                theta[places]
+                @ hessian[places, places]
+                @ theta[places]
+                / self.dispersions[places.stop - 1]
+            )
             if isinstance(own.planned.effect, Pair) and statistic < _FAINT:
                 kept[places] = False
                 continue

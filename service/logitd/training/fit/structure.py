@@ -13,7 +13,7 @@ from logitd.training.fit.design import make_design
 from logitd.training.fit.finishing import Structure
 from logitd.training.fit.monotony import rising_combinations
 from logitd.training.fit.objective import Objective
-from logitd.training.fit.search_space import BinnedSample, SearchSpace, sampling_offset
+from logitd.training.fit.search_space import BinnedSample, SearchSpace
 from logitd.training.fit.setup import plan_terms
 from logitd.training.fit.smoothing import Component, Smoothed
 from logitd.training.fit.solvers import Solution, newton
@@ -42,19 +42,22 @@ def _with_curves(space: SearchSpace, binned: BinnedSample) -> Smoothed:
     scope, sample, census = space.scope, binned.sample, space.census
     curved = [name for name, own in binned.distributions.items() if len(own.knots(3)) > 2]
     affordable = _CURVE_TERMS / max(len(curved), 1)
-    count = min(0.8 * math.sqrt(min(census.weights) / space.dispersion), _MOST_KNOTS, affordable)
-    count = max(round(count), _FEWEST_KNOTS if affordable >= 3 else 3)
-    components, offset = [], np.full(len(sample), sampling_offset(sample))
+    components, offset = [], np.full(len(sample), sample.offset)
     for effect in sorted(space.effects, key=lambda effect: (effect.name, effect.kind)):
         if isinstance(effect, Line) and (name := effect.inputs[0]) in curved:
+            rarer = (
+                min(census.weights) / census.observation / space.dependence.design_effect([name])
+            )
+            count = round(min(0.8 * math.sqrt(rarer), _MOST_KNOTS, affordable))
+            count = max(count, _FEWEST_KNOTS if affordable >= 3 else 3)
             effect = Curve(name=name, inputs=[name], knots=binned.distributions[name].knots(count))
         planned = plan_terms(effect, scope, sample, census)
-        components.append(Component.of(planned, scope, sample.columns))
+        components.append(Component.of(planned, space, sample.columns))
         if not len(components[-1].theta):  # its table is given
             offset = offset + sample.columns.evaluate(effect.expression(scope))
     base_rate = math.log(census.weights[1] / census.weights[0])
     response = replace(sample.response, offset=offset)
-    return Smoothed(components, base_rate, response, census, space.dispersion)
+    return Smoothed(components, base_rate, response, census)
 
 
 def _choose_pairs(
@@ -69,8 +72,8 @@ def _choose_pairs(
     names = binned.pairable({c.planned.effect.inputs[0]: float(c.theta @ c.theta) for c in mains})
     if len(names) < 2:
         return {}
-    log_odds = fit.log_odds() - sampling_offset(binned.sample)
-    evidence = binned.screen(log_odds, space.dispersion).pairs(names).evidence()
+    log_odds = fit.log_odds() - binned.sample.offset
+    evidence = binned.screen(log_odds).pairs(names).evidence()
     ranked = sorted(evidence, key=lambda pair: -evidence[pair])[:_MOST_PAIRS]
     bars = 0.42 * np.log(1 + len(evidence) / np.arange(1, len(ranked) + 1))
     found = np.array([evidence[pair] for pair in ranked])
@@ -93,7 +96,7 @@ def _pair(
     first, second = (numbers[name].knots(count) if name in numbers else None for name in names)
     effect = Pair(name=":".join(names), inputs=list(names), knots=(first, second))
     planned = plan_terms(effect, scope, binned.sample, space.census)
-    return Component.of(planned.keep(slice(terms + 3)), scope, binned.sample.columns)
+    return Component.of(planned.keep(slice(terms + 3)), space, binned.sample.columns)
 
 
 def _settle(space: SearchSpace, sample: RowSample, fit: Smoothed, with_hessian: bool) -> Structure:
@@ -102,14 +105,14 @@ def _settle(space: SearchSpace, sample: RowSample, fit: Smoothed, with_hessian: 
     scope = Scope.of(list(space.scope.inputs.values()), [effect for effect, _ in planned])
     design = make_design(scope, planned, every_level=True, dense_ridge=False)
     data, rising = fit.dataset(fit.response), rising_combinations(design, space.directions)
-    objective = Objective(data, np.diag(fit.dispersion / fit.variances), rising=rising)
+    objective = Objective(data, np.diag(fit.dispersions / fit.variances), rising=rising)
     tolerance = _TOLERANCE * data.weight_in_use() / data.weight
     solution = newton(objective, fit.theta, fit.hessian, tolerance, hessians="never")
     if with_hessian:
-        offset = np.asarray(fit.response.offset) - sampling_offset(sample)
+        offset = np.asarray(fit.response.offset) - sample.offset
         as_table = fit.dataset(replace(fit.response, weights=sample.weights, offset=offset))
         point = replace(objective, data=as_table).at(solution.theta, with_hessian=True)
         solution = Solution.at(point, solution.trace)
     else:  # the rows' columns are large, and a fold has no more use for them
         objective = replace(objective, data=replace(data, blocks=LocalShards([])))
-    return Structure(design, objective, solution, space.dispersion, float(sample.weights.sum()))
+    return Structure(design, objective, solution, fit.dispersions, float(sample.weights.sum()))

@@ -113,6 +113,16 @@ def require_numbers(name: str, column: ColumnSurvey) -> None:
         raise Invalid.about(name, "not_a_number", detail)
 
 
+def require_usual_weights(name: str, largest: float) -> None:
+    """Curves are fitted in single precision, which has no room for the squares of others."""
+    if largest > 0 and not 1e-12 <= largest <= 1e12:
+        detail = (
+            f"The largest weight in {quote(name)} is {largest:.3g}, and must be from 1e-12 to "
+            "1e12. Divide the weights by their average."
+        )
+        raise Invalid.about(name, "invalid_weights", detail)
+
+
 def bad_weights(name: str) -> Invalid:
     detail = f"The weights in {quote(name)} must be numbers from 0 up, with none missing."
     return Invalid.about(name, "invalid_weights", detail)

@@ -81,7 +81,7 @@ class Shuffler:
         else:
             prints = self.fingerprints(rows)
             keys = self.keys(prints, occurrences(prints), part)
-        return replace(rows, response=replace(rows.response, keys=keys))
+        return replace(rows, response=replace(rows.response, keys=keys, positions=None))
 
 
 def occurrences(prints: Hashes) -> Integers:

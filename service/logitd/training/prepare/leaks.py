@@ -15,6 +15,9 @@ from logitd.training.prepare.survey import Parsed
 from logitd.training.rows import Rows, RowSample
 from logitd.training.shards.local import Shards
 
+_COMMON_LEVEL = 20  # observations
+_DECIDING_ODDS = 19
+"""A level all but decides the target at such odds, if they are ten times the table's too."""
 _MAY_LEAK = (
     "so it may be a leak: a fact that is not known until the outcome is. If so, name it in "
     "exclude=."
@@ -28,20 +31,40 @@ def find_leaks(
     numbers: list[str],
     tables: Mapping[str, Floats],
 ) -> tuple[list[str], list[Note]]:
-    """The columns that are seen to separate the outcomes, and a note on each that decides them.
+    """The columns that are seen to separate the outcomes, and a note on each number that does.
 
     `tables` holds each category's weights by level and outcome.
     """
     deciding = _splitting(numbers, _ranges(numbers, sample.rows))
     if deciding and not sample.is_whole:
         deciding = _splitting(deciding, parsed.sum(partial(_part_ranges, deciding, select)))
-    separating = list(deciding)
+    one_sided = [name for name, table in tables.items() if len(table) > 2 and not table[:-1].all()]
+    return [*deciding, *one_sided], list(map(_deciding_note, deciding))
+
+
+def level_leak_notes(tables: Mapping[str, Floats]) -> Iterator[Note]:
+    """`tables` holds each category's observations by level and outcome, before any are pooled."""
     for name, table in tables.items():
-        one_sided = ~table[:-1].all(axis=1)
-        if len(table) > 2 and one_sided.any():
-            separating.append(name)
-            deciding += [name] * bool(one_sided.all())
-    return separating, [_note(name, f"{quote(name)} decides the target alone") for name in deciding]
+        table = table[table.any(axis=1)]
+        sizes, outcomes = table.sum(axis=1), table.sum(axis=0)
+        if len(table) < 2 or not outcomes.all():
+            continue
+        # A level of one row has one outcome whatever the column is.
+        if not table.all(axis=1).any() and sizes.mean() >= 2:
+            yield _deciding_note(name)
+            continue
+        odds = np.maximum(_DECIDING_ODDS, 10 * outcomes / outcomes[::-1])
+        decides = (sizes[:, None] >= _COMMON_LEVEL) & (table >= odds * table[:, ::-1])
+        # Of an outcome that nearly all rows have, many a level has little else.
+        shares = (table * decides).sum(axis=0) / outcomes * (outcomes < 0.6 * outcomes.sum())
+        if decides.sum() > 1 and shares.max() > 1 / 3:
+            share = sizes[decides.any(axis=1)].sum() / sizes.sum()
+            levels = f"{decides.sum():,} levels of {quote(name)}, with {share:.0%} of the rows,"
+            yield _note(name, f"{levels} all but decide the target")
+
+
+def _deciding_note(name: str) -> Note:
+    return _note(name, f"{quote(name)} decides the target alone")
 
 
 def _note(name: str, sign: str) -> Note:

@@ -89,5 +89,7 @@ def _beyond(
         if far.any() and every is not None:
             first = int(((every < low) | (every > high)).argmax())
         bulk = moments(np.where(far, np.nan, values), rows.response)
-        found[name] = Outliers(bulk, Counter(values[far].tolist()), first, parsed.rows)
+        # A row with counts has become two.
+        once = np.unique(np.asarray(rows.response.positions)[far], return_index=True)[1]
+        found[name] = Outliers(bulk, Counter(values[far][once].tolist()), first, parsed.rows)
     return found

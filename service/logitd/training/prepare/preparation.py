@@ -1,6 +1,6 @@
 """From a table to a model's inputs and its rows: read, profile, sample, describe, plan."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,22 +12,22 @@ from logitd.options import TrainOptions
 from logitd.settings import Settings
 from logitd.tables.table import Table
 from logitd.training.prepare import inputs, notes
+from logitd.training.prepare.columns import Reason
 from logitd.training.prepare.copies import Copies, find_copies
 from logitd.training.prepare.keys import Shuffler
-from logitd.training.prepare.leaks import blank_leak_notes, find_leaks
+from logitd.training.prepare.leaks import blank_leak_notes, find_leaks, level_leak_notes
 from logitd.training.prepare.outcomes import Outcomes, choose_outcomes
 from logitd.training.prepare.outliers import Outliers, find_outliers
 from logitd.training.prepare.planning import plan_effects
 from logitd.training.prepare.profile import TableProfile, profile
 from logitd.training.prepare.reading import Read, Scatter, read_table
 from logitd.training.prepare.roles import Roles, find_roles, new_column_notes
-from logitd.training.prepare.sampling import draw_sample
+from logitd.training.prepare.sampling import RowSource, draw_sample
 from logitd.training.prepare.selection import Coding, Selector
-from logitd.training.prepare.survey import Parsed
+from logitd.training.prepare.survey import FEW_VALUES, MOST_TEXTS
 from logitd.training.prepare.vocabulary import Vocabulary, spelling_notes
 from logitd.training.recipe import Recipe
-from logitd.training.rows import Census, Rows, RowSample, TrainingRows
-from logitd.training.shards.local import Shards, U
+from logitd.training.rows import Census, RowSample
 
 _HISTOGRAM_ROWS = 10_000
 
@@ -40,15 +40,17 @@ class Prepared:
     scope: Scope
     effects: list[Effect]
     """Those of the linear model, not yet fitted."""
-    rows: TrainingRows
+    source: RowSource
     used: TableProfile
     dropped_rows: int
     group: str | None
+    """The column that was named as the group, or else an identifier that repeats."""
+    repeating: list[str]
+    """Other columns that are no inputs, and may turn out to be the group."""
     time: str | None
     """The column that was named as the time, or else one that may turn out to be it."""
     separating: list[str]
     """The columns that are seen to separate the outcomes."""
-    leak_notes: list[Note]
     notes: list[Note]
 
 
@@ -76,19 +78,23 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
     numbers = [name for name in used.numbers if name in scope.inputs and name != options.offset]
     tables = {one.feature.name: one.table for one in categories if one.feature.name in scope.inputs}
     separating, leak_notes = find_leaks(read.parsed, select, sample, numbers, tables)
+    unpooled = {name: used.coded[name][:-1, :2] / census.observation for name in tables}
     return Prepared(
         options,
         outcomes,
         scope,
         effects,
-        TrainingRows(sample, census, partial(_map_rows, read.parsed, select, shuffler)),
+        RowSource(read.parsed, select, shuffler, sample, census),
         used,
         target.rows - used.used,
         read.choice.group,
+        _repeating(read, roles, left_out),
         read.time,
         separating,
-        [*leak_notes, *blank_leak_notes(census.missing, used.weights / census.observation)],
         [
+            *leak_notes,
+            *level_leak_notes(unpooled),
+            *blank_leak_notes(census.missing, used.weights / census.observation),
             *table.notes,
             *(own.note(name) for name, own in outliers.items()),
             *copies.notes(),
@@ -97,7 +103,6 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
             *new_column_notes(table.names, roles, recipe),
             *(reason.note(name) for name, reason in left_out.items()),
             *_input_notes(scope, read, roles, vocabularies),
-            *notes.weights_notes(options.weights, used),
         ],
     )
 
@@ -105,7 +110,7 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
 def _profile(
     read: Read, roles: Roles, outcomes: Outcomes, vocabularies: dict[str, Vocabulary]
 ) -> tuple[Selector, TableProfile, list[inputs.Category]]:
-    """The selector that comes back pools rare levels, and gives rows their group and time."""
+    """The selector that comes back pools rare levels, and gives rows their time."""
     codings = {name: Coding.of(own.codes, len(own.levels)) for name, own in vocabularies.items()}
     options, types = roles.options, read.choice.types
     select = Selector(options, roles.target, outcomes.labels, roles.weights, types, codings)
@@ -120,7 +125,7 @@ def _profile(
     )
     categories = list(filter(None, found))
     codings = codings | {one.feature.name: one.coding for one in categories}
-    select = replace(select, codings=codings, group=read.choice.group, time=read.time)
+    select = replace(select, codings=codings, time=read.time)
     return select, used, categories
 
 
@@ -162,24 +167,20 @@ def _census(
 def _input_notes(
     scope: Scope, read: Read, roles: Roles, vocabularies: dict[str, Vocabulary]
 ) -> Iterator[Note]:
+    yield from notes.missing_notes(scope.inputs.values(), read.survey)
     for name, feature in scope.inputs.items():
         yield from notes.input_notes(feature, read.survey[name], name in roles.types)
         if name in vocabularies:
             yield from spelling_notes(name, vocabularies[name])
 
 
-def _map_rows(
-    parsed: Shards[Parsed],
-    select: Selector,
-    shuffler: Shuffler,
-    function: Callable[[Rows], U],
-    release: bool,
-) -> Shards[U]:
-    """Rows are selected anew in each pass, which costs less than to keep a copy of the table."""
-    return parsed.map(partial(_of_part, select, shuffler, function), release)
-
-
-def _of_part(
-    select: Selector, shuffler: Shuffler, function: Callable[[Rows], U], part: Parsed
-) -> U:
-    return function(shuffler.keyed(select(part).rows, part.index))
+def _repeating(read: Read, roles: Roles, left_out: dict[str, Reason]) -> list[str]:
+    """The columns of texts that are no inputs, and in which a twentieth of the cells repeat."""
+    converted = {*read.choice.dates, *read.choice.of_type("date"), *read.choice.of_type("text")}
+    columns = {name: read.survey[name] for name in {*left_out, *roles.spare} - converted}
+    return sorted(
+        name
+        for name, column in columns.items()
+        if FEW_VALUES < len(column.texts) <= min(column.words - column.rows / 20, MOST_TEXTS)
+        and name != roles.options.time
+    )

@@ -43,7 +43,8 @@ def read_table(table: Table, roles: Roles, scatter: Scatter, max_terms: int) -> 
     missing = Missing(roles.options.na_values)
     parsed, seen, choice = _parse(table, roles, missing, scatter)
     if roles.weights:
-        cell_types.require_numbers(roles.weights, weights := seen[roles.weights])
+        cell_types.require_usual_weights(roles.weights, (weights := seen[roles.weights]).high)
+        cell_types.require_numbers(roles.weights, weights)
         if weights.numbers < weights.rows or weights.low < 0:
             raise cell_types.bad_weights(roles.weights)
 

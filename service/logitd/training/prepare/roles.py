@@ -71,11 +71,11 @@ def find_roles(names: list[str], recipe: Recipe, max_inputs: int) -> Roles:
             f"The model would have {len(candidates):,} inputs, over the limit of {max_inputs:,}. "
             "Choose some with features=, or raise LOGITD_MAX_INPUTS.",
         )
-    earlier_time = recipe.like.fit.time if recipe.like and recipe.like.fit else None
+    earlier = (fit.group, fit.time) if recipe.like and (fit := recipe.like.fit) else ()
     spare = [
         name
         for name in sorted(set(free).difference(candidates))
-        if naming.is_identifier(name) or naming.may_be_date(name) or name == earlier_time
+        if naming.is_identifier(name) or naming.may_be_date(name) or name in earlier
     ]
     return Roles(
         options,

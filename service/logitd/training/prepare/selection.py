@@ -1,20 +1,24 @@
 """From a parsed part to the rows that a fit uses."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy.special import gammaln, xlogy
 
 from logitd.model.arrays import Codes, Mask
 from logitd.model.expression import Floats
 from logitd.model.inputs.date import NO_DATE
 from logitd.model.spelling import Missing
+from logitd.model.version import ROW_ORDER
 from logitd.options import TrainOptions
 from logitd.tables import dates
 from logitd.tables.cells import Cells, find_missing
+from logitd.training.prepare.keys import uniform
 from logitd.training.prepare.outcomes import OTHER_OUTCOME, UNLABELLED, split_counts
 from logitd.training.prepare.survey import Parsed
 from logitd.training.rows import Hashes, Response, Rows
@@ -61,11 +65,12 @@ class Selector:
     weights: str | None
     types: dict[str, str]
     codings: dict[str, Coding]
-    group: str | None = None
+    group: Sequence[str] = ()
+    """The columns in which the rows of a group are equal."""
     time: str | None = None
 
     def __call__(self, parsed: Parsed) -> Selected:
-        columns, missing = parsed.columns, Missing(self.options.na_values)
+        columns = parsed.columns
         cells = columns[self.target]
         by_text = [self.labels.get(text, UNLABELLED) for text in cells.texts.to_list()]
         labels: Any = np.array(by_text, np.float64 if self.options.has_counts else np.int8)[
@@ -74,8 +79,9 @@ class Selector:
         response = Response(
             signs=np.where(labels > 0, np.int8(1), np.int8(-1)),
             weights=_numbers(columns[self.weights]) if self.weights else None,
-            groups=group_hashes(columns[self.group], missing, parsed.index) if self.group else None,
+            groups=self.groups(parsed) if self.group else None,
             times=_times(parsed, self.time) if self.time else None,
+            positions=_positions(parsed),
         )
         rows = Rows({name: self._values(name, parsed) for name in self.types}, response)
 
@@ -87,6 +93,11 @@ class Selector:
         if self.options.has_counts:
             return self._split(rows, labels, dropped)
         return Selected(rows, len(rows), dropped, np.zeros(2))
+
+    def groups(self, parsed: Parsed) -> Hashes:
+        """Of every row of the part, used or not."""
+        columns = [parsed.columns[name] for name in self.group]
+        return group_hashes(columns, Missing(self.options.na_values), parsed.index)
 
     def _split(self, rows: Rows, labels: Floats, dropped: Dropped) -> Selected:
         counts = rows.response.weights
@@ -130,14 +141,28 @@ def _numbers(cells: Cells) -> Floats:
     return np.full(len(cells.codes), np.nan) if cells.numbers is None else cells.numbers
 
 
+def _positions(parsed: Parsed) -> NDArray[np.int64]:
+    first = parsed.index << 32
+    return np.arange(first, first + parsed.rows)
+
+
 def _times(parsed: Parsed, name: str) -> Floats:
     """A row with no time counts as the earliest, so it is never held out."""
+    if name == ROW_ORDER:
+        return _positions(parsed).astype(np.float64)
     times = parsed.converted[name] if name in parsed.converted else _numbers(parsed.columns[name])
     return np.where(np.isnan(times), -np.inf, times)
 
 
-def group_hashes(cells: Cells, missing: Missing, part: int) -> Hashes:
-    """Rows of one group have one hash. A row whose group is missing is a group of its own."""
+def group_hashes(columns: Sequence[Cells], missing: Missing, part: int) -> Hashes:
+    """Rows that are equal in these columns have one hash. A row with a blank has one of its own."""
+    hashes, *others = (_hashes(cells, missing, part) for cells in columns)
+    for other in others:
+        hashes = uniform(hashes).view(np.uint64) + other
+    return hashes
+
+
+def _hashes(cells: Cells, missing: Missing, part: int) -> Hashes:
     hashes = (_numbers(cells) + 0.0).view(np.uint64)
     worded = np.flatnonzero(np.isnan(_numbers(cells)))
     tidied = cells.texts.str.strip_chars().str.to_lowercase()

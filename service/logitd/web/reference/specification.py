@@ -76,6 +76,8 @@ class _Generator(GenerateJsonSchema):
     def field_is_required(self, field: Any, total: bool) -> bool:
         """An answer has each field of its model, also those with a default."""
         always = self.mode == "serialization" and field["type"] == "model-field"
+        if field.get("serialization_exclude_if"):
+            return False
         return always or super().field_is_required(field, total)
 
     def field_title_should_be_set(self, schema: Any) -> bool:

@@ -4,8 +4,9 @@ import math
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
+from logitd.model.covariance import Z_95
 from logitd.model.inputs import MISSING_LABEL, AnyInput
-from logitd.registry.profiles import EffectProfile, Label, includes_zero
+from logitd.registry.profiles import EffectProfile, Label
 from logitd.web.pages.steps import step
 from logitd.web.pages.wording import figure, is_pool, label_of, quoted
 
@@ -151,7 +152,7 @@ def _course(profile: EffectProfile, turns: list[float]) -> str:
 
 
 def _of_words(profile: EffectProfile) -> Finding:
-    """A word's own figure is for a text of that word alone, so the sentence gives none."""
+    """What a word adds depends on the rest of its text, so the sentence gives none."""
     ranked = sorted(profile.heights, key=lambda word: -abs(profile.heights[word]))
     clauses = [
         f"The odds {verb} most with {', '.join(map(quoted, words[:_WORDS_NAMED]))}."
@@ -167,5 +168,6 @@ def _of_pair(profile: EffectProfile) -> Finding:
         zip(profile.points, profile.shares, strict=True),
         key=lambda item: math.sqrt(item[1]) * abs(item[0]["log_odds"]),
     )
-    doubt = includes_zero(point.get("low"), point.get("high"))
+    error = (point.get("high", point["log_odds"]) - point["log_odds"]) / Z_95
+    doubt = profile.is_doubtful(point["log_odds"], error)
     return Finding(combination(profile, point["at"]), point["log_odds"], doubt)
