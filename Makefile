@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint check wheel stress bench lock bytecode
+.PHONY: run test lint check wheel stress verify bench lock bytecode
 
 run: .venv/runtime bytecode  ## Serve on 127.0.0.1:8000
 	$(BIN)/logitd serve
@@ -24,6 +24,9 @@ check: lint test wheel  ## All that CI checks
 
 stress: .venv/dev  ## The fault tests at full size
 	STRESS=1 $(BIN)/pytest tests/faults
+
+verify: .venv/dev bytecode  ## Every statistical promise, by simulation
+	$(BIN)/python -m tests.guarantees
 
 bench: .venv/dev bytecode  ## The benchmarks; ONLY="serving fit" picks some
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
