@@ -102,7 +102,7 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 @contextmanager
 def open_answer(path: str) -> Iterator[IO[bytes]]:
     """A pipe or a file gets the bytes as they are, and a terminal gets them made harmless."""
-    from logitd.client.downloads import open_output
+    from logitd.client.files import open_output
 
     if path != "-" or not sys.stdout.isatty():
         with open_output(sys.stdout.buffer if path == "-" else path) as file:

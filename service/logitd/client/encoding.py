@@ -1,17 +1,49 @@
-"""Python values as JSON, as a query string and as a path."""
+"""What the client takes and gives, and Python values as JSON and as a query string."""
 
 import csv
 import enum
 import io
 import json
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
-from urllib.parse import quote, urlencode
+from typing import IO, Any, Protocol, TypedDict
+from urllib.parse import urlencode
 
-from logitd.client.errors import LogitdError
-from logitd.client.shapes import Ref
+
+class Frame(Protocol):
+    """A pandas or polars DataFrame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+Document = dict[str, Any]
+"""A JSON answer, as the HTTP API gives it."""
+Ref = int | str
+"""A version number, an alias or `latest`."""
+Row = Mapping[str, Any]
+FilePath = str | os.PathLike[str]
+File = FilePath | bytes | IO[bytes] | IO[str]
+Table = File | Iterable[Row] | Frame
+Progress = Callable[[str, float], object]
+"""Is told the stage, and how much of it is done, from 0 to 1."""
+Names = str | Iterable[str]
+"""A list, or one text that is comma-separated as in a query."""
+
+
+class Scored(TypedDict):
+    """What became of a file's rows."""
+
+    model: str
+    version: int
+    rows: int
+    failed: int
+    notes: list[Document]
+    """What the server assumed in reading the file."""
 
 
 def as_json(document: object) -> bytes:
@@ -71,17 +103,3 @@ def _spell(value: object) -> str:
         return line.getvalue().removesuffix("\r\n")
     plain = _plain(value)
     return plain if isinstance(plain, str) else json.dumps(plain)
-
-
-def as_segment(text: object) -> str:
-    """Any text as one part of a path. Only a route that ends in an id takes a slash in it."""
-    return "/" + quote(str(text), safe="", errors="replace").replace(".", "%2E")
-
-
-def as_path(*segments: Ref) -> str:
-    for segment in map(str, segments):
-        # Servers decode %2F and resolve dots before they route, so quoting cannot make these safe.
-        if "/" in segment or not segment.strip("."):
-            detail = f"{segment!r} cannot name a model, a version, an alias or a job."
-            raise LogitdError("invalid_name", detail)
-    return "".join(map(as_segment, segments))

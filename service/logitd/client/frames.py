@@ -4,7 +4,7 @@ import csv
 from importlib.util import find_spec
 from typing import IO, Any
 
-from logitd.client.shapes import Document, Names
+from logitd.client.encoding import Document, Names
 
 _CELLS_WORTH_POLARS = 200_000
 _LINE_END = "\r\n"  # with any other, pandas may leave a cell that holds a lone \r unquoted

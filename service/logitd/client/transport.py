@@ -2,9 +2,9 @@
 
 import random
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import requests
@@ -12,10 +12,39 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import ConnectTimeoutError, ReadTimeoutError
 
 from logitd import __version__
-from logitd.client.encoding import as_query
-from logitd.client.errors import LogitdError, Unreachable
-from logitd.client.shapes import Document
-from logitd.client.uploads import CHUNK, Upload
+from logitd.client.encoding import Document, as_query
+from logitd.client.files import CHUNK, Upload
+
+
+class LogitdError(Exception):
+    """A call failed. `code` is stable, and `detail` gives the fault and the way out."""
+
+    def __init__(
+        self,
+        code: str,
+        detail: str,
+        status: int | None = None,
+        errors: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
+        super().__init__(code, detail, status, errors)
+        self.code = code
+        self.detail = detail
+        self.status = status
+        """The HTTP status, if there was an answer."""
+        self.errors = list(errors)
+        """The bad cells or options, each with `column`, `message` and perhaps `row`."""
+
+    def __str__(self) -> str:
+        return f"{self.detail} [{self.code}]"
+
+    @classmethod
+    def of(cls, problem: Mapping[str, Any]) -> Self:
+        return cls(problem["code"], problem["detail"], problem["status"], problem.get("errors", ()))
+
+
+class Unreachable(LogitdError):
+    """No whole answer came. The code is `no_server`, `timeout` or `connection_lost`."""
+
 
 _CONNECTIONS = 32
 _FIRST_PAUSE_SECONDS = 0.1

@@ -1,21 +1,26 @@
-"""Any table as a request's body, which is streamed and can be sent again."""
+"""Files that travel: any table as a request's body, and an answer written as it arrives."""
 
 import io
+import json
 import os
+import secrets
+import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import IO, Any
 
+import requests
+
 from logitd.client import frames
-from logitd.client.encoding import as_json
-from logitd.client.shapes import Progress, Table
+from logitd.client.encoding import FilePath, Progress, Scored, Table, as_json
 
 CHUNK = 2**20
 
 
 class Upload:
-    """What is left of a file. Each iteration starts from the same place."""
+    """What is left of a file. Each iteration starts from the same offset."""
 
     def __init__(self, file: IO[bytes], progress: Progress | None, holds_rows: bool) -> None:
         self._file, self._progress, self._start = file, progress, file.tell()
@@ -78,3 +83,53 @@ def _spool(source: Any, spool: IO[bytes]) -> IO[bytes]:
             spool.write(chunk.encode() if isinstance(chunk, str) else chunk)
     spool.seek(0)
     return spool
+
+
+@contextmanager
+def open_output(output: FilePath | IO[bytes]) -> Iterator[IO[bytes]]:
+    """A file at the path is replaced only once the new one is whole."""
+    if not isinstance(output, str | os.PathLike):
+        yield output
+    elif os.path.exists(output) and not os.path.isfile(output):  # a device or a pipe
+        with open(output, "wb") as file:
+            yield file
+    else:
+        with _replacing(Path(output).resolve()) as file:
+            yield file
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    draft = path.with_name(f".logitd-{secrets.token_hex(6)}")
+    try:
+        with draft.open("xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            yield file
+        draft.replace(path)
+    except OSError as error:
+        if error.filename == str(draft):
+            error.filename = str(path)
+        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def save_scores(
+    response: requests.Response, chunks: Iterable[bytes], file: IO[bytes], progress: Progress | None
+) -> Scored:
+    headers = response.headers
+    done, size = 0, int(headers.get("Content-Length", 0))
+    for chunk in chunks:
+        done += len(chunk)
+        if progress and size:
+            progress("downloading", min(done / size, 1))
+        file.write(chunk)
+    return {
+        "model": headers["X-Model-Name"],
+        "version": int(headers["X-Model-Version"]),
+        "rows": int(headers["X-Rows"]),
+        "failed": int(headers["X-Failed-Rows"]),
+        "notes": json.loads(headers.get("X-Notes", "[]")),
+    }
