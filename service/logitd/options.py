@@ -280,7 +280,7 @@ class PredictOptions(ReadOptions):
     """Add each effect's contribution to the log-odds."""
     interval: bool = False
     """Add the probability's 95% interval."""
-    id: StrictStr | StrictInt | None = None
+    id: StrictInt | StrictStr | None = None
     """Your own id for the prediction of one row, under which it is recorded."""
     id_column: str | None = None
     """The column that holds your own id for each row's prediction."""

@@ -9,7 +9,7 @@ from logitd.cli import main
 from logitd.options import EvaluateOptions, PredictOptions, ReadOptions, TrainOptions
 from logitd.settings import Settings
 from logitd.web.app import create_app
-from logitd.web.policy import route_label
+from logitd.web.routing import route_label
 from tests.tables import ROOT
 
 FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -8,7 +8,7 @@ import schemathesis
 
 from logitd.settings import Settings
 from logitd.web.app import create_app
-from logitd.web.policy import route_label
+from logitd.web.routing import route_label
 from tests.servers import Server, ok
 from tests.tables import PEOPLE, as_csv, customers
 

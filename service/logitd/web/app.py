@@ -16,14 +16,11 @@ from logitd.errors import Problem, Unreadable
 from logitd.phrases import quote
 from logitd.settings import Settings
 from logitd.tables.files import too_large
-from logitd.web import pages, protocols, reference
+from logitd.web import pages
 from logitd.web.calls import Call, Reply, as_bytes
-from logitd.web.context import service
-from logitd.web.policy import Policy, policy_of, route_label
-from logitd.web.routes import exchange, models, operations, predictions, records, releases, training
-from logitd.web.service import Service
-
-_API = (predictions, records, training, models, releases, exchange, operations)
+from logitd.web.routes import models, operations, predictions, protocols, records, training
+from logitd.web.routing import Policy, policy_of, route_label
+from logitd.web.service import Service, service
 
 
 class App(Flask):
@@ -37,7 +34,7 @@ def create_app(settings: Settings | None = None) -> App:
     app.config["MAX_CONTENT_LENGTH"] = int(settings.max_upload_bytes)
     app.url_map.merge_slashes = False
     app.extensions["logitd"] = Service(settings)
-    for module in (*_API, protocols, reference, pages):
+    for module in (predictions, training, models, records, protocols, operations, pages):
         app.register_blueprint(module.blueprint)
 
     @app.before_request

@@ -4,14 +4,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, NotRequired
 from urllib.parse import parse_qsl
 from wsgiref.types import StartResponse, WSGIEnvironment
 
+from flask import Response, request
+from typing_extensions import TypedDict
+from werkzeug.wsgi import wrap_file
+
 from logitd import errors
 from logitd.documents import dump_json
-from logitd.errors import Problem
+from logitd.errors import Fault, Problem
+from logitd.model.version import Version
 from logitd.options import Options, OptionsT, from_query
+from logitd.tables.files import CHUNK
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -95,8 +102,43 @@ def no_content() -> Reply:
     return Reply(204, b"", [])
 
 
+def version_headers(version: Version) -> Headers:
+    return _json_headers(version.model, version.version)[1:]
+
+
+def json_answer(version: Version, body: bytes) -> Reply:
+    """Its headers are shared with other replies, and are not to be changed."""
+    return Reply(200, body, _json_headers(version.model, version.version))
+
+
+@lru_cache(1024)
+def _json_headers(model: str, version: int) -> Headers:
+    return [
+        (b"content-type", b"application/json"),
+        (b"x-model-name", model.encode()),
+        (b"x-model-version", b"%d" % version),
+    ]
+
+
+def send_file(path: Path, mimetype: str, headers: Headers) -> Response:
+    """The open file outlasts its scratch directory."""
+    body = wrap_file(request.environ, path.open("rb"), CHUNK)
+    response = Response(body, 200, as_text(headers), mimetype, direct_passthrough=True)
+    response.content_length = path.stat().st_size
+    return response
+
+
 def status_of(problem: Problem) -> int:
     return _STATUSES.get(type(problem), 500)
+
+
+class Failure(TypedDict):
+    code: str
+    """Stable, for programs."""
+    detail: str
+    """The fault and the way out, for people."""
+    errors: NotRequired[list[Fault]]
+    """Each bad cell or option."""
 
 
 def problem_document(problem: Problem, status: int) -> dict[str, Any]:

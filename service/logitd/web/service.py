@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Concatenate, TypeVar
 
+from flask import current_app, g
+
 from logitd.errors import Problem, as_problem
 from logitd.jobs.limit import Limit
 from logitd.jobs.processes import Arguments, Result, Runners, Task, keep_freed_memory, tasks
@@ -20,17 +22,18 @@ from logitd.jobs.queue import Jobs
 from logitd.jobs.records import Records
 from logitd.model.evaluation import Comparison
 from logitd.monitoring.drift import Drift
+from logitd.monitoring.gauges import drift_gauges, record_gauges
 from logitd.monitoring.logs import log_request
-from logitd.monitoring.metrics import ServerMetrics
+from logitd.monitoring.metrics import Sample, ServerMetrics
 from logitd.monitoring.records.recorder import Recorder
+from logitd.monitoring.stability import drift_report
 from logitd.options import CompareOptions
 from logitd.registry.store import Store
 from logitd.serving.predictor import Observers, Predictor
 from logitd.settings import Settings
 from logitd.web.access import AccessControl
 from logitd.web.calls import Call, Reply, status_of
-from logitd.web.policy import Policy
-from logitd.web.scraping import Gauges
+from logitd.web.routing import Policy
 
 log = logging.getLogger("logitd")
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9_.:=/+-]{1,128}")
@@ -41,6 +44,8 @@ _SMALL_FILE_BYTES = 2**20
 _TIDY_SECONDS = 30
 _UNLOAD_SECONDS = 5
 _RECORDS_SECONDS = 3
+_DRIFT_HOURS = (1, 24)  # an incident shows in the first, and a slow change in the second
+_IDLE_PER_SECOND_OF_WORK = 50
 
 Key = TypeVar("Key", bound=Hashable)
 Shared = TypeVar("Shared")
@@ -60,6 +65,40 @@ class OncePerTurn(dict[Key, Shared]):
         asyncio.get_running_loop().call_soon(self.clear)
         result = self[key] = self._read(key)
         return result
+
+
+class Gauges:
+    """The gauges of a scrape, which are worked out from the state directory when asked for.
+
+    They are kept for as long as it takes to make their cost a small share of a worker's time.
+    """
+
+    def __init__(self, store: Store, drift: Drift, records: Records) -> None:
+        self._store, self._drift, self._records = store, drift, records
+        self._lock = threading.Lock()
+        self._samples: list[Sample] = []
+        self._fresh_until = 0.0
+
+    def read(self) -> list[Sample]:
+        with self._lock:
+            if time.monotonic() >= self._fresh_until:
+                started = time.thread_time()
+                self._samples = self._work_out()
+                taken = time.thread_time() - started
+                self._fresh_until = time.monotonic() + taken * _IDLE_PER_SECOND_OF_WORK
+            return self._samples
+
+    def _work_out(self) -> list[Sample]:
+        samples: list[Sample] = []
+        for model, number in self._drift.active(max(_DRIFT_HOURS)):
+            with suppress(Problem):  # it has been deleted, or is damaged
+                version = self._store.version(model, number)
+                for hours in _DRIFT_HOURS:
+                    recent = self._drift.recent(version, hours)
+                    samples += drift_gauges(drift_report(version, recent))
+        for summary in self._records.summaries():
+            samples += record_gauges(*summary)
+        return samples
 
 
 class Service:
@@ -114,7 +153,7 @@ class Service:
         return self.run_on_file(tasks.compare_versions, upload, name, options)
 
     def request_id(self, call: Call) -> bytes:
-        """The caller's own, if it is plain enough to repeat. A new one is kept in the call."""
+        """The caller's, if it is plain enough to repeat. A new one is kept in the call."""
         given = call.headers.get(b"x-request-id")
         if not (given and _REQUEST_ID.fullmatch(given)):
             given = call.headers[b"x-request-id"] = self._id_format % next(self._ids)
@@ -177,9 +216,21 @@ class Service:
                 return
 
     def _keep_records(self) -> None:
-        """In a thread of its own, as it waits for runners."""
+        """In a separate thread, as it waits for runners."""
         while not self._closing.wait(_RECORDS_SECONDS):
             try:
                 self.records.keep_up()
             except Exception:
                 log.exception("upkeep failed")
+
+
+def service() -> Service:
+    """For a Flask view."""
+    current: Service = current_app.extensions["logitd"]
+    return current
+
+
+def call() -> Call:
+    """The request that a Flask view is answering."""
+    current: Call = g.call
+    return current

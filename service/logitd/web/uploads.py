@@ -20,7 +20,7 @@ from logitd.options import OptionsT, from_query, merge
 from logitd.phrases import listing, quote
 from logitd.settings import MIB
 from logitd.tables import files
-from logitd.web.context import call, service
+from logitd.web.service import call, service
 
 SMALL_BODY_BYTES = 32 * 1024
 IN_MEMORY_BYTES = 4 * MIB

@@ -23,7 +23,7 @@ from logitd.web.pages import (
 )
 from logitd.web.pages.advice import CHOICES, LABELS, ROLES, by_code, for_the_form
 from logitd.web.pages.rendering import page, page_error
-from logitd.web.policy import Policy
+from logitd.web.routing import Policy
 
 __all__ = ["blueprint", "page_error"]
 

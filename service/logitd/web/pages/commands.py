@@ -5,8 +5,8 @@ import shlex
 
 from flask import request
 
-from logitd.web.context import service
 from logitd.web.pages.rendering import is_https
+from logitd.web.service import service
 
 
 def curl(path: str, option: str, body: str) -> str:

@@ -7,9 +7,9 @@ from logitd.errors import Unavailable
 from logitd.model.spelling import fold
 from logitd.model.version import Changes, Version
 from logitd.registry.changes import compare
-from logitd.web.context import service
 from logitd.web.pages.effects.differences import EffectDifference, differences
 from logitd.web.pages.wording import described
+from logitd.web.service import service
 
 
 class SideBySide(NamedTuple):

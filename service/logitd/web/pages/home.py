@@ -10,10 +10,10 @@ from logitd.options import NA_VALUES, Page
 from logitd.registry.listings import ModelEntry, list_models
 from logitd.registry.summaries import read_summary
 from logitd.web.calls import Reply
-from logitd.web.context import service
 from logitd.web.pages.commands import curl
 from logitd.web.pages.paging import Pager
 from logitd.web.pages.rendering import page, render
+from logitd.web.service import service
 
 blueprint = Blueprint("home", __name__)
 

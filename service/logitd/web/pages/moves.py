@@ -16,9 +16,9 @@ from logitd.registry import aliases
 from logitd.registry.aliases import Move
 from logitd.registry.refs import LIVE
 from logitd.web.calls import Reply
-from logitd.web.context import service
 from logitd.web.pages.comparison import side_by_side
 from logitd.web.pages.rendering import page, render
+from logitd.web.service import service
 
 blueprint = Blueprint("moves", __name__)
 

@@ -8,9 +8,9 @@ from flask import has_request_context, render_template, request
 
 from logitd.errors import Forbidden, Problem
 from logitd.web.calls import Reply, problem_headers, problem_reply
-from logitd.web.context import call, service
 from logitd.web.pages.advice import for_the_form
-from logitd.web.policy import Policy
+from logitd.web.routing import Policy
+from logitd.web.service import call, service
 
 _CONTENT_POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

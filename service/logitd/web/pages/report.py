@@ -9,14 +9,14 @@ from logitd.model.metrics import Confusion, Metrics
 from logitd.model.version import Version
 from logitd.registry.profiles import profiles
 from logitd.web.calls import Reply
-from logitd.web.context import service
 from logitd.web.pages.effects.drawings import drawing
 from logitd.web.pages.effects.findings import finding
 from logitd.web.pages.effects.odds_ratios import odds_table, zero_terms
 from logitd.web.pages.monitoring import drift_of
 from logitd.web.pages.rendering import page, render
 from logitd.web.pages.wording import percent
-from logitd.web.routes import exchange
+from logitd.web.routes import models
+from logitd.web.service import service
 
 blueprint = Blueprint("report", __name__)
 _MOST_TOLD = 100
@@ -63,7 +63,7 @@ def report(name: str, ref: str | None = None) -> Reply:
 @page
 def export(name: str, ref: str) -> Reply:
     """As the API exports, but a refusal is a page."""
-    return exchange.export(name, ref)
+    return models.export(name, ref)
 
 
 def _catch(metrics: Metrics) -> Catch | None:

@@ -3,9 +3,9 @@
 from flask import Blueprint, Response
 
 from logitd.web.calls import Reply
-from logitd.web.context import service
 from logitd.web.pages.rendering import for_script, page, render
 from logitd.web.routes import predictions
+from logitd.web.service import service
 
 blueprint = Blueprint("scoring", __name__)
 

@@ -8,9 +8,9 @@ from werkzeug import Response
 from logitd.errors import Forbidden, Unauthenticated
 from logitd.web.access import SESSION_SECONDS, Access, require_same_site
 from logitd.web.calls import Reply
-from logitd.web.context import call, service
 from logitd.web.pages.rendering import is_https, page_error, render
-from logitd.web.policy import Policy
+from logitd.web.routing import Policy
+from logitd.web.service import call, service
 
 blueprint = Blueprint("sign_in", __name__)
 _open = Policy(Access.OPEN, on_error=page_error)

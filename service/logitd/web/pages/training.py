@@ -12,9 +12,9 @@ from logitd.options import TrainOptions, from_query
 from logitd.registry.refs import LIVE, Refs, check_model_name
 from logitd.registry.summaries import read_summary
 from logitd.web.calls import Reply, json_reply
-from logitd.web.context import service
 from logitd.web.pages.rendering import for_script, in_page_words
 from logitd.web.pages.uploads import KeptUpload
+from logitd.web.service import service
 
 blueprint = Blueprint("training", __name__)
 

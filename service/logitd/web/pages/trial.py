@@ -18,11 +18,11 @@ from logitd.scoring.answers import answer_row
 from logitd.scoring.explanation import Contribution
 from logitd.scoring.scorer import Scorer
 from logitd.web.calls import Reply
-from logitd.web.context import service
 from logitd.web.pages.commands import curl, printable_json
 from logitd.web.pages.fields import LEADING, Field, read_fields
 from logitd.web.pages.rendering import page, render
 from logitd.web.pages.wording import figure, label_of, signed
+from logitd.web.service import service
 
 blueprint = Blueprint("trial", __name__)
 _MOST_BARS = 6

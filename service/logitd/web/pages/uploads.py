@@ -17,9 +17,9 @@ from logitd.jobs.processes import tasks
 from logitd.jobs.scratch import Scratch, sweep
 from logitd.options import TrainOptions
 from logitd.web.calls import Reply, json_reply, no_content
-from logitd.web.context import call, service
 from logitd.web.pages.advice import for_the_form
 from logitd.web.pages.rendering import for_script
+from logitd.web.service import call, service
 from logitd.web.uploads import Upload
 
 blueprint = Blueprint("uploads", __name__)

@@ -10,10 +10,10 @@ from logitd.registry.history import earlier_version
 from logitd.registry.listings import describe_model
 from logitd.registry.refs import LIVE, Refs
 from logitd.web.calls import Reply
-from logitd.web.context import service
 from logitd.web.pages.comparison import side_by_side
 from logitd.web.pages.paging import Pager
 from logitd.web.pages.rendering import for_script, page, render
+from logitd.web.service import service
 from logitd.web.uploads import Upload
 
 blueprint = Blueprint("versions", __name__)

@@ -1,1 +1,1 @@
-"""Each route parses, makes one call and serialises."""
+"""The API. Each route describes itself for OpenAPI, parses, makes one call and serialises."""

@@ -1,29 +1,125 @@
-"""Scoring rows and files, and measuring versions on a labelled table."""
+"""Scoring rows and files: in this worker if the request is small, and else in a runner."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Concatenate
 
 from flask import Blueprint, Response, request
+from typing_extensions import TypedDict
 
 from logitd.documents import is_json_object
 from logitd.errors import Unreadable
-from logitd.jobs.processes import tasks
-from logitd.options import CompareOptions, EvaluateOptions, PredictOptions
-from logitd.serving.predictor import Predictor
+from logitd.jobs.processes import Arguments, Task, tasks
+from logitd.options import PredictOptions
+from logitd.scoring.answers import Heading, Prediction
+from logitd.scoring.rows import features_schema
+from logitd.serving.predictor import Predictor, TooLargeForWorker
 from logitd.serving.protocols import native
 from logitd.web.access import Access
-from logitd.web.answering import (
-    in_a_runner,
-    in_this_thread,
+from logitd.web.calls import (
+    Call,
+    Failure,
+    Reply,
+    as_bytes,
     json_answer,
-    on_the_loop,
+    json_reply,
+    send_file,
     version_headers,
 )
-from logitd.web.calls import Call, Reply, json_reply
-from logitd.web.context import call, service, version_route
-from logitd.web.policy import Policy
-from logitd.web.service import Service
-from logitd.web.uploads import Upload
+from logitd.web.routing import (
+    JSON,
+    PERSON,
+    TABLE,
+    TABLE_FORMATS,
+    TEXT,
+    JsonObject,
+    Operation,
+    Policy,
+    Quick,
+    Row,
+    Tag,
+    gives,
+    version_route,
+)
+from logitd.web.service import Service, call, service
+from logitd.web.uploads import IN_MEMORY_BYTES, OFFERED, Upload
+
+if TYPE_CHECKING:
+    from logitd.jobs.tasks import Written
 
 blueprint = Blueprint("predictions", __name__)
 _FILE_TYPES = (b"multipart/", b"application/x-ndjson", b"application/jsonl", b"application/x-jsonl")
+Answerer = Callable[[Service, Predictor, Call, bytes], Reply | None]
+"""Answers a body that is in memory. It gives None for a file."""
+
+
+def on_the_loop(answer: Answerer) -> Quick:
+    """For a route's `Policy`."""
+
+    def quick(
+        service: Service, call: Call, body: bytes, name: str, ref: str | None = None
+    ) -> Reply | None:
+        try:
+            return answer(service, service.predictors_on_the_loop[name, ref], call, body)
+        except TooLargeForWorker:
+            return None
+
+    return quick
+
+
+def in_this_thread(answer: Answerer, upload: Upload, name: str, ref: str | None) -> Reply | None:
+    """For a body that the loop did not see, as when compressed. None if it is for a runner."""
+    if upload.size > IN_MEMORY_BYTES or request.environ.get(OFFERED):
+        return None
+    with service().one_batch_at_a_time, suppress(TooLargeForWorker):
+        return answer(service(), service().predictor(name, ref), call(), upload.read())
+    return None
+
+
+def in_a_runner(
+    task: Task[Concatenate[Path, str, int, Arguments], "Written"],
+    upload: Upload,
+    name: str,
+    ref: str | None,
+    *arguments: Arguments.args,
+    **keywords: Arguments.kwargs,
+) -> Response:
+    version = service().store.version(name, ref)
+    written = service().run_on_file(
+        task, upload.path, name, version.version, *arguments, **keywords
+    )
+    service().metrics.count_predictions(name, version.version, written["scored"])
+    headers = [*version_headers(version), *as_bytes(written["headers"].items())]
+    return send_file(written["path"], written["media_type"], headers)
+
+
+class OneRow(PredictOptions):
+    features: Row
+    """The inputs by name. The version's `/schema` describes them."""
+
+
+class ManyRows(PredictOptions):
+    rows: list[Row]
+    """Each has the inputs by name."""
+
+
+class OneAnswer(Heading, Prediction):
+    """The answer to `features`."""
+
+
+class FailedRow(TypedDict):
+    error: Failure
+    """Why the row was not scored."""
+
+
+class ManyAnswers(Heading):
+    """The answer to `rows` or a file, in order. A bad row fails alone."""
+
+    failed: int
+    """How many rows were not scored."""
+    predictions: list[Prediction | FailedRow]
+    """One for each row."""
 
 
 def _is_file(call: Call) -> bool:
@@ -44,6 +140,15 @@ def _answer(service: Service, predictor: Predictor, call: Call, body: bytes) -> 
 
 @version_route(blueprint, "POST", "/predict")
 @Policy(Access.PREDICT, quick=on_the_loop(_answer))
+@Operation(
+    Tag.PREDICTING,
+    "Score one row, many rows or a file",
+    {200: {JSON: OneAnswer | ManyAnswers, "text/csv": TEXT}},
+    query=PredictOptions,
+    body={JSON: OneRow | ManyRows | list[Row]} | TABLE,
+    example={"features": PERSON},
+    notes=f"{TABLE_FORMATS} Its answer is CSV, unless `Accept` asks for JSON.",
+)
 def predict(name: str, ref: str | None = None) -> Reply | Response:
     upload = Upload()
     if not _is_file(call()) and (reply := in_this_thread(_answer, upload, name, ref)):
@@ -53,16 +158,10 @@ def predict(name: str, ref: str | None = None) -> Reply | Response:
     return in_a_runner(tasks.predict, upload, name, ref, options, as_json, _is_file(call()))
 
 
-@version_route(blueprint, "POST", "/evaluate")
-def evaluate(name: str, ref: str | None = None) -> Reply:
-    version, upload = service().store.version(name, ref), Upload()
-    evaluation = service().run_on_file(
-        tasks.evaluate_version, upload.path, name, version.version, upload.options(EvaluateOptions)
-    )
-    return json_reply(evaluation, 200, version_headers(version))
-
-
-@blueprint.post("/models/<name>/compare")
-def compare(name: str) -> Reply:
-    upload = Upload()
-    return json_reply(service().compare(name, upload.path, upload.options(CompareOptions)))
+@version_route(blueprint, "GET", "/schema")
+@Policy(Access.PREDICT, has_large_answer=True)
+@Operation(Tag.PREDICTING, "The JSON Schema of a row, with an example", gives(JsonObject))
+def read_schema(name: str, ref: str | None = None) -> Reply:
+    call().refuse_options()
+    version = service().store.version(name, ref)
+    return json_reply(features_schema(version), 200, version_headers(version))

@@ -14,10 +14,8 @@ from logitd import __version__
 from logitd.documents import dump_json
 from logitd.options import Options
 from logitd.web.access import Access
-from logitd.web.policy import policy_of, route_label
-from logitd.web.reference.entry import JSON, PROBLEM, Bodies, Operation
-from logitd.web.reference.operations import OPERATIONS
-from logitd.web.reference.shapes import Problem
+from logitd.web.calls import Failure
+from logitd.web.routing import JSON, Bodies, Operation, Tag, policy_of, route_label
 
 Json = dict[str, Any]
 
@@ -52,10 +50,25 @@ _TOKEN = {
 }
 
 
+class Problem(Failure):
+    """An error, as RFC 9457 has it."""
+
+    status: int
+    """The HTTP status."""
+    title: str
+    """Its name."""
+
+
 def specify(app: Flask) -> Json:
-    schemas = _Schemas(OPERATIONS.values())
+    operations: dict[str, Operation] = {
+        endpoint: view.operation
+        for tag in Tag
+        for endpoint, view in app.view_functions.items()
+        if hasattr(view, "operation") and view.operation.tag is tag
+    }
+    schemas = _Schemas(operations.values())
     paths: dict[str, Json] = {}
-    for endpoint, operation in OPERATIONS.items():
+    for endpoint, operation in operations.items():
         rules = sorted(app.url_map.iter_rules(endpoint), key=lambda rule: len(rule.rule))
         access = policy_of(app.view_functions[endpoint]).access
         for rule, suffix in zip(rules, ("", "_version"), strict=False):
@@ -66,7 +79,7 @@ def specify(app: Flask) -> Json:
     return {
         "openapi": "3.1.0",
         "info": {"title": "logitd", "version": __version__, "description": _INTRODUCTION},
-        "tags": [{"name": tag} for tag in dict.fromkeys(op.tag for op in OPERATIONS.values())],
+        "tags": [{"name": tag} for tag in Tag],
         "paths": paths,
         "components": {"schemas": schemas.components, "securitySchemes": {"token": _TOKEN}},
     }
@@ -84,7 +97,7 @@ class _Generator(GenerateJsonSchema):
         return False
 
     def typed_dict_schema(self, schema: Any) -> Json:
-        """pydantic reads the docstrings of a TypedDict's own fields, but not of inherited ones."""
+        """pydantic reads the docstrings that a TypedDict declares, but not those it inherits."""
         described = super().typed_dict_schema(schema)
         for base in filter(is_typeddict, getattr(schema.get("cls"), "__orig_bases__", ())):
             fields = _adapter(base).json_schema()["$defs"][base.__name__]["properties"]
@@ -131,7 +144,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def _errors(operation: Operation) -> Bodies:
     """A path that fits no route gets the usual error, whichever route was meant."""
-    return operation.errors | {PROBLEM: Problem}
+    return operation.errors | {"application/problem+json": Problem}
 
 
 def _operation(operation: Operation, rule: Rule, access: Access, schemas: _Schemas) -> Json:
@@ -159,9 +172,9 @@ def _operation(operation: Operation, rule: Rule, access: Access, schemas: _Schem
     return described
 
 
-def _parameter(name: str, place: str, description: str, schema: Json | None = None) -> Json:
+def _parameter(name: str, location: str, description: str, schema: Json | None = None) -> Json:
     schema = schema or {"type": "string"}
-    return {"name": name, "in": place, "description": description, "schema": schema}
+    return {"name": name, "in": location, "description": description, "schema": schema}
 
 
 def _path_parameters(rule: Rule, model: str) -> list[Json]:
