@@ -24,12 +24,13 @@ from logitd.options import TrainOptions
 from logitd.settings import Settings
 from logitd.tables.formats import identify, open_table
 from logitd.tables.table import Expectation
-from logitd.training.assess.inference import Inference
-from logitd.training.fit.linear import fit_linear
-from logitd.training.fit.setup import make_problem, set_up
+from logitd.training.dependence import Dependence
+from logitd.training.inference import Inference
+from logitd.training.linear import LinearModel, specify
+from logitd.training.pilot import Pilot
 from logitd.training.prepare.preparation import prepare
 from logitd.training.recipe import make_recipe
-from logitd.training.shards.local import LocalShards
+from logitd.training.shards import LocalShards
 
 CASES = {
     # name: the table, the penalty, and its strength
@@ -77,18 +78,17 @@ def our_fit(path, **given):
     options, settings = TrainOptions(target="y", **given), Settings()
     table = open_table(identify(str(path), path.parent, settings, None), Expectation(options, 9999))
     prepared = prepare(table, make_recipe(options, None, []), LocalShards, settings)
-    setup = set_up(prepared.scope, prepared.effects, prepared.rows, options)
-    problem, threads = (
-        make_problem(setup, prepared.rows, options, release=True),
-        ThreadpoolController(),
-    )
+    rows = prepared.source.rows(list(filter(None, [options.group])))
+    specification = specify(prepared.scope, prepared.effects, rows, options)
+    model = LinearModel.of(specification, rows, options, release=True)
+    dependence = Pilot(prepared, specification).dependence() if options.group else Dependence()
 
     # As in a runner process, where the sweeps bring the threads.
-    @threads.wrap(limits=1)
+    @ThreadpoolController().wrap(limits=1)
     def once():
-        fitted = fit_linear(problem, options, [], [])
-        Inference.of(fitted, has_groups=options.group is not None)
-        return fitted.solution.point.value / problem.data.weight
+        fitted = model.fit()
+        Inference.of(fitted, prepared, dependence, rows.sample)
+        return fitted.fit.solution.point.value / model.problem.X.weight
 
     return once
 

@@ -18,7 +18,7 @@ from logitd.scoring.scorer import Scorer
 from logitd.settings import Settings
 from logitd.tables.formats import identify, open_table
 from logitd.tables.table import Expectation
-from logitd.training.assess import comparison
+from logitd.training.evaluation import compare as compare_versions
 from tests.tables import as_csv, as_rows
 
 
@@ -91,7 +91,7 @@ def compare(a, b, table):
         (path := Path(home, "table")).write_bytes(as_csv(table))
         content, options = identify(str(path), Path(home), Settings(), None), CompareOptions()
         opened = open_table(content, Expectation(options, 100))
-        return comparison.compare(Scorer(a), Scorer(b), opened, options)
+        return compare_versions(Scorer(a), Scorer(b), opened, options)
 
 
 def retrain(version, table, settings=None, **options):

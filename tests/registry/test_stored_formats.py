@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from logitd.model.covariance import Z_95, against_average, unpack
+from logitd.arrays import Z_95
+from logitd.model.covariance import against_average, unpack
 from logitd.model.version import Version
 from logitd.registry.sealing import FORMAT
 from tests.servers import Server, new_name, ok

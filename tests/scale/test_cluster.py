@@ -6,7 +6,7 @@ import pytest
 from distributed import LocalCluster
 
 from logitd.errors import Unavailable
-from logitd.training.shards import cluster
+from logitd.training import cluster
 
 
 @pytest.fixture

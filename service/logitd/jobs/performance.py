@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from logitd.arrays import Z_95
 from logitd.cores import in_parallel
-from logitd.model.covariance import Z_95
+from logitd.gam.covariance import Clusters
 from logitd.model.metrics import Metrics
 from logitd.model.spelling import spell
 from logitd.model.version import Version
@@ -23,8 +24,7 @@ from logitd.monitoring.records.answers import (
 from logitd.monitoring.records.archive import Archive
 from logitd.monitoring.records.segments import header_key
 from logitd.options import PerformanceOptions
-from logitd.training.assess.clustering import Clusters
-from logitd.training.assess.metrics import Tally, report
+from logitd.training.metrics import Tally, report
 
 _METHOD = "the recorded predictions, against the outcomes that were posted"
 _ENOUGH_ROWS = 100

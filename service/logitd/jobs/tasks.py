@@ -34,12 +34,11 @@ from logitd.tables.formats import Content, open_table
 from logitd.tables.preview import TablePreview, preview_table
 from logitd.tables.sources import find_sources, open_sources
 from logitd.tables.table import Table, explaining
-from logitd.training.assess.comparison import compare
-from logitd.training.assess.evaluate import evaluate
+from logitd.training import cluster
+from logitd.training.evaluation import compare, evaluate
 from logitd.training.prepare.reading import Scatter
 from logitd.training.recipe import Recipe, make_recipe
-from logitd.training.shards import cluster
-from logitd.training.shards.local import LocalShards
+from logitd.training.shards import LocalShards
 from logitd.training.train import train
 
 

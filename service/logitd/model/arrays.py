@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from logitd.arrays import Codes, Floats, weighted
 from logitd.model.expression import (
     Axis,
     CodeAxis,
     Expression,
-    Floats,
     GapAxis,
     Grid,
     KnotAxis,
@@ -21,22 +20,11 @@ from logitd.model.expression import (
     WordSum,
 )
 
-Codes = NDArray[np.integer[Any]]
-Mask = NDArray[np.bool_]
 _FEW_KNOTS = 64
 
 
-def sigmoids(log_odds: Floats) -> Floats:
-    probabilities: Floats = 1 / (1 + np.exp(np.minimum(-log_odds, 700)))
-    return probabilities
-
-
-def weighted(values: Floats, weights: Floats | None) -> Floats:
-    return values if weights is None else values * weights
-
-
 class Corner(NamedTuple):
-    """For each row, one cell of a flattened table, and the share of that cell's value it takes."""
+    """For each row, one cell of a flattened table, and its interpolation weight there."""
 
     cells: Codes
     shares: Floats | None

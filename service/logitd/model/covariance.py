@@ -9,15 +9,13 @@ the shares x of those cells has the variance |x R|^2.
 import base64
 import io
 from collections.abc import Sequence
-from statistics import NormalDist
 
 import numpy as np
 
+from logitd.arrays import Floats
 from logitd.model.arrays import Columns, Corner
 from logitd.model.effects import Effect, Scope
-from logitd.model.expression import Floats
 
-Z_95 = NormalDist().inv_cdf(0.975)
 MOST_ENTRIES = 500_000
 _EXACT_ENTRIES = 20_000
 

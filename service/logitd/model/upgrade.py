@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from logitd.model.covariance import Z_95, against_average, pack, unpack
+from logitd.arrays import Z_95, Floats
+from logitd.model.covariance import against_average, pack, unpack
 from logitd.model.effects import Effect, Scope
 from logitd.model.effects.levels import PerLevel
 from logitd.model.effects.line import Line
 from logitd.model.effects.missing import IsMissing
-from logitd.model.expression import Floats
 from logitd.model.inputs import MISSING_LABEL, AnyInput, CategoryInput, NumberInput
 from logitd.model.version import Coefficient, Draft, Term
 

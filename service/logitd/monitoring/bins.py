@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logitd.model.expression import Floats
+from logitd.arrays import Floats
 from logitd.model.inputs import CategoryInput, DateInput, Input, NumberInput, TextInput
 from logitd.model.inputs.date import NO_DATE
 from logitd.model.version import Version

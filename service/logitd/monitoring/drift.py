@@ -14,8 +14,8 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 
+from logitd.arrays import Floats
 from logitd.disk import locked, replace_file
-from logitd.model.expression import Floats
 from logitd.model.inputs import CategoryInput, TextInput
 from logitd.model.version import Version
 from logitd.monitoring.bins import Bins, Counts, Totals, level_bins

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from datetime import datetime
 
-from logitd.model.covariance import Z_95
+from logitd.arrays import Z_95
 from logitd.model.inputs import OTHER, AnyInput, Rules
 from logitd.model.metrics import Metrics
 from logitd.model.spelling import fold, spell

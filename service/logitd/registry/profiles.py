@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from logitd.arrays import Z_95, Floats
 from logitd.model.arrays import Columns
-from logitd.model.covariance import Z_95, combine, unpack
+from logitd.model.covariance import combine, unpack
 from logitd.model.effects import Effect, Point, Scope
-from logitd.model.expression import Floats
 from logitd.model.inputs import Input
 from logitd.model.version import Coefficient, Draft
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from logitd.arrays import Codes, Floats, Mask, sigmoids
 from logitd.errors import Fault, Invalid
-from logitd.model.arrays import Codes, Columns, Mask, sigmoids
-from logitd.model.expression import Floats
+from logitd.model.arrays import Columns
 from logitd.options import OnUnknown
 from logitd.scoring.columns import Column, ReadColumn, Remark, are_within, read_column
 from logitd.scoring.explanation import Explanation, explain

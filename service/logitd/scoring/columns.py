@@ -14,9 +14,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from logitd.model.arrays import Codes, Mask
+from logitd.arrays import Codes, Floats, Mask
 from logitd.model.effects import Effect
-from logitd.model.expression import Floats
 from logitd.model.inputs import Input, NumberInput, Reading, Rules
 from logitd.model.spelling import Missing
 

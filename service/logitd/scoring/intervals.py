@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from logitd.arrays import Z_95, Floats, sigmoids
 from logitd.errors import Invalid
-from logitd.model.arrays import Columns, sigmoids
-from logitd.model.covariance import Z_95, combine
-from logitd.model.expression import Floats
+from logitd.model.arrays import Columns
+from logitd.model.covariance import combine
 from logitd.model.version import Version
 from logitd.scoring.scorer import Scorer
 

@@ -21,11 +21,11 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
+from logitd.arrays import Floats
 from logitd.model.expression import (
     Axis,
     CodeAxis,
     Expression,
-    Floats,
     GapAxis,
     Grid,
     KnotAxis,

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from logitd.arrays import Floats
 from logitd.errors import Invalid
-from logitd.model.expression import Floats
 from logitd.model.spelling import spell
 from logitd.model.version import Version
 from logitd.options import EvaluateOptions, PredictOptions

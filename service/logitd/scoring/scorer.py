@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from logitd.arrays import Floats
 from logitd.errors import Fault, Invalid
 from logitd.model.covariance import unpack
-from logitd.model.expression import Expression, Floats, Linear, Number
+from logitd.model.expression import Expression, Linear, Number
 from logitd.model.inputs import Reading, Rules
 from logitd.model.names import find_columns, names_by_object, with_nested_values
 from logitd.model.version import Version

@@ -6,8 +6,8 @@ from typing import IO, NamedTuple
 import numpy as np
 import polars as pl
 
+from logitd.arrays import Codes
 from logitd.cores import in_parallel
-from logitd.model.arrays import Codes
 from logitd.model.inputs import Input, NumberInput, TextInput
 from logitd.model.spelling import spell
 from logitd.model.version import Note

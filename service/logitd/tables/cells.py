@@ -6,8 +6,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from logitd.model.arrays import Codes, Mask
-from logitd.model.expression import Floats
+from logitd.arrays import Codes, Floats, Mask
 from logitd.model.spelling import Missing, spell
 from logitd.scoring.columns import Column, rounded_codes
 from logitd.tables.numbers import read_numbers, read_plain_numbers

@@ -9,9 +9,8 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 import polars as pl
 
+from logitd.arrays import Codes, Floats
 from logitd.errors import Invalid
-from logitd.model.arrays import Codes
-from logitd.model.expression import Floats
 from logitd.model.inputs.date import NO_DATE, QUARTERS, ZONED, date_code, read_offset
 from logitd.model.spelling import Missing
 from logitd.phrases import quote

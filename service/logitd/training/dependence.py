@@ -13,15 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitd.model.arrays import Codes, Mask, sigmoids, weighted
-from logitd.model.expression import Floats
+from logitd.arrays import Codes, Floats, Mask, sigmoids, weighted
+from logitd.gam.blocks import Hashes
+from logitd.gam.covariance import PERIODS
 from logitd.model.version import ROW_ORDER
 from logitd.training.prepare.preparation import Prepared
-from logitd.training.rows import Hashes, RowSample
+from logitd.training.rows import RowSample
 
-PERIODS = 10
-"""A series is clustered in so many periods. Few long ones miss little of what neighbours share,
-and Student's t allows for their number (Bester, Conley and Hansen, 2011)."""
 _NEIGHBOURS = 20
 _CLEAR_Z, _LIKELY_Z = 4, 2
 _NOTICEABLE = 1.5
@@ -34,7 +32,7 @@ _FEWEST_GROUPS = 15
 _MOST_TRAITS = 6
 
 
-class Clustering(NamedTuple):
+class InCommon(NamedTuple):
     """What the rows of a group, or of a stretch of time, have in common."""
 
     correlation: float
@@ -51,8 +49,8 @@ class Dependence:
     """The columns in which the rows of a group are equal."""
     time: str | None = None
     """By which the latest rows are held out."""
-    in_groups: Clustering | None = None
-    in_time: Clustering | None = None
+    in_groups: InCommon | None = None
+    in_time: InCommon | None = None
     """None also where a time was named, and its neighbours are not alike."""
     codes: tuple[str, ...] = ()
     """Numbers whose equal rows are alike, as if each value named something."""
@@ -63,7 +61,7 @@ class Dependence:
         return len(self.group) > 1
 
     @property
-    def clusterings(self) -> list[Clustering]:
+    def clusterings(self) -> list[InCommon]:
         return [one for one in (self.in_groups, self.in_time) if one]
 
     def design_effect(self, inputs: Sequence[str]) -> float:
@@ -238,7 +236,7 @@ class _Search:
         strata = np.cumsum(np.append(0, starts))[_ranks(order)]
         return self.neighbours(order, groups, strata=strata)
 
-    def clustering(self, clusters: Codes, units: Codes | None = None) -> Clustering:
+    def clustering(self, clusters: Codes, units: Codes | None = None) -> InCommon:
         shared = {}
         for name, kind in self._types.items():
             codes = _codes(values := self._sample.rows.values[name])
@@ -250,7 +248,7 @@ class _Search:
                 chance = _agreement(np.zeros_like(codes), codes)
                 shared[name] = max(_kappa(_agreement(clusters, codes), chance), 0)
         correlation, size, _ = likeness(self._residuals, clusters, units)
-        return Clustering(max(correlation, 0), size, shared)
+        return InCommon(max(correlation, 0), size, shared)
 
     def _test(self, measure: Callable[[Floats], Likeness], z: float = _CLEAR_Z) -> Likeness:
         """Residuals are alike only where the outcomes are, and those need no fit.
@@ -280,16 +278,16 @@ class _Search:
         return self._weighted((self._sample.response.signs > 0) - fitted)
 
     def _weighted(self, residuals: Floats) -> Floats:
-        unit = self._prepared.source.census.observation
+        unit = self._prepared.source.totals.observation
         return weighted(residuals, self._sample.response.weights) / unit
 
     @cached_property
     def _copies(self) -> Codes | None:
         """The same for a row's copies, and for the two halves of a row with counts."""
-        census, response = self._prepared.source.census, self._sample.response
-        if census.has_counts:
+        totals, response = self._prepared.source.totals, self._sample.response
+        if totals.has_counts:
             return _codes(np.asarray(response.positions))
-        return _codes(np.asarray(response.keys)) if census.copies > 1 else None
+        return _codes(np.asarray(response.keys)) if totals.copies > 1 else None
 
 
 def _sort_keys(columns: list[Any], starts: Mask) -> Iterator[Any]:

@@ -1,45 +1,45 @@
-"""From a fit and its metrics to the version document."""
+"""From a fit and its metrics to the version document, with each effect's importance and points."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from logitd.model.effects import Effect
-from logitd.model.expression import Floats
-from logitd.model.inputs import Histogram
+from logitd.arrays import Z_95, Floats
+from logitd.gam.covariance import effective_parameters
+from logitd.gam.screening import ScoreTest
+from logitd.model.arrays import Columns, cell_totals
+from logitd.model.covariance import against_average, combine
+from logitd.model.effects import Effect, Point, Scope
+from logitd.model.expression import KnotAxis
+from logitd.model.inputs import Histogram, Input
 from logitd.model.upgrade import terms_of
 from logitd.model.version import Draft, Note
 from logitd.phrases import listing, quote
-from logitd.training.assess.drawing import describe_effects
-from logitd.training.assess.inference import Inference
-from logitd.training.assess.metrics import Learning, Tally, auc_influences
-from logitd.training.assess.summary import effective_parameters, summarise
-from logitd.training.assess.validation import Validation
 from logitd.training.dependence import Dependence
-from logitd.training.fit.design import Design
-from logitd.training.fit.monotony import directions, without_rounding
-from logitd.training.fit.screening import ScoreTest
-from logitd.training.fit.setup import used_effects
-from logitd.training.forms import Assessed
-from logitd.training.prepare.histograms import histogram
+from logitd.training.design import Design, Estimate, directions, used_effects, without_rounding
+from logitd.training.inference import Inference, summarise
+from logitd.training.metrics import Learning, Tally, auc_influences
+from logitd.training.prepare.inputs import histogram
 from logitd.training.prepare.preparation import Prepared
 from logitd.training.rows import RowSample
+from logitd.training.validation import Fitted, Validation
 
 _DRAWING_ROWS = 10_000
 _FEW_GROUPS = 20
 _MANY_PARAMETERS = 30
+_DIGITS = 8
 
 
 def make_draft(
     prepared: Prepared,
     whole_sample: RowSample,
     validation: Validation,
-    assessed: Assessed,
+    fitted: Fitted,
     bend: ScoreTest | None,
 ) -> Draft:
     """`bend` is the sign of a curve or a pair that a linear fit does without."""
-    options, fitted, correction = prepared.options, assessed.fitted, validation.correction
+    options, correction = prepared.options, validation.correction
     design, estimate = fitted.design, fitted.estimate
     sample = whole_sample.thinned(_DRAWING_ROWS)
     inference = Inference.of(fitted, prepared, validation.dependence, whole_sample)
@@ -49,14 +49,14 @@ def make_draft(
     used, described = used_effects(design), describe_effects(effects, inference, sample)
     effects = [effect for effect, is_used in zip(described, used, strict=True) if is_used]
     names = {name for effect in effects for name in effect.inputs}
-    places = {name: place for place, name in enumerate(prepared.scope.inputs)}
-    effects.sort(key=lambda e: (len(e.inputs), [places[name] for name in e.inputs], not e.is_main))
+    indexes = {name: index for index, name in enumerate(prepared.scope.inputs)}
+    effects.sort(key=lambda e: (len(e.inputs), [indexes[name] for name in e.inputs], not e.is_main))
     ranks = {effect.name: rank for rank, effect in enumerate(effects)}
     coefficients.sort(key=lambda coefficient: ranks.get(coefficient.effect or "", -1))
-    tallies = [fit.tally for fit in assessed.fold_fits]
-    baselines = [fit.estimate.baseline for fit in assessed.fold_fits]
+    tallies = [fit.tally for fit in fitted.fold_fits]
+    baselines = [fit.estimate.baseline for fit in fitted.fold_fits]
     scores = (estimate.log_odds(sample.columns) + correction).round(9)
-    parameters = effective_parameters(inference)
+    parameters = inference.parameters or effective_parameters(fitted.fit)
     learning = _learning(fitted.design, parameters, validation.dependence, sample, scores)
     return Draft(
         target=str(options.target),
@@ -93,7 +93,7 @@ def _learning(
         return None
     positive = sample.response.signs > 0
     own_auc, _ = auc_influences(scores, sample.weights * positive, sample.weights * ~positive)
-    # With groups, the effects that they share outweigh the others, so fewer parameters parameters.
+    # With groups, the effects that they share outweigh the others, so fewer parameters count.
     sizes = np.array([dependence.design_effect(e.inputs) for e in design.effects])
     evenness = sizes.mean() ** 2 / np.mean(sizes**2)
     return Learning(own_auc, max(parameters * evenness, 2))
@@ -108,7 +108,7 @@ def _score_histogram(
 ) -> Histogram | None:
     """Of held-out scores where a fit has so many parameters that it is surer of its own rows."""
     if tallies and parameters > max(
-        _MANY_PARAMETERS, sum(validation.split.census.observations) / 20
+        _MANY_PARAMETERS, sum(validation.split.totals.observations) / 20
     ):
         held_out, *by_outcome = Tally.join(tallies).scores
         return histogram(held_out.round(9), np.sum(by_outcome, axis=0))
@@ -146,3 +146,77 @@ def _interval_notes(
             "they are sampling weights, divide them by their average."
         )
         yield Note(code="weights_are_counts", column=name, message=message)
+
+
+def describe_effects(
+    effects: list[Effect], inference: Inference, sample: RowSample
+) -> list[Effect]:
+    design, shares = inference.fitted.design, sample.weights / sample.weights.sum()
+    importances = _importances(inference.fitted.estimate, sample.columns, shares)
+    described = []
+    for at, (effect, indexes) in enumerate(zip(effects, design.spans(), strict=True)):
+        labels, mesh = effect.mesh(design.scope)
+        heights = mesh.evaluate(effect.expression(design.scope))
+        fields = {"log_odds": heights}
+        if (covariance := inference.for_bands) is not None:
+            basis = design.table_basis(at, indexes)
+            errors = _errors(effect, design.scope, mesh, basis, covariance[indexes, indexes])
+            fields |= {"low": heights - Z_95 * errors, "high": heights + Z_95 * errors}
+        if (spread := _spread(effect, design.scope, mesh, sample.columns, shares)) is not None:
+            fields["share"] = spread
+        rows = zip(
+            labels, *(column.round(_DIGITS).tolist() for column in fields.values()), strict=True
+        )
+        points: list[Point] = [dict(zip(["at", *fields], row, strict=True)) for row in rows]  # type: ignore[misc]
+        update = {
+            "importance": next(importances),
+            "p_value": inference.test(indexes),
+            "points": points,
+            "covariance": inference.packed_root(design.cells(at)),
+        }
+        described.append(effect.model_copy(update=update))
+    return described
+
+
+def _importances(estimate: Estimate, rows: Columns, shares: Floats) -> Iterator[float]:
+    """The mean size of each effect's contribution, as it holds for a row that is otherwise average.
+
+    A product such as gpa * rank holds an effect of rank at the average gpa. That counts for rank.
+    """
+    scope = estimate.design.scope
+    moved: dict[str, Floats] = {}
+    for effect in (effect for effect in estimate.effects if effect.kind == "product"):
+        for name, other in (effect.inputs, effect.inputs[::-1]):
+            feature: Input = scope.inputs[other]
+            average = feature.column([feature.missing_value])
+            alone = Columns({name: rows.values[name], other: average.repeat(len(shares))})
+            part, main = alone.evaluate(effect.expression(scope)), scope.main_effects[name].name
+            moved[main], moved[effect.name] = (
+                moved.get(main, 0) + part,
+                moved.get(effect.name, 0) - part,
+            )
+    for effect, contribution in zip(estimate.effects, estimate.contributions(rows), strict=True):
+        yield float(np.abs(contribution + moved.get(effect.name, 0)) @ shares)
+
+
+def _errors(
+    effect: Effect, scope: Scope, mesh: Columns, basis: Floats, covariance: Floats
+) -> Floats:
+    """The standard error of each point's distance from the average row."""
+    mixes = against_average(basis, effect, scope, mesh)
+    errors: Floats = np.sqrt(np.einsum("ij,ij->i", mixes @ covariance, mixes).clip(min=0))
+    return errors
+
+
+def _spread(
+    effect: Effect, scope: Scope, mesh: Columns, rows: Columns, shares: Floats
+) -> Floats | None:
+    """The share of the rows at each point. A row between two points is shared between them."""
+    axes = effect.axes(scope)
+    if effect.factor(scope):  # its numbers have no axes, so they get those that they are drawn on
+        numbers = [name for name in effect.inputs if scope.inputs[name].type == "number"]
+        axes += tuple(KnotAxis(n, tuple(np.unique(mesh.values[n]).tolist())) for n in numbers)
+    if not axes:
+        return None
+    totals = cell_totals(rows.corners(axes), shares, int(np.prod([axis.size for axis in axes])))
+    return combine(totals[:, None], mesh.corners(axes))[:, 0]

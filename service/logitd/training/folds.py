@@ -8,10 +8,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from logitd.model.arrays import weighted
-from logitd.model.expression import Floats
+from logitd.arrays import Floats, weighted
+from logitd.gam.blocks import Response
+from logitd.gam.strength import Fold
 from logitd.training.dependence import Dependence
-from logitd.training.rows import Census, Response, RowSample
+from logitd.training.rows import RowSample, TableTotals
 
 _TIME_CUTS = (0.85, 0.7, 0.55)
 """The share of the rows that come before each fold, the latest fold first."""
@@ -45,8 +46,8 @@ class KeyFold:
 
     def kept(self, response: Response) -> Floats:
         """How much of each row's weight the fit for this fold may use."""
-        own = 1 if response.weights is None else response.weights
-        return np.maximum(own - self.held_out(response), 0)
+        whole = 1 if response.weights is None else response.weights
+        return np.maximum(whole - self.held_out(response), 0)
 
 
 @dataclass(frozen=True)
@@ -70,22 +71,19 @@ class TimeFold:
         return weighted((response.times < self.start).astype(np.float64), weights)
 
 
-Fold = KeyFold | TimeFold
-
-
 @dataclass(frozen=True)
 class Split:
     folds: list[Fold]
     kind: str
     """What the folds are, in words."""
-    census: Census
+    totals: TableTotals
     share: float = 0
     """The share of the rows that one fold holds."""
     is_stratified: bool = False
 
     def enough(self, rows: int, of_the_rarer: int) -> list[Fold]:
         """As many folds as hold so many rows, and so many of the rarer outcome."""
-        needed = max(rows / sum(self.census.rows), of_the_rarer / min(self.census.rows))
+        needed = max(rows / sum(self.totals.rows), of_the_rarer / min(self.totals.rows))
         return self.folds[: math.ceil(needed / (self.share or 1))]
 
     def method(self, scored: int) -> str:
@@ -100,33 +98,33 @@ class Split:
         return f"held out: {scored} of {count} {self.kind} folds"
 
 
-def split_rows(sample: RowSample, census: Census, dependence: Dependence) -> Split:
+def split_rows(sample: RowSample, totals: TableTotals, dependence: Dependence) -> Split:
     """Ten folds for a small table and five for others, or by time three periods."""
     response, group, time = sample.response, ", ".join(dependence.group), dependence.time
     if time:
-        return _by_time(sample, census, time, group)
+        return _by_time(sample, totals, time, group)
     assert response.keys is not None
-    count = 10 if sum(census.observations) < 500 else 5
+    count = 10 if sum(totals.observations) < 500 else 5
     if group:
         keys = np.unique(response.keys)
         cuts = _cuts(keys, min(count, len(keys)))
         both = list(zip(cuts, cuts, strict=True))
         kind = f"grouped (by {group})"
-    elif census.has_counts:
-        count = min(count, max(min(census.rows), int(min(census.weights))))
+    elif totals.has_counts:
+        count = min(count, max(min(totals.rows), int(min(totals.weights))))
         both, kind = [(at / count, at / count) for at in range(count + 1)], "stratified"
     else:
         sides = [np.unique(response.keys[response.signs == sign]) for sign in (-1, 1)]
         count = min(count, *map(len, sides))
         both, kind = list(zip(*(_cuts(keys, count) for keys in sides), strict=True)), "stratified"
-    splits_counts = census.has_counts and not group
+    splits_counts = totals.has_counts and not group
     folds: list[Fold] = [
         KeyFold(both[at], both[at + 1], splits_counts) for at in range(len(both) - 1)
     ]
     if not (folds := _usable(folds, response)):
         unit = "group" if group else "row"
-        return Split([], f"an outcome has a single {unit}, so no {unit} can be held out", census)
-    return Split(folds, kind, census, 1 / (len(both) - 1), is_stratified=not group)
+        return Split([], f"an outcome has a single {unit}, so no {unit} can be held out", totals)
+    return Split(folds, kind, totals, 1 / (len(both) - 1), is_stratified=not group)
 
 
 def _cuts(keys: Floats, count: int) -> list[float]:
@@ -134,7 +132,7 @@ def _cuts(keys: Floats, count: int) -> list[float]:
     return [0.0, *keys[len(keys) * np.arange(1, count) // count].tolist(), 1.0]
 
 
-def _by_time(sample: RowSample, census: Census, time: str, group: str) -> Split:
+def _by_time(sample: RowSample, totals: TableTotals, time: str, group: str) -> Split:
     times = sample.response.times
     assert times is not None
     rows = sample.response.by_outcome(1 / sample.rates[0], 1 / sample.rates[1])
@@ -157,9 +155,9 @@ def _by_time(sample: RowSample, census: Census, time: str, group: str) -> Split:
     # Where one time fills most of the table, only the very last can be held out.
     folds = usable(*periods) or usable((times.max(), math.inf))
     if not folds:
-        return Split([], f"no period of {time} has both outcomes, with both before it", census)
+        return Split([], f"no period of {time} has both outcomes, with both before it", totals)
     kind = f"of {time}, in unseen groups (by {group})" if thirds else f"of {time}"
-    return Split(folds, kind, census, (1 - _TIME_CUTS[0]) / max(len(thirds), 1))
+    return Split(folds, kind, totals, (1 - _TIME_CUTS[0]) / max(len(thirds), 1))
 
 
 def _is_within(start: float, end: float, times: Floats) -> bool:

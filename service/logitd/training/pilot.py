@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitd.model.expression import Floats
+from logitd.arrays import Floats
+from logitd.gam.objective import Penalty
+from logitd.gam.screening import ScoreTest, least_p_value
+from logitd.training.curves import BinnedSample, SearchSpace
 from logitd.training.dependence import Dependence, find_dependence
-from logitd.training.fit.dataset import Dataset
-from logitd.training.fit.estimate import Estimate
-from logitd.training.fit.objective import Penalty
-from logitd.training.fit.problem import LinearProblem
-from logitd.training.fit.screening import ScoreTest, least_p_value
-from logitd.training.fit.search_space import BinnedSample, SearchSpace
-from logitd.training.fit.setup import Setup
+from logitd.training.design import Estimate
+from logitd.training.linear import Specification, fit_sample
 from logitd.training.prepare.preparation import Prepared
 
 _ROWS = 20_000
@@ -32,8 +30,8 @@ class Bending(NamedTuple):
 
 
 class Pilot:
-    def __init__(self, prepared: Prepared, setup: Setup) -> None:
-        self._prepared, self._setup = prepared, setup
+    def __init__(self, prepared: Prepared, specification: Specification) -> None:
+        self._prepared, self._specification = prepared, specification
         sample = prepared.source.sample
         self._sample = sample if prepared.group else sample.thinned(_ROWS)
 
@@ -46,7 +44,7 @@ class Pilot:
             return Bending(bar=-3)
         binned = BinnedSample(space, self._sample)
         screen = binned.screen(self._log_odds)
-        mains = zip(self._setup.design.effects, self._contributions, strict=True)
+        mains = zip(self._specification.design.effects, self._contributions, strict=True)
         strengths = {effect.inputs[0]: float(x @ x) for effect, x in mains if effect.is_main}
         curves, names = screen.curvature(), binned.pairable(strengths)
         pairs = screen.pairs(names).tests() if len(names) > 1 else []
@@ -60,12 +58,10 @@ class Pilot:
     @cached_property
     def _estimate(self) -> Estimate:
         """Under a ridge that grows with the terms for each row."""
-        (design, encoder), census = self._setup, self._prepared.source.census
-        problem = LinearProblem(design, Dataset.of_sample(self._sample, census, design, encoder))
-        precision = 0.1 + min(10 * design.width / min(census.observations), 10)
-        strength = precision * census.observation / problem.data.weight / max(self._sample.rates)
-        objective = problem.objective(Penalty("l2", strength))
-        return Estimate(design, problem.minimise(objective, tolerance=1e-5).theta)
+        (design, encoder), totals = self._specification, self._prepared.source.totals
+        precision = 0.1 + min(10 * design.width / min(totals.observations), 10)
+        strength = precision * totals.observation / sum(totals.weights) / max(self._sample.rates)
+        return fit_sample(design, encoder, self._sample, totals, Penalty("l2", strength))
 
     @cached_property
     def _contributions(self) -> list[Floats]:

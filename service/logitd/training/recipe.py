@@ -125,50 +125,66 @@ def _for_another_outcome(
 
 def _like(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[str, Any]:
     """The options of a version, with its inputs and their types spelled out, and then `given`."""
+    inputs = _Inputs(like, options)
+    merged = inputs.without_what_changed(_inherited(like, options, given)) | given
+    merged["features"] = inputs.names
+    for option, kind in TYPE_OPTIONS.items():
+        merged[option] = [*inputs.still_of_type(kind), *getattr(options, option)]
+    # An input that is excluded is simply not among the features, so the table need not have it.
+    merged["exclude"] = [name for name in options.exclude if fold(name) not in inputs.lost]
+    return {name: x for name, x in merged.items() if name in given or x not in ([], {})}
+
+
+def _inherited(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[str, Any]:
+    """The version's options, but for those that the given ones contradict."""
     inherited = {name: x for name, x in like.options.items() if name not in _NEVER_INHERITED}
     inherited |= {name: getattr(like, name) for name in ("threshold", "on_unknown", "na_values")}
     inherited["form"] = like.fit.requested_form if like.fit else "linear"
     if fold(like.target) == fold(given["target"]) and not _asks_the_same(like, options):
         inherited = _for_another_outcome(inherited, like, options)
-    for name in _overridden(given):
-        inherited.pop(name, None)
+    overridden = _overridden(given)
+    return {name: x for name, x in inherited.items() if name not in overridden}
 
-    own = [feature.name for feature in like.features]
-    retyped = named_in(options, *TYPE_OPTIONS)
-    dated = {fold(f.name) for f in like.features if f.type == "date"} - _folded(options, "exclude")
-    gone = _folded(options, "exclude", *ROLE_OPTIONS) - set(map(fold, retyped))
-    gone -= _folded(options, "time") & dated  # a date may be the time as well
-    inputs = options.features or [name for name in [*own, *retyped] if fold(name) not in gone]
-    used = set(map(fold, inputs))
-    unchanged = used - set(map(fold, retyped))
-    for name in NUMBER_OPTIONS:
-        if isinstance(columns := inherited.get(name), list):
-            stay = unchanged - _folded(options, "offset", *_OPPOSITES.get(name, ()))
-            inherited[name] = [column for column in columns if fold(column) in stay]
-        elif columns and fold(columns) in gone:
-            del inherited[name]
-    as_inputs = used - _folded(options, "dates") - dated
-    for name in ("group", "time", *WEIGHT_OPTIONS):
-        if fold(inherited.get(name, "")) in gone | as_inputs:
-            inherited.pop(name, None)
-    lost = set(map(fold, own)) - used
-    inherited["interactions"] = [
-        pair
-        for pair in inherited.get("interactions", [])
-        if lost.isdisjoint(map(fold, _factors(pair)))
-    ]
-    numbers = _folded(options, *NUMBER_OPTIONS)
-    references = inherited.get("reference", {})
-    inherited["reference"] = {n: x for n, x in references.items() if fold(n) in used - numbers}
 
-    merged = inherited | given | {"features": list(dict.fromkeys(inputs))}
-    same_type = unchanged - numbers
-    for name, kind in TYPE_OPTIONS.items():
-        kept = [f.name for f in like.features if f.type == kind and fold(f.name) in same_type]
-        merged[name] = [*kept, *getattr(options, name)]
-    # An input that is excluded is simply not among the features, so the table need not have it.
-    merged["exclude"] = [name for name in options.exclude if fold(name) not in lost]
-    return {name: x for name, x in merged.items() if name in given or x not in ([], {})}
+class _Inputs:
+    """A version's inputs, as new options change them. The sets hold folded names."""
+
+    def __init__(self, like: Version, options: TrainOptions) -> None:
+        self._like, self._options = like, options
+        earlier, retyped = [f.name for f in like.features], named_in(options, *TYPE_OPTIONS)
+        dates = {fold(f.name) for f in like.features if f.type == "date"}
+        self._dates = dates - _folded(options, "exclude")
+        self._removed = _folded(options, "exclude", *ROLE_OPTIONS) - set(map(fold, retyped))
+        self._removed -= _folded(options, "time") & self._dates  # a date may be the time as well
+        staying = [name for name in [*earlier, *retyped] if fold(name) not in self._removed]
+        self.names = list(dict.fromkeys(options.features or staying))
+        self._used = set(map(fold, self.names))
+        self._not_retyped = self._used - set(map(fold, retyped))
+        self._numbers = _folded(options, *NUMBER_OPTIONS)
+        self.lost = set(map(fold, earlier)) - self._used
+
+    def still_of_type(self, kind: str) -> list[str]:
+        same = self._not_retyped - self._numbers
+        return [f.name for f in self._like.features if f.type == kind and fold(f.name) in same]
+
+    def without_what_changed(self, inherited: dict[str, Any]) -> dict[str, Any]:
+        """The options without the columns that are gone, or have another type or role."""
+        options, kept = self._options, dict(inherited)
+        for name in kept.keys() & set(NUMBER_OPTIONS):
+            if isinstance(columns := kept[name], list):
+                stay = self._not_retyped - _folded(options, "offset", *_OPPOSITES.get(name, ()))
+                kept[name] = [column for column in columns if fold(column) in stay]
+            elif columns and fold(columns) in self._removed:
+                del kept[name]
+        taken = self._removed | (self._used - _folded(options, "dates") - self._dates)
+        for name in ("group", "time", *WEIGHT_OPTIONS):
+            if fold(kept.get(name, "")) in taken:
+                kept.pop(name, None)
+        pairs, references = kept.get("interactions", []), kept.get("reference", {})
+        kept["interactions"] = [x for x in pairs if self.lost.isdisjoint(map(fold, _factors(x)))]
+        categories = self._used - self._numbers
+        kept["reference"] = {name: x for name, x in references.items() if fold(name) in categories}
+        return kept
 
 
 def _factors(interaction: str) -> list[str]:

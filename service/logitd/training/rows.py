@@ -2,58 +2,23 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from logitd.model.arrays import Codes, Columns, Mask, weighted
-from logitd.model.expression import Floats
-from logitd.training.shards.local import LocalShards, Shards, U
+from logitd.arrays import Codes, Floats, Mask, weighted
+from logitd.gam.blocks import Hashes, Response
+from logitd.gam.matrix import Totals
+from logitd.gam.shards import Shards, U
+from logitd.model.arrays import Columns
+from logitd.training.shards import LocalShards
 
-Hashes = NDArray[np.uint64]
 _ROWS_FOR_A_THREAD = 12_000
-
-
-@dataclass(frozen=True)
-class Response:
-    """All that a row has beside its inputs."""
-
-    signs: NDArray[np.int8]
-    """+1 for the positive outcome, and -1 for the negative."""
-    weights: Floats | None = None
-    offset: Floats | None = None
-    keys: Floats | None = None
-    """A number from 0 to 1 that decides the row's fold. It is drawn from the row's content."""
-    groups: Hashes | None = None
-    times: Floats | None = None
-    positions: NDArray[np.int64] | None = None
-    """Where the row stands in the table: its part's number times 2**32, plus its index there."""
-
-    def __len__(self) -> int:
-        return len(self.signs)
-
-    def __getitem__(self, rows: Codes | Mask | slice) -> "Response":
-        return Response(*(None if column is None else column[rows] for column in self._columns))  # type: ignore[arg-type]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(column.nbytes for column in self._columns if column is not None)
-
-    @property
-    def _columns(self) -> list[Any]:
-        return [getattr(self, own.name) for own in fields(self)]
-
-    @staticmethod
-    def join(pieces: Sequence["Response"]) -> "Response":
-        columns = zip(*(piece._columns for piece in pieces), strict=True)
-        return Response(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
-
-    def by_outcome(self, negative: float, positive: float) -> Floats:
-        return np.array([negative, positive], np.float64).take((self.signs > 0).view(np.uint8))
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""2**64 over the golden ratio, which is SplitMix64's step."""
 
 
 @dataclass(frozen=True)
@@ -121,12 +86,12 @@ class RowSample:
         """About so many of the rows. The rarer outcome is thinned last."""
         if len(self) <= most:
             return self
-        places = [np.flatnonzero(self.response.signs == sign) for sign in (-1, 1)]
-        counts = sample_sizes(len(places[0]), len(places[1]), most)
-        kept = np.sort(np.concatenate([own[:n] for own, n in zip(places, counts, strict=True)]))
+        indexes = [np.flatnonzero(self.response.signs == sign) for sign in (-1, 1)]
+        counts = sample_sizes(len(indexes[0]), len(indexes[1]), most)
+        kept = np.sort(np.concatenate([side[:n] for side, n in zip(indexes, counts, strict=True)]))
         negative, positive = (
-            rate * count / max(len(own), 1)
-            for rate, count, own in zip(self.rates, counts, places, strict=True)
+            rate * count / max(len(side), 1)
+            for rate, count, side in zip(self.rates, counts, indexes, strict=True)
         )
         return RowSample(self.rows[kept], (negative, positive))
 
@@ -140,39 +105,19 @@ def sample_sizes(negatives: int, positives: int, most: int) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Census:
-    """What is known of all the rows. A pair is of the negative outcome and the positive."""
+class TableTotals(Totals):
+    """With what is known of each input."""
 
-    rows: tuple[int, int]
-    weights: tuple[float, float]
-    has_counts: bool = False
-    """Whether a weight is a number of observations, which may then fall into different folds."""
-    copies: float = 1.0
-    """How many rows the table has for each observation."""
-    observation: float = 1.0
-    """The weight of one observation."""
     missing: dict[str, Floats] = field(default_factory=dict)
     """For each input, how many observations of each outcome have no value."""
     outliers: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each number that has outliers, the range of its other values."""
 
-    @property
-    def observations(self) -> tuple[float, float]:
-        if self.has_counts:
-            return self.weights
-        return self.rows[0] / self.copies, self.rows[1] / self.copies
-
-    def observation_weights(self, weights: Floats | None) -> Floats | float:
-        """For rows of these weights, the weight of one of each row's observations."""
-        if self.has_counts:
-            return 1.0
-        return self.copies if weights is None else weights * self.copies
-
 
 @dataclass(frozen=True)
 class TrainingRows:
     sample: RowSample
-    census: Census
+    totals: TableTotals
     _map_parts: Callable[[Callable[[Rows], Any], bool], Shards[Any]]
 
     def map(self, function: Callable[[Rows], U], release: bool = False) -> Shards[U]:
@@ -182,3 +127,12 @@ class TrainingRows:
         rows, half = self.sample.rows, len(self.sample) // 2
         blocks = [rows[:half], rows[half:]] if half > _ROWS_FOR_A_THREAD else [rows]
         return LocalShards(blocks).map(function)
+
+
+def uniform(hashes: Hashes) -> Floats:
+    """A number from 0 to 1 for each, by SplitMix64's finaliser."""
+    mixed = hashes + GOLDEN
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    return np.multiply((mixed >> np.uint64(11)).view(np.int64), 2.0**-53, dtype=np.float64)

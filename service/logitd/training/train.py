@@ -4,75 +4,97 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from logitd.gam.objective import Penalty
 from logitd.model.version import Draft
 from logitd.settings import Settings
 from logitd.tables.table import Table
-from logitd.training.assess.baselines import score_baselines
-from logitd.training.assess.other_folds import OtherFolds
-from logitd.training.assess.validation import Validation
+from logitd.training.baselines import score_baselines
+from logitd.training.curves import SearchSpace, fit_curves, fit_curves_on_sample, search_space
+from logitd.training.dependence import Dependence
+from logitd.training.design import Estimate
 from logitd.training.drafting import make_draft
-from logitd.training.fit.setup import collinear_notes, make_problem, set_up
+from logitd.training.encoding import Encoder
 from logitd.training.folds import split_rows
-from logitd.training.forms import assess_linear, assess_smooth, learn_again, search_space
+from logitd.training.linear import LinearModel, collinear_notes, fit_sample, specify
 from logitd.training.pilot import Bending, Pilot
 from logitd.training.prepare.notes import arranged
 from logitd.training.prepare.preparation import prepare
 from logitd.training.prepare.reading import Scatter
 from logitd.training.recipe import Recipe
+from logitd.training.rows import RowSample
+from logitd.training.validation import Fitted, OtherFolds, Validation
 
 Report = Callable[[str, float], None]
 """Told each stage as it begins, and the share of the work that is done."""
+_FAINT_RIDGE = 0.01  # in observations
 
 
 def train(
     table: Table, recipe: Recipe, scatter: Scatter, settings: Settings, report: Report
 ) -> Draft:
+    # Read the table, choose its columns, and draw a sample.
     report("reading", 0.05)
     recipe = recipe.for_table(table.names)
     prepared = prepare(table, recipe, scatter, settings)
     options = prepared.options
+    specification = specify(prepared.scope, prepared.effects, prepared.source.rows(), options)
 
-    # A pilot fit on the sample decides how rows are held out, and whether curves are worth trying.
+    # Choose the folds. A pilot fit on the sample shows whether the rows are dependent.
     report("fitting", 0.4)
-    setup = set_up(prepared.scope, prepared.effects, prepared.source.rows(), options)
-    pilot = Pilot(prepared, setup)
+    pilot = Pilot(prepared, specification)
     dependence = pilot.dependence()
     rows = prepared.source.rows(dependence.group, dependence.time)
-    split = split_rows(rows.sample, rows.census, dependence)
+    split = split_rows(rows.sample, rows.totals, dependence)
     validation = Validation(split, dependence, options.threshold, options.true_base_rate)
-    space, is_auto = search_space(prepared, setup, dependence), options.form == "auto"
+
+    # Fit and measure: lines, or curves, or under `auto` both if the pilot shows a sign of curves.
+    space, is_auto = search_space(prepared, specification, dependence), options.form == "auto"
     bending = pilot.bending(space) if space and is_auto else Bending(bar=-math.inf)
     space = space if bending.bar < math.inf else None
+    model, fitted = LinearModel.of(specification, rows, options, release=space is None), None
+    if is_auto or not space:
+        fitted = model.validated(validation, prepared.separating, lambda: report("evaluating", 0.7))
+    if space:
+        space = space.within(model.by_name)
+        fitted = fit_curves(space, rows, validation, fitted, bending.bar)
+    assert fitted is not None
 
-    problem, by_name = make_problem(setup, rows, options, release=space is None)
-    linear = partial(
-        assess_linear, problem, prepared, validation, lambda: report("evaluating", 0.7)
-    )
-    if space is None:
-        assessed = linear()
-    else:
-        space = space.within(by_name)
-        assessed = assess_smooth(
-            space, rows, validation, linear() if is_auto else None, bending.bar
-        )
-
-    is_linear = assessed.fitted.form == "linear"
+    # Write the version.
+    is_linear = fitted.form == "linear"
     draft = make_draft(
-        prepared, rows.sample, validation, assessed, bending.sign if is_linear else None
+        prepared, rows.sample, validation, fitted, bending.sign if is_linear else None
     )
-    learn = partial(learn_again, setup.encoder, assessed.fitted, space)
+    fit_again = partial(_fit_again, fitted, specification.encoder, space)
     notes = [
         *draft.notes,
-        *OtherFolds(prepared, validation, rows.sample).notes(draft, learn),
-        *collinear_notes(setup.design, problem.design if is_linear else by_name, is_linear),
+        *OtherFolds(prepared, validation, rows.sample).notes(draft, fit_again),
+        *collinear_notes(
+            specification.design, model.design if is_linear else model.by_name, is_linear
+        ),
     ]
-    inputs, folds = {f.name for f in draft.features}, [fit.fold for fit in assessed.fold_fits]
+    inputs, folds = {f.name for f in draft.features}, [fit.fold for fit in fitted.fold_fits]
     given = recipe.options.model_dump(exclude_unset=True, exclude_none=True)
     return draft.model_copy(
         update={
             "left_out": [name for name in table.names if name not in inputs],
-            "baselines": score_baselines(problem, validation, folds) if options.baselines else [],
+            "baselines": score_baselines(model, validation, folds) if options.baselines else [],
             "notes": arranged(notes),
             "options": given | recipe.dormant | prepared.outcomes.inherited,
         }
     )
+
+
+def _fit_again(
+    fitted: Fitted,
+    encoder: Encoder,
+    space: SearchSpace | None,
+    sample: RowSample,
+    dependence: Dependence,
+) -> Estimate:
+    """A fit of the same form on other rows. A linear one keeps its penalty, or gets a faint one."""
+    if space and fitted.form != "linear":
+        return fit_curves_on_sample(space, sample, dependence)
+    penalty, totals = fitted.fit.penalty, fitted.fit.objective.X.totals
+    if not penalty.strength:
+        penalty = Penalty("l2", _FAINT_RIDGE * totals.observation / sum(totals.weights))
+    return fit_sample(fitted.design, encoder, sample, totals, penalty)

@@ -19,9 +19,10 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict
 
+from logitd.arrays import Floats, weighted
 from logitd.documents import Data
-from logitd.model.arrays import Columns, Corner, weighted
-from logitd.model.expression import Axis, Expression, Floats, Grid, Linear, Multiply
+from logitd.model.arrays import Columns, Corner
+from logitd.model.expression import Axis, Expression, Grid, Linear, Multiply
 from logitd.model.inputs import AnyInput, Input
 from logitd.model.inputs.number import Bounded
 from logitd.options import TrainOptions

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from logitd.model.arrays import weighted
+from logitd.arrays import Floats, weighted
 from logitd.model.effects.base import Effect, Sample, Scope, Terms
 from logitd.model.effects.curve import Knots, cosines, knot_axis
 from logitd.model.effects.levels import level_axis
-from logitd.model.expression import Axis, Floats
+from logitd.model.expression import Axis
 
 _EVERYWHERE = 0.02
 """So much of the rows' weight is spread over all cells, which keeps those with no rows tame."""
@@ -38,14 +38,14 @@ class Pair(Effect):
         )
 
     def terms(self, scope: Scope, sample: Sample) -> Terms:
-        """Products of the inputs' waves or levels, less all that one input alone could explain.
+        """A tensor product of the inputs' bases, less all that one input alone could explain.
 
-        The faster a product varies, the smaller it is. Those that the rows tell most of come first.
+        A product shrinks with its frequency. Those that the rows tell most of come first.
         """
         shape = self.shape(scope)
-        (left, left_speeds), (right, right_speeds) = map(self._waves, shape, self.knots)
-        speeds = np.sqrt(np.add.outer(left_speeds**2, right_speeds**2) / 2).ravel()
-        basis = np.kron(left, right) / speeds
+        (left, left_frequencies), (right, right_frequencies) = map(self._basis, shape, self.knots)
+        frequencies = np.sqrt(np.add.outer(left_frequencies**2, right_frequencies**2) / 2).ravel()
+        basis = np.kron(left, right) / frequencies
 
         gram = self._gram(scope, sample)
         margins = _margins(*shape)
@@ -56,19 +56,21 @@ class Pair(Effect):
 
         information = np.einsum("ij,ij->j", gram @ basis, basis)
         order = np.argsort(-(information / information.max(initial=1e-300)).round(6), kind="stable")
-        families = ["pair" if speed <= 3 else "fine pair" for speed in speeds[order]]
+        families = [
+            "slow pair" if frequency <= 3 else "fast pair" for frequency in frequencies[order]
+        ]
         return Terms(basis[:, order], families=families)
 
     @staticmethod
-    def _waves(size: int, knots: list[float] | None) -> tuple[Floats, Floats]:
-        """An axis's shapes, which are 0 at its last point, and how fast each varies."""
+    def _basis(size: int, knots: list[float] | None) -> tuple[Floats, Floats]:
+        """An axis's basis, which is 0 at its last point, and its frequencies."""
         if knots:
-            waves, speeds = cosines(len(knots))
+            basis, frequencies = cosines(len(knots))
         elif size == 3:
-            waves, speeds = np.array([[1.0], [-1.0]]), np.ones(1)
+            basis, frequencies = np.array([[1.0], [-1.0]]), np.ones(1)
         else:
-            waves, speeds = np.sqrt(2) * np.eye(size - 1), np.ones(size - 1)
-        return np.vstack([waves, np.zeros(len(speeds))]), speeds
+            basis, frequencies = np.sqrt(2) * np.eye(size - 1), np.ones(size - 1)
+        return np.vstack([basis, np.zeros(len(frequencies))]), frequencies
 
     def _gram(self, scope: Scope, sample: Sample) -> Floats:
         """(cells, cells): the weighted sum over rows of their shares of two cells, multiplied."""

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from logitd.arrays import Floats
 from logitd.model.effects.base import Effect, Sample, Scope, Terms
-from logitd.model.expression import Axis, Expression, Floats, Multiply
+from logitd.model.expression import Axis, Expression, Multiply
 
 
 class Product(Effect):

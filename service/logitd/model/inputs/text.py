@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from logitd.model.arrays import Codes
-from logitd.model.expression import Floats
+from logitd.arrays import Codes, Floats
 from logitd.model.inputs.base import Input, Reading
 from logitd.model.spelling import Missing, spell
 from logitd.model.words import split_words

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from logitd.model.arrays import Mask
+from logitd.arrays import Mask
 from logitd.model.inputs import DateInput, Input, NumberInput
 from logitd.model.spelling import spell
 from logitd.model.version import Version

@@ -5,21 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logitd.arrays import Floats
 from logitd.errors import Invalid
-from logitd.model.expression import Floats
-from logitd.model.inputs import OTHER, AnyInput, CategoryInput, DateInput, NumberInput
+from logitd.model.inputs import OTHER, AnyInput, CategoryInput, DateInput, Histogram, NumberInput
 from logitd.model.inputs.date import NO_DATE, PARTS
 from logitd.model.spelling import Levels, fold
 from logitd.model.version import Version
 from logitd.options import TrainOptions
 from logitd.phrases import listing, quote
-from logitd.training.prepare.histograms import histogram
 from logitd.training.prepare.profile import Moments
 from logitd.training.prepare.selection import Coding
 from logitd.training.rows import RowSample
 
 _LEVELS_BEFORE_POOLING = 50
 _MOST_RETIRED = 1000
+_BINS = 10
+_ROWS_PER_BIN = 20
 
 
 class Category(NamedTuple):
@@ -49,7 +50,7 @@ def number_input(name: str, column: Moments, bulk: Moments, sample: RowSample) -
     )
 
 
-def category(
+def category_input(
     name: str, seen: list[str], coding: Coding, counts: Floats, options: TrainOptions
 ) -> Category | None:
     """`counts` are the profile's. None if no row that is used has a value."""
@@ -60,11 +61,11 @@ def category(
     rare = (rows < options.min_level_rows) & (np.count_nonzero(rows) > _LEVELS_BEFORE_POOLING)
     if pooled := bool((rare & (rows > 0)).any()):
         rare |= [level.lower() == OTHER for level in seen]
-    own = np.flatnonzero((rows > 0) & ~rare)
-    levels = [seen[code] for code in own.tolist()] + [OTHER] * pooled
+    kept = np.flatnonzero((rows > 0) & ~rare)
+    levels = [seen[code] for code in kept.tolist()] + [OTHER] * pooled
     recode = np.full(len(counts), len(levels) - 1)
-    recode[own], recode[-1] = np.arange(len(own)), len(levels)
-    table: Floats = np.array([np.bincount(recode, own) for own in by_outcome.T], np.float64).T
+    recode[kept], recode[-1] = np.arange(len(kept)), len(levels)
+    table: Floats = np.array([np.bincount(recode, side) for side in by_outcome.T], np.float64).T
 
     wanted = options.reference.get(name)
     if (first := 0 if wanted is None else Levels(levels).find(wanted)) is None:
@@ -85,7 +86,7 @@ def category(
 def date_input(feature: DateInput, counts: Floats) -> DateInput:
     weights, shares = counts[:, :2].sum(axis=1), {}
     for part_name, part in PARTS.items():
-        totals = np.bincount(part.place(np.arange(NO_DATE)), weights[:-1])
+        totals = np.bincount(part.index(np.arange(NO_DATE)), weights[:-1])
         if np.count_nonzero(totals) > 1:
             shares[part_name] = (totals / totals.sum()).tolist()
     rate = min(float(weights[-1] / weights.sum()), 1)
@@ -109,3 +110,25 @@ def _accepting(feature: AnyInput, before: AnyInput | None) -> AnyInput:
     if feature.type == "date" and before.type == "date":
         update["spelling"] = feature.spelling or before.spelling
     return type(feature).model_validate(feature.model_dump() | update)
+
+
+def histogram(values: Floats, weights: Floats) -> Histogram | None:
+    """Bins of about equal weight. None if every value is missing.
+
+    An edge lies midway between two values, so that rounding moves no value across it. A value
+    that fills a bin alone has an edge on each side, so that movement away from it shows.
+    """
+    known = ~np.isnan(values)
+    if not known.any():
+        return None
+    distinct, indexes = np.unique(values[known], return_inverse=True)
+    below = np.cumsum(np.bincount(indexes, weights[known])) / weights[known].sum()
+    bins = int(np.clip(len(indexes) // _ROWS_PER_BIN, 2, _BINS))
+    ends = np.searchsorted(below, np.arange(1, bins) / bins)
+    heavy = np.flatnonzero(np.diff(below, prepend=0) > 1 / bins)
+    ends = np.unique(np.concatenate([ends, heavy, heavy - 1]))
+    ends = ends[(ends >= 0) & (ends < len(distinct) - 1)]
+    return Histogram(
+        edges=((distinct[ends] + distinct[ends + 1]) / 2).tolist(),
+        shares=np.diff(below[ends], prepend=0, append=1).clip(0, 1).round(6).tolist(),
+    )

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from logitd.arrays import Codes, Floats
 from logitd.errors import Invalid
-from logitd.model.arrays import Codes
-from logitd.model.expression import Floats
 from logitd.model.spelling import (
     Levels,
     are_numbers_with_fractions,

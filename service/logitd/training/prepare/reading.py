@@ -10,17 +10,23 @@ from typing import Any
 import numpy as np
 
 from logitd.errors import Invalid
+from logitd.gam.shards import Shards
 from logitd.model.inputs import DateInput, TextInput
 from logitd.model.spelling import Missing
 from logitd.tables import dates
 from logitd.tables.cells import find_missing
 from logitd.tables.table import Part, Table, no_rows
-from logitd.training.prepare import cell_types, texts
-from logitd.training.prepare.columns import Choice, choose_inputs
+from logitd.training.prepare.columns import (
+    Choice,
+    bad_weights,
+    choose_inputs,
+    require_numbers,
+    require_usual_weights,
+)
 from logitd.training.prepare.roles import Roles
 from logitd.training.prepare.survey import ColumnSurvey, Parsed, Parser, Survey, survey
+from logitd.training.prepare.texts import MOST_WORDS, Worded, count_words, text_input
 from logitd.training.recipe import named_in
-from logitd.training.shards.local import Shards
 
 Scatter = Callable[[Sequence[tuple[int, Part]]], Shards[tuple[int, Part]]]
 """Puts the numbered parts where they will be worked on."""
@@ -43,10 +49,10 @@ def read_table(table: Table, roles: Roles, scatter: Scatter, max_terms: int) -> 
     missing = Missing(roles.options.na_values)
     parsed, seen, choice = _parse(table, roles, missing, scatter)
     if roles.weights:
-        cell_types.require_usual_weights(roles.weights, (weights := seen[roles.weights]).high)
-        cell_types.require_numbers(roles.weights, weights)
+        require_usual_weights(roles.weights, (weights := seen[roles.weights]).high)
+        require_numbers(roles.weights, weights)
         if weights.numbers < weights.rows or weights.low < 0:
-            raise cell_types.bad_weights(roles.weights)
+            raise bad_weights(roles.weights)
 
     spellings = {
         name: dates.find_spelling(name, seen[name].texts) for name in choice.of_type("date")
@@ -62,10 +68,9 @@ def read_table(table: Table, roles: Roles, scatter: Scatter, max_terms: int) -> 
     worded = choice.of_type("text")
     if spellings or worded:
         parsed = parsed.map(partial(_convert, spellings, worded, missing), release=True)
-    most_words = min(texts.MOST_WORDS, max_terms // (len(worded) + 1))
+    most_words = min(MOST_WORDS, max_terms // (len(worded) + 1))
     text_inputs = [
-        texts.text_input(name, parsed.sum(partial(texts.count_words, name)), most_words)
-        for name in worded
+        text_input(name, parsed.sum(partial(count_words, name)), most_words) for name in worded
     ]
     if text_inputs:
         parsed = parsed.map(partial(_in_vocabulary, text_inputs), release=True)
@@ -107,7 +112,7 @@ def _count_offsets(name: str, spelling: str | None, parsed: Parsed) -> Counter[s
 def _of_time(name: str, column: ColumnSurvey) -> Spellings:
     """Nothing for a column of numbers, which are in order as they are."""
     if column.numbers:
-        cell_types.require_numbers(name, column)
+        require_numbers(name, column)
         return {}
     if not column.words:
         raise dates.not_a_date(name, "")
@@ -116,7 +121,7 @@ def _of_time(name: str, column: ColumnSurvey) -> Spellings:
 
 def _convert(spellings: Spellings, worded: list[str], missing: Missing, parsed: Parsed) -> Parsed:
     """Read the dates and the texts once, as every later pass needs them."""
-    converted: dict[str, Any] = {n: texts.Worded.of(n, parsed.columns[n]) for n in worded}
+    converted: dict[str, Any] = {n: Worded.of(n, parsed.columns[n]) for n in worded}
     for name, spelling in spellings.items():
         cells = parsed.columns[name]
         seconds, blank = dates.to_seconds(cells.texts, spelling), find_missing(cells.texts, missing)

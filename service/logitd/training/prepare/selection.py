@@ -10,18 +10,17 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import gammaln, xlogy
 
-from logitd.model.arrays import Codes, Mask
-from logitd.model.expression import Floats
+from logitd.arrays import Codes, Floats, Mask
+from logitd.gam.blocks import Hashes, Response
 from logitd.model.inputs.date import NO_DATE
 from logitd.model.spelling import Missing
 from logitd.model.version import ROW_ORDER
 from logitd.options import TrainOptions
 from logitd.tables import dates
 from logitd.tables.cells import Cells, find_missing
-from logitd.training.prepare.keys import uniform
 from logitd.training.prepare.outcomes import OTHER_OUTCOME, UNLABELLED, split_counts
 from logitd.training.prepare.survey import Parsed
-from logitd.training.rows import Hashes, Response, Rows
+from logitd.training.rows import Rows, uniform
 
 Dropped = Counter[tuple[str, str]]
 """How many rows were dropped, by a note's code and the column."""
@@ -43,8 +42,8 @@ class Coding(NamedTuple):
         return int(self.codes[-1])
 
     def __call__(self, cells: Cells) -> Codes:
-        places = cells.texts.cast(self.spellings, strict=False).to_physical().cast(pl.Int64)
-        codes: Codes = self.codes[places.fill_null(-1).to_numpy()]
+        indexes = cells.texts.cast(self.spellings, strict=False).to_physical().cast(pl.Int64)
+        codes: Codes = self.codes[indexes.fill_null(-1).to_numpy()]
         return codes.astype(np.min_scalar_type(-self.missing - 3))[cells.codes]
 
 

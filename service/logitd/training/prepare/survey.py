@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from logitd.model.expression import Floats
+from logitd.arrays import Floats
 from logitd.model.spelling import Missing
 from logitd.tables.cells import Cells, find_missing, read_cells, read_texts
 from logitd.tables.table import Part
 from logitd.training.prepare import naming
-from logitd.training.prepare.keys import uniform
-from logitd.training.shards.sums import ByColumn
+from logitd.training.rows import uniform
+from logitd.training.shards import ByColumn
 
 FEW_VALUES = 12
 MOST_TEXTS = 500_000
@@ -38,9 +38,10 @@ class Parsed:
     @property
     def nbytes(self) -> int:
         converted = (
-            own.data if isinstance(own, csr_array) else own for own in self.converted.values()
+            column.data if isinstance(column, csr_array) else column
+            for column in self.converted.values()
         )
-        return sum(int(own.nbytes) for own in converted) + sum(
+        return sum(int(column.nbytes) for column in converted) + sum(
             (0 if cells.numbers is None else cells.numbers.nbytes)
             + int(cells.texts.estimated_size())
             + cells.codes.nbytes
@@ -183,9 +184,9 @@ def _with_texts(column: ColumnSurvey, cells: Cells, missing: Missing) -> ColumnS
     texts = Counter(dict(compress(zip(values, counts.tolist(), strict=True), worded.tolist())))
     first_word = None
     if texts:
-        place = int(worded[cells.codes].argmax())
-        row = place if cells.numbers is None else np.flatnonzero(np.isnan(cells.numbers))[place]
-        first_word = (int(row), values[cells.codes[place]])
+        index = int(worded[cells.codes].argmax())
+        row = index if cells.numbers is None else np.flatnonzero(np.isnan(cells.numbers))[index]
+        first_word = (int(row), values[cells.codes[index]])
     blanks = frozenset(values[code].strip() for code in np.flatnonzero(blank).tolist())
     return replace(column, words=texts.total(), texts=texts, first_word=first_word, blanks=blanks)
 

@@ -9,8 +9,8 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
+from logitd.arrays import Codes
 from logitd.errors import Invalid
-from logitd.model.arrays import Codes
 from logitd.model.inputs import TextInput
 from logitd.model.inputs.text import LONGEST_TEXT
 from logitd.model.words import split_words
@@ -58,15 +58,15 @@ class Worded:
         if len(longest := max(texts, key=len, default="")) > LONGEST_TEXT:
             detail = TextInput(name=name, words=[], idf=[]).read_present(longest, "reject").error
             raise Invalid.about(name, "text_too_long", str(detail))
-        places = defaultdict[str, int](count().__next__)
+        indexes = defaultdict[str, int](count().__next__)
         columns, starts = array("i"), array("i", [0])
         for text in texts:
-            columns.extend(map(places.__getitem__, split_words(text)))
+            columns.extend(map(indexes.__getitem__, split_words(text)))
             starts.append(len(columns))
         entries = np.ones(len(columns), np.int32), np.array(columns), np.array(starts)
-        counts = sparse.csr_array(entries, (len(texts), len(places)))
+        counts = sparse.csr_array(entries, (len(texts), len(indexes)))
         counts.sum_duplicates()
-        return Worded(list(places), counts, cells.codes)
+        return Worded(list(indexes), counts, cells.codes)
 
     def to_matrix(self, feature: TextInput) -> sparse.csr_array:
         """(rows, words + 1). The last column is empty, like the last cell of the words' effect."""

@@ -23,8 +23,8 @@ class Vocabulary:
         for text in sorted(texts, key=lambda text: (-texts[text], text)):
             shown.setdefault(keys[text], tidy_level(text))
         ordered = sorted(shown, key=lambda key: level_order(shown[key]))
-        places = {key: place for place, key in enumerate(ordered)}
-        return Vocabulary([shown[key] for key in ordered], {t: places[k] for t, k in keys.items()})
+        indexes = {key: index for index, key in enumerate(ordered)}
+        return Vocabulary([shown[key] for key in ordered], {t: indexes[k] for t, k in keys.items()})
 
 
 def spelling_notes(name: str, vocabulary: Vocabulary) -> Iterator[Note]:

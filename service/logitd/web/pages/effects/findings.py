@@ -4,7 +4,7 @@ import math
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
-from logitd.model.covariance import Z_95
+from logitd.arrays import Z_95
 from logitd.model.inputs import MISSING_LABEL, AnyInput
 from logitd.registry.profiles import EffectProfile, Label
 from logitd.web.pages.steps import step

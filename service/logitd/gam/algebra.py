@@ -1,0 +1,178 @@
+"""Linear algebra: a Cholesky solve, a step under a lasso or bounds, and collinear columns."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import nnls
+
+from logitd.arrays import Floats, Mask
+from logitd.errors import Invalid
+
+
+def not_converged() -> Invalid:
+    return Invalid(
+        "not_converged",
+        "The fit did not converge, so nothing was stored. Try penalty=l2, or leave out columns "
+        "that are nearly collinear or hold extreme values.",
+    )
+
+
+class Factored:
+    """A symmetric matrix that should be positive definite, ready to solve with."""
+
+    def __init__(self, matrix: Floats, jitter: float = 0) -> None:
+        """Rounding can leave it just short of definite: its diagonal then grows until it is."""
+        while jitter < 1:
+            padded = matrix.copy()
+            if jitter:
+                np.fill_diagonal(padded, matrix.diagonal() * (1 + jitter) + 1e-200)
+            self.lower, failed = lapack.dpotrf(padded.T, lower=True, overwrite_a=True)
+            if not failed and np.isfinite(self.pivots).all():
+                return
+            jitter = max(10 * jitter, 1e-14)
+        raise not_converged()
+
+    @property
+    def pivots(self) -> Floats:
+        """Each diagonal entry, less what the columns before it explain."""
+        pivots: Floats = self.lower.diagonal() ** 2
+        return pivots
+
+    def solve(self, right: Floats) -> Floats:
+        solution: Floats = lapack.dpotrs(self.lower, right, lower=True)[0]
+        return solution
+
+    def inverse(self) -> Floats:
+        lower = lapack.dpotri(self.lower, lower=True)[0]
+        inverse: Floats = lower + lower.T
+        np.fill_diagonal(inverse, lower.diagonal())
+        return inverse
+
+    def inverse_diagonal(self) -> Floats:
+        inverse = lapack.dtrtri(self.lower, lower=True)[0]
+        diagonal: Floats = np.einsum("ij,ij->j", inverse, inverse)
+        return diagonal
+
+    def whiten(self, right: Floats) -> Floats:
+        """The Cholesky factor's inverse, times some columns."""
+        whitened: Floats = lapack.dtrtrs(self.lower, right, lower=True)[0]
+        return whitened
+
+
+class Curvature:
+    """A Hessian, or an estimate that BFGS keeps up. Only the first matrix is ever factored."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix = self._first = matrix
+        self._updates: list[tuple[Floats, Floats]] = []
+
+    @cached_property
+    def _factored(self) -> Factored:
+        return Factored(self._first)
+
+    def update(self, move: Floats, turn: Floats) -> None:
+        """Become the nearest curvature that explains how the gradient turned over a move."""
+        expected = self.matrix @ move
+        if move @ turn > 1e-3 * (move @ expected) > 0:
+            pair = np.array([turn, expected])
+            self.matrix = self.matrix + (pair.T / [move @ turn, -(move @ expected)]) @ pair
+            self._updates.append((move, turn))
+
+    def solve(self, right: Floats) -> Floats:
+        return two_loop(right, self._updates, self._factored.solve)
+
+
+def two_loop(
+    right: Floats, updates: Sequence[tuple[Floats, Floats]], solve_first: Callable[[Floats], Floats]
+) -> Floats:
+    """Solve with a first curvature and its BFGS updates: each a move, and the gradient's turn."""
+    amounts = []
+    for move, turn in reversed(updates):
+        curvature = move @ turn
+        amounts.append((move @ right / curvature, curvature))
+        right = right - amounts[-1][0] * turn
+    solution = solve_first(right)
+    for move, turn in updates:
+        amount, curvature = amounts.pop()
+        solution += move * (amount - turn @ solution / curvature)
+    return solution
+
+
+def bounded_step(hessian: Floats, step: Floats, beta: Floats, rising: Floats) -> Floats:
+    """The step nearest to Newton's, in the Hessian's metric, that keeps rising @ beta >= 0.
+
+    The multipliers of those bounds solve a least-squares problem in which none is negative.
+    """
+    if (rising @ (beta + step) >= 0).all():
+        return step
+    factored = Factored(hessian)
+    multipliers = nnls(factored.whiten(rising.T), -factored.whiten(hessian @ (beta + step)))[0]
+    return step + factored.solve(rising.T @ multipliers)
+
+
+def lasso_step(hessian: Floats, gradient: Floats, beta: Floats, lasso: Floats) -> Floats:
+    """The step d that minimises  gradient'd + d'Hd / 2 + sum(lasso * |beta + d|).
+
+    With the signs fixed this is a linear solve, so an active-set search finds the signs. Terms
+    outside the set are exactly zero.
+    """
+
+    def model(point: Floats) -> float:
+        step = point - beta
+        return float(step @ (gradient + hessian @ step / 2) + lasso @ np.abs(point))
+
+    point, settled = beta.copy(), False
+    for _ in range(100 + 10 * len(beta)):
+        slope = gradient + hessian @ (point - beta)
+        signs = np.sign(point)
+        held = (point != 0) | (lasso == 0)
+        pull = np.where(held, 0, np.abs(slope) - lasso * (1 + 1e-9))
+        entering = np.argsort(-pull)[: min(np.count_nonzero(pull > 0), max(held.sum(), 8))]
+        if settled and not len(entering):
+            break
+        if not settled:
+            entering = entering[:0]
+        signs[entering] = -np.sign(slope[entering])
+        while True:
+            active = np.union1d(np.flatnonzero(held), entering)
+            move = np.zeros(len(point))
+            factored = Factored(hessian[np.ix_(active, active)], jitter=1e-12)
+            move[active] = -factored.solve((slope + lasso * signs)[active])
+            willing = move[entering] * signs[entering] > 0
+            if willing.all():
+                break
+            if len(entering) == 1:  # only rounding can turn a lone term back
+                return point - beta
+            entering = entering[willing] if willing.any() else entering[:1]
+
+        crossing = np.flatnonzero(((point + move) * signs < 0) & (lasso > 0))
+        settled = not len(crossing)
+        options = [point + move]
+        options[0][crossing] = 0
+        if not settled:  # stopping at the first zero always descends; clipping often does better
+            distance = -point[crossing] / move[crossing]
+            options.append(point + distance.min() * move)
+            options[1][crossing[distance.argmin()]] = 0
+        point = min(options, key=model)
+    return point - beta
+
+
+def is_clearly_independent(gram: Floats) -> bool:
+    return bool((Factored(gram, jitter=1e-13).pivots > 1e-8 * gram.diagonal() + 1e-100).all())
+
+
+def independent_columns(gram: Floats) -> Mask:
+    """A collinear term's pivot is nothing but the jitter, so it grows with the jitter.
+
+    A term that no row has, as in an empty cell of an interaction, has not even that.
+    """
+    is_beyond = Factored(gram, jitter=4e-13).pivots < 2 * Factored(gram, jitter=1e-13).pivots
+    return is_beyond & (gram.diagonal() > 0)
+
+
+def distinct_columns(gram: Floats) -> Mask:
+    centred = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:]) / gram[0, 0]
+    alike = centred**2 >= np.outer(centred.diagonal(), centred.diagonal()) * (1 - 1e-12)
+    return np.append(True, ~np.triu(alike, 1).any(axis=0))

@@ -1,1 +1,0 @@
-"""How good a fit is, and how sure its coefficients are."""

@@ -1,1 +1,0 @@
-"""From effects and rows to coefficients."""
