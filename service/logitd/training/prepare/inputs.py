@@ -86,7 +86,7 @@ def category_input(
 def date_input(feature: DateInput, counts: Floats) -> DateInput:
     weights, shares = counts[:, :2].sum(axis=1), {}
     for part_name, part in PARTS.items():
-        totals = np.bincount(part.index(np.arange(NO_DATE)), weights[:-1])
+        totals = np.bincount(part.place(np.arange(NO_DATE)), weights[:-1])
         if np.count_nonzero(totals) > 1:
             shares[part_name] = (totals / totals.sum()).tolist()
     rate = min(float(weights[-1] / weights.sum()), 1)
