@@ -5,8 +5,9 @@ import click
 import pytest
 
 from logitd import options
-from logitd.cli import figures, main
-from logitd.cli.flags import in_flags
+from logitd.cli import main
+from logitd.cli.arguments import in_flags
+from logitd.cli.reports import odds_ratio
 from tests.servers import new_name
 from tests.tables import PEOPLE, PERSON, ROOT, as_csv, customers
 
@@ -190,4 +191,4 @@ def test_advice_is_given_in_flags_and_quoted_text_is_left_alone():
     [(1.00031, "1.0003"), (0.9962, "0.996"), (1.5, "1.50"), (144.2, "144"), (12345.6, "12,346")],
 )
 def test_an_odds_ratio_shows_its_distance_from_one(odds, shown):
-    assert figures.ratio(odds) == shown
+    assert odds_ratio(odds) == shown

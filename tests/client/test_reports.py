@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitd.cli.effects import describe_curve
 from logitd.cli.reports import show_version
+from logitd.phrases import curve_shape, turning_points
 from tests.servers import eventually, new_name
 from tests.tables import as_csv, customers
 
@@ -15,12 +15,12 @@ from tests.tables import as_csv, customers
     [
         ([0, 1, 0.98, 2], "rises"),
         ([4, 1, 0, 1, 4], "falls, then rises"),
-        ([0, 1, 0, 1, 0], "rises and falls"),
+        ([0, 1, 0, 1, 0], "rises and falls several times"),
         ([0, 0], "flat"),
     ],
 )
 def test_a_curve_is_told_by_its_large_turns(heights, words):
-    assert describe_curve(heights) == words
+    assert curve_shape([heights[index] for index in turning_points(heights)]) == words
 
 
 def test_curves_and_pairs_are_shown(logitd):
@@ -37,10 +37,10 @@ def test_curves_and_pairs_are_shown(logitd):
 
 def test_the_kinds_of_interval_are_named(logitd, client):
     plain = logitd("show", "people@1").stdout
-    assert "Wald intervals" in plain
+    assert "Wald's 95% confidence interval" in plain
     assert f"interval is {client.show('people', 1)['metrics']['auc_low']:.4f} to" in plain
     ridge = client.train(new_name(), customers(), target="left", penalty="l2")["model"]
-    assert "Bayesian intervals" in logitd("show", ridge).stdout
+    assert "Bayesian interval" in logitd("show", ridge).stdout
 
 
 def test_of_very_many_terms_the_strongest_are_shown(client, capsys):
@@ -75,4 +75,4 @@ def test_drift_shows_how_many_words_are_new(logitd, client):
     shown = logitd("drift", name).stdout
     assert "1 row of live traffic" in shown
     assert "New words" in shown
-    assert "50.0%" in shown
+    assert "50%" in shown

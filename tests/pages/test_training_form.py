@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from logitd.jobs.scratch import Scratch
-from logitd.web.pages.advice import for_the_form
+from logitd.web.pages.wording import for_the_form
 from tests.pages.using import PHONE, choose, is_in_view, reads, train
 from tests.servers import eventually, new_name, ok
 from tests.tables import PEOPLE, as_csv, customers

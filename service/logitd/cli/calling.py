@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 from logitd.cli import terminal
-from logitd.cli.flags import OptionsCommand, in_flags
+from logitd.cli.arguments import OptionsCommand, in_flags
 
 if TYPE_CHECKING:
     from logitd.client import Client

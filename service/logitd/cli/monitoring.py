@@ -1,17 +1,32 @@
-"""The commands that watch a version: its inputs' drift, and its performance on real outcomes."""
+"""The commands that watch a version in use: its records, their outcomes, and its drift."""
 
 import sys
 from typing import Any
 
 import click
 
-from logitd.cli import arguments, figures
+from logitd.cli import arguments
 from logitd.cli.arguments import ModelRef
 from logitd.cli.calling import Exit, Run, command
-from logitd.cli.metrics import metrics_table
-from logitd.cli.terminal import Document, heading, say, say_left_out, table
-from logitd.phrases import counted
+from logitd.cli.reports import metrics_table
+from logitd.cli.terminal import (
+    Document,
+    as_typed,
+    count,
+    first_few,
+    heading,
+    metric,
+    moment,
+    open_answer,
+    progress_bar,
+    say,
+    say_left_out,
+    table,
+    tell,
+)
+from logitd.phrases import counted, fixed, percent
 
+_FORMATS = ("csv", "parquet")
 _MOST_INPUTS = 50
 _RATES = {
     "missing_rate": ">Missing",
@@ -21,6 +36,112 @@ _RATES = {
     "unseen_rate": ">New words",
     "training_unseen_rate": ">In training",
 }
+
+
+_id = click.argument("id", required=False)
+
+
+@command(options="RecordingOptions")
+@arguments.name_argument
+def record(run: Run, name: str, **options: Any) -> None:
+    """Start keeping a model's predictions."""
+    run.answer(run.client.record(name, **options), _show_recording)
+
+
+@command()
+@arguments.name_argument
+def recording(run: Run, name: str) -> None:
+    """Say whether predictions are kept, and how many."""
+    run.answer(run.client.recording(name), _show_recording)
+
+
+def _show_recording(state: Document) -> None:
+    if not state["recording"]:
+        say(f"{state['model']} is not recorded. To start: logitd record {state['model']}")
+        return
+    say(f"{state['model']} is recorded. Predictions are kept for {state['days']:g} days.")
+    counts = [count(state[x]) for x in ("rows", "outcomes", "bytes", "lost", "evicted")]
+    titles = [">Predictions", ">Outcomes", ">Bytes", ">Lost", ">Evicted", ">Oldest (UTC)"]
+    table(titles, [[*counts, moment(state["oldest"])]])
+    if lost := state["lost_outcomes"]:
+        say(f"Outcomes lost to a damaged file: {count(lost)}. Post them again.")
+
+
+@command(options="RecordsOptions")
+@arguments.name_argument
+@_id
+@arguments.output_option
+@arguments.format_option(*_FORMATS)
+def predictions(
+    run: Run, name: str, id: str | None, output: str, format: str | None, **options: Any
+) -> None:
+    """Write the recorded predictions, or show those of one ID."""
+    if id is not None:
+        if options or format or output != "-":
+            raise click.UsageError("An ID's predictions are printed, and take none of these flags.")
+        run.answer(run.client.prediction(name, id), _show_predictions)
+        return
+    format = arguments.output_format(format, output, _FORMATS)
+    with open_answer(output) as file:
+        rows = run.client.export_predictions(name, file, format=format, **options)
+    if output != "-":
+        tell(f"Wrote {counted(rows, 'row')} to {output}.")
+
+
+def _show_predictions(found: Document) -> None:
+    table(
+        [">When (UTC)", ">Version", ">Probability", ">Label", "Outcome", "Inputs"],
+        (
+            [
+                moment(row["time"]),
+                row["version"],
+                metric(row["probability"]),
+                row["label"],
+                "pending" if row["outcome"] is None else as_typed(row["outcome"]),
+                " ".join(f"{name}={as_typed(x)}" for name, x in row["features"].items()),
+            ]
+            for row in found["predictions"]
+        ),
+    )
+
+
+@command(options="OutcomeOptions")
+@arguments.name_argument
+@click.argument("file", type=arguments.FILE)
+def outcomes(run: Run, name: str, file: str, **options: Any) -> None:
+    """Send what really happened: a table of id and outcome."""
+    with progress_bar("matching") as progress:
+        posted = run.client.post_outcomes(
+            name, arguments.table_at(file), progress=progress, **options
+        )
+    run.answer(posted, _show_outcomes)
+
+
+def _show_outcomes(posted: Document) -> None:
+    matched = counted(posted["matched"], "outcome")
+    say(f"{matched} matched a prediction, and {posted['unmatched']:,} did not.")
+    if posted["unmatched_ids"]:
+        say(f"No prediction has the id {first_few(posted['unmatched_ids'])}.")
+    if posted["blank"]:
+        say(f"{counted(posted['blank'], 'row')} had no outcome.")
+
+
+@command()
+@arguments.name_argument
+@_id
+@arguments.yes_option
+def erase(run: Run, name: str, id: str | None, yes: bool) -> None:
+    """Erase one ID's records, or stop recording and erase all."""
+    what = f"every record of {name!r}" if id is None else f"the records of the id {id!r}"
+    arguments.confirm(f"erase {what}", yes)
+    if id is None:
+        run.client.erase_records(name)
+    else:
+        run.client.erase_prediction(name, id)
+    run.answer({"model": name, "id": id}, lambda _: say(f"Erased {what}."))
+
+
+# Drift, and performance on real outcomes
 
 
 @command(options="Window")
@@ -50,8 +171,8 @@ def _show_traffic(traffic: Document, source: str) -> None:
     table(
         ["Input", "Status", ">PSI", *_RATES.values()],
         (
-            [row["name"], _status(row), figures.fixed(row["psi"], 3)]
-            + [figures.percent(row.get(rate)) for rate in _RATES]
+            [row["name"], _status(row), fixed(row["psi"])]
+            + [percent(row.get(rate)) for rate in _RATES]
             for row in [{"name": "(score)"} | traffic["score"], *inputs[:_MOST_INPUTS]]
         ),
     )
@@ -79,7 +200,7 @@ def _show_performance(report: Document) -> None:
     rows = [("Real outcomes", report["metrics"]), ("Held out in training", report["held_out"])]
     metrics_table("", [row for row in rows if row[1]], "auc log_loss accuracy base_rate")
     heading(f"By {report['period']}")
-    periods = [(f"{figures.moment(row['start'])} {_status(row)}", row) for row in report["periods"]]
+    periods = [(f"{moment(row['start'])} {_status(row)}", row) for row in report["periods"]]
     metrics_table("From (UTC)", periods, "auc log_loss accuracy base_rate")
 
 
@@ -92,4 +213,4 @@ def _status(row: Document) -> str:
     return f"{row['status']}{causes}".replace("_", " ")
 
 
-COMMANDS = [drift, performance]
+COMMANDS = [record, recording, predictions, outcomes, erase, drift, performance]

@@ -5,13 +5,11 @@ from typing import Any
 
 import click
 
-from logitd.cli import arguments, figures
-from logitd.cli.arguments import ModelRef
+from logitd.cli import arguments
+from logitd.cli.arguments import ModelRef, fields_of
 from logitd.cli.calling import Exit, Run, command, fail
-from logitd.cli.flags import fields_of
-from logitd.cli.metrics import show_comparison
-from logitd.cli.reports import show_breaking
-from logitd.cli.terminal import Document, progress_bar, say, table
+from logitd.cli.reports import show_breaking, show_comparison
+from logitd.cli.terminal import Document, moment, progress_bar, say, table
 
 
 def _expect(ctx: click.Context, _: click.Parameter, text: str | None) -> None:
@@ -149,7 +147,7 @@ def _show_history(events: list[Document]) -> None:
     def row(event: Document) -> list[object]:
         action = event["action"] + (" (forced)" if event["forced"] else "")
         fields = ("alias", "version", "previous", "serving", "reason")
-        return [event["position"], figures.moment(event["at"]), action, *map(event.get, fields)]
+        return [event["position"], moment(event["at"]), action, *map(event.get, fields)]
 
     titles = [">", ">When (UTC)", "Action", "Alias", ">Version", ">Was", ">Serving", "Reason"]
     table(titles, map(row, events))

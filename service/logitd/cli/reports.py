@@ -1,16 +1,54 @@
-"""A version, and how it differs from the one before, for a person to read."""
+"""A version for a person to read: its effects, its metrics, and how it differs from another."""
 
-from logitd.cli import figures
-from logitd.cli.effects import show_coefficients, show_effects
-from logitd.cli.metrics import TITLES, metrics_table, show_metrics
-from logitd.cli.terminal import Document, heading, messages, say, show_notes, table
+import math
+from collections import Counter
+
+from logitd.cli.terminal import (
+    DECIMALS,
+    Document,
+    as_typed,
+    count,
+    first_few,
+    heading,
+    messages,
+    metric,
+    moment,
+    say,
+    say_left_out,
+    show_notes,
+    table,
+)
+from logitd.phrases import (
+    counted,
+    curve_shape,
+    figure,
+    fixed,
+    interval_kind,
+    p_value,
+    percent,
+    quote,
+    signed,
+    turning_points,
+)
 
 _FORMS = {"linear": "a linear model", "curves": "curves", "pairs": "curves and pairs"}
+_MOST_EFFECTS = 25
+_MOST_COEFFICIENTS = 60
+_TITLES = {
+    "auc": "AUC",
+    "log_loss": "Log-loss",
+    "brier": "Brier",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "base_rate": "Base rate",
+    "label_rate": "Labelled 1",
+}
 
 
 def show_version(version: Document) -> None:
     say(f"{version['model']}, version {version['version']}", "bold")
-    positive, negative = (figures.value(version[side]) for side in ("positive", "negative"))
+    positive, negative = (as_typed(version[side]) for side in ("positive", "negative"))
     say(
         f"The probability that {version['target']} is {positive} rather than {negative}. "
         f"The threshold is {version['threshold']:g}."
@@ -18,11 +56,11 @@ def show_version(version: Document) -> None:
     say(_origin(version))
     if version["description"]:
         say(version["description"])
-    show_effects(version["effects"])
+    _show_effects(version["effects"])
     if len(version["coefficients"]) > 1:
-        show_coefficients(version)
+        _show_coefficients(version)
     if version["metrics"]:
-        show_metrics(version["metrics"])
+        _show_metrics(version["metrics"])
     if version["baselines"]:
         heading("Baselines")
         rows = [(row["name"], row) for row in version["baselines"]]
@@ -33,7 +71,7 @@ def show_version(version: Document) -> None:
 
 
 def _origin(version: Document) -> str:
-    when = f"{figures.moment(version['created_at'])} UTC"
+    when = f"{moment(version['created_at'])} UTC"
     if not (fit := version["fit"]):
         return f"Imported {when}."
     dropped = f" ({version['dropped_rows']:,} dropped)" if version["dropped_rows"] else ""
@@ -48,10 +86,12 @@ def _origin(version: Document) -> str:
 def _show_changes(changes: Document, number: int) -> None:
     """Only what differs in the digits that are shown."""
     heading(f"Against version {changes['against']}")
+    before, after = changes["rows"]["before"], changes["rows"]["after"]
+    more_rows = "" if None in (before, after) else f"{after - before:+,.0f}"
     compared = [
-        _compared("Rows", changes["rows"], places=0),
+        ["Rows", count(before), count(after), more_rows],
         _compared("Base rate", changes["base_rate"]),
-        *(_compared(TITLES[name], change) for name, change in changes["metrics"].items()),
+        *(_compared(_TITLES[name], change) for name, change in changes["metrics"].items()),
     ]
     if rows := [row for row in compared if row[1] != row[2]]:
         table(["", f">Version {changes['against']}", f">Version {number}", ">Change"], rows)
@@ -59,10 +99,10 @@ def _show_changes(changes: Document, number: int) -> None:
         say("The rows and the metrics are the same.")
     for what, names in changes["inputs"].items():
         if names:
-            say(f"Inputs {what}: {figures.first_few(names)}.")
+            say(f"Inputs {what}: {first_few(names)}.")
     if effects := changes["effects"]:
         moved = [f"{name} ({distance:.2f})" for name, distance in effects.items()]
-        say(f"Effects that changed, in log-odds: {figures.first_few(moved)}.")
+        say(f"Effects that changed, in log-odds: {first_few(moved)}.")
     show_breaking(changes["breaking"], changes["against"])
 
 
@@ -72,7 +112,206 @@ def show_breaking(notes: list[Document], against: int) -> None:
         messages(notes)
 
 
-def _compared(title: str, change: Document, places: int = 4) -> list[str]:
+def _compared(title: str, change: Document) -> list[str]:
     before, after = change["before"], change["after"]
-    difference = "" if None in (before, after) else figures.signed(after - before, places)
-    return [title, figures.fixed(before, places), figures.fixed(after, places), difference]
+    difference = "" if None in (before, after) else signed(after - before, DECIMALS)
+    return [title, metric(before), metric(after), difference]
+
+
+# Effects and coefficients. Of very many, only the strongest are shown.
+
+
+def _show_effects(effects: list[Document]) -> None:
+    heading("Effects on the log-odds, against an average row")
+    ranked = sorted(effects, key=lambda effect: -(effect["importance"] or 0))
+    table(
+        ["Effect", "Kind", ">Importance", ">p", "Lowest", "Highest"],
+        (
+            [
+                effect["name"],
+                _kind(effect),
+                fixed(effect["importance"]),
+                p_value(effect["p_value"]),
+                *_extremes(effect["points"]),
+            ]
+            for effect in ranked[:_MOST_EFFECTS]
+        ),
+    )
+    say_left_out(len(effects) - _MOST_EFFECTS, "less important effects")
+
+
+def _kind(effect: Document) -> str:
+    if effect["kind"] != "curve" or not effect["points"]:
+        return str(effect["kind"])
+    heights = [point["log_odds"] for point in effect["points"]]
+    return f"curve: {curve_shape([heights[index] for index in turning_points(heights)])}"
+
+
+def _extremes(points: list[Document]) -> list[str]:
+    if len(points) < 2:  # a missing value's effect is one number
+        return ["", "".join(signed(point["log_odds"]) for point in points)]
+    ends = (end(points, key=lambda point: point["log_odds"]) for end in (min, max))
+    return [
+        f"{signed(point['log_odds'])} at {', '.join(map(_label, point['at']))}" for point in ends
+    ]
+
+
+def _label(point: float | str) -> str:
+    """A number has no commas, as a comma stands between the two of a pair."""
+    return point if isinstance(point, str) else figure(point, 4).replace(",", "")
+
+
+def _show_coefficients(version: Document) -> None:
+    rows = _strongest(version["coefficients"], version["effects"])
+    heading("Coefficients")
+    table(
+        ["Term", ">Estimate", ">Odds ratio", ">95% interval", ">p"],
+        (
+            [
+                row["term"],
+                _significant(row["estimate"]),
+                odds_ratio(row["odds_ratio"]),
+                _odds_interval(row),
+                p_value(row["p_value"]),
+            ]
+            for row in rows
+        ),
+    )
+    say_left_out(len(version["coefficients"]) - len(rows), "weaker coefficients")
+    if method := version["fit"] and version["fit"]["ci_method"]:
+        group = version["fit"]["group"]
+        say(f"Each odds ratio has {interval_kind(method, group and quote(group))}.", "dim")
+    shown = {row["term"].partition("=")[0] for row in rows} | {row["effect"] for row in rows}
+    references = [
+        f"{feature['name']}={feature['reference']}"
+        for feature in version["features"]
+        if feature.get("reference") and feature["name"] in shown
+    ]
+    if references:
+        say(f"Levels are compared with {', '.join(references)}.", "dim")
+
+
+def _strongest(coefficients: list[Document], effects: list[Document]) -> list[Document]:
+    """Each effect's largest term, the important effects first, then its next; in their order."""
+    importance = {effect["name"]: effect["importance"] or 0 for effect in effects}
+    intercept, *terms = coefficients
+    seen, ranks = Counter[str | None](), []
+    moves = {  # a word's coefficient is of its TF-IDF, and its point is of the word itself
+        effect["name"]: {f"{effect['name']}={p['at'][0]}": p["log_odds"] for p in effect["points"]}
+        for effect in effects
+        if effect["kind"] == "words"
+    }
+
+    def size(row: Document) -> float:
+        words = moves.get(row["effect"])
+        return abs(float(row["estimate"] if words is None else words.get(row["term"], 0)))
+
+    for index, row in sorted(enumerate(terms), key=lambda pair: -size(pair[1])):
+        seen[row["effect"]] += 1
+        ranks.append((seen[row["effect"]], -importance.get(row["effect"], 0), index))
+    indices = sorted(index for *_, index in sorted(ranks)[:_MOST_COEFFICIENTS])
+    return [intercept, *(terms[index] for index in indices)]
+
+
+def _significant(number: float | None) -> str:
+    """Three digits with their trailing zeros, so that a column of them reads evenly."""
+    if not number or 1000 <= abs(number) < 1e7:
+        return figure(number)
+    return f"{number:#.3g}".removesuffix(".")
+
+
+def odds_ratio(odds: float | None) -> str:
+    """With enough digits to tell 1.0003 from 1, as a small unit needs."""
+    if odds is None or not 0 < abs(odds - 1) < 0.01:
+        return _significant(odds)
+    return fixed(odds, min(-math.floor(math.log10(abs(odds - 1))), 6))
+
+
+def _odds_interval(row: Document) -> str:
+    if row["ci_low"] is None:
+        return ""
+    return " to ".join(odds_ratio(row[f"odds_ratio_{end}"]) or "inf" for end in ("low", "high"))
+
+
+# How well a version does: alone, by group, or against another
+
+
+def metrics_table(title: str, rows: list[tuple[str, Document]], names: str) -> None:
+    """A line for each pair of a label and its metrics, with the columns that `names` lists."""
+    columns = names.split()
+    table(
+        [title, ">Rows", *(f">{_TITLES[name]}" for name in columns)],
+        (
+            [label, count(row.get("rows")), *(metric(row.get(x)) for x in columns)]
+            for label, row in rows
+        ),
+    )
+
+
+def _show_metrics(metrics: Document) -> None:
+    heading(f"Metrics ({metrics['method']})")
+    metrics_table("", [("", metrics)], "auc log_loss brier accuracy precision recall base_rate")
+    if metrics["auc_low"] is not None:
+        interval = _interval(metrics["auc_low"], metrics["auc_high"])
+        say(f"The AUC's 95% interval is {interval}.", "dim")
+    if metrics["majority_accuracy"] is not None:
+        accuracy = metric(metrics["majority_accuracy"])
+        say(f"Always guessing the commoner outcome has an accuracy of {accuracy}.", "dim")
+
+
+def show_evaluation(evaluation: Document) -> None:
+    dropped = f" ({evaluation['dropped_rows']:,} dropped)" if evaluation["dropped_rows"] else ""
+    say(
+        f"{evaluation['model']}, version {evaluation['version']}, "
+        f"on {counted(evaluation['rows'], 'row')}{dropped}",
+        "bold",
+    )
+    _show_metrics(evaluation["metrics"])
+    if confusion := evaluation["metrics"]["confusion"]:
+        tp, fn, fp, tn = (count(confusion[cell]) for cell in ("tp", "fn", "fp", "tn"))
+        heading("Rows")
+        table(["", ">Label 1", ">Label 0"], [["Positive", tp, fn], ["Negative", fp, tn]])
+    if groups := evaluation["groups"]:
+        heading("Groups")
+        rows = [(group["value"] or "(missing)", group) for group in groups]
+        metrics_table("Value", rows, "auc log_loss precision recall base_rate label_rate")
+    show_notes(evaluation["notes"])
+
+
+def show_comparison(comparison: Document) -> None:
+    a, b = (f"Version {comparison[side]}" for side in "ab")
+    rows = counted(comparison["rows"], "row")
+    say(f"{comparison['model']}: {b.lower()} against {a.lower()}, on {rows}", "bold")
+    if comparison["verdict"]:
+        table(
+            ["", f">{a}", f">{b}", ">Difference", ">95% interval"],
+            (
+                [
+                    _TITLES[name],
+                    *(metric(row[side]) for side in "ab"),
+                    signed(row["difference"], DECIMALS),
+                    _interval(row["low"], row["high"]),
+                ]
+                for name in ("log_loss", "auc")
+                if (row := comparison[name])
+            ),
+        )
+    say(
+        f"{percent(comparison['labels_changed'])} of the labels differ, and the "
+        f"probabilities by {metric(comparison['probability_change'])} on average."
+    )
+    show_notes(comparison["notes"])
+    say("")
+    say(_verdict(comparison), "bold")
+
+
+def _verdict(comparison: Document) -> str:
+    if comparison["verdict"] is None:
+        return "Without outcomes, neither version can be called better."
+    if comparison["verdict"] == "unclear":
+        return "These rows do not show which version is better."
+    return f"Version {comparison[comparison['verdict']]} is better."
+
+
+def _interval(low: float | None, high: float | None) -> str:
+    return "" if low is None else f"{metric(low)} to {metric(high)}"

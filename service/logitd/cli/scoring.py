@@ -7,12 +7,11 @@ from typing import IO, Any
 
 import click
 
-from logitd.cli import arguments, figures
-from logitd.cli.arguments import ModelRef
+from logitd.cli import arguments
+from logitd.cli.arguments import ModelRef, in_flags
 from logitd.cli.calling import Exit, Run, command, fail
-from logitd.cli.flags import in_flags
-from logitd.cli.metrics import show_evaluation
-from logitd.cli.terminal import Document, open_answer, progress_bar, say, table, tell
+from logitd.cli.reports import show_evaluation
+from logitd.cli.terminal import Document, as_typed, open_answer, progress_bar, say, table, tell
 from logitd.phrases import counted
 
 _WARNINGS = {
@@ -58,8 +57,8 @@ def _row(pairs: tuple[str, ...]) -> dict[str, str]:
 
 def _show_row(answer: Document) -> None:
     say(
-        f"{figures.value(answer['outcome'])}: the probability of "
-        f"{figures.value(answer['positive'])} is {answer['probability']:.4g} "
+        f"{as_typed(answer['outcome'])}: the probability of "
+        f"{as_typed(answer['positive'])} is {answer['probability']:.4g} "
         f"(version {answer['version']}, threshold {answer['threshold']:g})"
     )
     if "id" in answer:
@@ -73,7 +72,7 @@ def _show_row(answer: Document) -> None:
         say(explanation["sentence"])
         say("")
         contributions = [
-            [row["feature"], figures.value(row["value"]), f"{row['log_odds']:+.3f}"]
+            [row["feature"], as_typed(row["value"]), f"{row['log_odds']:+.3f}"]
             for row in explanation["contributions"]
         ]
         baseline = ["(average row)", "", f"{explanation['baseline']:+.3f}"]

@@ -1,6 +1,7 @@
 """Writing for a person. Every text passes through `_escaped`, and none is read as markup."""
 
 import io
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,7 +10,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from logitd.cli.flags import in_flags
+from logitd.cli.arguments import in_flags
+from logitd.phrases import fixed, listing
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -18,6 +20,8 @@ Document = dict[str, Any]
 _MOST_NOTES = 25
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNLIMITED = 10_000
+DECIMALS = 4
+_FEW = 10
 
 
 def _escaped(text: str) -> str:
@@ -41,9 +45,9 @@ def say(text: str, style: str | None = None) -> None:
     _console(sys.stdout).print(_escaped(text), style=style)
 
 
-def say_left_out(count: int, what: str) -> None:
-    if count > 0:
-        say(f"{count:,} {what} are left out. --json has them.", "dim")
+def say_left_out(number: int, what: str) -> None:
+    if number > 0:
+        say(f"{number:,} {what} are left out. --json has them.", "dim")
 
 
 def tell(text: str) -> None:
@@ -97,6 +101,27 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in cells:
         grid.add_row(*(row[at] for at in used))
     _console(sys.stdout).print(grid)
+
+
+def metric(number: float | None) -> str:
+    return fixed(number, DECIMALS)
+
+
+def count(number: float | None) -> str:
+    return "" if number is None else f"{number:,.0f}"
+
+
+def moment(timestamp: str | None) -> str:
+    return (timestamp or "")[:16].replace("T", " ")
+
+
+def as_typed(cell: object) -> str:
+    """A caller's value, as they would write it."""
+    return cell if isinstance(cell, str) else json.dumps(cell).removesuffix(".0")
+
+
+def first_few(texts: list[str]) -> str:
+    return listing(texts, _FEW, str)
 
 
 @contextmanager

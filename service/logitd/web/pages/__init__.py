@@ -8,31 +8,18 @@ from logitd.phrases import quote
 from logitd.registry.answers import holding_back
 from logitd.web.access import Access
 from logitd.web.calls import Reply
-from logitd.web.pages import (
-    home,
-    monitoring,
-    moves,
-    report,
-    scoring,
-    sign_in,
-    training,
-    trial,
-    uploads,
-    versions,
-    wording,
-)
-from logitd.web.pages.advice import CHOICES, LABELS, ROLES, by_code, for_the_form
+from logitd.web.pages import home, monitoring, report, scoring, sign_in, versions, wording
 from logitd.web.pages.rendering import page, page_error
+from logitd.web.pages.wording import CHOICES, LABELS, ROLES
 from logitd.web.routing import Policy
 
 __all__ = ["blueprint", "page_error"]
 
-_MODULES = (home, uploads, training, report, trial, scoring, monitoring, versions, moves, sign_in)
 
 blueprint = Blueprint("pages", __name__, template_folder="templates")
-for module in _MODULES:
+for module in (home, report, scoring, monitoring, versions, sign_in):
     blueprint.register_blueprint(module.blueprint)
-for phrase in (*wording.FILTERS, for_the_form, by_code):
+for phrase in wording.FILTERS:
     blueprint.add_app_template_filter(phrase)
 blueprint.add_app_template_global(holding_back)
 blueprint.context_processor(lambda: {"labels": LABELS, "choices": CHOICES, "roles": ROLES})

@@ -7,8 +7,7 @@ from logitd.model.version import Version
 from logitd.monitoring.stability import DriftReport, drift_report
 from logitd.options import PerformanceOptions, RecordingOptions, Window, from_query
 from logitd.web.calls import Reply
-from logitd.web.pages.commands import curl
-from logitd.web.pages.rendering import page, render
+from logitd.web.pages.rendering import curl, page, render
 from logitd.web.service import service
 
 blueprint = Blueprint("monitoring", __name__)

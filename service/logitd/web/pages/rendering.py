@@ -1,14 +1,20 @@
-"""A template as a reply, with the headers that every page carries. Errors are pages too."""
+"""What every page is made with: a template as a reply, paged lists, and commands to copy.
 
+Errors are pages too.
+"""
+
+import shlex
 from contextlib import suppress
 from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import quote
 
 from flask import has_request_context, render_template, request
 
 from logitd.errors import Forbidden, Problem
+from logitd.options import Page
 from logitd.web.calls import Reply, problem_headers, problem_reply
-from logitd.web.pages.advice import for_the_form
+from logitd.web.pages.wording import for_the_form
 from logitd.web.routing import Policy
 from logitd.web.service import call, service
 
@@ -30,7 +36,8 @@ _PAGE_WORDS = {
     "alias_moved": "The model's versions changed after the confirmation was shown. Look again.",
     "breaking_change": "This would break callers. Confirm it by ticking the box under the reasons.",
 }
-"""In place of the API's messages that advise a request."""
+"""These replace the API's messages that advise a request."""
+_PAGE_SIZE = 50
 
 
 def render(template: str, status: int = 200, **values: object) -> Reply:
@@ -81,3 +88,35 @@ def _model_asked_for() -> str | None:
 
 page = Policy(on_error=page_error)
 for_script = Policy(on_error=script_error)
+
+
+class Pager(NamedTuple):
+    """A long list, a page at a time."""
+
+    parameter: str
+    """The name of the page's number in the query."""
+    total: int
+
+    @property
+    def last(self) -> int:
+        return max(-(-self.total // _PAGE_SIZE), 1)
+
+    @property
+    def number(self) -> int:
+        return min(max(request.args.get(self.parameter, 1, type=int), 1), self.last)
+
+    def from_start(self) -> Page:
+        return Page(limit=_PAGE_SIZE, offset=(self.number - 1) * _PAGE_SIZE)
+
+    def from_end(self) -> Page:
+        end = max(self.total - (self.number - 1) * _PAGE_SIZE, 1)
+        return Page(limit=min(_PAGE_SIZE, end), offset=max(end - _PAGE_SIZE, 0))
+
+
+def curl(path: str, option: str, body: str) -> str:
+    """A command for a page to offer, which is safe to paste into a shell."""
+    url = f"{'https' if is_https() else 'http'}://{request.host}{request.script_root}{path}"
+    token = (
+        ['-H "Authorization: Bearer $LOGITD_TOKEN"'] if service().access_control.needs_token else []
+    )
+    return " \\\n  ".join([shlex.join(["curl", url]), *token, shlex.join([option, body])])

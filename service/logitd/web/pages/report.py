@@ -9,9 +9,8 @@ from logitd.model.metrics import Confusion, Metrics
 from logitd.model.version import Version
 from logitd.registry.profiles import profiles
 from logitd.web.calls import Reply
-from logitd.web.pages.effects.drawings import drawing
+from logitd.web.pages.effects.drawings import drawing, odds_table, zero_terms
 from logitd.web.pages.effects.findings import finding
-from logitd.web.pages.effects.odds_ratios import odds_table, zero_terms
 from logitd.web.pages.monitoring import drift_of
 from logitd.web.pages.rendering import page, render
 from logitd.web.pages.wording import percent
@@ -40,7 +39,7 @@ def report(name: str, ref: str | None = None) -> Reply:
     version = service().store.version(name, ref)
     ranked = profiles(version)
     told = [(profile, finding(profile)) for profile in ranked[:_MOST_TOLD]]
-    drawn = [(*own, drawing(own[0])) for own in told[:_MOST_DRAWN]]
+    drawn = [(profile, found, drawing(profile)) for profile, found in told[:_MOST_DRAWN]]
     metrics = version.metrics if version.metrics and version.metrics.accuracy is not None else None
     return render(
         "report",
@@ -51,7 +50,7 @@ def report(name: str, ref: str | None = None) -> Reply:
         is_guessing=metrics and _is_guessing(metrics),
         told=told,
         untold=len(ranked) - len(told),
-        drawn=[own for own in drawn if own[-1]],
+        drawn=[entry for entry in drawn if entry[-1]],
         odds=odds_table(ranked),
         zero_terms=zero_terms(version),
         drift=drift_of(version),
@@ -103,15 +102,15 @@ def _plotted(version: Version, metrics: Metrics | None) -> dict[str, object]:
 
 
 def _stops(metrics: Metrics, threshold: float) -> list[dict[str, object]]:
-    """The counts at each whole percent, and at the version's own threshold."""
+    """The counts at each whole percent, and at the version's threshold."""
     if not (metrics.cuts and metrics.confusion):
         return []
     tps, fps = metrics.cuts.tp, metrics.cuts.fp
     stops = {
-        place / 100: Confusion(tp=tp, fp=fp, fn=tps[0] - tp, tn=fps[0] - fp)
-        for place, (tp, fp) in enumerate(zip(tps, fps, strict=True))
+        percentage / 100: Confusion(tp=tp, fp=fp, fn=tps[0] - tp, tn=fps[0] - fp)
+        for percentage, (tp, fp) in enumerate(zip(tps, fps, strict=True))
     }
     return [
-        {"threshold": percent(at), "own": at == threshold, **dict(counts)}
+        {"threshold": percent(at), "is_default": at == threshold, **dict(counts)}
         for at, counts in sorted((stops | {threshold: metrics.confusion}).items())
     ]

@@ -1,25 +1,269 @@
-"""Scoring a file, and downloading it with the predictions."""
+"""Using a version: Try it, which shows the arithmetic of one prediction, and scoring a file.
 
-from flask import Blueprint, Response
+A trial is scored as the API scores it, but is neither counted nor recorded: moving a slider is
+not drift.
+"""
 
+import json
+import math
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from flask import Blueprint, Response, request
+
+from logitd.errors import Invalid
+from logitd.model.inputs import AnyInput, NumberInput, Reading
+from logitd.model.spelling import read_number, spell
+from logitd.options import PredictOptions
+from logitd.registry.profiles import EffectProfile, profiles
+from logitd.scoring.answers import answer_row
+from logitd.scoring.explanation import Contribution
+from logitd.scoring.rows import example_row
+from logitd.scoring.scorer import Scorer
 from logitd.web.calls import Reply
-from logitd.web.pages.rendering import for_script, page, render
+from logitd.web.pages.effects.findings import notch, step
+from logitd.web.pages.rendering import curl, for_script, page, render
+from logitd.web.pages.wording import figure, label_of, signed
 from logitd.web.routes import predictions
 from logitd.web.service import service
 
 blueprint = Blueprint("scoring", __name__)
+_LEADING = 3
+_MOST_BARS = 6
+_WORDS_SHOWN = 5
+
+
+class Field(NamedTuple):
+    """An input in the form, and what the version makes of the text in it."""
+
+    key: str
+    """Its name in the form, which a browser cannot be trusted to keep for any column's name."""
+    feature: AnyInput
+    text: str
+    reading: Reading
+    is_optional: bool
+
+    @property
+    def notch(self) -> float | None:
+        """The step of its slider, if it has one."""
+        return notch(self.feature) if self.feature.type == "number" else None
+
+    @property
+    def cell(self) -> float | str | None:
+        """The value as a caller would send it, with 34 for 34.0."""
+        if self.reading.state == "missing":
+            return None
+        if self.feature.type != "number":
+            return self.text
+        number: float = self.reading.value
+        return int(number) if spell(number).lstrip("-").isdigit() else number
+
+    @property
+    def error(self) -> str | None:
+        if not self.reading.error:
+            return None
+        if self.reading.state == "missing":
+            return "Enter a value. Training saw no row without one."
+        advice = {
+            "number": "Enter a plain number, such as 1234.5.",
+            "category": "Training never saw this value. Choose one that it did.",
+            "date": "Enter a whole date.",
+        }
+        return advice.get(self.feature.type, self.reading.error)
+
+    @property
+    def warning(self) -> str | None:
+        feature = self.feature
+        if self.reading.warning == "out_of_range" and feature.type == "number":
+            seen = f"{figure(feature.min, 6)} to {figure(feature.max, 6)}"
+            return f"Training saw {seen}, so this chance is a stretch."
+        if self.reading.warning != "imputed":
+            return None
+        if self.reading.state == "unknown":
+            return "Training never saw this value, so it counts as average."
+        scored = "as missing values were in training" if feature.missing_rate else "as missing"
+        return f"No value, so it is scored {scored}."
+
+
+def _read_fields(scorer: Scorer, sent: Mapping[str, str]) -> list[Field]:
+    """The most important input first. Each holds what was sent, or else a typical value."""
+    version, rules = scorer.version, scorer.rules(None)
+    importances = dict.fromkeys(scorer.names, 0.0)
+    for effect in version.effects:
+        for name in effect.inputs:
+            importances[name] += effect.importance or 0
+    ranked = sorted(version.features, key=lambda feature: -importances[feature.name])
+    example, fields = example_row(version), []
+    for rank, feature in enumerate(ranked):
+        key, value = f"input-{rank}", example[feature.name]
+        if feature.type == "number" and (near := _opening_number(feature, rank)) is not None:
+            value = value if near in scorer.missing else near
+        if feature.type == "text" and (words := scorer.scope.main_effects.get(feature.name)):
+            strongest = words.points[:2] + words.points[2:][-1:]  # for either outcome
+            value = " ".join(spell(point["at"][0]) for point in strongest)
+        text = sent.get(key, spell(value))
+        is_optional = feature.accepts_null(rules)
+        fields.append(Field(key, feature, text, feature.read(text, rules), is_optional))
+    return fields
+
+
+def _opening_number(feature: NumberInput, rank: int) -> float | None:
+    """A stop of the slider near the average, if that is a value like those that training saw.
+
+    At its average an input has no bar to show, so the first few start a step away.
+    """
+    size = notch(feature)
+    if size is None or feature.flag:
+        return None
+    wanted = feature.mean + ((-1) ** rank * step(feature) if rank < _LEADING else 0)
+    near = float(f"{wanted - math.remainder(wanted, size):.15g}")
+    return near if (feature.min or 0) <= near <= (feature.max or 0) else None
+
+
+class Addend(NamedTuple):
+    name: str
+    value: float | str | None
+    working: str
+    log_odds: float
+
+
+@blueprint.route("/ui/models/<name>/try", methods=["GET", "POST"])
+@blueprint.route("/ui/models/<name>/versions/<ref>/try", methods=["GET", "POST"])
+@page
+def trial(name: str, ref: str | None = None) -> Reply:
+    scorer = service().store.scorer(name, ref)
+    fields = _read_fields(scorer, request.form)
+    threshold_text = request.form.get("threshold", spell(scorer.version.threshold))
+    threshold = read_number(threshold_text)
+    errors, result = {field.key: field.error for field in fields if field.error}, {}
+    if threshold is None or not 0 <= threshold <= 1:
+        errors["threshold"] = "Enter a number from 0 to 1."
+    elif not errors:
+        try:
+            result = _predict(scorer, fields, threshold)
+        except Invalid as problem:
+            keys = {field.feature.name: field.key for field in fields}
+            errors = {keys[fault["column"] or ""]: fault["message"] for fault in problem.errors}
+    return render(
+        "trial",
+        422 if errors else 200,
+        version=scorer.version,
+        refs=service().store.refs(name),
+        fields=fields,
+        threshold_text=threshold_text,
+        errors=errors,
+        **result,
+    )
+
+
+def _predict(scorer: Scorer, fields: list[Field], threshold: float) -> dict[str, Any]:
+    options = PredictOptions(explain=True, interval=scorer.version.covariance is not None)
+    answer = answer_row(scorer, {field.feature.name: field.text for field in fields}, options)
+    explanation = answer["explanation"]
+    addends = _addends(scorer, fields, explanation["contributions"])
+    bars = _largest(addends)
+    return {
+        "probability": answer["probability"],
+        "interval": options.interval and (answer["probability_low"], answer["probability_high"]),
+        "threshold": threshold,
+        "addends": addends,
+        "bars": bars,
+        "sums": list(accumulate((bar.log_odds for bar in bars), initial=explanation["baseline"])),
+        "command": _command(scorer, fields, threshold),
+    }
+
+
+def _addends(
+    scorer: Scorer, fields: list[Field], contributions: list[Contribution]
+) -> list[Addend]:
+    """In the form's order and then the pairs, so that the bars stay put while a value moves."""
+    ranks = {field.feature.name: rank for rank, field in enumerate(fields)}
+    along = {
+        profile.inputs[0].name: profile
+        for profile in profiles(scorer.version)
+        if profile.shape == "number"
+    }
+    ordered = sorted(
+        contributions, key=lambda part: (len(part["inputs"]), [ranks[x] for x in part["inputs"]])
+    )
+    return [
+        Addend(
+            " with ".join(part["inputs"]),
+            _shown(part, scorer.scope.inputs[part["inputs"][0]]),
+            _working(part, along.get(part["inputs"][0])),
+            part["log_odds"],
+        )
+        for part in ordered
+    ]
+
+
+def _shown(contribution: Contribution, feature: AnyInput) -> float | str | None:
+    """A text's words stand in the working instead."""
+    value = contribution["value"]
+    if "words" in contribution:
+        return None
+    return value if isinstance(value, float) else label_of(value or "not known", feature)
+
+
+def _working(contribution: Contribution, profile: EffectProfile | None) -> str:
+    """Where a contribution comes from. `profile` is of the effect along its input, if a number."""
+    value = contribution["value"]
+    if len(contribution["inputs"]) == 2:
+        return "what the two add together"
+    if words := contribution.get("words"):
+        return ", ".join(f"{x['word']} {signed(x['log_odds'])}" for x in words[:_WORDS_SHOWN])
+    if not (profile and isinstance(value, float) and profile.inputs[0].type == "number"):
+        return "what this value adds"
+    mean = profile.inputs[0].mean
+    if profile.slope is None or value == mean:
+        return "read from its curve" if profile.slope is None else "at the average"
+    side = "below" if value < mean else "above"
+    distance = f"{figure(abs(value - mean))} {side} average" if mean else figure(value)
+    return f"{distance} × {figure(contribution['log_odds'] / (value - mean))}"
+
+
+def _largest(addends: list[Addend]) -> list[Addend]:
+    """The leading inputs, those that count most in this prediction, and the others as one."""
+    if len(addends) <= _MOST_BARS + 1:
+        return addends
+    ranked = addends[:_LEADING] + sorted(
+        addends[_LEADING:], key=lambda x: -abs(round(x.log_odds, 1))
+    )
+    kept, others = ranked[:_MOST_BARS], ranked[_MOST_BARS:]
+    total = sum(addend.log_odds for addend in others)
+    rest = Addend(f"{len(others):,} others", None, "added together", total)
+    return [*sorted(kept, key=addends.index), rest]
+
+
+def _command(scorer: Scorer, fields: list[Field], threshold: float) -> str:
+    version, cells = scorer.version, {field.feature.name: field.cell for field in fields}
+    body: dict[str, Any] = {"features": {name: cells[name] for name in scorer.names}}
+    if threshold != version.threshold:
+        body["threshold"] = threshold
+    path = f"/models/{version.model}/versions/{version.version}/predict"
+    return curl(path, "-d", _printable_json(body))
+
+
+def _printable_json(document: object) -> str:
+    """With escapes for the characters that a terminal would act on or hide."""
+    text = json.dumps(document, ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(document)
+
+
+# Scoring a file
 
 
 @blueprint.get("/ui/models/<name>/score")
 @blueprint.get("/ui/models/<name>/versions/<ref>/score")
 @page
-def form(name: str, ref: str | None = None) -> Reply:
+def file_form(name: str, ref: str | None = None) -> Reply:
     store = service().store
     return render("scoring", version=store.version(name, ref), refs=store.refs(name))
 
 
 @blueprint.post("/ui/models/<name>/versions/<ref>/score")
 @for_script
-def score(name: str, ref: str) -> Reply | Response:
-    """The API's own route, with its errors in the page's words."""
+def score_file(name: str, ref: str) -> Reply | Response:
+    """The API's route, with its errors in the page's words."""
     return predictions.predict(name, ref)

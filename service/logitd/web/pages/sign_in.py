@@ -14,7 +14,7 @@ from logitd.web.service import call, service
 
 blueprint = Blueprint("sign_in", __name__)
 _open = Policy(Access.OPEN, on_error=page_error)
-_OWN_PATH = re.compile(r"/(?!/)[^\\\x00-\x20\x7f]*")
+_LOCAL_PATH = re.compile(r"/(?!/)[^\\\x00-\x20\x7f]*")
 
 
 @blueprint.get("/ui/sign-in")
@@ -63,4 +63,4 @@ def sign_out() -> Response:
 def _destination() -> str:
     """Where the person was going, if that is on this server."""
     wanted = request.values.get("next", "")
-    return wanted if _OWN_PATH.fullmatch(wanted) else "/"
+    return wanted if _LOCAL_PATH.fullmatch(wanted) else "/"

@@ -1,45 +1,43 @@
-"""Numbers and times as a person reads them. Each is a template filter, and null is a dash."""
+"""What the pages call figures, inputs and options. The functions are the templates' filters.
+
+The wording that the command line has too is in `logitd.phrases`.
+"""
 
 import math
 import re
+from collections.abc import Callable
 from datetime import datetime
+from functools import wraps
+from typing import ParamSpec
 
 from markupsafe import Markup
 
+from logitd import phrases
 from logitd.model.inputs import OTHER, AnyInput
 from logitd.model.spelling import spell
-from logitd.phrases import counted
+from logitd.model.version import Note
+from logitd.options import ALL_OTHERS
+from logitd.phrases import counted, interval_kind
 
+Arguments = ParamSpec("Arguments")
 _DASH = "–"
 
 
-def figure(number: float | None, digits: int = 3) -> str:
-    """To this many significant digits, but with every digit of its whole part."""
-    if number is None:
-        return _DASH
-    whole = 10 ** (digits - 1) <= abs(number) < 1e15
-    grouping = "," if abs(number) >= 10_000 else ""  # a year has no comma
-    return (f"{number:,.0f}" if whole else f"{number:z{grouping}.{digits}g}").replace("-", "−")
+def _typeset(word: Callable[Arguments, str]) -> Callable[Arguments, str]:
+    """With a true minus sign, and a dash for a figure that is absent."""
+
+    @wraps(word)
+    def typeset(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> str:
+        return word(*arguments, **keywords).replace("-", "−") or _DASH
+
+    return typeset
 
 
-def fixed(number: float | None, places: int = 3, sign: str = "") -> str:
-    if number is None:
-        return _DASH
-    form = f"z,.{places}f" if abs(number) < 1e6 else ".1e"
-    return f"{number:{sign}{form}}".replace("-", "−")
-
-
-def signed(number: float, places: int = 2) -> str:
-    return fixed(number, places, "+" if round(number, places) else "")
-
-
-def percent(share: float | None) -> str:
-    """To a tenth of a point. A share that is nearly none or all gets the digits that show it."""
-    if share is None:
-        return _DASH
-    margin = min(share, 1 - share)
-    places = min(-math.floor(math.log10(margin)) - 1, 8) if 0 < margin < 0.01 else 1
-    return f"{round(100 * share, places):.{places}f}".rstrip("0").rstrip(".") + "%"
+figure = _typeset(phrases.figure)
+fixed = _typeset(phrases.fixed)
+signed = _typeset(phrases.signed)
+percent = _typeset(phrases.percent)
+p_value = _typeset(phrases.p_value)
 
 
 def chance(probability: float) -> str:
@@ -49,12 +47,12 @@ def chance(probability: float) -> str:
     return "under 0.1%" if probability < 0.001 else percent(round(probability, 3))
 
 
-def ratio(log_odds: float | None, places: int = 2) -> str:
+def ratio(log_odds: float | None, decimals: int = 2) -> str:
     if log_odds is None:
         return _DASH
     if abs(log_odds) > math.log(1e6):
         return "over 10⁶" if log_odds > 0 else "under 10⁻⁶"
-    return figure(math.exp(log_odds)) if abs(log_odds) > 2 else fixed(math.exp(log_odds), places)
+    return figure(math.exp(log_odds)) if abs(log_odds) > 2 else fixed(math.exp(log_odds), decimals)
 
 
 def times(log_odds: float) -> str:
@@ -97,12 +95,6 @@ def quoted(value: object) -> str:
     return f"“{spell(value)}”"
 
 
-def p_value(value: float | None, with_sign: bool = False) -> str:
-    if value is not None and value < 0.001:
-        return "< 0.001"
-    return f"= {fixed(value)}" if with_sign else fixed(value)
-
-
 def breakable(name: str) -> Markup:
     """A name such as `MonthlyCharges` or `days_late`, with leave to break between its words."""
     return Markup("<wbr>").join(re.split(r"(?<=[a-z])(?=[A-Z])|(?<=[_.])", name))
@@ -129,7 +121,73 @@ def described(feature: AnyInput) -> str:
     return f"{what}, or missing" if feature.nullable and feature.type != "text" else what
 
 
+# The API's messages and notes, with each option called what the forms call it
+
+LABELS = {
+    "target": "Column to predict",
+    "positive": "Outcome to give the chance of",
+    "negative": "Set against",
+    "form": "Shape of the effects",
+    "na_values": "Codes for a missing value",
+    "columns": "Column names",
+    "decimal": "Decimal mark",
+    "sheet": "Sheet",
+    "encoding": "Text encoding",
+    "on_unknown": "A value that training never saw",
+}
+"""The forms' fields, by the options that they set."""
+
+CHOICES = {
+    "form": {"linear": "Straight lines", "curves": "Curves", "pairs": "Curves and pairs of inputs"},
+    "decimal": {"point": "Point, as in 1.5", "comma": "Comma, as in 1,5"},
+    "on_unknown": {"average": "Score it as average"},
+    "negative": {ALL_OTHERS: "all the others"},
+}
+"""What the fields call their values."""
+
+ROLES = {
+    "numeric": "Number",
+    "categorical": "Category",
+    "text": "Text",
+    "dates": "Date",
+    "group": "Group",
+    "time": "Time",
+    "exclude": "Leave out",
+}
+"""What a column can be marked as, by the option that then names it."""
+
+_QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
+_OPTION = rf"(?<![\w=:-])(?P<option>{'|'.join(LABELS | ROLES)})=(?P<value>[\w*]+(?:,\w+)*)?"
+_IN_A_ROLE = rf"\b(?:(?P<verb>[Nn])ame (?P<what>it|them|the column) )?in (?=(?:{'|'.join(ROLES)})=)"
+_PHRASES = re.compile(f"{_QUOTED}|(?P<role>{_IN_A_ROLE})|{_OPTION}")
+
+
+def for_the_form(message: str) -> str:
+    """A user's text stands in quotes, and is left as it is."""
+    return _PHRASES.sub(_reworded, message)
+
+
+def _reworded(phrase: re.Match[str]) -> str:
+    if phrase["role"]:
+        verb = {"N": "Mark", "n": "mark"}.get(phrase["verb"])
+        return f"{verb} {phrase['what']} as " if verb else "as "
+    if not phrase["option"]:
+        return phrase[0]
+    label = (LABELS | ROLES)[phrase["option"]]
+    value = CHOICES.get(phrase["option"], {}).get(phrase["value"], phrase["value"])
+    return f"“{label}: {value}”" if value else f"“{label}”"
+
+
+def by_code(notes: list[Note]) -> list[tuple[Note, list[Note]]]:
+    """The first note of each code, in their order, with the others that are like it."""
+    alike: dict[str, list[Note]] = {}
+    for note in notes:
+        alike.setdefault(note.code, []).append(note)
+    return [(first, others) for first, *others in alike.values()]
+
+
 FILTERS = (
     *(figure, fixed, signed, percent, chance, ratio, times, p_value),
     *(odds_change, counted, moment, period_name, spell, quoted, breakable, label_of, described),
+    *(interval_kind, for_the_form, by_code),
 )

@@ -44,8 +44,6 @@ from logitd.web.service import call, service
 from logitd.web.uploads import Upload, json_options
 
 blueprint = Blueprint("models", __name__)
-
-
 _EXAMPLE_DESCRIPTION = {
     "target": "sex",
     "positive": "male",

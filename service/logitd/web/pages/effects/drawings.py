@@ -1,4 +1,4 @@
-"""Where an effect's marks lie in its drawing, as percentages of the width and the height."""
+"""Where the marks of an effect's drawing lie, as percentages of the width and the height."""
 
 import heapq
 import math
@@ -10,8 +10,9 @@ import numpy as np
 
 from logitd.model.effects import Point
 from logitd.model.inputs import AnyInput, NumberInput
+from logitd.model.version import Coefficient, Version
 from logitd.registry.profiles import EffectProfile, Label
-from logitd.web.pages.steps import notch, ticks
+from logitd.web.pages.effects.findings import named, notch, stride, ticks
 from logitd.web.pages.wording import figure, times
 
 _MOST_LABELS = 24
@@ -19,13 +20,15 @@ _MOST_WORDS = 10
 _MOST_CELLS_A_SIDE = 13
 _FURTHEST = math.log(1e6)
 _FACTORS = (2, 5, 10, 20, 50, 100)
+_MOST_ROWS = 200
+_MOST_OF_AN_EFFECT = 50
 
 
 class Scale(NamedTuple):
     low: float
     high: float
 
-    def place(self, value: float) -> float:
+    def position(self, value: float) -> float:
         """What lies beyond an end is drawn at that end."""
         return round(100 * min(max((value - self.low) / (self.high - self.low), 0), 1), 2)
 
@@ -40,8 +43,8 @@ class OddsScale(NamedTuple):
         furthest = max(map(abs, log_odds), default=0)
         return OddsScale(next((n for n in _FACTORS if math.log(n) >= furthest), _FACTORS[-1]))
 
-    def place(self, log_odds: float) -> float:
-        return Scale(-math.log(self.factor), math.log(self.factor)).place(log_odds)
+    def position(self, log_odds: float) -> float:
+        return Scale(-math.log(self.factor), math.log(self.factor)).position(log_odds)
 
 
 class Plot(NamedTuple):
@@ -105,18 +108,20 @@ def _plot(profile: EffectProfile, feature: NumberInput) -> Plot:
     rows = [
         (p["log_odds"], p.get("low", math.nan), p.get("high", math.nan)) for p in profile.points
     ]
-    line, low, high = (np.interp(shown, numbers, own).tolist() for own in zip(*rows, strict=True))
+    line, low, high = (
+        np.interp(shown, numbers, column).tolist() for column in zip(*rows, strict=True)
+    )
     has_band = not math.isnan(low[0])
     y, down = _odds_axis(line, low + high if has_band else [])
 
     def path(heights: list[float]) -> list[str]:
-        return [f"{x.place(at)},{y.place(up)}" for at, up in zip(shown, heights, strict=True)]
+        return [f"{x.position(at)},{y.position(up)}" for at, up in zip(shown, heights, strict=True)]
 
     return Plot(
         line=" ".join(path(line)),
         band=" ".join(path(low) + path(high)[::-1]) if has_band else "",
         spread=_spread(feature, x),
-        across=[(x.place(tick), figure(tick, 6)) for tick in ticks(feature, *x)],
+        across=[(x.position(tick), figure(tick, 6)) for tick in ticks(feature, *x)],
         down=down,
     )
 
@@ -128,7 +133,7 @@ def _odds_axis(line: list[float], band: list[float]) -> tuple[Scale, list[tuple[
     unit = next(math.log(n) for n in (2, 3, 10, 100) if top - bottom <= 6.5 * math.log(n))
     scale = Scale(top + (top - bottom) / 20, bottom - (top - bottom) / 20)
     marks = [unit * n for n in range(math.ceil(bottom / unit), math.floor(top / unit) + 1)]
-    return scale, [(scale.place(mark), times(mark)) for mark in marks]
+    return scale, [(scale.position(mark), times(mark)) for mark in marks]
 
 
 def _spread(feature: NumberInput, x: Scale) -> list[tuple[float, float, float]]:
@@ -138,7 +143,7 @@ def _spread(feature: NumberInput, x: Scale) -> list[tuple[float, float, float]]:
     margin = (notch(feature) or 0) / 2  # a whole number's bin reaches half a unit to each side
     bins = pairwise([feature.min - margin, *feature.histogram.edges, feature.max + margin])
     bars = [
-        (x.place(low), x.place(high), share / max(high - low, (x.high - x.low) / 50))
+        (x.position(low), x.position(high), share / max(high - low, (x.high - x.low) / 50))
         for (low, high), share in zip(bins, feature.histogram.shares, strict=True)
     ]
     tallest = max(density for _, _, density in bars)
@@ -149,9 +154,9 @@ def _spread(feature: NumberInput, x: Scale) -> list[tuple[float, float, float]]:
 
 
 def _dots(profile: EffectProfile) -> Dots:
-    places = range(len(profile.points))
-    commonest = heapq.nlargest(_MOST_LABELS, places, profile.shares.__getitem__)
-    points = [profile.points[place] for place in sorted(commonest)]
+    indices = range(len(profile.points))
+    commonest = heapq.nlargest(_MOST_LABELS, indices, profile.shares.__getitem__)
+    points = [profile.points[index] for index in sorted(commonest)]
     feature = profile.inputs[0]
     left_out = len(feature.levels) - len(points) if feature.type == "category" else 0
     return Dots(points, OddsScale.around([point["log_odds"] for point in points]), left_out)
@@ -168,7 +173,7 @@ def _word_lists(profile: EffectProfile) -> WordLists:
 
 def _heat_map(profile: EffectProfile) -> HeatMap:
     """Labels are easier to read down the side, so a number runs across, or the fewer labels."""
-    sides = [_side(profile, place) for place in (0, 1)]
+    sides = [_side(profile, axis) for axis in (0, 1)]
     x, y = sorted((0, 1), key=lambda at: len(sides[at]) if isinstance(sides[at][0], str) else 0)
     across, down = sides[x], sides[y]
     if not isinstance(down[0], str):
@@ -186,10 +191,79 @@ def _heat_map(profile: EffectProfile) -> HeatMap:
     return HeatMap([profile.inputs[x], profile.inputs[y]], across, down, cells, furthest)
 
 
-def _side(profile: EffectProfile, place: int) -> list[Label]:
+def _side(profile: EffectProfile, axis: int) -> list[Label]:
     """One input's commonest numbers or labels, in their order."""
     shares = defaultdict[Label, float](float)
     for point, share in zip(profile.points, profile.shares, strict=True):
-        shares[point["at"][place]] += share
+        shares[point["at"][axis]] += share
     kept = heapq.nlargest(_MOST_CELLS_A_SIDE, shares, shares.__getitem__)
     return [label for label in shares if label in kept]
+
+
+# The coefficients as odds ratios, each over a step that is worth talking about
+
+
+class OddsRatio(NamedTuple):
+    """A coefficient and its interval, in log-odds over the step."""
+
+    coefficient: Coefficient
+    comparison: str
+    log_odds: float
+    low: float | None
+    high: float | None
+
+
+class OddsTable(NamedTuple):
+    rows: list[OddsRatio]
+    scale: OddsScale
+    left_out: int
+
+
+def odds_table(profiles: list[EffectProfile]) -> OddsTable:
+    """In the order of the effects. Of an effect with many terms, only the strongest.
+
+    Words are left out, as a text has no "one more" of a word.
+    """
+    profiles = [profile for profile in profiles if profile.inputs[0].type != "text"]
+    rows = [_odds_ratio(profile, term) for profile in profiles for term in _strongest(profile)]
+    rows = rows[:_MOST_ROWS]
+    scale = OddsScale.around(
+        [end or 0 for row in rows for end in (row.log_odds, row.low, row.high)]
+    )
+    return OddsTable(
+        rows, scale, sum(len(profile.coefficients) for profile in profiles) - len(rows)
+    )
+
+
+def zero_terms(version: Version) -> tuple[int, int]:
+    """How many terms are exactly zero, and how many there are.
+
+    A fit by L-BFGS may be too large to list its terms, so they are counted in the effects' tables.
+    The last cell of a table with an axis is the average row's, and is no term.
+    """
+    terms = [term.estimate for term in version.coefficients[1:]]
+    if version.fit and version.fit.solver == "lbfgs":
+        terms = [
+            value for effect in version.effects for value in effect.values[:-1] or effect.values
+        ]
+    return terms.count(0), len(terms)
+
+
+def _strongest(profile: EffectProfile) -> list[Coefficient]:
+    if len(profile.coefficients) <= _MOST_OF_AN_EFFECT:
+        return profile.coefficients
+    return heapq.nlargest(_MOST_OF_AN_EFFECT, profile.coefficients, lambda term: abs(term.estimate))
+
+
+def _odds_ratio(profile: EffectProfile, coefficient: Coefficient) -> OddsRatio:
+    feature, size, comparison = profile.inputs[0], 1.0, ""
+    if feature.type == "number" and coefficient.term == feature.name:
+        _, size = stride(profile)
+        comparison = "1 against 0" if feature.flag else f"per {figure(size)} more"
+    elif len(profile.points) == 1:
+        comparison = "against a known value"
+    elif feature.type == "category" and feature.reference and profile.shape == "labels":
+        comparison = f"against {named(feature, feature.reference)}"
+    ends = (coefficient.ci_low, coefficient.ci_high)
+    low, high = (None if end is None else end * size for end in ends)
+    return OddsRatio(coefficient, comparison, coefficient.estimate * size, low, high)

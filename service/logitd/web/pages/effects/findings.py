@@ -5,15 +5,13 @@ from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from logitd.arrays import Z_95
-from logitd.model.inputs import MISSING_LABEL, AnyInput
+from logitd.model.inputs import MISSING_LABEL, AnyInput, NumberInput
+from logitd.phrases import curve_shape, turning_points
 from logitd.registry.profiles import EffectProfile, Label
-from logitd.web.pages.steps import step
 from logitd.web.pages.wording import figure, is_pool, label_of, quoted
 
 _MOST = 0.8
 _WORDS_NAMED = 3
-_NOTICEABLE = 0.15
-"""A curve has turned once it has gone back by this share of its whole rise or fall."""
 
 
 class Finding(NamedTuple):
@@ -65,7 +63,7 @@ def change_of(profile: EffectProfile, start: Label | None, end: Label) -> str:
 
 
 def combination(profile: EffectProfile, at: list[Label]) -> str:
-    """A place on a pair's surface, as the start of a sentence."""
+    """A point on a pair's surface, as the start of a sentence."""
     first, second = (
         f"{feature.name} {'is' if isinstance(label, str) else 'is near'} {named(feature, label)}"
         for feature, label in zip(profile.inputs, at, strict=True)
@@ -105,15 +103,8 @@ def _telling_labels(profile: EffectProfile) -> tuple[Label, Label]:
 
 def _turns(profile: EffectProfile) -> list[float]:
     """Where a curve's first rise or fall starts, where it turns, and where the last one ends."""
-    numbers, height = profile.usual_numbers, profile.heights.__getitem__
-    noticeable = _NOTICEABLE * (max(map(height, numbers)) - min(map(height, numbers)))
-    turns = [numbers[0]]
-    for number in numbers[1:]:
-        rise = _rise(profile, turns[-1], number)
-        if len(turns) > 1 and rise * _rise(profile, *turns[-2:]) > 0:
-            turns[-1] = number
-        elif abs(rise) > noticeable:
-            turns.append(number)
+    numbers = profile.usual_numbers
+    turns = [numbers[index] for index in turning_points([profile.heights[x] for x in numbers])]
     return _sure_turns(profile, turns) if len(turns) > 1 else [numbers[0], numbers[-1]]
 
 
@@ -142,13 +133,11 @@ def _steep_part(profile: EffectProfile, start: float, end: float) -> tuple[float
 
 
 def _course(profile: EffectProfile, turns: list[float]) -> str:
-    verbs = ["rise" if _rise(profile, *ends) > 0 else "fall" for ends in pairwise(turns)]
-    if len(verbs) == 1:
+    """Nothing for a curve that only rises or only falls."""
+    if len(turns) == 2:
         return ""
-    if len(verbs) > 3:
-        return "The odds rise and fall several times."
-    legs = [f"{verb} until about {figure(x)}" for verb, x in zip(verbs, turns[1:-1], strict=False)]
-    return f"The odds {', '.join(legs)}, then {verbs[-1]}."
+    heights, inner = [profile.heights[x] for x in turns], [figure(x) for x in turns[1:-1]]
+    return f"The odds {curve_shape(heights, 'rise', 'fall', inner)}."
 
 
 def _of_words(profile: EffectProfile) -> Finding:
@@ -171,3 +160,56 @@ def _of_pair(profile: EffectProfile) -> Finding:
     error = (point.get("high", point["log_odds"]) - point["log_odds"]) / Z_95
     doubt = profile.is_doubtful(point["log_odds"], error)
     return Finding(combination(profile, point["at"]), point["log_odds"], doubt)
+
+
+# Round amounts by which to move a number: in a sentence, on a slider and along an axis
+
+
+def step(feature: NumberInput, slope: float = 0) -> float:
+    """A round amount, near the one by which training rows differ from their average.
+
+    A model that was fitted elsewhere does not say how its inputs vary, and its step is 1. The
+    slope decides where a step would add too little or too much to be worth saying.
+    """
+    if feature.flag:
+        return 1
+    spread = feature.sd or _spread_of_histogram(feature)
+    size = round_below(1.1 * spread) if spread else 1
+    if abs(slope * size) > 5 or (not spread and 0 < abs(slope) < 0.05):
+        size = round_below(1 / abs(slope))
+    return _whole_if_needed(feature, size)
+
+
+def notch(feature: NumberInput) -> float | None:
+    """About a hundredth of the range that training saw, and no more than a step."""
+    if feature.min is None or feature.max is None:
+        return None
+    hundredth = round_below(feature.max / 100 - feature.min / 100 or 1)
+    return _whole_if_needed(feature, min(hundredth, step(feature)))
+
+
+def round_below(amount: float) -> float:
+    """The nearest of ..., 0.5, 1, 2, 5, 10, ... that is no larger."""
+    digit, _, exponent = f"{min(amount, 1e300):e}".partition("e")
+    return float(f"{max(n for n in (1, 2, 5) if n <= float(digit))}e{exponent}")
+
+
+def ticks(feature: NumberInput, low: float, high: float) -> list[float]:
+    """Up to seven round numbers between the ends."""
+    size = _whole_if_needed(feature, round_below((high - low) / 2.6))
+    return [size * n for n in range(math.ceil(low / size), math.floor(high / size) + 1)]
+
+
+def _spread_of_histogram(feature: NumberInput) -> float:
+    """In place of the standard deviation, which format 1 did not store."""
+    edges = feature.histogram.edges if feature.histogram else []
+    return (edges[-1] - edges[0]) / 2.5 if edges else 0
+
+
+def _whole_if_needed(feature: NumberInput, amount: float) -> float:
+    """A histogram's edges lie midway between two values, so between whole ones on a half."""
+    if not (edges := feature.borders):
+        return 1 if feature.flag else amount
+    halves = all(abs(math.remainder(edge, 0.5)) < 1e-4 for edge in edges)
+    is_whole = halves and edges[0].is_integer() and edges[-1] >= edges[0] + 2
+    return max(amount, 1) if feature.flag or is_whole else amount

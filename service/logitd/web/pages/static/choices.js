@@ -110,7 +110,7 @@ export function trainingOptions() {
   if (outcome()) options.set("positive", outcome());
   if (!part("negative").hidden) options.set("negative", negative.value);
   if (sheet.value) options.set("sheet", sheet.value);
-  for (const row of rows().filter((own) => !own.hidden)) {
+  for (const row of rows().filter((each) => !each.hidden)) {
     const [role, name] = [row.querySelector("select").value, row.dataset.column];
     const takesOne = role === "group" || role === "time";
     if (role) options.append(role, takesOne ? name : `"${name.replaceAll('"', '""')}"`);

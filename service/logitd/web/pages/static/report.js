@@ -47,7 +47,7 @@ function cutAt(place) {
 }
 
 function returnToOwnThreshold() {
-  slider.value = stops.findIndex(({ own }) => own);
+  slider.value = stops.findIndex((stop) => stop.is_default);
   cutAt(slider.valueAsNumber);
 }
 

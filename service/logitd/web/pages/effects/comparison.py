@@ -1,11 +1,17 @@
-"""The effects that differ between two versions, in words."""
+"""Two versions of a model side by side: the inputs and the effects that differ, in words."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
-from logitd.model.version import Version
+from logitd.errors import Unavailable
+from logitd.model.spelling import fold
+from logitd.model.version import Changes, Version
+from logitd.registry.changes import compare
 from logitd.registry.disagreements import disagreement, matched
 from logitd.registry.profiles import EffectProfile
 from logitd.web.pages.effects.findings import change_of, combination, finding, stride
+from logitd.web.pages.wording import described
+from logitd.web.service import service
 
 _VISIBLE = 0.01
 """Less than this moves the odds by under 1%."""
@@ -20,7 +26,33 @@ class EffectDifference(NamedTuple):
     after: float | None
 
 
-def differences(before: Version, after: Version) -> tuple[list[EffectDifference], int]:
+class SideBySide(NamedTuple):
+    sides: list[Version]
+    changes: Changes
+    inputs: list[tuple[str, str | None, str | None]]
+    """Each input that differs, with what it is in each version."""
+    effects: list[EffectDifference]
+    same_effects: int
+
+
+def side_by_side(name: str, *refs: str | int) -> SideBySide | None:
+    """None for a version against itself, and for a damaged one: it must not block its repair."""
+    with suppress(Unavailable):
+        sides = [service().store.version(name, ref) for ref in refs]
+        if sides[0].version != sides[1].version:
+            return SideBySide(sides, compare(*sides), _inputs(*sides), *_differences(*sides))
+    return None
+
+
+def _inputs(*sides: Version) -> list[tuple[str, str | None, str | None]]:
+    """Names match as they do in a prediction. What only one side has comes first."""
+    names = {fold(feature.name): feature.name for side in sides for feature in side.features}
+    before, after = ({fold(f.name): described(f) for f in side.features} for side in sides)
+    rows = [(name, before.get(key), after.get(key)) for key, name in names.items()]
+    return sorted((row for row in rows if row[1] != row[2]), key=lambda row: None not in row)
+
+
+def _differences(before: Version, after: Version) -> tuple[list[EffectDifference], int]:
     """Those that can be seen, and how many effects are the same."""
     found = [_difference(old, new) for old, new in matched(before, after)]
     shown = [one for one in found if _size(one) >= _VISIBLE]
@@ -41,7 +73,7 @@ def _difference(old: EffectProfile | None, new: EffectProfile | None) -> EffectD
 
 
 def _compared(old: EffectProfile, new: EffectProfile) -> EffectDifference | None:
-    """None if the two have no places in common."""
+    """None if the two have no points in common."""
     if old.slope is not None and new.slope is not None:
         change, size = stride(new)
         return EffectDifference(new.name, change, old.slope * size, new.slope * size)
