@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 BENCHMARKS = [
-    *("serving", "batches", "routes", "records"),
+    *("serving", "batches", "routes", "records", "library"),
     *("accuracy", "curves", "words", "training", "fit", "options", "scale"),
 ]
 

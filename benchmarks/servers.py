@@ -23,6 +23,7 @@ PACKAGES = {
     "boosted": ["pandas", "scikit-learn", "interpret-core", "lightgbm"],
     "words": ["pandas", "scikit-learn", "fastapi", "uvicorn[standard]"],
     "dask-ml": ["dask-ml", "-e", f"{HERE.parent}[dask]"],
+    "library": ["pandas", "pyarrow", "psutil", "scikit-learn", "interpret-core", "-e", HERE.parent],
 }
 
 

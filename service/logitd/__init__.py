@@ -4,9 +4,18 @@ from importlib import import_module
 
 __version__ = "0.3.0.dev0"
 
+_MODULES = {
+    "Client": "client",
+    "LogitdError": "client",
+    "Model": "library",
+    "fit": "library",
+    "load": "library",
+    "Classifier": "classifier",
+}
+
 
 def __getattr__(name: str) -> object:
-    """The client is loaded on first use: the server and `logitd --help` do without it."""
-    if name not in ("Client", "LogitdError"):
+    """Each name is loaded on first use: the server and `logitd --help` do without them."""
+    if name not in _MODULES:
         raise AttributeError(f"module 'logitd' has no attribute {name!r}")
-    return getattr(import_module("logitd.client"), name)
+    return getattr(import_module(f"logitd.{_MODULES[name]}"), name)

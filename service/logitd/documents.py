@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic_core import from_json, to_json
 
 from logitd.errors import Invalid, Unreadable
+from logitd.phrases import quote
 
 
 class Data(BaseModel):
@@ -32,6 +33,14 @@ def parse_json(text: bytes, place: str = "The body") -> Any:
             detail = f"{place} nests more than 200 levels deep. Send flat rows."
             raise Invalid("json_too_deep", detail) from None
         raise Unreadable("invalid_json", f"{place} is not valid JSON: {error}.") from None
+
+
+def parse_json_object(text: bytes) -> dict[str, Any]:
+    """An empty body is an empty object."""
+    document = parse_json(text.removeprefix(BOM_UTF8).strip() or b"{}")
+    if not isinstance(document, dict):
+        raise Invalid("invalid_request", f"The body must be a JSON object, not {quote(document)}.")
+    return document
 
 
 def dump_json(document: object, indent: int | None = None) -> bytes:

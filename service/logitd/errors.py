@@ -95,6 +95,26 @@ class DiskFull(Problem):
     """There is no room to write."""
 
 
+_STATUSES = {
+    Unreadable: 400,
+    Unauthenticated: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    TooLarge: 413,
+    Invalid: 422,
+    Busy: 429,
+    NotInstalled: 501,
+    Unavailable: 503,
+    DiskFull: 507,
+}
+
+
+def status_of(problem: Problem) -> int:
+    """Its HTTP status, which the library's errors carry too."""
+    return _STATUSES.get(type(problem), 500)
+
+
 def as_problem(error: BaseException) -> Problem:
     """What to tell the caller of any exception. An unforeseen one shows nothing of itself."""
     if isinstance(error, Problem):

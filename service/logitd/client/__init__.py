@@ -134,11 +134,13 @@ class Client:
         feature_names: Sequence[str] | None = None,
         **options: Any,
     ) -> Document:
-        """Store a JSON export, a plain description, or a fitted scikit-learn estimator.
+        """Store a model from `logitd.fit`, a JSON export, a description, or a fitted estimator.
 
         `target`, `check_rows` and `feature_names` are for an estimator, which is described here
         and never sent.
         """
+        if hasattr(fitted := getattr(model, "model_", model), "export"):  # or a `Classifier`'s
+            model = fitted.export()
         if hasattr(model, "fit"):
             from logitd.from_sklearn import describe
 

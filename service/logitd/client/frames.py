@@ -30,6 +30,11 @@ def write_csv(frame: Any, file: IO[bytes]) -> None:
         _as_polars(frame).write_csv(file, include_header=False, line_terminator=_LINE_END)
 
 
+def as_polars(frame: Any) -> Any:
+    """The cells that its CSV would hold. A pandas frame's columns are named by their index."""
+    return _as_polars(frame) if _is_pandas(frame) else _writable(frame)
+
+
 def _writable(frame: Any) -> Any:
     """With NaN as null, and as text the types that polars will not put in a CSV."""
     import polars as pl
@@ -83,6 +88,10 @@ def scores_like(
     }
     if options.get("explain"):
         scores["explanation"] = [row.get("explanation", {}).get("sentence") for row in answers]
+    return frame_like(frame, kept, scores)
+
+
+def frame_like(frame: Any, kept: dict[str, Any], scores: dict[str, Any]) -> Any:
     columns = {f"input_{name}" if name in scores else name: kept[name] for name in kept} | scores
     if _is_pandas(frame):
         return type(frame)(columns, index=frame.index)

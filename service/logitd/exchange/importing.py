@@ -5,11 +5,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from logitd.errors import Fault, Invalid, TooLarge
+from logitd.documents import parse_json_object
+from logitd.errors import Fault, Invalid, TooLarge, Unreadable
 from logitd.exchange.description import Check, Description
 from logitd.exchange.translation import translate
 from logitd.model.upgrade import upgrade_version
-from logitd.model.version import Draft, Version
+from logitd.model.version import Draft, Stamp, Version
 from logitd.options import Span
 from logitd.phrases import listing, quote
 from logitd.registry.sealing import BrokenSeal, NewerFormat, unseal
@@ -29,7 +30,16 @@ _WORDING = {
 }
 
 
+def parse_model(content: bytes) -> dict[str, Any]:
+    try:
+        return parse_json_object(content)
+    except Unreadable as problem:
+        detail = f"{problem} A pickle or an ONNX file is never loaded. {WHAT_TO_SEND}"
+        raise problem.reworded(detail) from None
+
+
 def read_model(document: dict[str, Any], settings: Settings) -> Draft:
+    """An export gives the `Version` that it was, with its name and number."""
     try:
         if document.keys() & {"checksum", "document"}:
             draft, checks = _exported(document), []
@@ -55,7 +65,8 @@ def _exported(sealed: dict[str, Any]) -> Draft:
     except BrokenSeal as error:
         detail = f"The export {error}, so it was edited or damaged. Export it again."
         raise Invalid("corrupt_export", detail) from None
-    draft = Draft.model_validate(content)
+    is_stamped = isinstance(content, dict) and content.keys() >= Stamp.model_fields.keys()
+    draft = (Version if is_stamped else Draft).model_validate(content)
     if draft.options.get("recorded") and "until" not in draft.options:
         # The copy has a new time, and must not seem to have seen the records made since.
         draft.options.update(Span(until=content.get("created_at")).given())

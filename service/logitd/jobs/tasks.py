@@ -52,6 +52,11 @@ class Written(TypedDict):
     """How many rows, for the worker to count."""
 
 
+def answer_beside(upload: Path) -> Written:
+    path = upload.with_name("answer")
+    return {"path": path, "media_type": "application/json", "headers": {}, "scored": 0}
+
+
 def predict(
     context: Context,
     upload: Path,
@@ -61,30 +66,43 @@ def predict(
     as_json: bool,
     is_file: bool,
 ) -> Written:
-    """`is_file` reads a lone JSON object as a row."""
     with _predicting(context, upload, name, version) as (predictor, written):
-        answer = None
-        if native.PLAIN_ROWS.may_read(first_bytes(str(upload))) and _fits(context, upload):
-            answer = native.answer_plain_rows(predictor, upload.read_bytes(), options)
-        if answer is None:
-            content = context.identify(upload, options, predictor.version)
-            if _is_request(content.document, is_file):
-                answer = native.answer_document(predictor, content.document, options)
-        if answer:
-            written["path"].write_bytes(answer.body)
-            rows = answer.rows
-        else:
-            table = _open_to_score(context, predictor, content, options)
-            parts = files.predict_table(predictor, table, options)
-            with explaining(table.notes), written["path"].open("wb") as file:
-                if as_json:
-                    rows = files.write_json(parts, options, table.notes, file)
-                else:
-                    rows, written["media_type"] = files.write_csv(parts, options, file), "text/csv"
-            if table.notes:
-                written["headers"]["X-Notes"] = json.dumps(list(map(dict, table.notes)))
+        rows = answer_upload(context, predictor, upload, options, as_json, is_file, written)
     written["headers"] |= {"X-Rows": str(rows), "X-Failed-Rows": str(rows - written["scored"])}
     return written
+
+
+def answer_upload(
+    context: Context,
+    predictor: Predictor,
+    upload: Path,
+    options: PredictOptions,
+    as_json: bool,
+    is_file: bool,
+    written: Written,
+) -> int:
+    """Gives the number of rows. `is_file` reads a lone JSON object as a row."""
+    answer = None
+    if native.PLAIN_ROWS.may_read(first_bytes(str(upload))) and _fits(context, upload):
+        answer = native.answer_plain_rows(predictor, upload.read_bytes(), options)
+    if answer is None:
+        content = context.identify(upload, options, predictor.version)
+        if _is_request(content.document, is_file):
+            answer = native.answer_document(predictor, content.document, options)
+    if answer:
+        written["path"].write_bytes(answer.body)
+        return answer.rows
+
+    table = _open_to_score(context, predictor, content, options)
+    parts = files.predict_table(predictor, table, options)
+    with explaining(table.notes), written["path"].open("wb") as file:
+        if as_json:
+            rows = files.write_json(parts, options, table.notes, file)
+        else:
+            rows, written["media_type"] = files.write_csv(parts, options, file), "text/csv"
+    if table.notes:
+        written["headers"]["X-Notes"] = json.dumps(list(map(dict, table.notes)))
+    return rows
 
 
 def infer(
@@ -128,8 +146,7 @@ def _predicting(
     context: Context, upload: Path, name: str, version: int
 ) -> Iterator[tuple[Predictor, Written]]:
     """The rows are recorded only if all goes well."""
-    path = upload.with_name("answer")
-    written: Written = {"path": path, "media_type": "application/json", "headers": {}, "scored": 0}
+    written = answer_beside(upload)
 
     def count(model: str, number: int, rows: int) -> None:
         written["scored"] += rows
@@ -137,7 +154,7 @@ def _predicting(
     with closing(Recorder(context.settings, staging=upload.parent)) as recorder:
         observers = Observers(context.drift, recorder, count)
         try:
-            yield Predictor(context.store, observers, name, version, largest=math.inf), written
+            yield Predictor(context.store.scorer(name, version), observers, math.inf), written
             recorder.commit()
         finally:
             context.drift.flush()

@@ -102,6 +102,8 @@ def _by_name(names: Sequence[str]) -> dict[str, Any]:
 
 
 def _value_of(feature: Input, rules: Rules, cell: object) -> Any:
+    if not isinstance(cell, str | int | None) and not (type(cell) is float and cell == cell):
+        raise TypeError("the cell is not plain JSON")  # as NaN or a datetime, from the library
     reading = feature.read(cell, rules)
     if reading.warning or reading.error:
         raise ValueError("the cell is unusual")

@@ -59,10 +59,13 @@ class Scorer:
 
     def score(self, row: Row, on_unknown: OnUnknown | None = None) -> Score:
         """Score one row, or raise `Invalid` with each of its faults."""
-        readings: Sequence[Reading] = ()
-        if (values := self.usual_row.values(row)) is None:
-            readings = self.read(row, on_unknown)
-            values = self._values_of(readings)
+        if (values := self.usual_row.values(row)) is not None:
+            return self.score_values(values)
+        readings = self.read(row, on_unknown)
+        return self.score_values(self._values_of(readings), readings)
+
+    def score_values(self, values: Sequence[Any], readings: Sequence[Reading] = ()) -> Score:
+        """Score a row that its inputs have read."""
         contributions = self._program(values)
         log_odds = sum(contributions, self._baseline)
         if not abs(log_odds) <= LARGEST_CONTRIBUTION:

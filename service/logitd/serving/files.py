@@ -103,6 +103,32 @@ def write_json(
     return rows
 
 
+def as_frame(parts: Iterable[PredictedPart], options: PredictOptions) -> pl.DataFrame:
+    """The columns that the client makes of the JSON answer, but for those that are kept."""
+    frames = []
+    for predictions, _, given_ids, failed_before in parts:
+        batch, columns = predictions.batch, {}
+        if predictions.ids:
+            columns["id"] = _id_column(predictions.ids, given_ids, len(batch))
+        columns |= _score_columns(predictions, False, failed_before)
+        columns["label"] = columns["label"].cast(pl.Int64)
+        columns |= {name: _without_blanks(columns[name]) for name in ("warnings", "error")}
+        outcomes = pl.Series(batch.scorer.version.outcomes, strict=False)
+        columns["outcome"] = outcomes.gather(columns["label"])
+        if options.explain:
+            sentences = [
+                None if failed else batch.explain(row)["sentence"]
+                for row, failed in enumerate(batch.failed.tolist())
+            ]
+            columns["explanation"] = pl.Series(sentences, dtype=pl.String)
+        frames.append(pl.DataFrame(columns))
+    return pl.concat(frames)
+
+
+def _without_blanks(texts: pl.Series) -> pl.Series:
+    return texts if texts.null_count() == len(texts) else texts.replace("", None)
+
+
 def _as_json(series: pl.Series) -> list[object]:
     return (series if series.dtype.is_numeric() else as_text(series)).to_list()
 

@@ -1,10 +1,11 @@
-"""Every prediction takes this path: choose the version, score, label, and tell the observers.
+"""Every prediction takes this path: score, label, and tell the observers.
 
 A serving worker takes a request of up to `WORKER_SIZE` values, and leaves a larger one to a runner.
 The size is taken before each step that could be long: parsing, scoring and wording errors.
 """
 
 import math
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,6 @@ from logitd.errors import Invalid
 from logitd.monitoring.drift import Drift
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import PredictOptions
-from logitd.registry.store import Store
 from logitd.scoring.answers import describe
 from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Column
@@ -46,21 +46,16 @@ class Observers:
 
 
 class Predictor:
-    """The version that a ref means at this moment. It is made for each request."""
+    """It is made for each request. In the caller's own process there are no observers."""
 
     __slots__ = ("_largest", "_observers", "is_recorded", "scorer", "version")
 
     def __init__(
-        self,
-        store: Store,
-        observers: Observers,
-        name: str,
-        ref: str | int | None,
-        largest: float = WORKER_SIZE,
+        self, scorer: Scorer, observers: Observers | None, largest: float = WORKER_SIZE
     ) -> None:
-        self.scorer: Scorer = store.scorer(name, ref)
-        self.version = self.scorer.version
-        self.is_recorded = observers.recorder.is_on(name)
+        self.scorer = scorer
+        self.version = scorer.version
+        self.is_recorded = observers is not None and observers.recorder.is_on(self.version.model)
         self._largest = largest
         self._observers = observers
 
@@ -81,15 +76,17 @@ class Predictor:
         try:
             score = scorer.score(row, options.on_unknown)
         except Invalid:
-            self._observe_refused(row, options)
+            if observers:
+                _observe_refused(observers.drift, scorer, row, options)
             raise
         answer = describe(scorer, score, options)
-        observers.drift.observe_row(scorer, score)
-        observers.count(answer["model"], answer["version"], 1)
-        if self.is_recorded:
-            if recorded_id is None:
-                id = recorded_id = observers.recorder.new_id()
-            observers.recorder.record_row(scorer, row, score, recorded_id, answer["label"])
+        if observers:
+            observers.drift.observe_row(scorer, score)
+            observers.count(answer["model"], answer["version"], 1)
+            if self.is_recorded:
+                if recorded_id is None:
+                    id = recorded_id = observers.recorder.new_id()
+                observers.recorder.record_row(scorer, row, score, recorded_id, answer["label"])
         return answer if id is None else {"id": id, **answer}
 
     def score(
@@ -128,22 +125,25 @@ class Predictor:
         """
         observers, all_ids = self._observers, None
         if self.is_recorded or ids is not None:
-            all_ids = Ids.of(id_prefix or f"{observers.recorder.new_id()}-", ids)
-        observers.drift.observe_batch(batch, is_file)
+            request_id = observers.recorder.new_id() if observers else secrets.token_hex(8)
+            all_ids = Ids.of(id_prefix or f"{request_id}-", ids)
+        if observers:
+            observers.drift.observe_batch(batch, is_file)
         if all_or_none:
             batch.require(first_row=first_row)
         predictions = Predictions.of(batch, options, all_ids)
-        observers.count(self.version.model, self.version.version, batch.succeeded)
-        if self.is_recorded:
-            observers.recorder.record_batch(predictions)
+        if observers:
+            observers.count(self.version.model, self.version.version, batch.succeeded)
+            if self.is_recorded:
+                observers.recorder.record_batch(predictions)
         return predictions
 
-    def _observe_refused(self, row: Row, options: PredictOptions) -> None:
-        with suppress(Invalid):  # it lacks an input
-            readings = self.scorer.read(row, options.on_unknown)
-            values = [reading.value for reading in readings]
-            refused = Score(math.nan, math.nan, values, [], readings)
-            self._observers.drift.observe_row(self.scorer, refused)
+
+def _observe_refused(drift: Drift, scorer: Scorer, row: Row, options: PredictOptions) -> None:
+    with suppress(Invalid):  # it lacks an input
+        readings = scorer.read(row, options.on_unknown)
+        values = [reading.value for reading in readings]
+        drift.observe_row(scorer, Score(math.nan, math.nan, values, [], readings))
 
 
 def _size(columns: Sequence[Column], malformed: int, options: PredictOptions) -> int:

@@ -22,6 +22,8 @@ from logitd.tables.table import (
     table_of,
 )
 
+ANY_TIME_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+"""Without this environment variable, polars refuses a file whose zone is such as +05:30."""
 _TEXTS = (pl.String, pl.Categorical, pl.Binary)
 
 
@@ -41,7 +43,7 @@ def _reading() -> Iterator[None]:
 
 
 def _scan(location: str) -> pl.LazyFrame:
-    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")  # or it refuses +05:30
+    os.environ.setdefault(ANY_TIME_ZONE, "1")
     return pl.scan_parquet(location, glob=False, hive_partitioning=False)
 
 

@@ -13,7 +13,6 @@ from flask import Response, request
 from typing_extensions import TypedDict
 from werkzeug.wsgi import wrap_file
 
-from logitd import errors
 from logitd.documents import dump_json
 from logitd.errors import Fault, Problem
 from logitd.model.version import Version
@@ -23,19 +22,6 @@ from logitd.tables.files import CHUNK
 Headers = list[tuple[bytes, bytes]]
 
 _LONGEST_KNOWN_QUERY = 1024  # a longer one is not cached, or callers could fill the memory
-_STATUSES = {
-    errors.Unreadable: 400,
-    errors.Unauthenticated: 401,
-    errors.Forbidden: 403,
-    errors.NotFound: 404,
-    errors.Conflict: 409,
-    errors.TooLarge: 413,
-    errors.Invalid: 422,
-    errors.Busy: 429,
-    errors.NotInstalled: 501,
-    errors.Unavailable: 503,
-    errors.DiskFull: 507,
-}
 
 
 class Call(NamedTuple):
@@ -126,10 +112,6 @@ def send_file(path: Path, mimetype: str, headers: Headers) -> Response:
     response = Response(body, 200, as_text(headers), mimetype, direct_passthrough=True)
     response.content_length = path.stat().st_size
     return response
-
-
-def status_of(problem: Problem) -> int:
-    return _STATUSES.get(type(problem), 500)
 
 
 class Failure(TypedDict):

@@ -14,9 +14,9 @@ from urllib.parse import quote_from_bytes
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from logitd.errors import Busy, Problem, Unreadable
+from logitd.errors import Busy, Problem, Unreadable, status_of
 from logitd.settings import MIB
-from logitd.web.calls import problem_reply, status_of
+from logitd.web.calls import problem_reply
 
 _RAW_TARGET = re.compile(rb"\A[A-Z]+ /[!-~]*[\x80-\xff][!-\xff]*")
 _PRINTABLE = bytes(range(32, 127))

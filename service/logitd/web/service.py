@@ -15,7 +15,7 @@ from typing import Concatenate, TypeVar
 
 from flask import current_app, g
 
-from logitd.errors import Problem, as_problem
+from logitd.errors import Problem, as_problem, status_of
 from logitd.jobs.limit import Limit
 from logitd.jobs.processes import Arguments, Result, Runners, Task, keep_freed_memory, tasks
 from logitd.jobs.queue import Jobs
@@ -32,7 +32,7 @@ from logitd.registry.store import Store
 from logitd.serving.predictor import Observers, Predictor
 from logitd.settings import Settings
 from logitd.web.access import AccessControl
-from logitd.web.calls import Call, Reply, status_of
+from logitd.web.calls import Call, Reply
 from logitd.web.routing import Policy
 
 log = logging.getLogger("logitd")
@@ -134,7 +134,7 @@ class Service:
         threading.Thread(target=self._keep_records, daemon=True).start()
 
     def predictor(self, name: str, ref: str | None) -> Predictor:
-        return Predictor(self.store, self._observers, name, ref)
+        return Predictor(self.store.scorer(name, ref), self._observers)
 
     def run_on_file(
         self,

@@ -3,7 +3,6 @@
 import io
 import os
 import tempfile
-from codecs import BOM_UTF8
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain
@@ -13,8 +12,8 @@ from typing import IO, Any, cast
 from flask import g, request
 from werkzeug.formparser import FormDataParser
 
-from logitd.documents import parse_json
-from logitd.errors import Invalid, TooLarge, Unreadable
+from logitd.documents import parse_json_object
+from logitd.errors import TooLarge, Unreadable
 from logitd.jobs.scratch import Scratch
 from logitd.options import OptionsT, from_query, merge
 from logitd.phrases import listing, quote
@@ -91,13 +90,7 @@ class Upload:
         return self.path.read_bytes() if self._content is None else self._content
 
     def json_object(self) -> dict[str, Any]:
-        """An empty body is an empty object."""
-        document = parse_json(self.read().removeprefix(BOM_UTF8).strip() or b"{}")
-        if not isinstance(document, dict):
-            raise Invalid(
-                "invalid_request", f"The body must be a JSON object, not {quote(document)}."
-            )
-        return document
+        return parse_json_object(self.read())
 
     @cached_property
     def _scratch(self) -> Path:

@@ -3,7 +3,7 @@
 from flask import Blueprint
 from typing_extensions import TypedDict
 
-from logitd.errors import NotInstalled, Unreadable
+from logitd.errors import NotInstalled
 from logitd.exchange import importing
 from logitd.exchange.description import Description
 from logitd.exchange.sql import to_sql
@@ -196,10 +196,5 @@ def import_model(name: str) -> Reply:
     check_model_name(name)
     upload = Upload()
     options = upload.options(ImportOptions)
-    try:
-        document = upload.json_object()
-    except Unreadable as problem:
-        detail = f"{problem} A pickle or an ONNX file is never loaded. {importing.WHAT_TO_SEND}"
-        raise problem.reworded(detail) from None
-    draft = importing.read_model(document, service().settings)
+    draft = importing.read_model(importing.parse_model(upload.read()), service().settings)
     return created(releases.publish(service().store, name, draft, "import", options.force))

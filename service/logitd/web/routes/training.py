@@ -5,14 +5,14 @@ from contextlib import suppress
 from flask import Blueprint, request
 
 from logitd.documents import Data
-from logitd.errors import NotFound, Problem
+from logitd.errors import NotFound, Problem, status_of
 from logitd.jobs.processes import tasks
 from logitd.jobs.queue import Job
 from logitd.model.evaluation import Comparison, Evaluation
 from logitd.options import CompareOptions, EvaluateOptions, Page, TrainOptions
 from logitd.registry.answers import VersionAnswer
 from logitd.registry.refs import check_model_name
-from logitd.web.calls import Reply, json_reply, problem_document, status_of, version_headers
+from logitd.web.calls import Reply, json_reply, problem_document, version_headers
 from logitd.web.routing import (
     JSON,
     PERSON,

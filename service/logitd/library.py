@@ -1,0 +1,308 @@
+"""Fitting and scoring in the caller's process.
+
+Arguments are encoded as the client encodes them, and then given to the functions that a server
+would call. So a model, an answer and an error are the same here as over HTTP.
+"""
+
+import json
+import math
+import os
+import tempfile
+import threading
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, overload
+from urllib.parse import parse_qsl
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from logitd.arrays import Floats
+from logitd.client import FrameT, LogitdError, frames
+from logitd.client.encoding import (
+    Document,
+    File,
+    FilePath,
+    Progress,
+    Row,
+    Table,
+    as_json,
+    as_query,
+    is_row,
+)
+from logitd.client.files import open_output, open_upload
+from logitd.documents import dump_json, now
+from logitd.errors import Problem, status_of
+from logitd.exchange.importing import parse_model, read_model
+from logitd.jobs import tasks
+from logitd.jobs.context import Context
+from logitd.model.inputs import NumberInput
+from logitd.model.spelling import fold
+from logitd.model.upgrade import upgrade_version
+from logitd.model.version import Draft, Version
+from logitd.options import OptionsT, PredictOptions, TrainOptions, from_query
+from logitd.registry.answers import describe_version
+from logitd.registry.refs import Refs
+from logitd.registry.releases import publish
+from logitd.registry.sealing import seal, unseal
+from logitd.scoring.answers import describe
+from logitd.scoring.scorer import Scorer
+from logitd.serving import files
+from logitd.serving.predictor import Predictor
+from logitd.serving.protocols import native
+from logitd.settings import Settings
+from logitd.tables import table as tables
+from logitd.tables.cells import read_texts
+from logitd.tables.marks import with_marks
+from logitd.tables.parquet import ANY_TIME_ZONE
+
+_NAME = "model"
+"""Of a model that no registry has named."""
+_DEFAULT_OPTIONS = PredictOptions()
+_ROWS_IN_A_PART = 2**16
+_CELLS_IN_A_PART = 2**22
+
+
+class Model:
+    """A fitted model, from `fit` or `load`. It can be pickled, and threads may share it."""
+
+    def __init__(self, version: Version) -> None:
+        self._version = version
+        self._scorer = Scorer(version)
+        self._predictor = Predictor(self._scorer, None, largest=math.inf)
+
+    def __repr__(self) -> str:
+        return f"<logitd.Model of {self._version.question}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the export, so that a later release reads it."""
+        return _unpickle, (self.export(),)
+
+    @property
+    def document(self) -> Document:
+        """The version document, with the metrics, coefficients and notes."""
+        refs = Refs(model=self._version.model, served=self._version.version)
+        document: Document = json.loads(dump_json(describe_version(refs, self._version)))
+        return document
+
+    def export(self) -> bytes:
+        """The JSON export."""
+        return self._sealed
+
+    def save(self, output: FilePath | IO[bytes]) -> None:
+        """Write the JSON export. A file at the path is replaced only once the new one is whole."""
+        with open_output(output) as file:
+            file.write(self.export())
+
+    @overload
+    def predict(self, data: FrameT, **options: Any) -> FrameT: ...
+
+    @overload
+    def predict(self, data: Row | File | Iterable[Row], **options: Any) -> Document: ...
+
+    def predict(self, data: Any, **options: Any) -> Any:
+        """One row gives its prediction, a frame a frame, and rows or a file `predictions`."""
+        scorer = self._scorer
+        if type(data) is dict and not options and (values := scorer.usual_row.values(data)):
+            try:  # entering `_client_errors` would take a third as long as the prediction
+                return describe(scorer, scorer.score_values(values), _DEFAULT_OPTIONS)
+            except Problem:
+                pass  # it is raised again below
+        with _client_errors():
+            if frames.is_frame(data):
+                return self._predict_frame(data, options)
+            return json.loads(self._answer(data, read_options(PredictOptions, options)))
+
+    def log_odds(self, frame: Any) -> Floats:
+        """Of each row of a frame. Unlike in `predict`, a bad row raises."""
+        with _client_errors():
+            parts = self._score_frame(frame, _DEFAULT_OPTIONS, all_or_none=True)
+            return np.concatenate([part.predictions.batch.log_odds for part in parts])
+
+    @cached_property
+    def _sealed(self) -> bytes:
+        return seal(self._version)
+
+    def _answer(self, data: Any, options: PredictOptions) -> bytes:
+        if is_row(data):
+            return native.answer_body(self._predictor, as_json({"features": data}), options)
+        if isinstance(data, list):  # spares the disk
+            return native.answer_body(self._predictor, as_json({"rows": data}), options)
+        with _as_in_a_runner, _received(data) as (context, upload, is_file):
+            written = tasks.answer_beside(upload)
+            tasks.answer_upload(context, self._predictor, upload, options, True, is_file, written)
+            return written["path"].read_bytes()
+
+    def _predict_frame(self, frame: Any, given: dict[str, Any]) -> Any:
+        kept = frames.kept_columns(frame, given.pop("keep", None) or ())
+        options = read_options(PredictOptions, given)
+        scores = files.as_frame(self._score_frame(frame, options), options)
+        return frames.frame_like(frame, kept, {s.name: _as_column_of(frame, s) for s in scores})
+
+    def _score_frame(
+        self, frame: Any, options: PredictOptions, all_or_none: bool = False
+    ) -> Iterator[files.PredictedPart]:
+        table = _open_frame(frame, self._version, options)
+        for note in table.notes:
+            warnings.warn(note.message, stacklevel=5)
+        with tables.explaining(table.notes):
+            yield from files.predict_table(self._predictor, table, options, all_or_none)
+
+
+def fit(
+    table: Table = b"",
+    *,
+    like: Model | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Model:
+    """Fit a model to a frame, a file or rows. `**options` are the HTTP API's, by name.
+
+    `like` is a model whose options and column types to reuse.
+    """
+    if not isinstance(like, Model | None):
+        raise TypeError("Here like= takes a model from logitd.fit or logitd.load.")
+    with _client_errors():
+        asked = read_options(TrainOptions, options | {"like": like and "latest"})
+        with _as_in_a_runner, _received(table, progress) as (context, upload, _):
+            if like:
+                publish(context.store, _NAME, like._version, "import")
+            return _stamped(tasks.train_version(context, upload, _NAME, asked))
+
+
+def load(file: File | Row) -> Model:
+    """The model in a JSON export, a registry's `version.json`, or a plain description."""
+    source: Any = as_json(file) if is_row(file) else file
+    with open_upload(source) as upload:
+        content = b"".join(upload)
+    with _client_errors():
+        return _stamped(read_model(parse_model(content), Settings()))
+
+
+def _stamped(draft: Draft) -> Model:
+    stamp = {"model": _NAME, "version": 1, "created_at": now()}
+    return Model(Version.model_validate(stamp | dict(draft)))
+
+
+def _unpickle(export: bytes) -> Model:
+    return Model(Version.model_validate(unseal(json.loads(export), upgrade_version)))
+
+
+def read_options(kind: type[OptionsT], given: dict[str, Any]) -> OptionsT:
+    with _client_errors():
+        return from_query(kind, parse_qsl(as_query(given), keep_blank_values=True))
+
+
+@contextmanager
+def _client_errors() -> Iterator[None]:
+    """A problem becomes the error that the client would raise."""
+    try:
+        yield
+    except Problem as problem:
+        raise LogitdError(
+            problem.code, problem.detail, status_of(problem), problem.errors
+        ) from None
+
+
+@contextmanager
+def _received(
+    table: Table, progress: Progress | None = None
+) -> Iterator[tuple[Context, Path, bool]]:
+    """A runner's context and its upload, in a temporary directory, and whether that is a file."""
+
+    def report(stage: str, done: float) -> None:
+        if progress:
+            progress(stage, done)
+
+    with tempfile.TemporaryDirectory(prefix="logitd-") as name:
+        home = Path(name)
+        with open_upload(table) as upload, (home / "upload").open("wb") as file:
+            file.writelines(upload)
+        settings = Settings(registry=home / "models", state_dir=home / "state")
+        yield Context(settings, report), home / "upload", upload.content_type != "application/json"
+
+
+class _RunnerConditions:
+    """What a runner process is started with, from the first thread's entry to the last one's exit.
+
+    Each of the training's threads calls BLAS, which so needs none.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._entered, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._entered:
+                self._undo.enter_context(threadpool_limits(1, user_api="blas"))
+                if ANY_TIME_ZONE not in os.environ:
+                    self._undo.callback(os.environ.pop, ANY_TIME_ZONE, None)
+            self._entered += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._entered -= 1
+            if not self._entered:
+                self._undo.close()
+
+
+_as_in_a_runner = _RunnerConditions()
+
+
+def _open_frame(frame: Any, version: Version, options: PredictOptions) -> tables.Table:
+    """A frame as the table that its CSV would be, with no text made of its numbers."""
+    header = tables.checked_names(list(map(str, frame.columns)), max_columns=len(frame.columns))
+    indexes = {name: index for index, name in enumerate(tables.distinct_names(header))}
+    cells = frame if isinstance(frame, pl.DataFrame) else frame.iloc
+    step = min(_ROWS_IN_A_PART, math.ceil(_CELLS_IN_A_PART / len(version.features)))
+    starts = range(0, max(len(frame), 1), step)
+    table = tables.table_of(
+        header, [_FramePart(cells, slice(start, start + step), indexes) for start in starts]
+    )
+
+    # Only a number that is held as text needs a decimal mark, on which every column then votes.
+    numbers = {fold(f.name) for f in version.features if isinstance(f, NumberInput)}
+    held = [name for name in table.names if fold(name) in numbers]
+    has_text = pl.String in _FramePart(cells, slice(0), indexes).read(held, ()).dtypes
+    expected = tables.Expectation(options, len(header))
+    return tables.refusing_faults(with_marks(table, expected, table.names if has_text else []))
+
+
+@dataclass(frozen=True)
+class _FramePart:
+    cells: Any
+    """A frame, to be indexed by the positions of rows and columns."""
+    rows: slice
+    indexes: dict[str, int]
+
+    def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
+        frame = frames.as_polars(self.cells[self.rows, [self.indexes[name] for name in names]])
+        columns = zip(names, frame, strict=True)
+        return pl.DataFrame({name: _as_read(series, name in as_text) for name, series in columns})
+
+
+def _as_column_of(frame: Any, series: pl.Series) -> Any:
+    """With the type that the client's frame takes from a list of JSON values."""
+    is_empty = series.null_count() == len(series) > 0
+    if isinstance(frame, pl.DataFrame):
+        return series.cast(pl.Null) if is_empty else series
+    if series.dtype != pl.String:
+        return series.to_numpy()
+    if is_empty:
+        return np.full(len(series), None)
+    cells = read_texts(series).column()  # pandas then converts only the distinct texts
+    return type(frame)({"texts": cells.values})["texts"].array.take(cells.codes)
+
+
+def _as_read(series: pl.Series, as_text: bool) -> pl.Series:
+    """A float32 of 0.1 means 0.1, not 0.10000000149."""
+    if as_text and series.dtype.is_numeric():
+        return series.cast(pl.String)
+    if series.dtype == pl.Float32:
+        return series.cast(pl.String).cast(pl.Float64)
+    return series
