@@ -22,33 +22,33 @@ _SEEDS_PER_RIVAL = 20
 SUBJECTS = {"dependence": "groups", "group_rows": 5, "shared": 0.9}
 
 GRID = [
-    *(("figures", World(penalty=penalty), 100) for penalty in ("auto", "none", "l2", "l1")),
-    ("figures", World(penalty="firth", rows=400), 60),
-    ("figures", World(rows=400, gaps=True), 100),
-    ("figures", World("mild"), 200),
-    ("figures", World("faint", rows=200), 200),
-    ("figures", World("faint", "groups", penalty="l2", group_rows=50), 100),
-    ("figures", World("curves", "groups", group_rows=50), 100),
-    *(("figures", World(form, gaps=form == "pairs"), 60) for form in ("curves", "pairs", "text")),
+    *(("figures", World(penalty=penalty), 200) for penalty in ("auto", "none", "l2", "l1")),
+    ("figures", World(penalty="firth", rows=400), 120),
+    ("figures", World(rows=400, gaps=True), 200),
+    ("figures", World("mild"), 400),
+    ("figures", World("faint", rows=200), 400),
+    ("figures", World("faint", "groups", penalty="l2", group_rows=50), 200),
+    ("figures", World("curves", "groups", group_rows=50), 200),
+    *(("figures", World(form, gaps=form == "pairs"), 120) for form in ("curves", "pairs", "text")),
     *(
-        ("figures", World(form, dependence), 100 if form == "straight" else 60)
+        ("figures", World(form, dependence), 200 if form == "straight" else 120)
         for dependence in ("groups", "few groups", "traits", "time", "order", "both")
         for form in ("straight", "pairs" if dependence in ("groups", "time") else "curves")
     ),
-    ("figures", World(dependence="groups", penalty="l2", gaps=True), 60),
-    ("figures", World(dependence="groups", penalty="firth"), 60),
-    ("figures", World("text", "groups"), 40),
+    ("figures", World(dependence="groups", penalty="l2", gaps=True), 120),
+    ("figures", World(dependence="groups", penalty="firth"), 120),
+    ("figures", World("text", "groups"), 80),
     *(
-        ("figures", World(form, dependence, weighting), 60)
+        ("figures", World(form, dependence, weighting), 120)
         for weighting in ("weights", "trials", "balanced")
         for form, dependence in (("straight", "none"), ("straight", "groups"), ("curves", "none"))
     ),
-    ("figures", World(rows=60_000), 20),
-    ("figures", World("pairs", "groups", rows=60_000), 20),
-    *(("records", World(**traits), 60) for traits in ({}, SUBJECTS)),
-    ("records", World("pairs", **SUBJECTS), 40),
+    ("figures", World(rows=60_000), 40),
+    ("figures", World("pairs", "groups", rows=60_000), 40),
+    *(("records", World(**traits), 120) for traits in ({}, SUBJECTS)),
+    ("records", World("pairs", **SUBJECTS), 80),
     *(
-        ("drift", world, 100)
+        ("drift", world, 200)
         for world in (
             World(gaps=True),
             World("text"),
@@ -56,7 +56,7 @@ GRID = [
             World(weighting="balanced"),
         )
     ),
-    ("drift", World("pairs"), 40),
+    ("drift", World("pairs"), 80),
 ]
 """Each run is a method of `Trials`, a world and its repetitions."""
 

@@ -17,7 +17,7 @@ from tests.guarantees.worlds import World
         ("figures", World("straight", "traits"), 10),
         ("figures", World("faint", rows=200), 20),
         ("figures", World(weighting="weights"), 10),
-        ("records", World(rows=600, **SUBJECTS), 4),
+        ("records", World(**SUBJECTS), 4),
         ("drift", World(dependence="groups"), 10),
     ],
     ids=str,

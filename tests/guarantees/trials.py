@@ -16,11 +16,11 @@ from tests.tables import as_rows
 
 _PROBES = 100
 _SIGNIFICANT = 0.05
-_CLEAR_LOSS = 0.04
+_CLEAR_LOSS = 0.055
 
 
 class Trials:
-    """Version 1 of the model is a fair rival to each later one, and version 2 lacks an input."""
+    """Version 1 of the model is a fair rival to each later one, and version 2 lacks two inputs."""
 
     def __init__(self, server, world, seeds):
         self.server, self.world, self.seeds, self.name = server, world, seeds, new_name()
@@ -29,8 +29,8 @@ class Trials:
         self._fresh_file = self._parquet(self.fresh)
         other = world.table(10**6 + seeds[0])
         self.train(other)
-        self.train(other, exclude=world.names["dose"])
-        self._rival, self._without_dose = self.truth(1), self.truth(2)
+        self.train(other, exclude=[world.names["dose"], world.names["age"]])
+        self._rival, self._poorer = self.truth(1), self.truth(2)
 
     def figures(self):
         """Training, predictions, /evaluate and /compare, on tables."""
@@ -195,7 +195,7 @@ class Trials:
         worse = "a" if truth["log_loss"] < self._rival["log_loss"] else "b"
         self.ledger.note(f"verdict of {figure}", promises.FALSE_FINDING, close["verdict"] == worse)
         is_ample = self.world.rows > 1000 and self.world.dependence != "few groups"
-        if is_ample and self._without_dose["log_loss"] - truth["log_loss"] > _CLEAR_LOSS:
+        if is_ample and self._poorer["log_loss"] - truth["log_loss"] > _CLEAR_LOSS:
             self.ledger.note(f"verdict of {figure}", promises.FINDS, compare(2)["verdict"] == "b")
 
     def _invariance(self, version, table):

@@ -123,7 +123,7 @@ class World:
         """Rows with their outcome `y`. Only a table for training is sampled by outcome."""
         random = np.random.default_rng([self.seed, seed, 2])
         is_sampled = for_training and self.weighting == "balanced"
-        rows = self.rows * (4 if is_sampled else 1)
+        rows = self.rows * (4 if is_sampled or self.weighting == "trials" else 1)
         sizes = random.gamma(4, size=self.groups or 1)
         site = random.choice(len(sizes), rows, p=sizes / sizes.sum())
 
@@ -139,17 +139,18 @@ class World:
         treat = (site % 2 - 0.5) if self.groups else shared()
         frame = self._with_inputs(random, treat, random.normal(size=rows), age, shared())
 
-        trials = random.integers(1, 7, rows) if self.weighting == "trials" else np.ones(rows, int)
         share = self.shared * (self.dependence != "none")
-        latent = np.sqrt(share) * shared() + np.sqrt(1 - share) * random.normal(size=(6, rows))
-        happened = (ndtr(latent) < frame.chance.to_numpy()) & (np.arange(6)[:, None] < trials)
-        frame["y"] = happened.sum(axis=0)
-        if self.weighting in ("weights", "trials"):
-            frame["w"] = trials if self.weighting == "trials" else random.lognormal(4, 0.6, rows)
+        latent = np.sqrt(share) * shared() + np.sqrt(1 - share) * random.normal(size=rows)
+        frame["y"] = (ndtr(latent) < frame.chance).astype(int)
+        if self.weighting == "weights":
+            frame["w"] = random.lognormal(4, 0.6, rows)
         if "group" in self.options:
             frame["site"] = [f"s{number}" for number in site]
         if self.dependence in ("time", "both"):
             frame["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(rows) * 7, "h")
+        if self.weighting == "trials":
+            cells = frame.groupby(list(frame.columns.drop("y")), as_index=False)
+            frame = cells.agg(y=("y", "sum"), w=("y", "size"))
         if is_sampled:
             frame = frame[(frame.y == 1) | (random.random(rows) < _KEPT_NEGATIVES)]
         return frame if self.dependence == "order" else frame.sample(frac=1, random_state=random)
@@ -162,7 +163,8 @@ class World:
 
     def _with_inputs(self, random, treat, dose, age, luck):
         rows = len(dose)
-        frame = pd.DataFrame({"dose": dose, "age": age, "luck": luck}).round(4)
+        frame = pd.DataFrame({"dose": dose, "age": age, "luck": luck})
+        frame = frame.round(0 if self.weighting == "trials" else 4) + 0.0  # with no -0.0
         frame["treat"] = (treat > 0).astype(int)
         frame["kind"] = random.choice(list(KINDS), rows)
         shares = [0.4, 0.3, 0.28, 0.015, 0.005] if self.gaps else [0.4, 0.3, 0.3, 0, 0]

@@ -139,3 +139,10 @@ def test_a_column_that_is_mostly_zero_can_jump_at_zero():
     frame = with_outcome(pd.DataFrame({"spent": spent}), np.where(spent, -1.0, 1.0))
     zero, little = probabilities(train(frame, target="y"), pd.DataFrame({"spent": [0, 1]}))
     assert (zero, little) == pytest.approx((0.73, 0.27), abs=0.08)
+
+
+def test_of_very_many_numbers_only_a_few_get_a_curve():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 120))).add_prefix("x")
+    version = train(with_outcome(frame, frame.x7**2 + frame.x0 - 1), target="y")
+    curves = [effect for effect in version.effects if effect.kind == "curve"]
+    assert (len(curves), max(curves, key=lambda curve: curve.importance).name) == (25, "x7")

@@ -8,7 +8,7 @@ import pytest
 from scipy.signal import lfilter
 from sklearn.metrics import log_loss, roc_auc_score
 
-from tests.in_process import evaluate, note_on, notes_of, probabilities, retrain, train
+from tests.in_process import compare, evaluate, note_on, notes_of, probabilities, retrain, train
 from tests.tables import bent, with_outcome
 
 
@@ -169,3 +169,11 @@ def test_evaluating_clusters_on_the_group_or_says_that_it_cannot():
     assert grouped.metrics.auc == pytest.approx(
         roc_auc_score(frame.y, probabilities(version, frame))
     )
+
+
+def test_versions_with_a_time_are_compared_on_a_table_of_one_day():
+    frame = bent(3000).assign(day=np.arange(3000) // 100)
+    poorer, better = (train(frame, target="y", time="day", form=x) for x in ("linear", "pairs"))
+    later = bent(2000, seed=1).assign(day=31)
+    assert compare(poorer, better, later).verdict == "b"
+    assert evaluate(better, later).metrics.log_loss_std_error == pytest.approx(0.012, abs=0.004)

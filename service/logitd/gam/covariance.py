@@ -29,8 +29,10 @@ _NO_FREEDOM = 0.01
 PERIODS = 10
 """A series is clustered in so many periods. Few long ones miss little of what neighbours share,
 and Student's t allows for their number (Bester, Conley and Hansen, 2011)."""
+_FEWEST_PERIODS = 5
+"""A few distinct times cannot show how periods vary, so a figure is then for those very times."""
 _LARGER_VARIANCE, _ERRORS_LARGER = 2, 1.5
-"""For a curve's prior, and for a chosen strength's: the least with which `make verify` holds."""
+"""For a curve's prior, and for a chosen strength's: about the least that `make verify` allows."""
 _PRIME = 1_000_003  # the hash of a whole number has no low bits to deal it into a pass by
 
 
@@ -55,6 +57,9 @@ class Clusters(NamedTuple):
     def __bool__(self) -> bool:
         return self.groups is not None or self.times is not None
 
+    def usable(self) -> "Clusters":
+        return self if self.times is None or has_periods(self.times) else Clusters(self.groups)
+
     def of_rows(self, rows: Codes | Mask | slice) -> "Clusters":
         return Clusters(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
 
@@ -70,7 +75,7 @@ def mean_error(influences: Floats, observations: Floats, clusters: Clusters) -> 
     A row stands for so many `observations`. By groups and periods at once, the error is Cameron,
     Gelbach and Miller's: the two variances, less that of their intersections.
     """
-    groups, times = clusters
+    groups, times = clusters = clusters.usable()
     if not clusters:
         count = observations.sum()
         variance = influences @ (influences / observations)
@@ -85,6 +90,10 @@ def mean_error(influences: Floats, observations: Floats, clusters: Clusters) -> 
     shared = np.square(np.bincount(ways[0] * PERIODS + ways[1], influences)).sum()
     variance = max(variances.sum() - shared, variances.max())
     return Error(math.sqrt(variance), float(variances.sum() / (variances / freedom).sum()))
+
+
+def has_periods(times: Floats) -> bool:
+    return len({*_borders(times).tolist(), times.max()}) >= _FEWEST_PERIODS
 
 
 def _borders(times: Floats) -> Floats:
@@ -198,19 +207,19 @@ def _add_up(
     in_common = correlation * sum(X.totals.observations)
     for turn in range(passes):
         sums = X.blocks.sum(partial(_cluster_sums, X.basis, beta, clusters_of, turn, passes))
-        totals.append(Sums(_totals(sums, bread, hessian[0, 0], in_common, X.totals.observation)))
+        totals.append(Sums(_totals(fit, sums, bread, hessian[0, 0], in_common)))
     return _ClusterTotals(*reduce(add, totals))
 
 
 def _totals(
-    sums: "_ByCluster", bread: Floats, total: float, in_common: float, unit: float
+    fit: Fit, sums: "_ByCluster", bread: Floats, total: float, in_common: float
 ) -> _ClusterTotals:
     """Bell and McCaffrey's correction, for rows that share one random amount in each cluster.
 
     A fit draws a cluster's mean residual towards zero, so that part of the cluster's gradient is
     divided by the root of one less its leverage. The rest has only the cluster's share as leverage.
     `total` is the information of all the rows, and `in_common` the design effect, less one, that
-    they would have as one cluster. `unit` is the weight of an observation.
+    they would have as one cluster.
     """
     gradients, first_rows = np.hsplit(sums.values, 2)
     residuals, information = gradients[:, :1], np.maximum(first_rows[:, :1], 1e-300)
@@ -220,9 +229,10 @@ def _totals(
     expected = information * (1 + in_common * shares)
     # A cluster that has a term to itself leaves no residual, so the usual one stands in for it.
     is_hidden = leverages == _MOST_LEVERAGE
-    between = means * np.where(
-        is_hidden, np.sqrt(expected * unit), residuals / np.sqrt(1 - leverages)
-    )
+    usual = np.sqrt(expected * fit.objective.X.totals.observation)
+    # Smoothness was chosen on the same residuals, so there the correction is the jackknife's.
+    restored = residuals / (1 - leverages) ** (1 if fit.is_smooth else 0.5)
+    between = means * np.where(is_hidden, usual, restored)
     adjusted = between + (gradients - means * residuals) / np.sqrt(1 - shares)
 
     variances = pulls**2 * expected

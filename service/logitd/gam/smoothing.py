@@ -37,7 +37,7 @@ _HESSIAN_ROWS, _HESSIAN_ROWS_PER_TERM = 2000, 5
 _LEAST_FREEDOM = 0.05
 """Basis functions with under about so many effective degrees of freedom are pruned."""
 _LEAST_CHI_SQUARED = 8
-"""A smooth that is optional is dropped below this. Of noise, with a freedom of 3, it is rare."""
+"""A smooth that is optional is dropped below this, about the 5% point for three terms."""
 _TOLERANCE = 1e-5
 
 

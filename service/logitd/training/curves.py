@@ -55,6 +55,7 @@ _CURVE_TERMS, _PAIR_TERMS = 300, 450
 _FEWEST_TERMS_PER_PAIR, _MOST_TERMS_PER_PAIR = 6, 100
 _ENOUGH_ROWS, _ENOUGH_OF_THE_RARER = 12_000, 1_000
 _MOST_TERMS = 1000
+_MOST_CURVES = 100  # each of which can still have three knots
 _FEW_LEVELS = 10
 
 
@@ -176,7 +177,7 @@ class _Learner:
 
     def learn(self, with_hessian: bool) -> Fitted:
         space, sample = self._space, self._sample
-        model = self._with_curves().improved()
+        model = self._with_curves(self._choose_curves()).improved()
         if space.with_pairs and (pairs := self._choose_pairs(model)):
             added = [self._pair(names, terms) for names, terms in pairs.items()]
             model = replace(model, smooths=[*model.smooths, *added]).improved()
@@ -197,10 +198,19 @@ class _Learner:
         no_rows = replace(fit.objective.X, blocks=LocalShards([]))
         return Fitted(design, replace(fit, objective=replace(fit.objective, X=no_rows)))
 
-    def _with_curves(self) -> AdditiveModel:
+    def _choose_curves(self) -> list[str]:
+        """All the numbers that can bend, or of very many those that show most sign of it."""
+        spreads = self._binned.distributions
+        names = [name for name, spread in spreads.items() if len(spread.knots(3)) > 2]
+        if len(names) <= _MOST_CURVES:
+            return names
+        log_odds = self._with_curves([]).improved().log_odds() - self._sample.offset
+        tests = sorted(self._binned.screen(log_odds).curvature(), key=lambda test: -test.statistic)
+        return [test.inputs[0] for test in tests[: _MOST_CURVES // 4]]
+
+    def _with_curves(self, curved: list[str]) -> AdditiveModel:
         """The effects are in the order of their names, so the columns' makes no difference."""
         space, sample, distributions = self._space, self._sample, self._binned.distributions
-        curved = [name for name, spread in distributions.items() if len(spread.knots(3)) > 2]
         smooths, offset = [], np.full(len(sample), sample.offset)
         for effect in sorted(space.effects, key=lambda effect: (effect.name, effect.kind)):
             if isinstance(effect, Line) and (name := effect.inputs[0]) in curved:
@@ -219,7 +229,7 @@ class _Learner:
         rarer = min(totals.weights) / totals.observation
         rarer /= self._space.dependence.design_effect([name])
         count = round(min(0.8 * math.sqrt(rarer), _MOST_KNOTS, affordable))
-        return max(count, _FEWEST_KNOTS if affordable >= 3 else 3)
+        return max(count, _FEWEST_KNOTS)
 
     def _choose_pairs(self, model: AdditiveModel) -> dict[tuple[str, str], int]:
         """The pairs that the residuals ask for. The stronger one is, the more terms it is given."""

@@ -97,9 +97,8 @@ def likeness(
     if strata is not None:
         values = values - (np.bincount(strata, values) / np.bincount(strata).clip(min=1))[strata]
     if units is not None:
-        _, first, cells = np.unique(
-            _joined(clusters, units), return_index=True, return_inverse=True
-        )
+        both = _joined(clusters, units)
+        _, first, cells = np.unique(both, return_index=True, return_inverse=True)
         values, clusters = np.bincount(cells, values).astype(np.float64), clusters[first]
     squares = values * values
     sizes, sums, powers = (np.bincount(clusters, x) for x in (None, values, squares))
@@ -127,9 +126,8 @@ def find_dependence(
 
     time, neighbours, dates = options.time, None, sample.response.times
     if dates is not None and (time or guesses):
-        neighbours = search.neighbours(
-            np.argsort(dates, kind="stable"), groups, is_named=bool(time)
-        )
+        by_date = np.argsort(dates, kind="stable")
+        neighbours = search.neighbours(by_date, groups, is_named=bool(time))
         time = time if neighbours is None else prepared.time
     if guesses and not time and not options.has_counts:
         neighbours = search.neighbours_in_the_file(groups)
@@ -155,9 +153,8 @@ class _Search:
         source, found = self._prepared.source, {}
         for name in self._prepared.repeating:
             groups = _codes(source.groups([name], self._sample))
-            if (
-                alike := self._test(partial(likeness, clusters=groups, units=self._copies))
-            ).is_clear():
+            alike = self._test(partial(likeness, clusters=groups, units=self._copies))
+            if alike.is_clear():
                 found[name] = alike.z
         return (max(found, key=found.__getitem__),) if found else ()
 
@@ -208,9 +205,8 @@ class _Search:
         ranks, units = _ranks(order), self._copies if groups is None else groups
         found, least = [], _LIKELY_Z if is_named else _CLEAR_Z
         for clusters in (ranks // _NEIGHBOURS, ranks * PERIODS // len(ranks)):
-            alike = self._test(
-                partial(likeness, clusters=clusters, units=units, strata=strata), least
-            )
+            measure = partial(likeness, clusters=clusters, units=units, strata=strata)
+            alike = self._test(measure, least)
             if alike.z > least and (is_named or alike.is_clear()):
                 found.append((alike.design_effect, clusters))
         return max(found, key=lambda one: one[0])[1] if found else None
@@ -268,9 +264,8 @@ class _Search:
     @cached_property
     def _outcomes(self) -> Floats:
         positive = self._sample.response.signs > 0
-        return self._weighted(
-            positive - np.average(positive, weights=self._sample.response.weights)
-        )
+        base_rate = np.average(positive, weights=self._sample.response.weights)
+        return self._weighted(positive - base_rate)
 
     @cached_property
     def _residuals(self) -> Floats:

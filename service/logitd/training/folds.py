@@ -107,7 +107,7 @@ def split_rows(sample: RowSample, totals: TableTotals, dependence: Dependence) -
     count = 10 if sum(totals.observations) < 500 else 5
     if group:
         keys = np.unique(response.keys)
-        cuts = _cuts(keys, min(count, len(keys)))
+        cuts = _cuts(keys, len(keys) if len(keys) <= 10 else count)  # few are left out one by one
         both = list(zip(cuts, cuts, strict=True))
         kind = f"grouped (by {group})"
     elif totals.has_counts:

@@ -16,6 +16,7 @@ from logitd.gam.covariance import (
     Clustering,
     Error,
     ProfileLikelihood,
+    has_periods,
     likelihood_ratio,
     penalty_bias,
     sandwich,
@@ -61,17 +62,13 @@ class Inference:
         objective, solution, penalty = fitted.fit.objective, fitted.fit.solution, fitted.fit.penalty
         if solution.point.hessian is None or penalty.l1_ratio:
             return Inference(fitted, None, None)
-        bread, totals, options = (
-            objective.covariance(solution.point),
-            objective.X.totals,
-            prepared.options,
-        )
+        bread = objective.covariance(solution.point)
+        totals, options = objective.X.totals, prepared.options
         is_plain = fitted.form == "linear" and not penalty.strength
         if options.is_as_in_r:  # no guess changes its errors
             in_groups = dependence.in_groups if prepared.group else None
-            dependence = Dependence(
-                in_groups=in_groups, in_time=dependence.in_time if options.time else None
-            )
+            in_time = dependence.in_time if options.time else None
+            dependence = Dependence(in_groups=in_groups, in_time=in_time)
 
         def around(meat: Floats, unit: float = totals.observation) -> Floats:
             sizes = [dependence.design_effect(effect.inputs) for effect in fitted.design.effects]
@@ -200,7 +197,8 @@ def _clusterings(dependence: Dependence, sample: RowSample) -> Iterator[Clusteri
     if dependence.in_groups:
         most = len(np.unique(np.asarray(response.groups))) / min(sample.rates)
         yield Clustering.by_group(most, dependence.in_groups.correlation)
-    if dependence.in_time:  # it may have been measured in stretches that are shorter than a period
+    if dependence.in_time and has_periods(np.asarray(response.times)):
+        # The correlation may have been measured in stretches that are shorter than a period.
         correlation, size, _ = dependence.in_time
         in_a_period = correlation * min(size * PERIODS / len(sample), 1)
         yield Clustering.by_period(np.asarray(response.times), in_a_period)

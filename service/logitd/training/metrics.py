@@ -94,7 +94,7 @@ class Tally:
             np.array([pointwise(sign * log_odds).loss for sign in (1, -1)])
             - self.totals[0] / weight
         )
-        if self.clusters:
+        if self.clusters.usable():
             influences = (apart * self.scores[1:]).sum(axis=0) / weight
             return mean_error(influences, positives + negatives, self.clusters)
         squares = (apart**2 * self.scores[1:]).sum(axis=1) / weight
@@ -155,14 +155,13 @@ def auc_influences(log_odds: Floats, positives: Floats, negatives: Floats) -> tu
     return auc, (negatives_below - auc) * positives + (1 - positives_below - auc) * negatives
 
 
-def _clustered_auc_error(folds: Sequence[Tally], mean: float) -> Error | None:
+def _clustered_auc_error(folds: Sequence[Tally], mean: float, clusters: Clusters) -> Error | None:
     """A fold's influences add up to zero, so its rows also share its distance from the mean."""
     influences, weights = [], []
     for fold in folds:
         auc, moves = auc_influences(*fold.scores)
         weights.append(fold.scores[1:].sum(axis=0))
         influences.append((moves + (auc - mean) * weights[-1] / weights[-1].sum()) / len(folds))
-    clusters = Clusters.join([fold.clusters for fold in folds])
     return mean_error(np.concatenate(influences), np.concatenate(weights), clusters)
 
 
@@ -173,8 +172,8 @@ def _ranking_metrics(tallies: Sequence[Tally], learning: Learning | None) -> dic
     folds, rankings = zip(*ranked, strict=True)
     auc, variance, average_precision, ks = np.mean(rankings, axis=0).tolist()
     auc, error = min(auc, 1), Error(math.sqrt(variance / len(folds)))
-    if folds[0].clusters:
-        error = _clustered_auc_error(folds, auc) or error
+    if clusters := Clusters.join([fold.clusters for fold in folds]).usable():
+        error = _clustered_auc_error(folds, auc, clusters) or error
     if learning:
         more = max(learning.own_auc - auc, 0) * math.sqrt(2 / learning.parameters)
         error = error._replace(size=math.hypot(error.size, more)) if error.size else error

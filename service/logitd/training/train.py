@@ -61,16 +61,13 @@ def train(
 
     # Write the version.
     is_linear = fitted.form == "linear"
-    draft = make_draft(
-        prepared, rows.sample, validation, fitted, bending.sign if is_linear else None
-    )
+    bend, kept = (bending.sign, model.design) if is_linear else (None, model.by_name)
+    draft = make_draft(prepared, rows.sample, validation, fitted, bend)
     fit_again = partial(_fit_again, fitted, specification.encoder, space)
     notes = [
         *draft.notes,
-        *OtherFolds(prepared, validation, rows.sample).notes(draft, fit_again),
-        *collinear_notes(
-            specification.design, model.design if is_linear else model.by_name, is_linear
-        ),
+        *OtherFolds(prepared, validation, rows.sample).notes(draft, fitted.estimate, fit_again),
+        *collinear_notes(specification.design, kept, is_linear),
     ]
     inputs, folds = {f.name for f in draft.features}, [fit.fold for fit in fitted.fold_fits]
     given = recipe.options.model_dump(exclude_unset=True, exclude_none=True)

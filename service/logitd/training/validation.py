@@ -21,7 +21,7 @@ from logitd.phrases import listing, quote
 from logitd.training.dependence import Dependence
 from logitd.training.design import Design, Estimate
 from logitd.training.folds import Split, split_rows
-from logitd.training.metrics import Learning, Tally, report
+from logitd.training.metrics import Learning, Tally, auc_influences, report
 from logitd.training.prepare.preparation import Prepared
 from logitd.training.rows import RowSample, uniform
 
@@ -149,9 +149,9 @@ class OtherFolds:
         is_open = prepared.options.dependence == "auto" and not dependence.group
         self._many_valued = [*dependence.codes, *names] if is_open else []
 
-    def notes(self, draft: Draft, learn: Learn) -> Iterator[Note]:
+    def notes(self, draft: Draft, estimate: Estimate, learn: Learn) -> Iterator[Note]:
         yield from self._guess_notes(learn)
-        yield from self._unseen_notes(draft, learn)
+        yield from self._unseen_notes(draft, estimate, learn)
         yield from self._late_notes(draft)
 
     def _guess_notes(self, learn: Learn) -> Iterator[Note]:
@@ -192,7 +192,7 @@ class OtherFolds:
             )
             yield Note(code="time_found", column=column, message=message + other)
 
-    def _unseen_notes(self, draft: Draft, learn: Learn) -> Iterator[Note]:
+    def _unseen_notes(self, draft: Draft, estimate: Estimate, learn: Learn) -> Iterator[Note]:
         importances = {
             name: sum(e.importance or 0 for e in draft.effects if name in e.inputs)
             for name in sorted(self._many_valued)
@@ -200,6 +200,9 @@ class OtherFolds:
         name = max(importances, key=importances.__getitem__, default="")
         total = sum(effect.importance or 0 for effect in draft.effects)
         if not (draft.metrics and draft.metrics.auc) or importances.get(name, 0) <= _MUCH * total:
+            return
+        least = max(_MUCH * (draft.metrics.auc - 0.5), 0.03)
+        if self._auc_lost_without(name, estimate) < least / 2:  # which spares the refits
             return
         values, feature = self._sample.rows.values[name], self._prepared.scope.inputs[name]
         keys = uniform(values.astype(np.float64).view(np.uint64))
@@ -210,14 +213,27 @@ class OtherFolds:
         rows = replace(self._sample.rows, response=replace(self._sample.response, keys=keys))
         dependence = replace(self._validation.dependence, group=(name,))
         unseen = self._measure(replace(self._sample, rows=rows), dependence, learn)
-        lost = draft.metrics.auc - (unseen.auc or 1)
-        if lost > max(_MUCH * (draft.metrics.auc - 0.5), 0.03):
+        if draft.metrics.auc - (unseen.auc or 1) > least:
             message = (
                 f"Much of the skill rests on {quote(name)}, which has many values. The metrics are "
                 f"for values that the table has, and values that it lacks give {_figures(unseen)}. "
                 "If most future rows will bring a new one, as of a new customer, name it in group=."
             )
             yield Note(code="unseen_values", column=name, message=message)
+
+    def _auc_lost_without(self, name: str, estimate: Estimate) -> float:
+        """On the fit's own rows."""
+        sample = self._sample.thinned(10 * _ENOUGH_ROWS)
+        parts, positive = (
+            np.array([*estimate.contributions(sample.columns)]),
+            sample.response.signs > 0,
+        )
+        others = [name not in effect.inputs for effect in estimate.effects]
+        whole, rest = (
+            auc_influences(x.sum(axis=0), sample.weights * positive, sample.weights * ~positive)[0]
+            for x in (parts, parts[others])
+        )
+        return whole - rest
 
     def _late_notes(self, draft: Draft) -> Iterator[Note]:
         time, response = self._validation.dependence.time, self._sample.response
