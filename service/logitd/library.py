@@ -4,6 +4,7 @@ Arguments are encoded as the client encodes them, and then given to the function
 would call. So a model, an answer and an error are the same here as over HTTP.
 """
 
+import csv
 import json
 import math
 import os
@@ -228,9 +229,10 @@ def _received(
 
 
 class _RunnerConditions:
-    """What a runner process is started with, from the first thread's entry to the last one's exit.
+    """Sets what a runner sets in its process, from the first thread's entry to the last one's exit.
 
-    Each of the training's threads calls BLAS, which so needs none.
+    Each of the training's threads calls BLAS, which so needs none. The readers of CSV and Parquet
+    each change a global setting, which is put back.
     """
 
     def __init__(self) -> None:
@@ -240,6 +242,7 @@ class _RunnerConditions:
         with self._lock:
             if not self._entered:
                 self._undo.enter_context(threadpool_limits(1, user_api="blas"))
+                self._undo.callback(csv.field_size_limit, csv.field_size_limit())
                 if ANY_TIME_ZONE not in os.environ:
                     self._undo.callback(os.environ.pop, ANY_TIME_ZONE, None)
             self._entered += 1

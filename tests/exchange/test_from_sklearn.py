@@ -251,7 +251,7 @@ def test_an_estimator_fitted_on_an_array_takes_names(server):
 
 
 def test_an_estimator_fitted_on_polars_needs_no_pandas(server, monkeypatch):
-    monkeypatch.setattr("logitd.from_sklearn.checks.find_spec", lambda _: None)
+    monkeypatch.setattr("logitd.from_sklearn.find_spec", lambda _: None)
     rows = as_rows(table()[0])
     estimator = fit(
         split([SimpleImputer()], [OneHotEncoder()]), regression(), on=pl.DataFrame(rows)

@@ -192,12 +192,13 @@ def test_dask_scores_partitions_in_other_processes():
 
 
 UNCHANGED = """
-import gc, logging, os, signal, sys, warnings
+import csv, gc, logging, os, signal, sys, warnings
 import logitd
 assert not {"numpy", "requests", "pydantic"} & set(sys.modules)
 sys.modules["sklearn"] = sys.modules["pandas"] = None
 import numpy, threadpoolctl
 from concurrent.futures import ThreadPoolExecutor
+csv.field_size_limit(2**30)
 fit = logitd.fit
 threadpoolctl.threadpool_limits(3)
 
@@ -213,6 +214,7 @@ with ThreadPoolExecutor(3) as threads:
     models = list(threads.map(lambda _: fit("t.parquet", target="left"), range(3)))
 assert not models[0].predict("t.parquet")["failed"]
 assert state() == before, [pair for pair in zip(before, state()) if pair[0] != pair[1]]
+assert csv.field_size_limit() == 2**30
 assert "flask" not in sys.modules
 """
 

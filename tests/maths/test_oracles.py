@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from glum import GeneralizedLinearRegressor
+from logitd.training.fit import setup
 from sklearn.linear_model import LogisticRegression
 
-from logitd.training.fit import setup
 from tests.in_process import coefficients_of, probabilities, train
 from tests.tables import customers, measurements
 

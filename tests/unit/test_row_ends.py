@@ -6,8 +6,7 @@ import io
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from logitd.tables.dialect import Dialect
-from logitd.tables.row_ends import is_regular, may_hold_separator, whole_rows
+from logitd.tables.dialect import Dialect, is_regular, may_hold_separator, whole_rows
 
 COMMAS = Dialect(",")
 CELLS = st.text('aaa,"\n', min_size=1, max_size=70)

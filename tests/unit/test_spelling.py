@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logitd.model.spelling import Levels, level_key, read_number
-from logitd.tables.numbers import read_numbers
+from logitd.tables.cells import read_numbers
 
 
 @pytest.mark.parametrize(

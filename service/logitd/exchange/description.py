@@ -1,13 +1,19 @@
-"""The plain description of a model that was fitted elsewhere."""
+"""The plain description of a model that was fitted elsewhere, and the model that it describes."""
 
-from typing import Annotated, Any, Literal, Self
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, Strict, model_validator
 
 from logitd.documents import Data
-from logitd.model.spelling import Levels
+from logitd.errors import Invalid
+from logitd.model.inputs import MISSING_LABEL, OTHER, AnyInput, CategoryInput, NumberInput
+from logitd.model.spelling import Levels, Missing, fold, level_key, spell
+from logitd.model.upgrade import effects_of
+from logitd.model.version import Coefficient, Draft, Note, Term
 from logitd.options import NA_VALUES, OnUnknown, Share, Value
-from logitd.phrases import listing, quote
+from logitd.phrases import listing, nearest, quote
 
 Number = Annotated[float, Strict(), Field(ge=-1e100, le=1e100)]  # so a product of two is bounded
 Name = Annotated[str, Field(pattern=r"\S")]
@@ -53,7 +59,7 @@ class DescribedFeature(Data):
 
     @property
     def fill_level(self) -> int | None:
-        """The place of `fill` among the levels."""
+        """The index of `fill` among the levels."""
         if self.fill in self.levels:
             return self.levels.index(self.fill)
         return None if self.exact or self.fill is None else Levels(self.levels).find(self.fill)
@@ -86,7 +92,7 @@ class Description(Data):
     intercept: Number
     """The log-odds when every term is 0."""
     coefficients: dict[str, Number]
-    """By term, in the inputs' own units: `age`, `rank=2`, `age=(missing)`.
+    """By term, in the inputs' given units: `age`, `rank=2`, `age=(missing)`.
 
     A level that has none counts 0. A `(missing)` term is added to what `fill` contributes.
     """
@@ -100,3 +106,169 @@ class Description(Data):
     """Free text, stored with the version."""
     checks: list[Check] = Field(default=[], max_length=10_000)
     """Rows whose probability must be reproduced to 1e-9, or nothing is stored."""
+
+
+class _Translated(NamedTuple):
+    feature: AnyInput
+    terms: list[Term]
+    average: float
+    """Its contribution to an average row's log-odds."""
+    filled: float
+    """Its contribution at the fill value."""
+
+
+def translate(description: Description) -> Draft:
+    _check_spellings(description)
+    given = _given_terms(description)
+    by_input: dict[str, list[Term]] = {feature.name: [] for feature in description.features}
+    for term in given:
+        by_input[term.input].append(term)
+    inputs = [
+        (_category if feature.levels else _number)(feature, by_input[feature.name])
+        for feature in description.features
+    ]
+    loose = [feature for feature in description.features if not feature.exact]
+    levels = Missing(level for feature in loose for level in _levels(feature))
+    features = [translated.feature for translated in inputs]
+    terms = [term for translated in inputs for term in _centred_terms(translated)]
+    return Draft(
+        **description.model_dump(
+            include={"target", "positive", "negative", "threshold", "on_unknown", "description"}
+        ),
+        na_values=[text for text in description.na_values if not text or text not in levels],
+        features=features,
+        effects=effects_of(features, terms),
+        baseline=math.fsum([description.intercept, *(translated.average for translated in inputs)]),
+        terms=terms,
+        coefficients=[
+            Coefficient.of("(Intercept)", description.intercept),
+            *(Coefficient.of(term.label, term.weight) for term in given),
+        ],
+        notes=list(_notes(description)),
+    )
+
+
+def _fault(field: str, message: str) -> Invalid:
+    detail = f"{field}: {message}"
+    return Invalid.about(field, "invalid_model", detail)
+
+
+def _levels(feature: DescribedFeature) -> list[str]:
+    return [spell(level) for level in feature.levels]
+
+
+def _check_spellings(description: Description) -> None:
+    """No two names, and no two levels, may be spellings of one."""
+    if level_key(description.positive) == level_key(description.negative):
+        raise _fault("negative", "is the same as positive. Give the other outcome.")
+    names: set[str] = set()
+    for index, feature in enumerate(description.features):
+        if fold(feature.name) in names:
+            raise _fault(f"features[{index}].name", f"{quote(feature.name)} is listed twice.")
+        names.add(fold(feature.name))
+        seen: dict[str, str] = {}
+        for level in _levels(feature):
+            field = f"features[{index}].levels"
+            key = level if feature.exact else level_key(level)
+            if not (key or feature.exact):
+                term = quote(f"{feature.name}={MISSING_LABEL}")
+                raise _fault(field, f"a blank is a missing value. Give it the term {term}.")
+            if key in seen:
+                pair = listing([seen[key], level])
+                raise _fault(field, f"{pair} are one level of {quote(feature.name)}. Merge them.")
+            seen[key] = level
+
+
+def _given_terms(description: Description) -> list[Term]:
+    """The term that each coefficient names, with its value."""
+    possible: dict[str, list[Term]] = {}
+    for feature in description.features:
+        terms = [Term(input=feature.name, kind="level", level=x) for x in _levels(feature)]
+        terms = terms or [Term(input=feature.name, kind="value")]
+        for term in [*terms, Term(input=feature.name, kind="missing")]:
+            possible.setdefault(fold(term.label), []).append(term)
+    given: dict[str, Term] = {}
+    for label, coefficient in description.coefficients.items():
+        matches = possible.get(fold(label), [])
+        matches = [term for term in matches if term.label == label] or matches
+        if not matches:
+            raise _unknown_term(label, [terms[0].label for terms in possible.values()])
+        if len(matches) > 1:
+            raise _fault("coefficients", f"{quote(label)} could be two terms. Rename one.")
+        if matches[0].label in given:
+            raise _fault("coefficients", f"{quote(label)} is given twice.")
+        given[matches[0].label] = matches[0].model_copy(update={"weight": coefficient})
+    return list(given.values())
+
+
+def _unknown_term(label: str, labels: list[str]) -> Invalid:
+    hint = f"The terms are {listing(labels)}."
+    if fold(label).strip("()") in ("intercept", "const"):
+        hint = "It belongs in the field intercept."
+    elif meant := nearest(label, labels):
+        hint = f"Did you mean {quote(meant)}?"
+    return _fault("coefficients", f"{quote(label)} is no term of the features. {hint}")
+
+
+def _nullable(described: DescribedFeature, terms: list[Term]) -> bool:
+    return described.fill is not None or any(term.kind == "missing" for term in terms)
+
+
+def _number(described: DescribedFeature, terms: list[Term]) -> _Translated:
+    slope = next((term.weight for term in terms if term.kind == "value"), None)
+    if slope is None:
+        raise _fault("coefficients", f"{quote(described.name)} has none. Give it one, even 0.")
+    fill = float(described.fill or 0)
+    mean = fill if described.mean is None else described.mean
+    feature = NumberInput(
+        name=described.name, nullable=_nullable(described, terms), mean=mean, flag=described.flag
+    )
+    return _Translated(feature, terms, slope * mean, slope * fill)
+
+
+def _category(described: DescribedFeature, terms: list[Term]) -> _Translated:
+    """How common the levels are is not known, so the average is over them all alike."""
+    levels = _levels(described)
+    by_level = {term.level: term.weight for term in terms if term.kind == "level"}
+    coefficients = [by_level.get(level, 0.0) for level in levels]
+    without_term = [level for level in levels if level not in by_level]
+    texts = {level for level in described.levels if isinstance(level, str)}
+    feature = CategoryInput(
+        name=described.name,
+        nullable=_nullable(described, terms),
+        levels=levels,
+        shares=[1 / len(levels)] * len(levels),
+        reference=without_term[0] if len(without_term) == 1 else None,
+        pooled=OTHER in levels,
+        exact=described.exact,
+        by_number=described.exact and not texts - {OTHER},
+    )
+    fill = described.fill_level
+    average = math.fsum(coefficients) / len(levels)
+    return _Translated(feature, terms, average, 0.0 if fill is None else coefficients[fill])
+
+
+def _centred_terms(translated: _Translated) -> Iterator[Term]:
+    """A model scores a missing value at the average, so its term makes up the way to the fill."""
+    yield from (term for term in translated.terms if term.kind != "missing")
+    given = sum(term.weight for term in translated.terms if term.kind == "missing")
+    if translated.feature.nullable and (
+        coefficient := given + translated.filled - translated.average
+    ):
+        yield Term(input=translated.feature.name, kind="missing", weight=coefficient)
+
+
+def _notes(description: Description) -> Iterator[Note]:
+    checked = f"Check rows reproduced: {len(description.checks):,}."
+    yield Note(code="imported", message=f"Fitted elsewhere, so it has no metrics. {checked}")
+    for feature in description.features:
+        if feature.fill is not None:
+            message = f"A missing {quote(feature.name)} is filled in with {quote(feature.fill)}."
+            yield Note(code="filled", column=feature.name, message=message)
+    if bare := [
+        feature.name
+        for feature in description.features
+        if not feature.levels and feature.mean is None and feature.fill is None
+    ]:
+        message = f"Explanations and on_unknown=average take the mean of {listing(bare)} to be 0."
+        yield Note(code="no_mean", message=message)

@@ -7,8 +7,7 @@ from pydantic import ValidationError
 
 from logitd.documents import parse_json_object
 from logitd.errors import Fault, Invalid, TooLarge, Unreadable
-from logitd.exchange.description import Check, Description
-from logitd.exchange.translation import translate
+from logitd.exchange.description import Check, Description, translate
 from logitd.model.upgrade import upgrade_version
 from logitd.model.version import Draft, Stamp, Version
 from logitd.options import Span

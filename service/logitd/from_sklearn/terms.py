@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from logitd.from_sklearn.columns import Column, Feature, Untranslatable, is_null, plain
+from logitd.from_sklearn.steps import Column, Feature, Untranslatable, is_null, plain
 
 Row = dict[str, Any]
 

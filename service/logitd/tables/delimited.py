@@ -16,12 +16,11 @@ import polars as pl
 from logitd.errors import Invalid
 from logitd.options import TrainOptions
 from logitd.phrases import quote
-from logitd.tables.dialect import Dialect, is_blank, row_too_long
+from logitd.tables.dialect import Dialect, is_blank, is_regular, row_too_long, whole_rows
 from logitd.tables.encodings import not_text
 from logitd.tables.files import CHUNK, open_file
 from logitd.tables.layout import Layout, find_layout
 from logitd.tables.marks import possible_marks, with_marks
-from logitd.tables.row_ends import is_regular, whole_rows
 from logitd.tables.table import PART_BYTES, Expectation, Table, distinct_names, table_of
 
 _PLAIN_DECIMAL = r"-?[0-9]+([%s][0-9]*)?([eE][-+]?[0-9]+)?|"

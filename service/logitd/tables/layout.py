@@ -1,16 +1,17 @@
-"""How a delimited text is laid out: its dialect, its header, and where its rows begin."""
+"""How a table is laid out: its header, and in a text its dialect and where its rows start."""
 
 import codecs
 import csv
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 
 from logitd.errors import Invalid, Unreadable
-from logitd.model.spelling import Missing, fold, unquoted
+from logitd.model.spelling import Missing, fold, read_number, spells_number, unquoted
 from logitd.options import TrainOptions
 from logitd.phrases import listing, quote
-from logitd.tables import header as headers
 from logitd.tables.dialect import STRIPPED_BY_CURL, Dialect, Record, is_blank, row_too_long
 from logitd.tables.encodings import not_text
 from logitd.tables.table import Expectation, checked_names, no_rows
@@ -18,6 +19,9 @@ from logitd.tables.table import Expectation, checked_names, no_rows
 _SEPARATORS = "\t;|, "
 """Of two that fit equally, the earlier is the less likely to be there by chance."""
 _ONE_COLUMN = "\x1f"
+_FirstRows = Sequence[list[str]]
+ROWS_TO_JUDGE = 60
+_MOST_DESCRIPTION_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -49,33 +53,33 @@ def find_layout(head: bytes, expected: Expectation, dialect: Dialect | None = No
         raise no_rows("The body is blank.")
 
     cells = [record.cells for record in sample]
-    width, given = headers.usual_width(cells), expected.options.columns
-    place = headers.find_header(cells, given or expected.names)
-    if given and headers.names_in(cells[place], given) < len(given):
-        place = headers.find_header(cells, [])
-    top = [cell if cell in expected.names else unquoted(cell.strip()) for cell in cells[place]]
-    header, rows, first_line = headers.trimmed(top), cells[place + 1 :], sample[place].next_line
+    width, given = _usual_width(cells), expected.options.columns
+    index = find_header(cells, given or expected.names)
+    if given and names_in(cells[index], given) < len(given):
+        index = find_header(cells, [])
+    top = [cell if cell in expected.names else unquoted(cell.strip()) for cell in cells[index]]
+    header, rows, first_line = _trimmed(top), cells[index + 1 :], sample[index].next_line
     if given:
         if len(header) > len(given) or len(given) > width:
             detail = f"columns gives {len(given)} names, and the rows have {width} fields."
             raise Invalid("invalid_option", f"{detail} Give one name for each.")
         if list(map(fold, header)) != list(map(fold, given)):
-            first_line = sample[place].first_line
+            first_line = sample[index].first_line
         header = given
     elif not rows:
         if len(header) > 1 and lines[first_line - 1].endswith(("\n", "\r")):
             raise no_rows("It has only a header.")
         raise _only_a_header(header, dialect.separator)
     else:
-        headers.require_header(header, expected.names)
-        if headers.has_row_names(header, rows, lines[sample[-1].first_line].startswith('"')):
+        _require_header(header, expected.names)
+        if _has_row_names(header, rows, lines[sample[-1].first_line].startswith('"')):
             header = ["", *header]
-        else:  # a last column that has values keeps its place, even with a blank name
-            header = top[: max(len(header), *(len(headers.trimmed(row)) for row in rows))]
+        else:  # a last column that has values is kept, even with a blank name
+            header = top[: max(len(header), *(len(_trimmed(row)) for row in rows))]
     if isinstance(expected.options, TrainOptions):  # in scoring, such a row fails by itself
-        _refuse_descriptions(sample[place + 1 :], Missing(expected.options.na_values))
+        _refuse_descriptions(sample[index + 1 :], Missing(expected.options.na_values))
     names = checked_names(header, expected.max_columns)
-    header_line = b"".join(raw[sample[place].first_line : first_line]).rstrip(b"\r\n")
+    header_line = b"".join(raw[sample[index].first_line : first_line]).rstrip(b"\r\n")
     start += sum(map(len, raw[:first_line]))
     return Layout(dialect, names, max(width, len(names)), start, header_line)
 
@@ -84,7 +88,7 @@ def _sample(lines: list[str], dialect: Dialect) -> list[Record]:
     """The first records that are not blank, or that stand alone in quotes as a missing value."""
     filled = (r for r in dialect.records(lines) if not is_blank(r.cells) or r.cells == [""])
     try:
-        return list(islice(filled, headers.ROWS_TO_JUDGE))
+        return list(islice(filled, ROWS_TO_JUDGE))
     except csv.Error as error:
         raise row_too_long(error.args[1] + 1) from None
 
@@ -96,21 +100,21 @@ def _find_dialect(lines: list[str], expected: Expectation) -> Dialect:
     for separator in _SEPARATORS:
         dialect = Dialect.of(lines, separator)
         cells = [record.cells for record in _sample(lines, dialect)]
-        if not cells or (width := headers.usual_width(cells)) < 2:
+        if not cells or (width := _usual_width(cells)) < 2:
             continue
-        rows = cells[headers.find_header(cells, known) :]
-        named = headers.names_in(rows[0], known) if len(rows[0]) > 1 else 0
+        rows = cells[find_header(cells, known) :]
+        named = names_in(rows[0], known) if len(rows[0]) > 1 else 0
         fits[dialect] = (named, sum(len(row) == width for row in rows), separator != " ")
     best = max(fits, key=fits.__getitem__, default=None)
     # A lone column may have decimal commas or spaces in its cells.
-    alone = len(known) == 1 and headers.names_in(lines[:5], known)
+    alone = len(known) == 1 and names_in(lines[:5], known)
     if not best or len(expected.options.columns) == 1 or (alone and not fits[best][0]):
         return Dialect.of(lines, _ONE_COLUMN)
     return best
 
 
 def _refuse_descriptions(records: list[Record], missing: Missing) -> None:
-    if count := headers.count_descriptions([record.cells for record in records], missing):
+    if count := _count_descriptions([record.cells for record in records], missing):
         first, last = records[0].first_line + 1, records[count - 1].next_line
         lines = f"line {first}" if first == last else f"lines {first} to {last}"
         raise Invalid(
@@ -125,3 +129,97 @@ def _only_a_header(header: list[str], separator: str) -> Invalid | Unreadable:
         return no_rows(f"The body is a single line. {STRIPPED_BY_CURL}")
     detail = f"The body is neither JSON nor a table: it is the one line {quote(' '.join(header))}."
     return Unreadable("unreadable_table", f"{detail} {STRIPPED_BY_CURL}")
+
+
+# The header, among the first rows of a text or a sheet
+
+
+def _usual_width(rows: _FirstRows) -> int:
+    """The commonest number of fields. Of equals the larger, as titles are short."""
+    widths = Counter(map(len, rows))
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def names_in(cells: list[str], known: Sequence[str]) -> int:
+    """How many of the known names the cells have."""
+    return len(set(map(fold, known)) & set(map(_as_name, cells)))
+
+
+def _as_name(cell: str) -> str:
+    return fold(unquoted(cell.strip()))
+
+
+def find_header(rows: _FirstRows, known: Sequence[str]) -> int:
+    """The first row that is about as wide as the others, preferring one with the known names."""
+    width = _usual_width(rows)
+    wide = [
+        index
+        for index, cells in enumerate(rows[:30])
+        if len(cells) >= max(width - 1, min(width, 2))
+        and 1 + sum(bool(cell.strip()) for cell in cells[1:]) > width / 2  # the first may be blank
+    ]
+    names, columns = set(map(fold, known)), list(zip_longest(*set(map(tuple, rows))))
+
+    def known_names(index: int) -> int:
+        """A cell that its column repeats is a value, even if it is spelled like a name."""
+        cells = zip(rows[index], columns, strict=False)
+        named = ((cell, column) for cell, column in cells if _as_name(cell) in names)
+        return len({_as_name(cell) for cell, column in named if column.count(cell) == 1})
+
+    return max(wide[:10], key=known_names, default=0)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _require_header(header: list[str], known: Sequence[str]) -> None:
+    numbers = [cell for cell in header if read_number(cell) is not None]
+    words = {fold(cell) for cell in header} - set(map(fold, numbers))
+    counted = [cell for cell in header if cell] == [str(n) for n in range(len(numbers))]
+    if numbers and not words & set(map(fold, known)) and not (counted and len(numbers) > 2):
+        if known and len(numbers) <= len(header) / 4:
+            return  # names such as 2024: the absent column will be reported as that
+        raise Invalid(
+            "no_header",
+            f"The table seems to have no header: its first row holds {listing(header, 8)}. "
+            f"Add a header, or name its {len(header)} columns with columns=a,b,c.",
+        )
+
+
+def _has_row_names(header: list[str], rows: _FirstRows, quoted: bool) -> bool:
+    """R writes a name before each row and none above them. Names are distinct, and no measures."""
+    if any(len(row) != len(header) + 1 for row in rows) or not any(row[-1].strip() for row in rows):
+        return False
+    names = [row[0].strip() for row in rows]
+    if len(set(names)) < len(names):
+        return False
+    if all(name.isdecimal() and len(name) < 20 for name in names):
+        return quoted or names == sorted(names, key=int)
+    return all(read_number(name) is None for name in names)
+
+
+def _count_descriptions(rows: _FirstRows, missing: Missing) -> int:
+    """How many of the first rows describe the columns, as a survey's questions or units do."""
+    count = 0
+    while count < min(_MOST_DESCRIPTION_ROWS, len(rows)) and _is_prose(rows[count], missing):
+        words = {(at, fold(cell)) for at, cell in enumerate(rows[count]) if cell not in missing}
+        later = rows[_MOST_DESCRIPTION_ROWS:]
+        if any(cell in words for row in later for cell in enumerate(map(fold, row))):
+            break  # a value that comes again is a level
+        count += 1
+    if not count or len(rows) < count + 5:
+        return 0
+    for top, *below in zip(rows[0], *rows[count:], strict=False):
+        values = [cell for cell in below if cell not in missing]
+        if top not in missing and values and all(map(spells_number, values)):
+            return count  # words above numbers
+    return 0
+
+
+def _is_prose(cells: list[str], missing: Missing) -> bool:
+    values = [cell for cell in cells if cell not in missing]
+    return len(values) > 1 and not any(map(spells_number, values))

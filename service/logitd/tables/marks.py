@@ -16,10 +16,8 @@ from logitd.model.spelling import Missing, spells_number
 from logitd.model.version import Note
 from logitd.options import NA_VALUES
 from logitd.phrases import quote
-from logitd.tables.cells import as_text
-from logitd.tables.dialect import Dialect
-from logitd.tables.numbers import either_way
-from logitd.tables.row_ends import may_hold_separator
+from logitd.tables.cells import as_text, either_way
+from logitd.tables.dialect import Dialect, may_hold_separator
 from logitd.tables.table import Expectation, Table
 
 _OTHER = {".": ",", ",": "."}

@@ -10,7 +10,7 @@ from logitd.model.spelling import EITHER_WAY
 from logitd.model.version import Note
 from logitd.model.words import split_words
 from logitd.phrases import quote
-from logitd.tables.numbers import either_way
+from logitd.tables.cells import either_way
 from logitd.training.prepare import naming
 from logitd.training.prepare.roles import Roles
 from logitd.training.prepare.survey import FEW_VALUES, MOST_TEXTS, ColumnSurvey, Survey

@@ -71,7 +71,7 @@ def total(terms: list[str]) -> str:
     return total([f"({total(terms[start : start + _TERMS_PER_SUM])})" for start in starts])
 
 
-def table(option: str) -> str:
+def table_name(option: str) -> str:
     try:
         parts = next(csv.reader([option], delimiter=".", strict=True))
     except csv.Error:
@@ -82,19 +82,19 @@ def table(option: str) -> str:
             "around a part that holds a dot."
         )
         raise Invalid.about("table", "invalid_option", detail)
-    return ".".join(map(name, parts))
+    return ".".join(map(identifier, parts))
 
 
 def column(spelled: str) -> str:
     """Qualified, since SQLite takes a bare "name" that matches no column for a string."""
-    return f"s.{name(spelled)}"
+    return f"s.{identifier(spelled)}"
 
 
 def named(expression: str, alias: str) -> str:
-    return f"{expression} AS {name(alias)}"
+    return f"{expression} AS {identifier(alias)}"
 
 
-def name(spelled: str) -> str:
+def identifier(spelled: str) -> str:
     if not spelled or "\0" in spelled:
         detail = (
             f"SQL cannot name {quote(spelled)}: a name is not empty and holds no NUL. Rename it."
