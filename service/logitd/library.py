@@ -47,9 +47,8 @@ from logitd.model.spelling import fold
 from logitd.model.upgrade import upgrade_version
 from logitd.model.version import Draft, Version
 from logitd.options import OptionsT, PredictOptions, TrainOptions, from_query
-from logitd.registry.answers import describe_version
 from logitd.registry.refs import Refs
-from logitd.registry.releases import publish
+from logitd.registry.releases import describe_version, publish
 from logitd.registry.sealing import seal, unseal
 from logitd.scoring.answers import describe
 from logitd.scoring.scorer import Scorer

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from logitd.monitoring.records.archive import read_segments
 from logitd.monitoring.records.folder import Folder
-from logitd.monitoring.records.frames import read_segments
 from logitd.monitoring.records.segments import Reader
 from logitd.options import RecordingOptions
 from logitd.settings import Settings

@@ -23,8 +23,7 @@ from logitd.jobs.scratch import Scratch, sweep
 from logitd.model.version import Summary
 from logitd.options import TrainOptions
 from logitd.phrases import quote
-from logitd.registry.answers import VersionAnswer
-from logitd.registry.releases import publish
+from logitd.registry.releases import VersionAnswer, publish
 from logitd.registry.store import Store
 from logitd.settings import Settings
 
@@ -206,3 +205,18 @@ def _ended(job: Job, outcome: VersionAnswer | Problem) -> Job:
             "result": JobResult(**dict(Summary.of(outcome)), serving=outcome.serving),
         }
     return job.model_copy(update=update | {"finished_at": now()})
+
+
+class Limit:
+    """Counts the requests that are inside it, and refuses one too many."""
+
+    def __init__(self, most: int, crowd: str) -> None:
+        """`crowd` completes the message "Too many ..."."""
+        self._room, self._crowd = threading.Semaphore(most), crowd
+
+    def __enter__(self) -> None:
+        if not self._room.acquire(blocking=False):
+            raise Busy("busy", f"Too many {self._crowd}. Try again soon.")
+
+    def __exit__(self, *_: object) -> None:
+        self._room.release()

@@ -23,9 +23,8 @@ from logitd.monitoring.records.answers import (
     as_moment,
 )
 from logitd.monitoring.records.archive import Archive, open_archive
-from logitd.monitoring.records.export import export
+from logitd.monitoring.records.export import Caveats, Wanted, export, write_labelled
 from logitd.monitoring.records.folder import Folder
-from logitd.monitoring.records.labelled import Caveats, Wanted, write_labelled
 from logitd.options import (
     CompareOptions,
     EvaluateOptions,

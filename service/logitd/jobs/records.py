@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Concatenate
 
 from logitd.errors import Problem, Unavailable, as_problem
-from logitd.jobs.limit import Limit
 from logitd.jobs.processes import Arguments, Result, Runners, Task, record_tasks
+from logitd.jobs.queue import Limit
 from logitd.model.version import Version
 from logitd.monitoring.records.answers import Performance, RecordingState
 from logitd.monitoring.records.folder import Folder, microseconds

@@ -20,7 +20,7 @@ from logitd.jobs.record_tasks import records_to_score, records_to_train
 from logitd.model.evaluation import Comparison, Evaluation
 from logitd.model.spelling import Missing
 from logitd.model.version import Draft, Note
-from logitd.monitoring.records.labelled import Caveats
+from logitd.monitoring.records.export import Caveats
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions, merge
 from logitd.serving import files

@@ -4,18 +4,22 @@ import math
 from collections.abc import Iterator
 from datetime import datetime
 
+import numpy as np
+
 from logitd.arrays import Z_95
-from logitd.model.inputs import OTHER, AnyInput, Rules
+from logitd.model.inputs import OTHER, AnyInput, NumberInput, Rules
 from logitd.model.metrics import Metrics
 from logitd.model.spelling import fold, spell
 from logitd.model.version import Draft, Note
 from logitd.phrases import listing, quote
-from logitd.registry.units import scale_factor
 
 _MOST_TOLD = 20
 _STANDARD_ERRORS = 3.3  # more than usual, as a cross-validated AUC varies more than its error says
 _DAY_THAT_IS_NO_MONTH = datetime(2024, 1, 31)
 _UNSEEN = "\0a level that no model has"
+_GROSS = 3
+_GROSS_IF_APART = 1.6  # pounds for kilograms: the usual values no longer overlap
+_GROSS_WITHOUT_QUANTILES = 10  # a range alone is unsteady
 
 
 def breaking(before: Draft, after: Draft) -> Iterator[Note]:
@@ -114,3 +118,35 @@ def _changed_scale(old: AnyInput, new: AnyInput) -> Iterator[Note]:
         size = f"{max(factor, 1 / factor):,.1f} times {'larger' if factor > 1 else 'smaller'}"
         message = f"The values of {quote(new.name)} are about {size}, as if in another unit."
         yield Note(code="scale_changed", column=new.name, message=message)
+
+
+def scale_factor(old: NumberInput, new: NumberInput) -> float | None:
+    """How many times larger the values have become, if that is far beyond a new sample's doing.
+
+    A change of unit multiplies every measure of size and of spread alike. An outlier, a trend or a
+    new sample moves some of them and leaves the others, so all must agree.
+    """
+    if old.min is None or old.max is None or new.min is None or new.max is None:
+        return None
+    spreads = (old.sd, new.sd) if old.sd and new.sd else (old.max - old.min, new.max - new.min)
+    was, now = _usual_values(old), _usual_values(new)
+    if was and now:
+        sizes = (max(map(abs, was)), max(map(abs, now)))
+        measures = [sizes, spreads, (was[1] - was[0], now[1] - now[0])]
+        bar = _GROSS_IF_APART if was[1] < now[0] or now[1] < was[0] else _GROSS
+    else:
+        sizes = (max(-old.min, old.max), max(-new.min, new.max))
+        measures, bar = [sizes, spreads], _GROSS_WITHOUT_QUANTILES
+    ratios = [after / before for before, after in measures if before and after]
+    if len(ratios) < 2:
+        return None
+    return ratios[0] if min(ratios) >= bar or max(ratios) <= 1 / bar else None
+
+
+def _usual_values(feature: NumberInput) -> tuple[float, float] | None:
+    """About the 10th and 90th percentiles. None for a column that is nearly all one value."""
+    if feature.histogram is None or max(feature.histogram.shares) > 0.75:
+        return None
+    below = np.cumsum(feature.histogram.shares[:-1])
+    low, high = np.interp([0.1, 0.9], below, feature.histogram.edges).tolist()
+    return low, high

@@ -1,18 +1,67 @@
-"""Adding a version to a model, and deleting versions."""
+"""Adding and deleting versions, and a version as the API gives it."""
 
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
-from logitd.documents import now
+from pydantic import Field
+
+from logitd.documents import Data, now
 from logitd.errors import Conflict, Unavailable
-from logitd.model.version import Draft, Version
+from logitd.model.metrics import Metrics
+from logitd.model.version import Draft, Note, Version
 from logitd.phrases import listing
-from logitd.registry.answers import VersionAnswer, describe_version
+from logitd.registry.aliases import earlier_version
 from logitd.registry.changes import compare
-from logitd.registry.history import earlier_version
+from logitd.registry.guard import in_words
+from logitd.registry.listings import write_summary
 from logitd.registry.refs import LIVE, Event, Refs
 from logitd.registry.store import Store
-from logitd.registry.summaries import write_summary
+
+
+class _Opening(Data):
+    """The fields that open the answer. Those of the last base class come first."""
+
+    model: str
+    version: int
+    serving: bool
+    """Whether this version answers the requests that name no version."""
+    notes: list[Note]
+    metrics: Metrics | None
+
+
+class VersionAnswer(Version, _Opening):
+    """The version document."""
+
+    covariance: Any = Field(default=None, exclude=True)
+
+
+def describe_version(refs: Refs, version: Version) -> VersionAnswer:
+    serving = version.version == refs.served
+    notes = [*_held_back(refs, version), *version.notes]
+    effects = [effect.model_copy(update={"covariance": None}) for effect in version.effects]
+    fields: dict[str, Any] = dict(version) | {"serving": serving, "notes": notes}
+    fields["effects"] = effects
+    return VersionAnswer.model_construct(**fields)
+
+
+def holding_back(refs: Refs, version: Version) -> list[Note]:
+    """The reasons for which a version is held back, if it is."""
+    changes = version.changes
+    if changes and changes.against == refs.served and LIVE not in refs.aliases:
+        return changes.breaking
+    return []
+
+
+def _held_back(refs: Refs, version: Version) -> list[Note]:
+    """The note lasts as long as it is true, so it is not stored."""
+    if not (reasons := holding_back(refs, version)):
+        return []
+    message = (
+        f"Version {version.version} is held back, and version {refs.served} is still served. "
+        f"{in_words(reasons)} To serve it anyway: "
+        f"PUT /models/{version.model}/aliases/live?version={version.version}&force=true"
+    )
+    return [Note(code="held_back", message=message)]
 
 
 def publish(

@@ -20,8 +20,7 @@ from logitd.options import PredictOptions, Value
 from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Remark
 from logitd.scoring.explanation import Explanation, explain
-from logitd.scoring.intervals import intervals
-from logitd.scoring.predictions import Predictions, is_positive, threshold_of
+from logitd.scoring.predictions import Predictions, intervals, is_positive, threshold_of
 from logitd.scoring.scorer import Row, Score, Scorer
 
 ERRORS_IN_FULL = 20

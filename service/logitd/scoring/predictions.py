@@ -1,21 +1,25 @@
 """Scored rows with what the caller asked to go with them: labels, intervals and ids."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from logitd.arrays import Floats
+from logitd.arrays import Z_95, Floats, sigmoids
 from logitd.errors import Invalid
+from logitd.model.arrays import Columns
+from logitd.model.covariance import combine
 from logitd.model.spelling import spell
 from logitd.model.version import Version
 from logitd.options import EvaluateOptions, PredictOptions
 from logitd.phrases import quote
 from logitd.scoring.batch import Batch
-from logitd.scoring.intervals import intervals
+from logitd.scoring.scorer import Scorer
 
 LONGEST_ID = 256
+_ENTRIES_AT_ONCE = 2**19
 
 
 def threshold_of(version: Version, options: PredictOptions | EvaluateOptions) -> float:
@@ -81,3 +85,34 @@ class Predictions(NamedTuple):
         labels = is_positive(batch.probabilities, threshold).view(np.uint8)
         ends = intervals(batch.scorer, batch.values, batch.log_odds) if options.interval else None
         return Predictions(batch, threshold, labels, ends, ids)
+
+
+def require_intervals(version: Version) -> None:
+    if version.covariance is not None:
+        return
+    if version.fit is None:
+        reason = "it was fitted elsewhere"
+    elif version.fit.ci_method is None:
+        reason = "a lasso, or a fit of words or of very many terms, has no standard errors"
+    elif version.service_version == "0.1.0":
+        reason = "release 0.1.0 stored no covariance. Train it again, with like="
+    else:
+        reason = "it has too many terms for their covariance to be stored"
+    detail = f"Version {version.version} cannot give an interval: {reason}."
+    raise Invalid("no_interval", detail)
+
+
+def intervals(scorer: Scorer, values: Mapping[str, Any], log_odds: Floats) -> tuple[Floats, Floats]:
+    """The ends of some rows' 95% intervals, from each input's column of values."""
+    require_intervals(scorer.version)
+    (intercept, *parts), effects = scorer.covariance_roots, scorer.version.effects
+    errors, step = np.empty(len(log_odds)), math.ceil(_ENTRIES_AT_ONCE / intercept.size)
+    for start in range(0, len(log_odds), step):
+        rows = slice(start, start + step)
+        columns = Columns({name: column[rows] for name, column in values.items()})
+        mixed = intercept
+        with np.errstate(over="ignore", invalid="ignore"):
+            for effect, own in zip(effects, parts, strict=True):
+                mixed = mixed + combine(own, effect.corners(scorer.scope, columns))
+            errors[rows] = np.linalg.norm(mixed, axis=1)
+    return sigmoids(log_odds - Z_95 * errors), sigmoids(log_odds + Z_95 * errors)

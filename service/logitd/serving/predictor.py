@@ -20,8 +20,7 @@ from logitd.options import PredictOptions
 from logitd.scoring.answers import describe
 from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Column
-from logitd.scoring.intervals import require_intervals
-from logitd.scoring.predictions import Ids, Predictions, id_text
+from logitd.scoring.predictions import Ids, Predictions, id_text, require_intervals
 from logitd.scoring.scorer import Row, Score, Scorer
 
 WORKER_SIZE = 130_000

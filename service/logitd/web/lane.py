@@ -21,7 +21,7 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.wsgi import FileWrapper
 
 from logitd.errors import Problem
-from logitd.jobs.limit import Limit
+from logitd.jobs.queue import Limit
 from logitd.registry.store import NotLoaded
 from logitd.web.access import Access
 from logitd.web.app import App

@@ -16,15 +16,13 @@ from typing import Concatenate, TypeVar
 from flask import current_app, g
 
 from logitd.errors import Problem, as_problem, status_of
-from logitd.jobs.limit import Limit
 from logitd.jobs.processes import Arguments, Result, Runners, Task, keep_freed_memory, tasks
-from logitd.jobs.queue import Jobs
+from logitd.jobs.queue import Jobs, Limit
 from logitd.jobs.records import Records
 from logitd.model.evaluation import Comparison
 from logitd.monitoring.drift import Drift
-from logitd.monitoring.gauges import drift_gauges, record_gauges
 from logitd.monitoring.logs import log_request
-from logitd.monitoring.metrics import Sample, ServerMetrics
+from logitd.monitoring.metrics import Sample, ServerMetrics, drift_gauges, record_gauges
 from logitd.monitoring.records.recorder import Recorder
 from logitd.monitoring.stability import drift_report
 from logitd.options import CompareOptions

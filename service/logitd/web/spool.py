@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from logitd.errors import Unreadable
-from logitd.jobs.limit import Limit
+from logitd.jobs.queue import Limit
 from logitd.jobs.scratch import Scratch
 from logitd.settings import MIB, Settings
 from logitd.tables.files import too_large

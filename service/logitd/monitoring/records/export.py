@@ -1,4 +1,4 @@
-"""The records of all versions as one table, in CSV or Parquet."""
+"""The records as one table: all to export, or those with outcomes to train or measure on."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import polars as pl
 
+from logitd.errors import Invalid
 from logitd.model.spelling import fold
-from logitd.monitoring.records.answers import bounds
-from logitd.monitoring.records.archive import Archive
-from logitd.monitoring.records.frames import input_column
+from logitd.model.version import Note, Version
+from logitd.monitoring.records.answers import as_microseconds, bounds
+from logitd.monitoring.records.archive import Archive, input_column
+from logitd.monitoring.records.folder import Chunk
 from logitd.monitoring.records.segments import Header
-from logitd.options import RecordsOptions
+from logitd.options import RecordsOptions, Span
+from logitd.phrases import listing, quote
 from logitd.tables import writing
 
 _MOMENT = pl.Datetime("us", "UTC")
-_OWN_COLUMNS = {
+_RECORD_COLUMNS = {
     "id": pl.String(),
     "time": _MOMENT,
     "version": pl.Int64(),
@@ -25,6 +28,8 @@ _OWN_COLUMNS = {
     "outcome_time": _MOMENT,
 }
 _ISO_8601 = "%Y-%m-%dT%H:%M:%S%.6fZ"
+_FOR_OPTIONS = ("id", "time", "version")
+"""The columns of a record that an option such as `group` may name."""
 
 
 class _Input(NamedTuple):
@@ -32,7 +37,7 @@ class _Input(NamedTuple):
     is_number: bool
 
 
-def merged_inputs(headers: Iterable[Header]) -> dict[str, _Input]:
+def _merged_inputs(headers: Iterable[Header]) -> dict[str, _Input]:
     """By their folded names, as the newest version has them. One is a number if it always was."""
     inputs: dict[str, _Input] = {}
     for header in sorted(headers, key=lambda header: -header.version):
@@ -42,12 +47,14 @@ def merged_inputs(headers: Iterable[Header]) -> dict[str, _Input]:
     return inputs
 
 
-def select_columns(
-    header: Header, rows: pl.LazyFrame, own: dict[str, str], inputs: dict[str, _Input]
+def _select_columns(
+    header: Header, rows: pl.LazyFrame, fields: dict[str, str], inputs: dict[str, _Input]
 ) -> pl.LazyFrame:
-    """The record's `own` columns under new names, then the inputs. One that it lacks is null."""
+    """The record's `fields` under new names, then the inputs. One that it lacks is null."""
     stored = {fold(name): pl.col(input_column(name)) for name in header.inputs}
-    columns = [pl.col(name).cast(_OWN_COLUMNS[name]).alias(alias) for name, alias in own.items()]
+    columns = [
+        pl.col(name).cast(_RECORD_COLUMNS[name]).alias(alias) for name, alias in fields.items()
+    ]
     columns += [
         stored.get(key, pl.lit(None)).cast(pl.Float64 if is_number else pl.String).alias(name)
         for key, (name, is_number) in inputs.items()
@@ -58,20 +65,21 @@ def select_columns(
 def export(archive: Archive, options: RecordsOptions, path: Path) -> int:
     """Write the file, and give its number of rows."""
     chosen = list(archive.within(*bounds(options)))
-    inputs = merged_inputs({archive.headers[chunk.header] for chunk, _ in chosen})
-    taken = {*_OWN_COLUMNS, *inputs}
-    for key in inputs.keys() & _OWN_COLUMNS:
+    inputs = _merged_inputs({archive.headers[chunk.header] for chunk, _ in chosen})
+    taken = {*_RECORD_COLUMNS, *inputs}
+    for key in inputs.keys() & _RECORD_COLUMNS:
         name = inputs[key].name
         while fold(name) in taken:
             name = input_column(name)
         inputs[key] = inputs[key]._replace(name=name)
-    own = {name: name for name in _OWN_COLUMNS}
+    fields = {name: name for name in _RECORD_COLUMNS}
     frames = [
-        select_columns(archive.headers[chunk.header], rows, own, inputs) for chunk, rows in chosen
+        _select_columns(archive.headers[chunk.header], rows, fields, inputs)
+        for chunk, rows in chosen
     ]
-    frames = frames or [pl.LazyFrame(schema=_OWN_COLUMNS)]
+    frames = frames or [pl.LazyFrame(schema=_RECORD_COLUMNS)]
     if options.format == "parquet":
-        return write_frames(frames, path)
+        return _write_frames(frames, path)
     count = 0
     with path.open("wb") as file:
         for index, rows in enumerate(frames):
@@ -81,8 +89,116 @@ def export(archive: Archive, options: RecordsOptions, path: Path) -> int:
     return count
 
 
-def write_frames(frames: Sequence[pl.LazyFrame], path: Path) -> int:
+def _write_frames(frames: Sequence[pl.LazyFrame], path: Path) -> int:
     with path.open("wb") as file:
         writing.write_parquet(pl.concat(frames), file)
     rows: int = pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
     return rows
+
+
+class Wanted(NamedTuple):
+    """Which records to put in a labelled table, and with which columns."""
+
+    span: Span
+    target: str
+    inputs: Sequence[str]
+    """The records of a version that lacked one of these are left out."""
+    named: Sequence[str] = ()
+    """Further columns that the options name. These may be a record's `id`, `time` or `version`."""
+    unseen_by: Sequence[Version] = ()
+    """Rows that one of these was trained on are left out, unless there are no others."""
+    needs_outcomes: bool = True
+
+
+class Caveats(NamedTuple):
+    """What to know of a labelled table that was made of records."""
+
+    notes: list[Note]
+    was_trained_on: bool
+
+
+def write_labelled(archive: Archive, wanted: Wanted, path: Path) -> Caveats:
+    """Write, as Parquet, the records that have an outcome, which is named as the target is."""
+    chosen, notes = _usable(archive, wanted)
+    headers = [archive.headers[chunk.header] for chunk, _ in chosen]
+    shared = set.intersection(*(set(map(fold, header.inputs)) for header in set(headers)))
+    inputs = {key: each for key, each in _merged_inputs(set(headers)).items() if key in shared}
+    named = set(map(fold, wanted.named)) - inputs.keys() - {fold(wanted.target)}
+    fields = {name: name for name in _FOR_OPTIONS if name in named}
+
+    has_outcome, is_new = pl.col("outcome").is_not_null(), ~_trained_on(wanted.unseen_by)
+    counts = pl.concat(
+        rows.select(all=pl.len(), labelled=has_outcome.sum(), new=(has_outcome & is_new).sum())
+        for _, rows in chosen
+    )
+    total, labelled, new = counts.sum().collect().row(0)
+    if not labelled and (wanted.needs_outcomes or not total):
+        raise _no_records(
+            archive, "has an outcome", f"POST /models/{archive.folder.model}/outcomes"
+        )
+    if labelled:
+        fields["outcome"] = wanted.target
+        kept = has_outcome & is_new if new else has_outcome
+        chosen = [(chunk, rows.filter(kept)) for chunk, rows in chosen]
+        notes += _training_notes(labelled, new)
+    _write_frames(
+        [
+            _select_columns(h, rows, fields, inputs)
+            for h, (_, rows) in zip(headers, chosen, strict=True)
+        ],
+        path,
+    )
+    return Caveats(notes, was_trained_on=bool(labelled and not new))
+
+
+def _usable(
+    archive: Archive, wanted: Wanted
+) -> tuple[list[tuple[Chunk, pl.LazyFrame]], list[Note]]:
+    """The chunks of the versions that had the target and the inputs, and a note of the others."""
+    inputs = {fold(name) for header in archive.headers.values() for name in header.inputs}
+    faults, fields = {}, set(_FOR_OPTIONS) - inputs  # an input of the same name hides one
+    for key, header in archive.headers.items():
+        known = {*map(fold, header.inputs), *fields}
+        if fold(header.target) != fold(wanted.target):
+            faults[key] = f"Version {header.version} predicted {quote(header.target)}."
+        elif lacking := [name for name in wanted.inputs if fold(name) not in known]:
+            faults[key] = f"Version {header.version} did not have the input {listing(lacking, 3)}."
+    chosen = list(archive.within(*bounds(wanted.span)))
+    if not chosen:
+        raise _no_records(
+            archive, "is in that time", f"GET /models/{archive.folder.model}/recording"
+        )
+    unfit = sorted({chunk.header for chunk, _ in chosen} & faults.keys())
+    causes = " ".join(faults[key] for key in unfit[:3])
+    if not (usable := [(chunk, rows) for chunk, rows in chosen if chunk.header not in faults]):
+        detail = f"A record holds only what its version used. {causes} Send a table instead."
+        raise Invalid("no_records", detail)
+    message = f"Some versions' records were left out. {causes}"
+    return usable, [Note(code="records_left_out", message=message)] if unfit else []
+
+
+def _trained_on(versions: Sequence[Version]) -> pl.Expr:
+    """Whether a row had its outcome when one of the versions was trained on the records."""
+    seen = pl.lit(False)
+    for version in versions:
+        if version.options.get("recorded"):
+            span = Span(since=version.options.get("since"), until=version.options.get("until"))
+            was_known = pl.col("outcome_time") <= as_microseconds(version.created_at)
+            seen |= was_known & pl.col("time").is_between(*bounds(span), closed="left")
+    return seen
+
+
+def _training_notes(labelled: int, new: int) -> list[Note]:
+    if not new:
+        message = (
+            "Every record with an outcome was used in training, so these figures flatter. Post "
+            "the outcomes of later predictions, and ask again."
+        )
+        return [Note(code="training_data", message=message)]
+    message = f"{labelled - new:,} records that were used in training were left out."
+    return [Note(code="training_rows_left_out", message=message)] if new < labelled else []
+
+
+def _no_records(archive: Archive, lacking: str, route: str) -> Invalid:
+    model = quote(archive.folder.model)
+    return Invalid("no_records", f"No recorded prediction of {model} {lacking}. See {route}.")

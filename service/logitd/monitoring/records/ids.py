@@ -8,9 +8,8 @@ import polars as pl
 from logitd.errors import Invalid, NotFound
 from logitd.model.spelling import Levels, Missing, spell, tidy_level
 from logitd.monitoring.records.answers import PostedOutcomes, Record, RecordsOfId, as_moment
-from logitd.monitoring.records.archive import OUTCOME_COLUMNS, Archive
+from logitd.monitoring.records.archive import OUTCOME_COLUMNS, Archive, input_column
 from logitd.monitoring.records.folder import microseconds
-from logitd.monitoring.records.frames import input_column
 from logitd.monitoring.records.segments import Header
 from logitd.options import NA_VALUES, Value
 from logitd.phrases import quote

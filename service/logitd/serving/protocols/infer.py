@@ -24,7 +24,6 @@ from logitd.scoring.columns import Vector, as_json_values, widen
 from logitd.scoring.rows import Rows
 from logitd.scoring.scorer import Scorer
 from logitd.serving.predictor import Predictor
-from logitd.serving.protocols.arrays import parse_with_arrays
 from logitd.serving.protocols.frames import (
     JsonList,
     Parameters,
@@ -32,6 +31,7 @@ from logitd.serving.protocols.frames import (
     by_name,
     by_position,
     id_index,
+    parse_with_arrays,
     read_message,
     score_frame,
     with_query,

@@ -17,7 +17,6 @@ from logitd.scoring.columns import Vector, as_json_values
 from logitd.scoring.rows import PlainRows, Rows, read_rows, transpose
 from logitd.scoring.scorer import Scorer
 from logitd.serving.predictor import Predictor
-from logitd.serving.protocols.arrays import parse_with_arrays
 from logitd.serving.protocols.frames import (
     JsonList,
     Parameters,
@@ -25,6 +24,7 @@ from logitd.serving.protocols.frames import (
     by_name,
     by_position,
     id_index,
+    parse_with_arrays,
     read_message,
     score_frame,
     with_query,

@@ -5,7 +5,7 @@ from werkzeug import Response as Redirection
 
 from logitd.errors import NotFound
 from logitd.phrases import quote
-from logitd.registry.answers import holding_back
+from logitd.registry.releases import holding_back
 from logitd.web.access import Access
 from logitd.web.calls import Reply
 from logitd.web.pages import home, monitoring, report, scoring, sign_in, versions, wording

@@ -17,9 +17,8 @@ from logitd.jobs.scratch import Scratch, sweep
 from logitd.model.spelling import fold
 from logitd.model.version import Summary
 from logitd.options import NA_VALUES, Page, TrainOptions, from_query
-from logitd.registry.listings import ModelEntry, list_models
+from logitd.registry.listings import ModelEntry, list_models, read_summary
 from logitd.registry.refs import LIVE, Refs, check_model_name
-from logitd.registry.summaries import read_summary
 from logitd.web.calls import Reply, json_reply, no_content
 from logitd.web.pages.rendering import Pager, curl, for_script, in_page_words, page, render
 from logitd.web.pages.wording import for_the_form

@@ -15,8 +15,7 @@ from werkzeug import Response
 from logitd.errors import Conflict, Unavailable
 from logitd.options import CompareOptions, PromoteOptions, RollbackOptions, parse
 from logitd.registry import aliases
-from logitd.registry.aliases import Move
-from logitd.registry.history import earlier_version
+from logitd.registry.aliases import Move, earlier_version
 from logitd.registry.listings import describe_model
 from logitd.registry.refs import LIVE, Refs
 from logitd.web.calls import Reply

@@ -20,9 +20,9 @@ from logitd.options import (
 )
 from logitd.registry import aliases, listings, releases
 from logitd.registry.aliases import Move
-from logitd.registry.answers import VersionAnswer, describe_version
 from logitd.registry.listings import History, ModelDetail, ModelList
 from logitd.registry.refs import check_model_name
+from logitd.registry.releases import VersionAnswer, describe_version
 from logitd.registry.sealing import seal
 from logitd.web.calls import Reply, attachment, json_reply, no_content, version_headers
 from logitd.web.routes.training import created

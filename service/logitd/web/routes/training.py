@@ -10,8 +10,8 @@ from logitd.jobs.processes import tasks
 from logitd.jobs.queue import Job
 from logitd.model.evaluation import Comparison, Evaluation
 from logitd.options import CompareOptions, EvaluateOptions, Page, TrainOptions
-from logitd.registry.answers import VersionAnswer
 from logitd.registry.refs import check_model_name
+from logitd.registry.releases import VersionAnswer
 from logitd.web.calls import Reply, json_reply, problem_document, version_headers
 from logitd.web.routing import (
     JSON,

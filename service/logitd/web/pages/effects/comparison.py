@@ -6,8 +6,7 @@ from typing import NamedTuple
 from logitd.errors import Unavailable
 from logitd.model.spelling import fold
 from logitd.model.version import Changes, Version
-from logitd.registry.changes import compare
-from logitd.registry.disagreements import disagreement, matched
+from logitd.registry.changes import compare, disagreement, matched
 from logitd.registry.profiles import EffectProfile
 from logitd.web.pages.effects.findings import change_of, combination, finding, stride
 from logitd.web.pages.wording import described
