@@ -124,6 +124,9 @@ def test_rows_and_files_get_the_servers_answer_or_its_error(client, both, make, 
 
 FRAMES = {
     "typed": typed(100, 1).set_axis(range(200, 0, -2)),
+    "held by pyarrow": typed(100, 1)
+    .astype({"spend": float})
+    .convert_dtypes(dtype_backend="pyarrow"),
     "with nothing to remark": typed(100, 1).dropna(),
     "some rows fail": typed(100).assign(months=["old", "12", "1e9", None] * 25),
     "every row fails": typed(30).assign(plan="new"),

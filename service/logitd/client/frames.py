@@ -8,6 +8,7 @@ from logitd.client.encoding import Document, Names
 
 _CELLS_WORTH_POLARS = 200_000
 _LINE_END = "\r\n"  # with any other, pandas may leave a cell that holds a lone \r unquoted
+_NUMBERS = {"float64", "float32", "int64", "int32", "int16", "int8", "uint8"}
 _FILLER = "(logitd row)"
 
 
@@ -52,8 +53,11 @@ def _as_polars(frame: Any) -> Any:
     import polars as pl
 
     def column(name: str, series: Any) -> pl.Series:
-        if str(series.dtype) in ("float64", "float32", "int64", "int32"):
+        if str(series.dtype) in _NUMBERS:
             return pl.Series(name, series.to_numpy(), nan_to_null=True)
+        if (held := str(getattr(series.dtype, "numpy_dtype", ""))) in _NUMBERS:  # nullable
+            numbers = pl.Series(name, series.to_numpy(held, na_value=0), nan_to_null=True)
+            return numbers.scatter(series.isna().to_numpy().nonzero()[0], None)
         if series.dtype != "category":
             series = series.astype("string").astype("category")
         texts = [*series.cat.categories.astype(str).tolist(), None]  # a missing cell's code is -1
