@@ -43,6 +43,13 @@ def test_the_kinds_of_interval_are_named(logitd, client):
     assert "Bayesian interval" in logitd("show", ridge).stdout
 
 
+@pytest.mark.parametrize(("group", "clusters"), [("shop", "'shop'"), (None, "periods of time")])
+def test_clustered_intervals_name_their_clusters(client, capsys, group, clusters):
+    version = client.show("customers", 1)
+    show_version(version | {"fit": version["fit"] | {"ci_method": "clustered", "group": group}})
+    assert f"errors clustered on {clusters}." in capsys.readouterr().out
+
+
 def test_of_very_many_terms_the_strongest_are_shown(client, capsys):
     version = client.show("customers", 1)
     row = next(row for row in version["coefficients"] if row["effect"] == "plan")

@@ -166,6 +166,22 @@ def test_small_bodies_that_unpack_to_large_ones_take_little_memory(watched):
     assert watched.growth() < 150
 
 
+def test_the_allowances_hold_when_all_are_used_at_once(watched):
+    head = b"POST /models/people/predict HTTP/1.1\r\nHost: localhost\r\n"
+    stalled = head + b"Content-Length: %d\r\n\r\n" % MIB + b" " * (MIB - 1)
+    body = gzip.compress(json.dumps({"features": PERSON}).encode() + b" " * 4_000_000)
+    packed = head + b"Content-Encoding: gzip\r\nContent-Length: %d\r\n\r\n" % len(body) + body
+    for request in [stalled] * 60 + [(PROBE + b"\r\n") * 200] * 20:
+        watched.call(request)
+    unread = [watched.call(DOCUMENT) for _ in range(40)]
+    assert all(caller.recv(12) == b"HTTP/1.1 200" for caller in unread)
+    for _ in range(200):
+        watched.call(PROBE + b"a:" + b"b" * 300_000)
+    callers = [watched.call(request) for request in [packed] * 100 + [DOCUMENT] * 10]
+    assert {caller.recv(12) for caller in callers} == {b"HTTP/1.1 200"}
+    assert watched.growth() < 215
+
+
 def test_options_in_a_body_have_a_limit(server):
     form = {"data": {"keep": ["k" * 400_000] * 3}, "files": {"file": PEOPLE}}
     assert "1 MiB" in refused(server.post("/models/people/predict", **form), 413)

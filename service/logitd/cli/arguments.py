@@ -13,7 +13,7 @@ import click
 
 _BINARY_FORMATS = {"onnx": "ONNX", "parquet": "Parquet"}
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
-_COMMANDS = {
+_ROUTES_AS_COMMANDS = {
     "GET /models lists": "`logitd list` lists",
     "GET /jobs lists": "`logitd jobs` lists",
     r"POST /models/\S+/train": "`logitd train`",
@@ -50,7 +50,7 @@ def table_at(path: str) -> str | IO[bytes]:
 
 
 def one_table(path: str | None, options: dict[str, Any]) -> str | bytes | IO[bytes]:
-    """The body of a request that may name a table on the server in place of sending one."""
+    """The body of a request that may name a table on the server instead of sending one."""
     if (path is not None) + len(options.keys() & {"recorded", "source"}) != 1:
         raise click.UsageError(
             "Give one table: FILE (- for standard input), --recorded, or to train on, --source."
@@ -175,6 +175,6 @@ def in_flags(message: str) -> str:
             return match[0]
         return _spelled(option) + ("" if start in (None, "true") else f" {start}")
 
-    for route, command in _COMMANDS.items():
+    for route, command in _ROUTES_AS_COMMANDS.items():
         message = re.sub(route, command, message)
     return _QUOTED_OR_OPTION.sub(rewrite, message)

@@ -124,7 +124,7 @@ class Failure(TypedDict):
 
 
 def problem_document(problem: Problem, status: int) -> dict[str, Any]:
-    """RFC 9457. With no `type`, the title is the status's own name."""
+    """RFC 9457. With no `type`, the title is the status's name."""
     document: dict[str, Any] = {
         "status": status,
         "title": HTTPStatus(status).phrase,

@@ -27,7 +27,7 @@ _SMALL_READ_BYTES, _BODY_PIECE_BYTES = 4 * 1024, 32 * 1024
 _JOINED_WRITE_BYTES = 16 * 1024
 _LINGER_SECONDS = 5
 
-_ALL_CONNECTIONS_BYTES, _CHECK_EVERY_BYTES = 64 * MIB, 8 * MIB
+_ALL_CONNECTIONS_BYTES, _CHECK_EVERY_BYTES = 32 * MIB, 4 * MIB
 _CONNECTION_BYTES, _REQUEST_BYTES, _HEADER_BYTES = 10_000, 3000, 150  # as Python's objects
 _HEAD_COPIES = 3  # a URL is kept as it was sent, in its parts, and decoded
 
@@ -156,7 +156,7 @@ class Connection(HttpToolsProtocol):
                 super().data_received(b"\r\n" + renaming + piece)
 
     def _close_if_silent(self) -> None:
-        """In place of uvicorn's timer, which starts only after an answer, and stops at any byte."""
+        """Replaces uvicorn's timer, which starts only after an answer, and stops at any byte."""
         seconds = self.config.timeout_keep_alive
         left = self._last_used + seconds - time.monotonic()
         self._timer = self.loop.call_later(left if left > 0 else seconds, self._close_if_silent)

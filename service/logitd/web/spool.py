@@ -22,7 +22,7 @@ from logitd.web.uploads import IN_MEMORY_BYTES, SMALL_BODY_BYTES
 Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
 
-_ALL_BODIES_BYTES = _ALL_ANSWERS_BYTES = 32 * MIB
+_ALL_BODIES_BYTES = _ALL_ANSWERS_BYTES = 16 * MIB
 _LARGE_UPLOADS = 64
 _READ_BYTES, _WRITE_BYTES, _WRITE_PIECES = MIB, MIB // 2, 1024
 

@@ -23,7 +23,7 @@ from logitd.web.service import call, service
 
 SMALL_BODY_BYTES = 32 * 1024
 IN_MEMORY_BYTES = 4 * MIB
-_UNPACKED_IN_MEMORY_BYTES = MIB // 2  # less, since a hundred threads may each unpack a body
+_UNPACKED_IN_MEMORY_BYTES = MIB // 8  # less, since a hundred threads may each unpack a body
 _MAX_OPTIONS_BYTES = MIB  # as for a query
 SPOOLED = "logitd.spooled"
 """The key, in the WSGI environ, of a body that the server has whole already: its path or bytes."""

@@ -201,7 +201,7 @@ def ticks(feature: NumberInput, low: float, high: float) -> list[float]:
 
 
 def _spread_of_histogram(feature: NumberInput) -> float:
-    """In place of the standard deviation, which format 1 did not store."""
+    """A stand-in for the standard deviation, which format 1 did not store."""
     edges = feature.histogram.edges if feature.histogram else []
     return (edges[-1] - edges[0]) / 2.5 if edges else 0
 
