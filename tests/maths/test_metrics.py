@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from logitd.training.assess.metrics import Tally, report
 from sklearn import metrics as oracle
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 
+from logitd.training.metrics import Tally, report
 from tests.in_process import notes_of, probabilities, train
 from tests.tables import measurements
 

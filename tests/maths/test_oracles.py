@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from glum import GeneralizedLinearRegressor
-from logitd.training.fit import setup
 from sklearn.linear_model import LogisticRegression
 
+from logitd.training import linear
 from tests.in_process import coefficients_of, probabilities, train
 from tests.tables import customers, measurements
 
@@ -87,7 +87,7 @@ def test_ridge_on_a_category_is_scikit_learns_on_all_its_levels():
 def test_the_fit_without_a_hessian_reaches_the_same_minimum(penalty, monkeypatch):
     frame = measurements(300, 30).join(customers(300).drop(columns=["left", "plan"]))
     dense = train(frame, target="y", penalty=penalty, strength=0.01)
-    monkeypatch.setattr(setup, "MOST_DENSE_TERMS", 10)
+    monkeypatch.setattr(linear, "MOST_DENSE_TERMS", 10)
     sparse = train(frame, target="y", penalty=penalty, strength=0.01)
     assert (dense.fit.solver, sparse.fit.solver) == ("newton", "lbfgs")
     assert coefficients_of(sparse) == pytest.approx(coefficients_of(dense), abs=1e-5)

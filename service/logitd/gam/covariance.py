@@ -31,7 +31,7 @@ PERIODS = 10
 and Student's t allows for their number (Bester, Conley and Hansen, 2011)."""
 _FEWEST_PERIODS = 5
 """A few distinct times cannot show how periods vary, so a figure is then for those very times."""
-_LARGER_VARIANCE, _ERRORS_LARGER = 2, 1.5
+_LARGER_VARIANCE, _ERRORS_LARGER = 2, 2
 """For a curve's prior, and for a chosen strength's: about the least that `make verify` allows."""
 _PRIME = 1_000_003  # the hash of a whole number has no low bits to deal it into a pass by
 
