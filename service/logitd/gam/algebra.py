@@ -1,6 +1,7 @@
 """Linear algebra: a Cholesky solve, a step under a lasso or bounds, and collinear columns."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy.optimize import nnls
 
 from logitd.arrays import Floats, Mask
 from logitd.errors import Invalid
+
+_SMALL_TRIANGLE = 128
 
 
 def not_converged() -> Invalid:
@@ -20,17 +23,22 @@ def not_converged() -> Invalid:
 
 
 class Factored:
-    """A symmetric matrix that should be positive definite, ready to solve with."""
+    """A symmetric matrix that should be positive definite, ready to solve with.
+
+    What a smooth fit does at every step is numpy's. Scipy's LAPACK holds the interpreter's lock,
+    so the folds would wait for each other.
+    """
 
     def __init__(self, matrix: Floats, jitter: float = 0) -> None:
         """Rounding can leave it just short of definite: its diagonal then grows until it is."""
         while jitter < 1:
-            padded = matrix.copy()
+            padded = matrix.copy() if jitter else matrix
             if jitter:
                 np.fill_diagonal(padded, matrix.diagonal() * (1 + jitter) + 1e-200)
-            self.lower, failed = lapack.dpotrf(padded.T, lower=True, overwrite_a=True)
-            if not failed and np.isfinite(self.pivots).all():
-                return
+            with suppress(np.linalg.LinAlgError):
+                self.lower: Floats = np.asarray(np.linalg.cholesky(padded, upper=True).T)
+                if np.isfinite(self.pivots).all():
+                    return
             jitter = max(10 * jitter, 1e-14)
         raise not_converged()
 
@@ -51,7 +59,7 @@ class Factored:
         return inverse
 
     def inverse_diagonal(self) -> Floats:
-        inverse = lapack.dtrtri(self.lower, lower=True)[0]
+        inverse = _inverse_triangle(self.lower)
         diagonal: Floats = np.einsum("ij,ij->j", inverse, inverse)
         return diagonal
 
@@ -59,6 +67,18 @@ class Factored:
         """The Cholesky factor's inverse, times some columns."""
         whitened: Floats = lapack.dtrtrs(self.lower, right, lower=True)[0]
         return whitened
+
+
+def _inverse_triangle(lower: Floats) -> Floats:
+    """By halves, so that nearly all the work is in matrix products."""
+    if len(lower) <= _SMALL_TRIANGLE:
+        small: Floats = lapack.dtrtri(lower, lower=True)[0]
+        return small
+    half, inverse = len(lower) // 2, np.zeros_like(lower)
+    inverse[:half, :half] = first = _inverse_triangle(lower[:half, :half])
+    inverse[half:, half:] = second = _inverse_triangle(lower[half:, half:])
+    inverse[half:, :half] = -second @ (lower[half:, :half] @ first)
+    return inverse
 
 
 class Curvature:

@@ -44,7 +44,7 @@ class Columns:
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.values = values
-        self._between: dict[KnotAxis, list[Corner]] = {}
+        self._between: dict[KnotAxis, tuple[Codes, Floats]] = {}
 
     def evaluate(self, expression: Expression) -> Floats:
         """The result may be one of the columns itself, so callers do not change it."""
@@ -63,16 +63,34 @@ class Columns:
                 numbers *= coefficient
                 return numbers
             case Grid(axes, values):
-                first, *others = (weighted(values.take(c), s) for c, s in self.corners(axes))
-                for other in others:
-                    first += other
-                return first
+                return self._interpolate(values, axes)
             case WordSum(name, values):
                 bags = self.values[name]
                 codes = [code for bag in bags for code in bag.codes]
                 amounts = [amount for bag in bags for amount in bag.amounts]
                 rows = np.repeat(np.arange(len(bags)), [len(bag.codes) for bag in bags])
                 return np.bincount(rows, values[codes] * amounts, len(bags)).astype(np.float64)
+
+    def _interpolate(self, values: Floats, axes: Sequence[Axis]) -> Floats:
+        """Along each axis of knots: the value at the point below, and a fraction of the step."""
+        points, fractions = zip(*map(self._locate, axes), strict=True)
+        cells = points[0]
+        for axis, below in zip(axes[1:], points[1:], strict=True):
+            cells = cells * axis.size
+            cells += below
+
+        def from_axis(values: Floats, axis: int) -> Floats:
+            if axis == len(axes):
+                at_points: Floats = values.take(cells)
+                return at_points
+            result = from_axis(values, axis + 1)
+            if fractions[axis] is not None:
+                steps = from_axis(np.diff(values, axis=axis, append=0), axis + 1)
+                steps *= fractions[axis]
+                result += steps
+            return result
+
+        return from_axis(values, 0)
 
     def corners(self, axes: Sequence[Axis]) -> list[Corner]:
         """The cells that each row lies between: one along an axis of codes, two along knots."""
@@ -89,19 +107,26 @@ class Columns:
         return corners
 
     def _along(self, axis: Axis) -> list[Corner]:
+        below, fractions = self._locate(axis)
+        if fractions is None:
+            return [Corner(below, None)]
+        return [Corner(below, 1 - fractions), Corner(below + 1, fractions)]
+
+    def _locate(self, axis: Axis) -> tuple[Codes, Floats | None]:
+        """The point at or below each row, and among knots how far the row is towards the next."""
         values = self.values[axis.input]
         match axis:
             case CodeAxis():
-                return [Corner(axis.points.take(values), None)]
+                return axis.points.take(values), None
             case GapAxis():
-                return [Corner((values == values).astype(np.intp), None)]
+                return (values == values).astype(np.intp), None
             case KnotAxis():
                 if axis not in self._between:
                     self._between[axis] = _between_knots(values, np.array(axis.knots, np.float64))
                 return self._between[axis]
 
 
-def _between_knots(numbers: Floats, knots: Floats) -> list[Corner]:
+def _between_knots(numbers: Floats, knots: Floats) -> tuple[Codes, Floats]:
     """A missing number lies wholly at the point after the last knot."""
     numbers = numbers.clip(knots[0], knots[-1])
     if len(knots) > _FEW_KNOTS:
@@ -112,4 +137,4 @@ def _between_knots(numbers: Floats, knots: Floats) -> list[Corner]:
     fractions /= np.append(np.diff(knots), 1).take(below)
     if (gaps := np.isnan(numbers)).any():
         below[gaps], fractions[gaps] = len(knots) - 1, 1
-    return [Corner(below, 1 - fractions), Corner(below + 1, fractions)]
+    return below, fractions

@@ -26,7 +26,7 @@ _NOTICEABLE = 1.5
 """A design effect that narrows a 95% interval to one that covers 89%."""
 _ALIKE = 0.025
 """The correlation at which 20 neighbours have that design effect."""
-_ALIKE_TRAITS = 0.1
+_ALIKE_TRAITS = 0.05
 """Rows with equal inputs also share whatever a linear fit misses, so they must be more alike."""
 _FEWEST_GROUPS = 15
 _MOST_TRAITS = 6
