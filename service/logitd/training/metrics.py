@@ -90,10 +90,8 @@ class Tally:
     def log_loss_error(self) -> Error | None:
         log_odds, positives, negatives = self.scores
         weight = self.totals[2:6].sum()
-        apart = (
-            np.array([pointwise(sign * log_odds).loss for sign in (1, -1)])
-            - self.totals[0] / weight
-        )
+        if_positive = np.logaddexp(0, -log_odds) - self.totals[0] / weight
+        apart = np.array([if_positive, if_positive + log_odds])  # each loss, less their mean
         if self.clusters.usable():
             influences = (apart * self.scores[1:]).sum(axis=0) / weight
             return mean_error(influences, positives + negatives, self.clusters)
