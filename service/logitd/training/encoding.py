@@ -4,7 +4,7 @@ An effect that is a factor alone becomes a dense row, one that only looks codes 
 and any other becomes sparse columns.
 
 Small coded effects share a group, whose code is their combination. Sixteen yes-or-no columns then
-cost the kernel two look-ups per row instead of sixteen, and one cross-table instead of 120.
+cost a sweep two look-ups per row instead of sixteen, and one cross-table instead of 120.
 """
 
 import math
