@@ -3,12 +3,14 @@
 import contextlib
 import itertools
 import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -50,13 +52,22 @@ def ok(response, status=200):
 
 
 def refused(response, status, code=None):
-    """The detail of an error, which must have the one shape that all errors have."""
+    """The detail of an error, which must have the one shape that all errors have.
+
+    With no `code`, it must have one of those that docs/errors.md lists for the status.
+    """
     problem = ok(response, status)
     assert response.headers["Content-Type"] == "application/problem+json"
     assert problem["status"] == status
     assert problem["title"]
-    assert problem["code"] == (code or problem["code"])
+    assert problem["code"] in ([code] if code else documented_codes(status)), problem
     return problem["detail"]
+
+
+def documented_codes(status):
+    page = (Path(__file__).parent.parent / "docs/errors.md").read_text()
+    cells = re.findall(rf"^\| {status} \|.*?\|(.*)", page, re.MULTILINE)
+    return re.findall(r"`(\w+)`", "".join(cells))
 
 
 class Server:

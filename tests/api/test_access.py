@@ -75,7 +75,7 @@ def test_with_no_token_another_machine_is_refused(app):
 
 def test_on_an_open_address_a_token_is_made_kept_and_pointed_to(tmp_path):
     with Server(tmp_path, workers=1, host="0.0.0.0") as server:
-        refused(server.get("/models"), 401)
+        refused(server.get("/models"), 401, "unauthorized")
     path = server.state_dir / "token"
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     server.token = path.read_text().strip()

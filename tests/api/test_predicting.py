@@ -86,7 +86,7 @@ def test_a_bad_request_names_its_cause(server, body, status, cause):
 
 def test_an_unknown_level_is_refused_with_the_known_ones_or_scored_as_average(server):
     row = CUSTOMER | {"paper": "sometimes"}
-    assert "'no', 'yes'" in refused(server.try_predict("customers", row), 422)
+    assert "'no', 'yes'" in refused(server.try_predict("customers", row), 422, "invalid_feature")
     answer = server.predict("customers", row, on_unknown="average")
     assert answer["warnings"] == [{"feature": "paper", "code": "imputed"}]
     no, yes = (

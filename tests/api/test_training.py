@@ -96,7 +96,7 @@ def test_an_upload_that_is_cut_off_stores_nothing(server, chunked, copies):
     assert (
         eventually(lambda: [x for x in lines() if x.get("request_id") == name])[0]["status"] == 400
     )
-    refused(server.get(f"/models/{name}"), 404)
+    refused(server.get(f"/models/{name}"), 404, "unknown_model")
     assert not list((server.state_dir / "uploads").iterdir())
 
 

@@ -89,7 +89,7 @@ def test_one_failed_check_stores_nothing(server, bad):
     response = try_import(server, name, checks=[good, bad])
     assert "1 of 2" in refused(response, 422, "check_failed")
     assert [fault["row"] for fault in response.json()["errors"]] == [1]
-    refused(server.get(f"/models/{name}"), 404)
+    refused(server.get(f"/models/{name}"), 404, "unknown_model")
 
 
 @pytest.mark.parametrize(

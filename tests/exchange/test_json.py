@@ -66,7 +66,9 @@ def test_a_sound_seal_does_not_excuse_an_unsound_model(server, exported):
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
 def test_a_pickle_is_refused_by_name(server, protocol):
-    assert "pickle" in refused(try_import(server, pickle.dumps({"a": 1}, protocol)), 400)
+    assert "pickle" in refused(
+        try_import(server, pickle.dumps({"a": 1}, protocol)), 400, "invalid_json"
+    )
 
 
 @pytest.mark.parametrize("body", ["", "{}", "[]", "3", '{"rows": []}', '{"document": 1}'])
@@ -83,5 +85,7 @@ def test_a_version_document_is_told_from_an_export(server):
 
 def test_the_term_limit_holds_for_imports(server, exported, tmp_path):
     with Server(tmp_path, workers=1, max_terms=3) as small:
-        assert "LOGITD_MAX_TERMS" in refused(try_import(small, exported.content), 413)
+        assert "LOGITD_MAX_TERMS" in refused(
+            try_import(small, exported.content), 413, "too_many_terms"
+        )
         ok(try_import(small, server.get("/models/people/export").content), 201)

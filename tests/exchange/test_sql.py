@@ -92,7 +92,9 @@ def test_a_malformed_table_name_is_refused(server, table):
 
 
 def test_a_table_needs_the_sql_format(server):
-    assert "format=sql" in refused(server.get("/models/people/export?table=x"), 422)
+    assert "format=sql" in refused(
+        server.get("/models/people/export?table=x"), 422, "invalid_option"
+    )
 
 
 @pytest.mark.parametrize("kind", ["BOOLEAN", "INTEGER", "REAL", "NUMERIC(3, 2)"])

@@ -99,7 +99,7 @@ def test_refs_that_cannot_be_read_hide_no_other_model(server):
     name = new_name()
     (server.registry / name / "refs.json").mkdir(parents=True)
     try:
-        assert f"{name}/refs.json" in refused(server.try_predict(name, PERSON), 503)
+        assert f"{name}/refs.json" in refused(server.try_predict(name, PERSON), 503, "corrupt_file")
         assert {"people", name} <= {entry["name"] for entry in ok(server.get("/models"))["models"]}
     finally:
         shutil.rmtree(server.registry / name)

@@ -36,7 +36,7 @@ def job_when(server, path, **wanted):
 
 
 def assert_nothing_is_left(server, runners=()):
-    refused(server.get("/models/slow"), 404)
+    refused(server.get("/models/slow"), 404, "unknown_model")
     eventually(lambda: not list((server.state_dir / "uploads").iterdir()), 5)
     eventually(lambda: not any(map(is_alive, runners)), 5)
 
@@ -51,7 +51,7 @@ def test_a_job_is_seen_from_any_worker_and_ends_with_its_version(server):
     failing = server.try_train(PEOPLE, "async", ASYNC, target="age").headers["Location"]
     error = job_when(server, failing, state="failed")["error"]
     assert (error["status"], error["code"]) == (422, "not_binary")
-    refused(server.get("/jobs/..%2Ftoken"), 404)
+    refused(server.get("/jobs/..%2Ftoken"), 404, "not_found")
 
 
 def test_a_runner_reports_each_stage_with_rising_progress(tmp_path):

@@ -184,8 +184,10 @@ def test_the_allowances_hold_when_all_are_used_at_once(watched):
 
 def test_options_in_a_body_have_a_limit(server):
     form = {"data": {"keep": ["k" * 400_000] * 3}, "files": {"file": PEOPLE}}
-    assert "1 MiB" in refused(server.post("/models/people/predict", **form), 413)
-    assert "1 MiB" in refused(server.put("/models/people/aliases/a", data=b" " * 2 * MIB), 413)
+    assert "1 MiB" in refused(server.post("/models/people/predict", **form), 413, "too_large")
+    assert "1 MiB" in refused(
+        server.put("/models/people/aliases/a", data=b" " * 2 * MIB), 413, "too_large"
+    )
 
 
 def test_a_batch_that_had_to_wait_on_disk_is_still_scored_by_the_worker(watched):

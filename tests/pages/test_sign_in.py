@@ -61,7 +61,7 @@ def test_signing_in_never_leads_off_the_server(locked, place):
 
 
 def test_the_sign_in_form_takes_no_large_body(locked):
-    refused(sign_in(locked, token="x" * 40_000), 413)
+    refused(sign_in(locked, token="x" * 40_000), 413, "too_large")
 
 
 def test_a_session_holds_only_for_its_token_and_its_time(monkeypatch):

@@ -56,7 +56,9 @@ def test_one_unknown_outcome_stores_none(model):
     detail = refused(model.post("outcomes", "id,outcome\na,yes\nb,maybe\n"), 422, "unknown_outcome")
     assert "row 2 is 'maybe'" in detail
     assert model.state()["outcomes"] == 0
-    assert "'outcome' is missing" in refused(model.post("outcomes", "id,result\na,yes\n"), 422)
+    assert "'outcome' is missing" in refused(
+        model.post("outcomes", "id,result\na,yes\n"), 422, "missing_column"
+    )
 
 
 def test_performance_has_the_metrics_that_scikit_learn_gives(model):

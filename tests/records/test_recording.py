@@ -183,7 +183,9 @@ def test_an_export_has_the_inputs_of_every_version_and_keeps_to_its_span(server)
     assert model.export(until="2001-01-01").empty
     nothing = server.get(f"{model.path}/predictions?until=2001-01-01").text
     assert nothing == "id,time,version,probability,label,outcome,outcome_time\n"
-    assert "2024-01-31" in refused(server.get(f"{model.path}/predictions?since=today"), 422)
+    assert "2024-01-31" in refused(
+        server.get(f"{model.path}/predictions?since=today"), 422, "invalid_option"
+    )
 
 
 def test_an_erased_id_is_gone_from_the_disk(model):
@@ -222,7 +224,7 @@ def test_records_need_the_full_token(tmp_path):
             *(("POST", route) for route in ("outcomes", "evaluate?recorded=true")),
             ("DELETE", "predictions/a"),
         ]:
-            refused(server.request(method, f"{model.path}/{route}"), 403)
+            refused(server.request(method, f"{model.path}/{route}"), 403, "predict_only")
         assert model.folder.parent.stat().st_mode & 0o077 == 0
 
 
