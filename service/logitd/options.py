@@ -71,6 +71,9 @@ Pairs = Annotated[dict[str, Value], BeforeValidator(_pairs)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Moment = Annotated[str, AfterValidator(_in_utc)]
 OnUnknown = Literal["reject", "average"]
+Points = Annotated[float, Field(ge=-1e6, le=1e6)]
+Odds = Annotated[float, Field(gt=0)]
+PointsToDouble = Annotated[float, Field(gt=0, le=1e4)]
 
 
 class Options(BaseModel):
@@ -144,7 +147,25 @@ class TableOptions(Span, ReadOptions):
 # Training
 
 
-class TrainOptions(TableOptions):
+class ScaleOptions(Options):
+    """A scale of points, on which a prediction has a whole `score`."""
+
+    points: Points | None = None
+    """Give each prediction a score, which is this at the `odds`. 600 is usual."""
+    odds: Odds = 50
+    """The odds against the positive outcome at which the score is `points`."""
+    pdo: PointsToDouble = 20
+    """The points that double those odds."""
+
+    def require_points(self, points: float | None) -> None:
+        """`points` are those of the new version, which may have them from an earlier one."""
+        if points is None and self.model_fields_set & {"odds", "pdo"}:
+            raise Invalid.about(
+                "points", "missing_option", "odds and pdo need points, such as 600."
+            )
+
+
+class TrainOptions(ScaleOptions, TableOptions):
     target: str | None = None
     """The column to predict. Required, unless `like` gives it."""
     positive: Value | None = None

@@ -15,7 +15,7 @@ from logitd.model.effects import AnyEffect, Scope
 from logitd.model.inputs import AnyInput, Rules
 from logitd.model.inputs.number import Bounded
 from logitd.model.spelling import Missing, fold, level_key
-from logitd.options import NA_VALUES, OnUnknown, Share, Value
+from logitd.options import NA_VALUES, Odds, OnUnknown, Points, PointsToDouble, Share, Value
 from logitd.phrases import quote
 
 
@@ -30,6 +30,12 @@ class Model(Data):
     """The probability from which the label is 1."""
     on_unknown: OnUnknown = "reject"
     """What predictions do with a null or a level that training never saw."""
+    points: Points | None = None
+    """The score at the `odds`. With null, predictions have no score."""
+    odds: Odds = 50
+    """The odds against the positive outcome at which the score is `points`."""
+    pdo: PointsToDouble = 20
+    """The points that double those odds."""
     na_values: list[str] = NA_VALUES
     """The spellings of a missing value."""
     features: list[AnyInput] = Field(min_length=1)

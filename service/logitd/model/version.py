@@ -14,7 +14,7 @@ from logitd.model.model import Model
 from logitd.options import ALL_OTHERS
 
 T = TypeVar("T")
-Form = Literal["linear", "curves", "pairs"]
+Form = Literal["linear", "curves", "pairs", "steps"]
 IntervalMethod = Literal["wald", "clustered", "robust", "profile", "bayesian"]
 ROW_ORDER = "(row order)"
 """The time of a series that has no column for it."""
@@ -95,7 +95,7 @@ class Fit(Data):
     """How the model was fitted."""
 
     form: Form = "linear"
-    """Whether numbers have lines or curves, and whether pairs of inputs have effects too."""
+    """Whether numbers have lines, curves or steps, and whether pairs of inputs have effects too."""
     requested_form: Form | Literal["auto"] = "linear"
     """The form that was asked for, which `like` repeats."""
     solver: str

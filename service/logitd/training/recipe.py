@@ -8,7 +8,7 @@ from logitd.errors import Invalid
 from logitd.model.effects import KINDS
 from logitd.model.spelling import Levels, fold
 from logitd.model.version import Version
-from logitd.options import TrainOptions, parse
+from logitd.options import ScaleOptions, TrainOptions, parse
 
 NUMBER_OPTIONS = (
     *("numeric", "increasing", "decreasing"),
@@ -21,7 +21,8 @@ WEIGHT_OPTIONS = ("weights", "counts", "trials")
 ROLE_OPTIONS = ("target", *WEIGHT_OPTIONS, "group", "time")
 """The options that name a column which is no input."""
 _OPPOSITES = {"increasing": ["decreasing"], "decreasing": ["increasing"]}
-_OF_THE_POSITIVE = {"threshold", "true_base_rate", "increasing", "decreasing"}
+_SCALE = tuple(ScaleOptions.model_fields)
+_OF_THE_POSITIVE = {"threshold", *_SCALE, "true_base_rate", "increasing", "decreasing"}
 _NEVER_INHERITED = {"source", "recorded", "since", "until", "description", "force"}
 _NEVER_INHERITED |= {"exclude", "positive", "negative"}
 
@@ -81,6 +82,7 @@ def make_recipe(options: TrainOptions, like: Version | None, known: Sequence[Ver
     unused = _not_for_records(merged) - given.keys() if options.recorded else set()
     dormant = {name: merged.pop(name) for name in sorted(unused)}
     options = parse(TrainOptions, merged)
+    options.require_points(options.points)
     retyped = _folded(options, *TYPE_OPTIONS, "reference")
     numbers = [
         feature.name
@@ -105,8 +107,8 @@ def _asks_the_same(earlier: Version, options: TrainOptions) -> bool:
 
 
 def _decisions(earlier: Version, options: TrainOptions) -> dict[str, Any]:
-    """What the version's callers rely on. A threshold is for one positive outcome."""
-    names = ["on_unknown", "na_values", *["threshold"] * _asks_the_same(earlier, options)]
+    """What the version's callers rely on. A threshold and a scale are for one outcome."""
+    names = ["on_unknown", "na_values", *["threshold", *_SCALE] * _asks_the_same(earlier, options)]
     kept = {name: getattr(earlier, name) for name in names}
     return {name: x for name, x in kept.items() if x != TrainOptions.model_fields[name].default}
 
@@ -139,6 +141,7 @@ def _inherited(like: Version, options: TrainOptions, given: dict[str, Any]) -> d
     """The version's options, but for those that the given ones contradict."""
     inherited = {name: x for name, x in like.options.items() if name not in _NEVER_INHERITED}
     inherited |= {name: getattr(like, name) for name in ("threshold", "on_unknown", "na_values")}
+    inherited |= {name: getattr(like, name) for name in _SCALE if like.points is not None}
     inherited["form"] = like.fit.requested_form if like.fit else "linear"
     if fold(like.target) == fold(given["target"]) and not _asks_the_same(like, options):
         inherited = _for_another_outcome(inherited, like, options)

@@ -1,0 +1,58 @@
+"""Points: log-odds on a lender's scale, on which a higher score is a lower chance.
+
+    score = points + pdo * log2(the odds against the positive outcome / odds)
+
+A scorecard rounds each effect's points and adds them up, so that it can be worked by hand. Any
+other model rounds only the total.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitd.model.version import Draft
+
+LARGEST_SCORE = 10**9
+"""Either way from 0, so that a score fits SQL's INTEGER."""
+USUAL_POINTS = 600
+
+
+class Scale(NamedTuple):
+    """Its methods take numbers, or arrays of them."""
+
+    at_even_odds: float
+    per_log_odds: float
+    baseline: float
+    """The log-odds of an average row."""
+    is_scorecard: bool
+
+    @staticmethod
+    def of(version: Draft) -> "Scale":
+        points = USUAL_POINTS if version.points is None else version.points
+        at_even_odds = points - version.pdo * math.log2(version.odds)
+        is_scorecard = version.fit is not None and version.fit.form == "steps"
+        return Scale(at_even_odds, -version.pdo / math.log(2), version.baseline, is_scorecard)
+
+    @property
+    def baseline_points(self) -> float:
+        exact = self.at_even_odds + self.per_log_odds * self.baseline
+        return math.floor(exact + 0.5) if self.is_scorecard else exact
+
+    def points(self, contribution: Any) -> Any:
+        """Of one effect."""
+        exact = self.per_log_odds * contribution
+        return _rounded(exact) if self.is_scorecard else exact
+
+    def score(self, log_odds: Any, contributions: Iterable[Any]) -> Any:
+        """It may lie beyond `LARGEST_SCORE`."""
+        if self.is_scorecard:
+            return sum(map(self.points, contributions), self.baseline_points)
+        return _rounded(self.at_even_odds + self.per_log_odds * log_odds)
+
+
+def _rounded(points: Any) -> Any:
+    """Halves go up, which SQL and ONNX can do alike."""
+    halfway = points + 0.5
+    return math.floor(halfway) if isinstance(halfway, float) else np.floor(halfway)
