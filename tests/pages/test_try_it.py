@@ -6,8 +6,15 @@ import pytest
 from playwright.sync_api import expect
 
 from logitd.web.pages.wording import chance
-from tests.pages.using import PHONE, drawn_probability, is_in_view, reads, run_the_command
-from tests.servers import ok
+from tests.pages.using import (
+    DESCRIBED,
+    PHONE,
+    drawn_probability,
+    is_in_view,
+    reads,
+    run_the_command,
+)
+from tests.servers import new_name, ok
 from tests.tables import as_csv, customers
 
 
@@ -81,6 +88,33 @@ def test_a_comma_is_a_decimal_mark_arrows_take_a_notch_and_a_reload_keeps_it(pag
     assert drawn_probability(page) == pytest.approx(answer["probability"])
     page.get_by_role("button", name="Start again").click()
     reads(page, "#command", f'"spend": {opening},')
+
+
+def test_keys_and_percents_change_no_number_into_another(page, server):
+    page.refusals = [422]
+    page.goto(f"{server.url}/ui/models/customers/try")
+    threshold, spend = page.get_by_label("Threshold", exact=True), page.get_by_label("spend")
+    threshold.fill("1%")
+    reads(page, "#command", '"threshold": 0.01')
+    expect(page.locator("[data-for=threshold]")).to_have_value("0.01")
+    threshold.press("ArrowUp")
+    expect(threshold).to_have_value("0.02")
+    for refused in ("1,234", "0x10", "-"):
+        spend.fill(refused)
+        spend.press("ArrowUp")
+        expect(spend).to_have_value(refused)
+
+
+def test_tabbing_through_a_long_form_logs_no_error(page, server):
+    names = [f"x{number}" for number in range(9)]
+    features = [{"name": name} for name in names]
+    described = DESCRIBED | {"features": features, "coefficients": dict.fromkeys(names, 1.0)}
+    ok(server.post(f"/models/{(name := new_name())}/import", json=described), 201)
+    page.goto(f"{server.url}/ui/models/{name}/try")
+    page.get_by_label("x7").focus()
+    for _ in range(2):
+        page.keyboard.press("Tab")
+    expect(page.get_by_label("Threshold", exact=True)).to_be_focused()
 
 
 def test_an_old_answer_does_not_look_current(page, server):

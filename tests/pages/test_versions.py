@@ -112,6 +112,7 @@ def test_two_versions_get_a_verdict_on_a_file_and_on_the_records(page, server, t
     expect(page.get_by_text(f"{log_loss['low']:+.3f} to {log_loss['high']:+.3f}")).to_have_count(2)
 
     choose(page, tmp_path, as_csv(fresh.drop(columns="left")), "unlabelled.csv")
+    expect(page.locator("form:has-text('this file') .result")).to_be_empty()
     page.get_by_role("button", name="Compare on this file").click()
     reads(page, ".result", "there is no verdict")
 

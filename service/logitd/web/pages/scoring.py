@@ -14,7 +14,7 @@ from flask import Blueprint, Response, request
 
 from logitd.errors import Invalid
 from logitd.model.inputs import AnyInput, NumberInput, Reading
-from logitd.model.spelling import read_number, spell
+from logitd.model.spelling import fold, read_number, spell
 from logitd.options import PredictOptions
 from logitd.registry.profiles import EffectProfile, profiles
 from logitd.scoring.answers import answer_row
@@ -136,9 +136,11 @@ def trial(name: str, ref: str | None = None) -> Reply:
     fields = _read_fields(scorer, request.form)
     threshold_text = request.form.get("threshold", spell(scorer.version.threshold))
     threshold = read_number(threshold_text)
+    if threshold and "%" in fold(threshold_text):
+        threshold = round(threshold / 100, 15)
     errors, result = {field.key: field.error for field in fields if field.error}, {}
     if threshold is None or not 0 <= threshold <= 1:
-        errors["threshold"] = "Enter a number from 0 to 1."
+        errors["threshold"] = "Enter a number from 0 to 1, or from 0% to 100%."
     elif not errors:
         try:
             result = _predict(scorer, fields, threshold)

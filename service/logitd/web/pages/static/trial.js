@@ -11,7 +11,12 @@ let asking = false;
 
 const values = () => new URLSearchParams(new FormData(form));
 const twinOf = (field) => form.elements[field.dataset.for] ?? form.querySelector(`[data-for="${field.name}"]`);
-const plainNumber = (text) => Number(text.replace(",", "."));
+
+// NaN for all but a plain spelling, and for 1,234, whose comma could mark thousands or decimals.
+function numberIn({ name, value }) {
+  const [, digits = "", percent] = value.match(/^\s*(?![-+]?[1-9]\d{0,2},\d{3}(?!\d))([-+]?\d*[.,]?\d*(?:e[-+]?\d+)?)\s*(%?)\s*$/i) ?? [];
+  return parseFloat(digits.replace(",", ".")) / (percent && name === "threshold" ? 100 : 1);
+}
 
 async function predict() {
   const reply = await fetch(form.action, { method: "POST", body: values(), signal: AbortSignal.timeout(10_000) });
@@ -49,7 +54,7 @@ async function catchUp() {
 
 function matchTwin(field) {
   const twin = twinOf(field);
-  if (twin) twin.value = twin.type === "range" ? plainNumber(field.value) : field.value;
+  if (twin && Number.isFinite(numberIn(field))) twin.value = numberIn(field);
 }
 
 form.addEventListener("input", ({ target }) => {
@@ -61,7 +66,7 @@ form.addEventListener("input", ({ target }) => {
 form.addEventListener("keydown", (event) => {
   const { target: field, key, shiftKey } = event;
   const notches = { ArrowUp: 1, ArrowDown: -1 }[key] * (shiftKey ? 10 : 1);
-  const moved = plainNumber(field.value) + notches * field.dataset.step;
+  const moved = field.dataset.step && numberIn(field) + notches * field.dataset.step;
   if (!Number.isFinite(moved)) return;
   event.preventDefault();
   field.value = Number(moved.toPrecision(14));
