@@ -269,8 +269,9 @@ def compare_versions(
 
 
 def preview(context: Context, upload: Path, options: TrainOptions) -> TablePreview:
-    table = open_table(context.identify(upload, options, None), context.expect(options, []))
-    return preview_table(table, Missing(options.na_values))
+    content = context.identify(upload, options, None)
+    expected = context.expect(options, [options.target] if options.target else [])
+    return preview_table(content, expected, Missing(options.na_values))
 
 
 def _recipe(context: Context, name: str, options: TrainOptions) -> Recipe:

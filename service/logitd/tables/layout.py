@@ -71,7 +71,7 @@ def find_layout(head: bytes, expected: Expectation, dialect: Dialect | None = No
             raise no_rows("It has only a header.")
         raise _only_a_header(header, dialect.separator)
     else:
-        _require_header(header, expected.names)
+        _require_header(header, expected.names or _possible_names(header, rows))
         if _has_row_names(header, rows, lines[sample[-1].first_line].startswith('"')):
             header = ["", *header]
         else:  # a last column that has values is kept, even with a blank name
@@ -174,6 +174,13 @@ def _trimmed(cells: list[str]) -> list[str]:
     while end and not cells[end - 1].strip():
         end -= 1
     return cells[:end]
+
+
+def _possible_names(header: list[str], rows: _FirstRows) -> list[str]:
+    """Before a target is chosen, any word may be it. A word that its column repeats is a value."""
+    words = {at: cell for at, cell in enumerate(header) if cell and read_number(cell) is None}
+    repeats = any(words.get(at) == cell.strip() for row in rows for at, cell in enumerate(row))
+    return [] if repeats else list(words.values())
 
 
 def _require_header(header: list[str], known: Sequence[str]) -> None:

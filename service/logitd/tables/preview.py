@@ -1,11 +1,16 @@
 """A first look at a table, for someone who has still to pick its target."""
 
+from typing import NamedTuple
+
 from typing_extensions import TypedDict
 
+from logitd.errors import Problem
 from logitd.model.spelling import Missing, level_key, level_order, tidy_level
 from logitd.model.version import Note
 from logitd.tables.cells import read_texts
-from logitd.tables.table import Table
+from logitd.tables.formats import Content, open_table
+from logitd.tables.table import Expectation, Table
+from logitd.tables.workbooks import sheet_names
 
 _MOST_SPELLINGS = 30
 
@@ -16,15 +21,22 @@ class ColumnPreview(TypedDict):
     """Its distinct values, or None if it has many or cannot be read."""
 
 
-class TablePreview(TypedDict):
-    columns: list[ColumnPreview]
+class TablePreview(NamedTuple):
     sheets: list[str]
-    """Of a workbook: the sheet that was read, and then the others."""
+    columns: list[ColumnPreview]
     notes: list[Note]
+    problem: Problem | None = None
+    """Why the table cannot be read. The sheets are given even so, as another may hold it."""
 
 
-def preview_table(table: Table, missing: Missing) -> TablePreview:
-    return {"columns": _columns(table, missing), "sheets": table.sheets, "notes": table.notes}
+def preview_table(content: Content, expected: Expectation, missing: Missing) -> TablePreview:
+    limit = content.settings.max_document_bytes
+    sheets = sheet_names(content.location, limit) if content.format == "workbook" else []
+    try:
+        table = open_table(content, expected)
+        return TablePreview(sheets, _columns(table, missing), table.notes)
+    except Problem as problem:
+        return TablePreview(sheets, [], [], problem)
 
 
 def _columns(table: Table, missing: Missing) -> list[ColumnPreview]:

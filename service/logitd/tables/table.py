@@ -33,8 +33,6 @@ class Table:
     """What the reader had to assume, for the answer to pass on."""
     faults: dict[str, Problem] = field(default_factory=dict)
     """The columns that cannot be read. That matters only to a caller who reads one."""
-    sheets: list[str] = field(default_factory=list)
-    """Of a workbook: the sheet that was read, and then the others."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import islice, product
@@ -136,18 +137,17 @@ def _text(cell: Any) -> str:
     return spell(cell) if isinstance(cell, bool | float) else str(cell)
 
 
-def open_workbook(
-    location: str, expected: Expectation, scratch: Path | None, max_bytes: int
-) -> Table:
+@contextmanager
+def _opened(
+    location: str, max_bytes: int
+) -> Iterator[tuple[CalamineWorkbook, IO[bytes], ZipFile | None]]:
     try:
         with open_file(location) as file:
             archive = ZipFile(file) if file.read(2) == b"PK" else None
             if archive and sum(entry.file_size for entry in archive.infolist()) > max_bytes:
                 raise too_large(max_bytes, "The workbook, unpacked,", "MAX_DOCUMENT_BYTES")
             file.seek(0)
-            workbook = CalamineWorkbook.from_filelike(file)
-            names = _candidates(workbook, expected.options.sheet)
-            sheet = _choose(_load(workbook, file, archive, names, max_bytes), expected)
+            yield CalamineWorkbook.from_filelike(file), file, archive
     except BaseException as error:
         # calamine panics on some damage, with an exception that it does not export.
         if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
@@ -158,6 +158,18 @@ def open_workbook(
             "or another kind of document. Send the table itself, as xlsx or CSV.",
         ) from None
 
+
+def sheet_names(location: str, max_bytes: int) -> list[str]:
+    with _opened(location, max_bytes) as (workbook, _, _):
+        return _candidates(workbook, None)
+
+
+def open_workbook(
+    location: str, expected: Expectation, scratch: Path | None, max_bytes: int
+) -> Table:
+    with _opened(location, max_bytes) as (workbook, file, archive):
+        names = _candidates(workbook, expected.options.sheet)
+        sheet = _choose(_load(workbook, file, archive, names, max_bytes), expected)
     name = sheet.values.name
     others = [other for other in _candidates(workbook, None) if other != name]
     notes = [_sheet_note(name, others)] if others and not expected.options.sheet else []
@@ -169,7 +181,7 @@ def open_workbook(
     with explaining(notes):
         table = open_delimited(text, expected, Dialect(","))
     faults = table.faults | (_uncalculated(table) if sheet.markup.uncalculated else {})
-    return replace(table, notes=notes + table.notes, faults=faults, sheets=[name, *others])
+    return replace(table, notes=notes + table.notes, faults=faults)
 
 
 def _candidates(workbook: CalamineWorkbook, wanted: str | None) -> list[str]:

@@ -5,11 +5,13 @@ import secrets
 import threading
 import time
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
 from flask import Blueprint, g, request, url_for
 
 from logitd.disk import locked
+from logitd.documents import dump_json
 from logitd.errors import Conflict, NotFound, Problem, Unavailable
 from logitd.jobs.processes import tasks
 from logitd.jobs.queue import Job
@@ -77,7 +79,11 @@ def keep_upload() -> Reply:
 @for_script
 def preview(id: str) -> Reply:
     found = service().run_on_file(tasks.preview, _KeptUpload(id).path, call().options(TrainOptions))
-    return json_reply({**found, "notes": [for_the_form(note.message) for note in found["notes"]]})
+    notes = [for_the_form(note.message) for note in found.notes]
+    error = _for_the_script(found.problem) if found.problem else None
+    return json_reply(
+        {"sheets": found.sheets, "columns": found.columns, "notes": notes, "error": error}
+    )
 
 
 @blueprint.delete("/ui/uploads/<id>")
@@ -132,15 +138,15 @@ def check_name() -> Reply:
 @blueprint.post("/ui/uploads/<id>/train")
 @for_script
 def start_training(id: str) -> Reply:
-    """Asked twice, it gives the first job again, unless that one stored nothing."""
+    """Asked twice for the same, it gives the first job again, unless that one stored nothing."""
     name, jobs, upload = request.args.get("model", ""), service().jobs, _KeptUpload(id)
     check_model_name(name)
-    last_job = upload.directory / "job"
+    options = from_query(TrainOptions, request.form.items(multi=True))
+    last_job = upload.directory / sha256(name.encode() + dump_json(options.given())).hexdigest()
     with locked(last_job):
         with suppress(NotFound):
             if (job := jobs.get(last_job.read_text())).error is None:
                 return _shown(job)
-        options = from_query(TrainOptions, request.form.items(multi=True))
         job, _ = jobs.submit(name, upload.path, options)
         last_job.write_text(job.id)
     return _shown(job)
@@ -170,8 +176,11 @@ def _prospect(refs: Refs, target: str) -> str:
 def _shown(job: Job) -> Reply:
     shown = job.model_dump(exclude={"error"})
     if job.error:
-        problem = Problem.from_dict(job.error)
-        shown["error"] = job.error | {"detail": in_page_words(problem)}
+        shown["error"] = _for_the_script(Problem.from_dict(job.error))
     if job.result:
         shown["report"] = url_for("pages.report.report", name=job.model, ref=job.result.version)
     return json_reply(shown)
+
+
+def _for_the_script(problem: Problem) -> dict[str, object]:
+    return problem.reworded(in_page_words(problem)).to_dict()

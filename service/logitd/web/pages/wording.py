@@ -16,7 +16,7 @@ from logitd import phrases
 from logitd.model.inputs import OTHER, AnyInput
 from logitd.model.spelling import spell
 from logitd.model.version import Note
-from logitd.options import ALL_OTHERS
+from logitd.options import ALL_OTHERS, TrainOptions
 from logitd.phrases import counted, interval_kind
 
 Arguments = ParamSpec("Arguments")
@@ -133,6 +133,7 @@ LABELS = {
     "decimal": "Decimal mark",
     "sheet": "Sheet",
     "encoding": "Text encoding",
+    "threshold": "Threshold",
     "on_unknown": "A value that training never saw",
 }
 """The forms' fields, by the options that they set."""
@@ -152,14 +153,28 @@ ROLES = {
     "dates": "Date",
     "group": "Group",
     "time": "Time",
+    "weights": "Weights",
+    "counts": "Counts",
+    "trials": "Trials",
     "exclude": "Leave out",
 }
 """What a column can be marked as, by the option that then names it."""
 
+_FIELDS = LABELS | ROLES
+_FILE_WORDS = {
+    "The body": "The file",
+    "the body": "the file",
+    "compressed body": "compressed file",
+    " If curl -d @file sent it, the line ends were stripped: use --data-binary @file.": "",
+}
 _QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
-_OPTION = rf"(?<![\w=:-])(?P<option>{'|'.join(LABELS | ROLES)})=(?P<value>[\w*]+(?:,\w+)*)?"
+_OPTIONS = "|".join([*_FIELDS, *TrainOptions.model_fields])
+_OPTION = rf"(?<![\w=:-])(?P<option>{_OPTIONS})=(?P<value>[\w*]+(?:[,.:]\w+)*)?"
+_NAMED = rf"Option '?(?P<field>{'|'.join(_FIELDS)})\b'?"
 _IN_A_ROLE = rf"\b(?:(?P<verb>[Nn])ame (?P<what>it|them|the column) )?in (?=(?:{'|'.join(ROLES)})=)"
-_PHRASES = re.compile(f"{_QUOTED}|(?P<role>{_IN_A_ROLE})|{_OPTION}")
+_PHRASES = re.compile(
+    "|".join([_QUOTED, f"(?P<role>{_IN_A_ROLE})", _OPTION, _NAMED, *map(re.escape, _FILE_WORDS)])
+)
 
 
 def for_the_form(message: str) -> str:
@@ -171,11 +186,12 @@ def _reworded(phrase: re.Match[str]) -> str:
     if phrase["role"]:
         verb = {"N": "Mark", "n": "mark"}.get(phrase["verb"])
         return f"{verb} {phrase['what']} as " if verb else "as "
-    if not phrase["option"]:
-        return phrase[0]
-    label = (LABELS | ROLES)[phrase["option"]]
-    value = CHOICES.get(phrase["option"], {}).get(phrase["value"], phrase["value"])
-    return f"“{label}: {value}”" if value else f"“{label}”"
+    if not (option := phrase["option"] or phrase["field"]):
+        return _FILE_WORDS.get(phrase[0], phrase[0])
+    if option not in _FIELDS:
+        return f"“More options: {phrase[0]}”"
+    value = CHOICES.get(option, {}).get(phrase["value"], phrase["value"])
+    return f"“{_FIELDS[option]}: {value}”" if value else f"“{_FIELDS[option]}”"
 
 
 def by_code(notes: list[Note]) -> list[tuple[Note, list[Note]]]:

@@ -2,23 +2,18 @@
 
 import * as choices from "./choices.js";
 import { form, part, remember, state } from "./choices.js";
-import { element } from "./elements.js";
-import { follow, insist } from "./job.js";
+import { follow, insist, reporter, runningJobs, showOther, stored } from "./job.js";
 import { clearMessage, fieldFor, say } from "./messages.js";
 import { ask, refusal, send } from "./requests.js";
 
 const { file, target, model, start, cancel } = form.elements;
+const report = reporter(part("working"));
+const tabs = new BroadcastChannel(`trainings ${document.body.dataset.root}`);
 let work = new AbortController();
 let queue = Promise.resolve();
 
-function report(stage, progress) {
-  if (part("stage").textContent !== `${stage}…`) part("stage").textContent = `${stage}…`;
-  if (progress === undefined) form.querySelector("progress").removeAttribute("value");
-  else form.querySelector("progress").value = progress;
-}
-
 // Runs after the tasks before it, so that Train waits for a reading that a last change began.
-// Cancel stops those that wait too. An error goes under its field, or else under `place`.
+// Cancel stops those that wait too. An error goes under its field, or else under `place` or the file.
 function attempt(task, place) {
   if (work.signal.aborted) work = new AbortController();
   const { signal } = work;
@@ -32,7 +27,9 @@ function attempt(task, place) {
       part("working").hidden = true;
       if (error.code === "not_found") remember({ upload: null });
       const column = part("choices").hidden ? null : error.errors?.[0]?.column;
-      say(fieldFor(form, error) ?? (column && choices.rowOf(column)) ?? place, error.message);
+      const fileField = part(part("sheet").hidden ? "drop" : "sheet");
+      const otherwise = place && !part("choices").hidden ? place : fileField;
+      say(fieldFor(form, error) ?? (column && choices.rowOf(column)) ?? otherwise, error.message);
     }
     part("working").hidden = true;
   });
@@ -48,19 +45,23 @@ function takeFile(body) {
   work.abort();
   attempt(async (signal) => {
     discardUpload();
-    choices.chooseFile(body.name);
+    await choices.chooseFile(body);
     for (const id of ["choices", "sheet", "assumptions"]) part(id).hidden = true;
     report("Sending the file", 0);
     const onProgress = (progress) => report("Sending the file", progress);
     remember({ upload: (await ask("POST", "ui/uploads", { body, signal, onProgress })).id });
     await readTable(signal);
     target.focus();
-  }, part("drop"));
+  });
 }
 
 async function readTable(signal) {
   report("Reading the table");
-  choices.showTable(await ask("GET", `ui/uploads/${state.upload}?${choices.readingOptions()}`, { signal }));
+  const table = await ask("GET", `ui/uploads/${state.upload}?${choices.readingOptions()}`, { signal });
+  if (!choices.offerSheets(table.sheets)) return readTable(signal);
+  part("assumptions").hidden = true;
+  if (table.error) throw refusal(table.error);
+  choices.showTable(table);
   part("choices").hidden = false;
   await checkName();
 }
@@ -79,24 +80,37 @@ async function train(signal) {
   if (!state.upload) return say(part("drop"), "The server no longer has the file. Choose it again.");
   const missing = choices.missingChoice();
   if (missing) return say(...missing);
-  part("working").scrollIntoView({ block: "nearest" });
-  report("Starting");
   const path = `ui/uploads/${state.upload}/train?${new URLSearchParams({ model: model.value })}`;
-  const job = await insist(() => ask("POST", path, { body: choices.trainingOptions() }), report);
-  remember({ job: job.id });
+  remember({ request: [path, String(choices.trainingOptions())] });
   await finish(signal);
 }
 
+// The request is remembered until it is answered. Sent again after a reload, it gives the same job.
+async function submit([path, options]) {
+  report("Starting");
+  const request = () => ask("POST", path, { body: new URLSearchParams(options) });
+  const { id } = await insist(request, report).finally(() => remember({ request: null }));
+  remember({ job: id });
+  tabs.postMessage(id);
+}
+
 async function finish(signal) {
+  if (state.request) await submit(state.request);
+  lookAround();
   const job = await follow(state.job, signal, report).finally(() => remember({ job: null }));
   if (job.error) throw refusal(job.error);
   discardUpload();
   remember({ file: null, fields: {}, roles: [] });
-  part("choices").hidden = true;
-  if (!signal.aborted) return location.assign(job.report);
-  const { version, serving } = job.result;
-  const link = element("a", { href: job.report, textContent: "See its report" });
-  say(part("drop"), `Too late to cancel: version ${version} of ${job.model} is stored, and ${serving ? "serves" : "does not serve"}. `, link);
+  choices.showChoices();
+  for (const id of ["choices", "sheet", "assumptions"]) part(id).hidden = true;
+  if (signal.aborted) say(part("drop"), "Too late to cancel: ", ...stored(job));
+  else location.assign(job.report);
+}
+
+// Until the form knows its own job, it cannot tell it from the others.
+async function lookAround() {
+  const running = await runningJobs();
+  if (!state.request) for (const job of running) if (job.id !== state.job) showOther(job);
 }
 
 // After a reload. The choices are needed again only if the job has stored nothing.
@@ -111,7 +125,7 @@ async function resume(signal) {
 
 function whileTraining(task) {
   start.disabled = file.disabled = true;
-  attempt(task, part("working"));
+  attempt(task, start);
   queue = queue.then(() => (start.disabled = file.disabled = false));
 }
 
@@ -133,7 +147,16 @@ form.addEventListener("input", ({ target: field }) => {
 });
 
 form.addEventListener("change", ({ target: field }) => {
-  if (choices.READING.includes(field.name) && state.upload) attempt(readTable, part("drop"));
+  if (choices.READING.includes(field.name) && state.upload) attempt(readTable);
+});
+
+// Enter trains only from the name. Elsewhere it ends the typing, so that the file is read anew.
+form.addEventListener("keydown", (event) => {
+  const { key, isComposing, target: field } = event;
+  if (key !== "Enter" || isComposing || !field.matches("select, input:not([name=model], [type=file])")) return;
+  event.preventDefault();
+  field.blur();
+  field.focus();
 });
 
 form.addEventListener("submit", (event) => {
@@ -157,5 +180,8 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
 choices.showChoices();
-if (state.job) whileTraining(resume);
-else if (state.upload) attempt(readTable, part("drop"));
+if (state.request || state.job) whileTraining(resume);
+else if (state.upload) attempt(readTable);
+tabs.onmessage = lookAround;
+document.addEventListener("visibilitychange", () => document.hidden || lookAround());
+lookAround();

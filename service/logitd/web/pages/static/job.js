@@ -1,5 +1,6 @@
-// Following a training to its end. Only the server's word ends it, never a lost request.
+// Following trainings to their end. Only the server's word ends one, never a lost request.
 
+import { element } from "./elements.js";
 import { ask, Unreachable } from "./requests.js";
 
 const STAGES = {
@@ -32,4 +33,37 @@ export async function follow(id, signal, report) {
     report(signal.aborted ? "Cancelling" : (STAGES[job.stage] ?? "Training"), job.progress);
     await pause(200);
   }
+}
+
+// Shows a stage and its progress, if that is known, in a card of the tray.
+export const reporter = (card, prefix = "") => (stage, progress) => {
+  const [status, bar] = card.querySelectorAll("[role=status], progress");
+  if (status.textContent !== `${prefix}${stage}…`) status.textContent = `${prefix}${stage}…`;
+  if (progress === undefined) bar.removeAttribute("value");
+  else bar.value = progress;
+};
+
+export function stored({ model, report, result: { version, serving } }) {
+  const link = element("a", { href: report, textContent: "See its report" });
+  return [`version ${version} of ${model} is stored, and ${serving ? "serves" : "does not serve"}. `, link];
+}
+
+export async function runningJobs() {
+  const { jobs } = await ask("GET", "jobs?limit=100").catch(() => ({ jobs: [] }));
+  return jobs.filter((job) => !job.finished_at).reverse();
+}
+
+// Gives a card to a training that another tab, or a caller of the API, has started.
+export async function showOther({ id, model }) {
+  if (document.getElementById(id)) return;
+  const card = document.getElementById("training").content.firstElementChild.cloneNode(true);
+  const [status, button, bar] = card.querySelectorAll("[role=status], button, progress");
+  const cancelled = new AbortController();
+  card.id = id;
+  button.onclick = () => cancelled.abort();
+  document.getElementById("tray").append(card);
+  const job = await follow(id, cancelled.signal, reporter(card, `${model}: `)).catch(({ message }) => ({ error: { detail: message } }));
+  status.replaceChildren(...(job.error ? [`${model}: ${job.error.detail}`] : ["Done: ", ...stored(job)]));
+  bar.remove();
+  Object.assign(button, { textContent: "Close", onclick: () => card.remove() });
 }
