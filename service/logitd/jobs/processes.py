@@ -4,11 +4,9 @@ A task is a function that takes a `Context` first. It and its other arguments ar
 runner, which answers with any reports of `Progress`, and then the result or a `Problem`.
 """
 
-import contextlib
 import gc
 import os
 import resource
-import socket
 import subprocess
 import sys
 import threading
@@ -16,7 +14,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Pipe
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 from logitd.errors import Problem, Unavailable
@@ -95,22 +93,20 @@ def _environment(settings: Settings) -> dict[str, str]:
 
 class _Runner:
     def __init__(self, settings: Settings) -> None:
-        ours, theirs = socket.socketpair()
+        self.connection, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(  # noqa: S603
                 [sys.executable, "-P", "-m", "logitd.jobs.runner", str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,  # the runner ends when this closes
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # Ctrl-C is for the server, which then stops its runners
                 env=_environment(settings),
             )
-        self.connection = Connection(ours.detach())
         self.connection.send(settings.without_tokens())
 
     def kill(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        self.connection.close()
+        with self.connection, self.process:
+            self.process.kill()
 
 
 class Runners:
@@ -181,10 +177,11 @@ class Runners:
         )
 
     def _take(self) -> _Runner:
-        with self._lock, contextlib.suppress(IndexError):
-            while (runner := self._idle.pop()).process.poll() is not None:
+        with self._lock:
+            while self._idle:
+                if (runner := self._idle.pop()).process.poll() is None:
+                    return runner
                 runner.kill()
-            return runner
         return _Runner(self._settings)
 
     def _give_back(self, runner: _Runner) -> None:

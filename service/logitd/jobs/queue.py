@@ -10,7 +10,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -73,6 +73,7 @@ class Jobs:
         self._runners = runners
         self._on_end = on_end
         self._directory = settings.state_dir / "jobs"
+        self._threads = ThreadPoolExecutor(settings.max_jobs)
 
     def submit(
         self, name: str, upload: Path, options: TrainOptions
@@ -84,15 +85,14 @@ class Jobs:
                 raise Busy("queue_full", f"{most} trainings are queued or running. Try again soon.")
             job_id = f"{_PREFIX}{time.time_ns():016x}{secrets.token_hex(2)}"
             scratch = Scratch(self._settings.state_dir, job_id)
-        job, future = Job(id=job_id, model=name, created_at=now()), Future[VersionAnswer]()
+        job = Job(id=job_id, model=name, created_at=now())
         try:
             upload.rename(scratch.path / "upload")
             self._write(job)
-            threading.Thread(target=self._run, args=(job, scratch, options, future)).start()
+            return job, self._threads.submit(self._run, job, scratch, options)
         except BaseException:
             scratch.close()
             raise
-        return job, future
 
     def active(self) -> list[str]:
         return sweep(self._settings.state_dir, _PREFIX)
@@ -136,9 +136,7 @@ class Jobs:
                     self._cancel_flag(job_id).unlink(missing_ok=True)
                     record.unlink()
 
-    def _run(
-        self, job: Job, scratch: Scratch, options: TrainOptions, future: Future[VersionAnswer]
-    ) -> None:
+    def _run(self, job: Job, scratch: Scratch, options: TrainOptions) -> VersionAnswer:
         def watch(progress: Progress | None) -> None:
             nonlocal job
             if self._runners.closed:
@@ -176,9 +174,8 @@ class Jobs:
         fields = {"job": job.id, "model": job.model, "state": job.state, "code": code}
         log.info("job ended", extra={"fields": fields})
         if isinstance(outcome, Problem):
-            future.set_exception(outcome)
-        else:
-            future.set_result(outcome)
+            raise outcome
+        return outcome
 
     def _cancel_flag(self, job_id: str) -> Path:
         return self._directory / f"{job_id}.cancel"

@@ -1,16 +1,14 @@
 """The program of a runner process: take a task, do it, answer, and wait for the next."""
 
 import contextlib
+import gc
 import logging
 import os
-import pickle
-import queue
 import sys
 import threading
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 from logitd.errors import Problem, as_problem
 from logitd.jobs.processes import Progress, collect_seldom, keep_freed_memory
@@ -18,22 +16,18 @@ from logitd.monitoring.logs import log_as_json
 
 
 def main(connection: Connection) -> None:
-    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    gc.disable()  # imports make no garbage worth looking for
     _lower_priority()
-    threading.Thread(target=_listen, args=(connection, inbox), daemon=True).start()
+    threading.Thread(target=_end_with_the_server, daemon=True).start()
     log_as_json()
     from logitd.jobs.context import Context
 
     import_module("logitd.jobs.tasks")  # now, so that `collect_seldom` covers its libraries
     keep_freed_memory()
     collect_seldom()
-
-    def receive() -> Any:
-        return pickle.loads(inbox.get())  # noqa: S301  # from the worker that started this process
-
-    context = Context(receive(), lambda stage, done: connection.send(Progress(stage, done)))
+    context = Context(connection.recv(), lambda stage, done: connection.send(Progress(stage, done)))
     while True:
-        task, arguments, keywords = receive()
+        task, arguments, keywords = connection.recv()
         try:
             connection.send(task(context, *arguments, **keywords))
         except BaseException as error:  # a panic in polars is no Exception
@@ -42,11 +36,9 @@ def main(connection: Connection) -> None:
             connection.send(as_problem(error))
 
 
-def _listen(connection: Connection, inbox: "queue.SimpleQueue[bytes]") -> None:
-    """Pass requests on. The connection ends when the server does, and so then does this process."""
-    with contextlib.suppress(EOFError, OSError):
-        while True:
-            inbox.put(connection.recv_bytes())
+def _end_with_the_server() -> None:
+    """Even in the middle of a task. Standard input is a pipe that only the worker holds open."""
+    os.read(sys.stdin.fileno(), 1)
     os._exit(0)
 
 
@@ -58,4 +50,5 @@ def _lower_priority() -> None:
 
 
 if __name__ == "__main__":
-    main(Connection(int(sys.argv[1])))
+    with contextlib.suppress(EOFError, ConnectionError):  # the server has ended
+        main(Connection(int(sys.argv[1])))
