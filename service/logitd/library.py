@@ -57,8 +57,7 @@ from logitd.serving.predictor import Predictor
 from logitd.serving.protocols import native
 from logitd.settings import Settings
 from logitd.tables import table as tables
-from logitd.tables.cells import read_texts
-from logitd.tables.marks import with_marks
+from logitd.tables.cells import read_texts, with_marks
 from logitd.tables.parquet import ANY_TIME_ZONE
 
 _NAME = "model"

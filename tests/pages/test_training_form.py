@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from logitd.jobs.scratch import Scratch
-from logitd.tables.dialect import STRIPPED_BY_CURL
+from logitd.tables.layout import STRIPPED_BY_CURL
 from logitd.web.pages.wording import for_the_form
 from tests.pages.using import PHONE, choose, is_in_view, reads, train
 from tests.servers import eventually, new_name, ok

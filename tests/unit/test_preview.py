@@ -2,8 +2,7 @@ from logitd.model.spelling import Missing
 from logitd.options import ReadOptions
 from logitd.settings import Settings
 from logitd.tables import delimited
-from logitd.tables.formats import identify, open_table
-from logitd.tables.preview import preview_table
+from logitd.tables.formats import identify, preview_table
 from logitd.tables.table import Expectation
 
 
@@ -12,10 +11,8 @@ def test_a_sorted_table_shows_every_value_of_a_column_that_has_few(tmp_path, mon
     outcomes = ["lost"] * 500 + ["Open", "open", "NA"] + ["won"] * 500
     lines = [f"{row},{outcome},1,2\n" for row, outcome in enumerate(outcomes)]
     (path := tmp_path / "table").write_text("id,state,twice,twice\n" + "".join(lines))
-    table = open_table(
-        identify(str(path), tmp_path, Settings(), None), Expectation(ReadOptions(), 100)
-    )
-    assert preview_table(table, Missing(["NA"]))["columns"] == [
+    content = identify(str(path), tmp_path, Settings(), None)
+    assert preview_table(content, Expectation(ReadOptions(), 100), Missing(["NA"]))["columns"] == [
         {"name": "id", "values": None},
         {"name": "state", "values": ["lost", "open", "won"]},
         {"name": "twice", "values": None},

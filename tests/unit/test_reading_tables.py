@@ -225,6 +225,16 @@ BROKEN = {
         "ambiguous_number",
         "'81.125'",
     ),
+    "slips against the table's points": (
+        b"x\tz\tleft\n" + b"1,250\t1.5\tyes\n2,500\t2.5\tno\n" * 20 + b"12,50\t1\tno\n" * 3,
+        "ambiguous_number",
+        "'1,250'",
+    ),
+    "slips against the table's commas": (
+        b"x;z;left\n" + b"1.250;1,5;yes\n2.500;2,5;no\n" * 20 + b"12.50;1;no\n" * 3,
+        "ambiguous_number",
+        "'1.250'",
+    ),
     "thousands points between tabs": (
         b"x\tz\tleft\n" + b"1.250\t1,5\tyes\n950\t2,5\tno\n" * 20,
         "ambiguous_number",

@@ -6,7 +6,8 @@ import io
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from logitd.tables.dialect import Dialect, is_regular, may_hold_separator, whole_rows
+from logitd.tables.delimited import is_regular, may_hold_separator, whole_rows
+from logitd.tables.layout import Dialect
 
 COMMAS = Dialect(",")
 CELLS = st.text('aaa,"\n', min_size=1, max_size=70)

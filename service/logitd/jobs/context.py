@@ -13,7 +13,7 @@ from logitd.registry.refs import LIVE
 from logitd.registry.store import Store
 from logitd.scoring.scorer import Scorer
 from logitd.settings import Settings
-from logitd.tables.encodings import Encoding
+from logitd.tables.files import Encoding
 from logitd.tables.formats import Content, identify
 from logitd.tables.table import Expectation
 

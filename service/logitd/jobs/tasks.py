@@ -28,10 +28,8 @@ from logitd.serving.predictor import Observers, Predictor
 from logitd.serving.protocols import invocations, native
 from logitd.serving.protocols.frames import Scores
 from logitd.serving.protocols.infer import InferParameters, infer_body
-from logitd.tables.encodings import Encoding
-from logitd.tables.files import first_bytes, too_large
-from logitd.tables.formats import Content, open_table
-from logitd.tables.preview import TablePreview, preview_table
+from logitd.tables.files import Encoding, first_bytes, too_large
+from logitd.tables.formats import Content, TablePreview, open_table, preview_table
 from logitd.tables.sources import find_sources, open_sources
 from logitd.tables.table import Table, explaining
 from logitd.training import cluster

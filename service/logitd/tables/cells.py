@@ -1,7 +1,15 @@
-"""One column of one part as numbers and codes, with numbers as people write them."""
+"""A column's cells as numbers and texts, with numbers as people write them.
 
-from dataclasses import dataclass
+Only `1,234` and `1.234` can be read in two ways, and the table's decimal mark settles them. Each
+cell that can be read in one way only, such as `0,5` or `1,234.5`, is a vote for its mark.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -17,13 +25,31 @@ from logitd.model.spelling import (
     WITH_POINT,
     Missing,
     spell,
+    spells_number,
 )
+from logitd.model.version import Note
+from logitd.options import NA_VALUES
 from logitd.phrases import quote
 from logitd.scoring.columns import Column, rounded_codes
+from logitd.tables.table import Expectation, Table
 
 _NO_TEXTS = pl.Series(dtype=pl.String)
-_MANY_CELLS = 2000
-_PERHAPS_A_NUMBER = r"^[^a-z0-9]*[0-9０-９][^a-df-z]*$"
+_FEW_CELLS, _MANY_CELLS = 50, 2000
+_PERHAPS_A_NUMBER = r"^[^a-z0-9０-９]*[0-9０-９][^a-df-z]*$"
+_OTHER = {".": ",", ",": "."}
+_FORMS = {  # M is the mark, and O the other one
+    "ambiguous": r"[1-9][0-9]{0,2}M[0-9]{3}",
+    "decimal": r"([0-9][0-9'’\s]*)?M[0-9]+([eE][-+]?[0-9]+)?",  # the ambiguous ones too
+    "grouped": r"[1-9][0-9]{0,2}(O[0-9]{2,3})+(M[0-9]+|O[0-9]{3})",
+}
+_PATTERNS = {
+    (form, mark): f"^[^0-9.,]*{digits}[^0-9.,]*$".replace("M", f"[{mark}]").replace("O", f"[{o}]")
+    for form, digits in _FORMS.items()
+    for mark, o in _OTHER.items()
+}
+_FEW, _ENOUGH_VOTES = 3, 20
+_MISSING = Missing(NA_VALUES)
+_COMMA_IN_DIGITS = re.compile("[0-9],[0-9]")
 
 
 @dataclass(frozen=True)
@@ -104,9 +130,11 @@ def find_missing(texts: pl.Series, missing: Missing) -> Mask:
     return found
 
 
-def _are_words(texts: pl.Series, mark: str | None) -> bool:
-    plain = read_plain_numbers(texts, mark).count()
-    return not plain and not texts.str.contains(_PERHAPS_A_NUMBER).any()
+def _are_words(texts: pl.Series) -> bool:
+    """Whether none can be a number. A call to polars takes longer than a look at a few texts."""
+    if len(texts) > _FEW_CELLS:
+        return not texts.str.contains(_PERHAPS_A_NUMBER).any()
+    return not any(text and re.match(_PERHAPS_A_NUMBER, text) for text in texts.to_list())
 
 
 def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
@@ -121,11 +149,11 @@ def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
         numbers = as_text(series).cast(pl.Float64)
     else:
         series = as_text(series)
-        if len(series) > _MANY_CELLS and _are_words(series.head(20), mark):
+        if _are_words(series[:_FEW_CELLS]):
             words = read_texts(series)  # if they all are, only the distinct ones need a look
-            if _are_words(words.texts, mark):
+            if _are_words(words.texts):
                 return words
-        numbers = read_plain_numbers(series, mark)
+        numbers = _read_plain_numbers(series, mark)
     values = numbers.to_numpy()
     plain = np.isfinite(values)
     if missing.numbers:
@@ -136,7 +164,7 @@ def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
     others = read_texts(series.filter(pl.Series(~plain)) if plain.any() else series)
     values = np.where(plain, values, np.nan)
     texts, codes = others.texts, others.codes
-    if texts.str.contains(_PERHAPS_A_NUMBER).any():
+    if not _are_words(texts):
         dressed = read_numbers(texts, mark).to_numpy()
         worded = np.isnan(dressed) | np.isin(dressed, list(missing.numbers))
         values[~plain] = np.where(worded, np.nan, dressed)[codes]
@@ -156,7 +184,7 @@ def read_ids(series: pl.Series) -> pl.Series:
     return texts.replace("", None)
 
 
-def read_plain_numbers(texts: pl.Series, mark: str | None) -> pl.Series:
+def _read_plain_numbers(texts: pl.Series, mark: str | None) -> pl.Series:
     """The quick reading: digits and a decimal mark. Null for anything else."""
     if mark == ",":
         texts = texts.str.replace_many([",", "."], [".", "no plain number"])
@@ -191,3 +219,123 @@ def either_way(column: str, cell: str) -> Invalid:
         "marks thousands or decimals. Set decimal=point or decimal=comma."
     )
     return Invalid.about(column, "ambiguous_number", detail)
+
+
+# The decimal mark
+
+
+class _Votes(Counter[tuple[str, str]]):
+    """How many cells have each form with each mark."""
+
+    @property
+    def ambiguous(self) -> int:
+        return self["ambiguous", "."] + self["ambiguous", ","]
+
+    def of(self, mark: str) -> int:
+        return self["decimal", mark] - self["ambiguous", mark] + self["grouped", mark]
+
+    def winner(self, column: "_Votes") -> str | None:
+        """The mark with most votes, if they are enough to speak for a column's ambiguous cells."""
+        quorum = max(min(column.ambiguous, _FEW), column.ambiguous / 20)
+        for mark, other in _OTHER.items():
+            votes = self.of(mark)
+            if votes > self.of(other) and (votes >= quorum or column["grouped", mark]):
+                return mark
+        return None
+
+    def mark_of(self, column: "_Votes") -> str | None:
+        """A table has one mark. A column has the other only if half of its cells prove that."""
+        usual, own = self.winner(column), column.winner(column)
+        if usual and own and own != usual and column.of(own) < column.ambiguous:
+            return None
+        return own or usual
+
+
+def with_marks(
+    table: Table,
+    expected: Expectation,
+    texts: Sequence[str],
+    separator: str = ",",
+    possible: Collection[str] = (".", ","),
+) -> Table:
+    """`texts` are the columns to look at, and `possible` the marks that ambiguous cells may have.
+
+    A format that has no separator follows the rules of comma-separated text.
+    """
+    if expected.mark:
+        return replace(table, marks=dict.fromkeys(table.names, expected.mark))
+    if "," not in possible and not (possible and separator == ";"):
+        return table
+    readable = [name for name in texts if name not in table.faults]
+    everywhere, columns, examples = _count_votes(table, readable, possible)
+    marks, faults, notes = dict[str, str](), dict(table.faults), list[Note]()
+    for name, own in columns.items():
+        mark = everywhere.mark_of(own)
+        # `1.234` is taken for thousands only between semicolons, or among many like `1.234,5`.
+        mostly_grouped = own["grouped", ","] >= own["ambiguous", "."]
+        in_doubt = not mark if separator == ";" else mark == "," and not mostly_grouped
+        in_doubt &= name in examples
+        is_mixed = separator == "," and not own.winner(own) and everywhere["grouped", ","] < _FEW
+        if in_doubt and is_mixed:
+            notes.append(_mixed_marks(name, examples[name]))
+        elif in_doubt:
+            faults[name] = either_way(name, examples[name])
+        elif mark:
+            marks[name] = mark
+    return replace(table, marks=marks, faults=faults, notes=table.notes + notes[:1])
+
+
+def _count_votes(
+    table: Table, names: list[str], possible: Collection[str]
+) -> tuple[_Votes, dict[str, _Votes], dict[str, str]]:
+    """The table's votes, those of each column of numbers, and its first cell like `1.234`."""
+    everywhere, columns, examples = _Votes(), {name: _Votes() for name in names}, dict[str, str]()
+    for place, part in enumerate(table.parts):
+        if not names:
+            break
+        for name, series in zip(names, part.read(names, names), strict=True):
+            texts = pl.Series(dtype=pl.String) if series.dtype.is_numeric() else as_text(series)
+            if not place and not _may_be_numbers(texts.head(1000)):
+                del columns[name]
+                continue
+            marked = texts.filter(texts.alias("").str.contains("[.,]")).alias("")
+            for key, pattern in _PATTERNS.items() if len(marked) else ():
+                matches = marked.str.contains(pattern)
+                columns[name][key] += (count := int(matches.sum()))
+                everywhere[key] += count
+                if key == ("ambiguous", ".") and count:
+                    examples.setdefault(name, marked.filter(matches)[0].strip())
+        names = [n for n, own in columns.items() if not _is_settled(own, everywhere, possible)]
+    return everywhere, columns, examples
+
+
+def _is_settled(own: _Votes, everywhere: _Votes, possible: Collection[str]) -> bool:
+    """Whether the rest of a column need not be read. Its first fraction may come late."""
+    if not (mark := everywhere.mark_of(own)):
+        return False
+    if _OTHER[mark] in possible:
+        return mark == "." and own.of(mark) >= _ENOUGH_VOTES
+    return everywhere.of(mark) >= _ENOUGH_VOTES
+
+
+def _may_be_numbers(texts: pl.Series) -> bool:
+    first = list(islice((text for text in texts.to_list() if text not in _MISSING), 20))
+    return 2 * sum(map(spells_number, first)) >= len(first)
+
+
+def _mixed_marks(name: str, cell: str) -> Note:
+    message = (
+        f"In {quote(name)}, {quote(cell)} was read with a decimal point, though other columns have "
+        "decimal commas. If the point marks thousands, set decimal=comma."
+    )
+    return Note(code="mixed_decimal_marks", column=name, message=message)
+
+
+def guarded(numbers: pl.Series, texts: Iterable[str], mark: str | None) -> pl.Series:
+    """A column's numbers, as text that is safe beside its other `texts` and their decimal commas.
+
+    There the number 1.125 becomes `1.1250`, which no one takes for a thousand and more.
+    """
+    if mark != "," and not _COMMA_IN_DIGITS.search(" ".join(texts)):
+        return numbers
+    return numbers.str.replace(r"\.[0-9]{3}$", "${0}0")

@@ -1,4 +1,4 @@
-"""Telling a file's format from its content, and opening it as a table."""
+"""Telling a file's format from its content, opening it as a table, and a first look at that."""
 
 import codecs
 import re
@@ -6,19 +6,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from typing_extensions import TypedDict
+
 from logitd.documents import parse_json
 from logitd.errors import Invalid, Problem, Unreadable
+from logitd.model.spelling import Missing, level_key, level_order, tidy_level
 from logitd.model.version import Note
 from logitd.phrases import listing
 from logitd.settings import Settings
 from logitd.tables import files
+from logitd.tables.cells import read_texts
 from logitd.tables.delimited import open_delimited
-from logitd.tables.encodings import Encoding, as_utf8
 from logitd.tables.json_rows import open_array, open_lines
 from logitd.tables.parquet import open_parquet
 from logitd.tables.table import Expectation, Table, explaining, no_rows, refusing_faults
-from logitd.tables.workbooks import open_workbook
+from logitd.tables.workbooks import open_workbook, sheet_names
 
+_MOST_SPELLINGS = 30
 _JSON = re.compile(
     rb'\s*(\{\s*["}]|\[\s*[-{\[\]"0-9]|[\[{]\s*$|\{[^\n}]*:)'
     rb'|(?:(?://|#|```)[^\n]*\n)+[\s\[]*\{\s*"'  # under a comment, so that the error is JSON's
@@ -69,7 +73,7 @@ def identify(
     scratch: Path | None,
     settings: Settings,
     max_bytes: int | None,
-    encoding: Encoding | None = None,
+    encoding: files.Encoding | None = None,
 ) -> Content:
     """`max_bytes` bounds the table once unpacked."""
     for _ in range(2):  # a zip may hold a gzipped table, or be gzipped on its way
@@ -85,7 +89,7 @@ def identify(
             detail = f"The body is {name}, which is not read here."
             raise Unreadable("unreadable_table", f"{detail} Save the table as CSV or Parquet.")
 
-    location, notes = as_utf8(location, scratch, encoding or Encoding())
+    location, notes = files.as_utf8(location, scratch, encoding or files.Encoding())
     content = replace(content, location=location, notes=notes)
     is_json = _JSON.match(files.first_bytes(location).removeprefix(codecs.BOM_UTF8))
     return _as_json(content) if is_json else content
@@ -146,3 +150,52 @@ def _rows(document: Any) -> list[Any]:
             f"The body has {listing(document) or 'no key'}.",
         )
     return rows
+
+
+class ColumnPreview(TypedDict):
+    name: str
+    values: list[str] | None
+    """Its distinct values, or None if it has many or cannot be read."""
+
+
+class TablePreview(TypedDict):
+    """A plain dictionary, which a serving worker unpickles without importing this module."""
+
+    sheets: list[str]
+    columns: list[ColumnPreview]
+    notes: list[Note]
+    problem: Problem | None
+    """Why the table cannot be read. The sheets are given even so, as another may hold it."""
+
+
+def preview_table(content: Content, expected: Expectation, missing: Missing) -> TablePreview:
+    """For someone who has still to pick the target."""
+    limit = content.settings.max_document_bytes
+    sheets = sheet_names(content.location, limit) if content.format == "workbook" else []
+    try:
+        table = open_table(content, expected)
+        columns = _columns(table, missing)
+    except Problem as problem:
+        return TablePreview(sheets=sheets, columns=[], notes=[], problem=problem)
+    return TablePreview(sheets=sheets, columns=columns, notes=table.notes, problem=None)
+
+
+def _columns(table: Table, missing: Missing) -> list[ColumnPreview]:
+    """A column is read for as long as it has few values: a sorted table has some only late."""
+    few = {name: set[str]() for name in table.names if name not in table.faults}
+    for part in table.parts:
+        if not (names := list(few)):
+            break
+        for name, series in zip(names, part.read(names, names), strict=True):
+            few[name].update(read_texts(series).texts.head(_MOST_SPELLINGS + 1))
+            if len(few[name]) > _MOST_SPELLINGS:
+                del few[name]
+    return [
+        {"name": name, "values": _levels(few[name], missing) if name in few else None}
+        for name in table.names
+    ]
+
+
+def _levels(spellings: set[str], missing: Missing) -> list[str]:
+    texts = sorted(text for text in spellings if text not in missing)
+    return sorted({level_key(text): tidy_level(text) for text in texts}.values(), key=level_order)

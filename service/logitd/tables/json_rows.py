@@ -18,9 +18,8 @@ from logitd.errors import Invalid, TooLarge
 from logitd.model.names import flattened
 from logitd.model.spelling import fold, spell
 from logitd.phrases import listing, quote
-from logitd.tables.cells import null_texts
+from logitd.tables.cells import guarded, null_texts, with_marks
 from logitd.tables.files import open_file, write_scratch
-from logitd.tables.marks import guarded, with_marks
 from logitd.tables.table import PART_BYTES, Expectation, Part, Table, checked_names
 
 _ROWS_IN_A_PART = 20_000

@@ -4,17 +4,17 @@ import codecs
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
+from typing import NamedTuple
 
-from logitd.errors import Invalid, Unreadable
+from logitd.errors import Invalid, TooLarge, Unreadable
 from logitd.model.spelling import Missing, fold, read_number, spells_number, unquoted
 from logitd.options import TrainOptions
 from logitd.phrases import listing, quote
-from logitd.tables.dialect import STRIPPED_BY_CURL, Dialect, Record, is_blank, row_too_long
-from logitd.tables.encodings import not_text
-from logitd.tables.table import Expectation, checked_names, no_rows
+from logitd.tables.files import not_text
+from logitd.tables.table import PART_BYTES, Expectation, checked_names, no_rows
 
 _SEPARATORS = "\t;|, "
 """Of two that fit equally, the earlier is the less likely to be there by chance."""
@@ -22,6 +22,57 @@ _ONE_COLUMN = "\x1f"
 _FirstRows = Sequence[list[str]]
 ROWS_TO_JUDGE = 60
 _MOST_DESCRIPTION_ROWS = 3
+STRIPPED_BY_CURL = "If curl -d @file sent it, the line ends were stripped: use --data-binary @file."
+
+
+class Record(NamedTuple):
+    cells: list[str]
+    first_line: int
+    next_line: int
+
+
+class Dialect(NamedTuple):
+    separator: str
+    quote: str = '"'
+
+    @staticmethod
+    def of(lines: Sequence[str], separator: str) -> "Dialect":
+        """Single quotes are the quote marks if each is closed, and they outnumber double ones."""
+        if "'" not in (text := "".join(lines)):
+            return Dialect(separator)
+        border = re.escape(separator) + r"\r\n"
+        opening = rf"(?<![^{border}]) *+"
+        singles = re.findall(rf"{opening}'((?:[^'\r\n]|'')*+' *(?![^{border}]))?", text)
+        doubles = re.findall(f'{opening}"', "".join(lines[1:]))  # OpenML quotes the header so
+        return Dialect(separator, "'" if all(singles) and len(singles) > len(doubles) else '"')
+
+    def records(self, lines: Sequence[str], strict: bool = False) -> Iterator[Record]:
+        """Each record with its lines, counted from 0. A `csv.Error` holds the record's line."""
+        csv.field_size_limit(PART_BYTES)
+        reader = csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote,
+            skipinitialspace=True,
+            strict=strict,
+        )
+        first = 0
+        try:
+            for cells in reader:
+                yield Record(cells, first, reader.line_num)
+                first = reader.line_num
+        except csv.Error as error:
+            raise csv.Error(str(error), first) from None
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip()
+
+
+def row_too_long(line: int) -> TooLarge:
+    advice = STRIPPED_BY_CURL if line == 1 else "Look there for a quote that is never closed."
+    detail = f"The row on line {line:,} is over {PART_BYTES:,} bytes long."
+    return TooLarge("row_too_long", f"{detail} {advice}")
 
 
 @dataclass(frozen=True)
@@ -96,8 +147,8 @@ def _sample(lines: list[str], dialect: Dialect) -> list[Record]:
 def _find_dialect(lines: list[str], expected: Expectation) -> Dialect:
     """The one that shows most of the known names, and then gives the most even rows."""
     known = expected.options.columns or expected.names
-    fits = {}
-    for separator in _SEPARATORS:
+    fits, text = {}, "".join(lines)
+    for separator in filter(text.__contains__, _SEPARATORS):
         dialect = Dialect.of(lines, separator)
         cells = [record.cells for record in _sample(lines, dialect)]
         if not cells or (width := _usual_width(cells)) < 2:
@@ -166,6 +217,8 @@ def find_header(rows: _FirstRows, known: Sequence[str]) -> int:
         named = ((cell, column) for cell, column in cells if _as_name(cell) in names)
         return len({_as_name(cell) for cell, column in named if column.count(cell) == 1})
 
+    if wide and known_names(wide[0]) == len(names):
+        return wide[0]
     return max(wide[:10], key=known_names, default=0)
 
 

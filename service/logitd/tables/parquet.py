@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from logitd.errors import NotInstalled, Unreadable
+from logitd.tables.cells import with_marks
 from logitd.tables.files import is_remote, open_file, too_large
-from logitd.tables.marks import with_marks
 from logitd.tables.table import (
     PART_BYTES,
     Expectation,

@@ -17,8 +17,7 @@ from logitd.model.spelling import fold
 from logitd.model.version import Note
 from logitd.phrases import listing, quote
 from logitd.settings import Settings
-from logitd.tables.encodings import Encoding
-from logitd.tables.files import file_system, is_remote, reaching_store
+from logitd.tables.files import Encoding, file_system, is_remote, reaching_store
 from logitd.tables.formats import identify, open_table
 from logitd.tables.table import Expectation, Part, Table, no_rows
 

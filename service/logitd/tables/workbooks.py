@@ -26,11 +26,10 @@ from logitd.errors import Invalid, Problem, Unreadable
 from logitd.model.spelling import fold, read_number, spell
 from logitd.model.version import Note
 from logitd.phrases import listing, quote
+from logitd.tables.cells import guarded
 from logitd.tables.delimited import open_delimited
-from logitd.tables.dialect import Dialect, is_blank
 from logitd.tables.files import open_file, too_large, write_scratch
-from logitd.tables.layout import ROWS_TO_JUDGE, find_header, names_in
-from logitd.tables.marks import guarded
+from logitd.tables.layout import ROWS_TO_JUDGE, Dialect, find_header, is_blank, names_in
 from logitd.tables.markup import (
     ODS_CONTENT,
     XLSB_WORKBOOK,

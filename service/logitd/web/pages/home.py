@@ -79,10 +79,10 @@ def keep_upload() -> Reply:
 @for_script
 def preview(id: str) -> Reply:
     found = service().run_on_file(tasks.preview, _KeptUpload(id).path, call().options(TrainOptions))
-    notes = [for_the_form(note.message) for note in found.notes]
-    error = _for_the_script(found.problem) if found.problem else None
+    notes = [for_the_form(note.message) for note in found["notes"]]
+    error = _for_the_script(found["problem"]) if found["problem"] else None
     return json_reply(
-        {"sheets": found.sheets, "columns": found.columns, "notes": notes, "error": error}
+        {"sheets": found["sheets"], "columns": found["columns"], "notes": notes, "error": error}
     )
 
 
