@@ -29,7 +29,7 @@ def log_as_json() -> None:
 
 
 def log_request(
-    request_id: bytes,
+    request_id: str,
     method: str,
     route: str,
     status: int,
@@ -37,7 +37,7 @@ def log_request(
     headers: dict[bytes, bytes],
 ) -> None:
     """Log an answered request. If a model's version gave the answer, its `headers` say which."""
-    fields = {"request_id": request_id.decode(), "method": method, "route": route, "status": status}
+    fields = {"request_id": request_id, "method": method, "route": route, "status": status}
     if version := headers.get(b"x-model-version"):
         fields |= {"model": headers[b"x-model-name"].decode(), "version": int(version)}
     logging.getLogger("logitd").info(

@@ -4,33 +4,23 @@ import time
 from contextlib import ExitStack
 
 from flask import Flask, Response, g, request
-from werkzeug.exceptions import (
-    ClientDisconnected,
-    HTTPException,
-    MethodNotAllowed,
-    RequestEntityTooLarge,
-)
-from werkzeug.routing import Rule
+from werkzeug import exceptions
 
-from logitd.errors import Problem, Unreadable
+from logitd.errors import Problem
 from logitd.phrases import quote
 from logitd.settings import Settings
 from logitd.tables.files import too_large
 from logitd.web import pages
 from logitd.web.calls import Call, Reply, as_bytes
 from logitd.web.routes import models, operations, predictions, protocols, records, training
-from logitd.web.routing import Policy, policy_of, route_label
+from logitd.web.routing import policy_of, route_label
 from logitd.web.service import Service, service
+from logitd.web.uploads import cut_off
 
 
-class App(Flask):
-    def policy(self, rule: Rule | None) -> Policy:
-        return policy_of(rule and self.view_functions[rule.endpoint])
-
-
-def create_app(settings: Settings | None = None) -> App:
+def create_app(settings: Settings | None = None) -> Flask:
     settings = settings or Settings()
-    app = App(__name__, static_folder=None)
+    app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = int(settings.max_upload_bytes)
     app.url_map.merge_slashes = False
     app.extensions["logitd"] = Service(settings)
@@ -40,12 +30,12 @@ def create_app(settings: Settings | None = None) -> App:
     @app.before_request
     def admit() -> None:
         g.started, g.cleanup = time.perf_counter(), ExitStack()
-        g.policy = app.policy(request.url_rule)
+        g.policy = policy_of(app, request.url_rule)
         if request.content_length is not None:  # so that werkzeug holds the body to that length
             request.environ.pop("wsgi.input_terminated", None)
         headers = dict(as_bytes(request.headers))
         g.call = Call(request.method, headers, request.query_string, request.remote_addr)
-        g.request_id = service().request_id(g.call)
+        service().identify(g.call)
         service().access_control.check(g.call, g.policy.access)
 
     app.register_error_handler(Exception, _refuse)
@@ -54,21 +44,15 @@ def create_app(settings: Settings | None = None) -> App:
     return app
 
 
-def cut_off() -> Unreadable:
-    return Unreadable(
-        "incomplete_upload", "The body was cut off, so nothing was stored. Send it again."
-    )
-
-
 def _refuse(error: Exception) -> Reply:
-    if isinstance(error, RequestEntityTooLarge):
+    if isinstance(error, exceptions.RequestEntityTooLarge):
         error = too_large(service().settings.max_upload_bytes)
-    elif isinstance(error, ClientDisconnected):
+    elif isinstance(error, exceptions.ClientDisconnected):
         error = cut_off()
-    if not isinstance(error, HTTPException):
-        return service().refusal(error, g.policy, g.request_id)
+    if not isinstance(error, exceptions.HTTPException):
+        return service().refusal(error, g.policy, g.call)
     status, detail, headers = error.code or 500, error.description or "", []
-    if isinstance(error, MethodNotAllowed):
+    if isinstance(error, exceptions.MethodNotAllowed):
         allowed = ", ".join(sorted(error.valid_methods or ()))
         detail, headers = f"This path takes {allowed}.", [(b"allow", allowed.encode())]
     elif status == 404:
@@ -79,11 +63,11 @@ def _refuse(error: Exception) -> Reply:
 
 
 def _finish(response: Response) -> Response:
-    response.headers["X-Request-Id"] = g.request_id.decode()
+    response.headers["X-Request-Id"] = g.call.id
     response.headers["X-Content-Type-Options"] = "nosniff"
     route, routine = route_label(request.url_rule), g.policy.quick is not None
     status, headers = response.status_code, as_bytes(response.headers)
-    service().count_and_log(g.call, route, status, g.started, g.request_id, routine, headers)
+    service().count_and_log(g.call, route, status, g.started, routine, headers)
     return response
 
 

@@ -31,6 +31,11 @@ class Call(NamedTuple):
     query: bytes
     client: str | None
 
+    @property
+    def id(self) -> str:
+        """Once `Service.identify` has seen the call."""
+        return self.headers[b"x-request-id"].decode()
+
     def options(self, kind: type[OptionsT]) -> OptionsT:
         """The query, which may hold no other names than those of `kind`."""
         read = _known_options if len(self.query) <= _LONGEST_KNOWN_QUERY else _options

@@ -24,9 +24,8 @@ from logitd.errors import Problem
 from logitd.jobs.queue import Limit
 from logitd.registry.store import NotLoaded
 from logitd.web.access import Access
-from logitd.web.app import App
 from logitd.web.calls import Call, Headers, Reply, as_bytes
-from logitd.web.routing import Policy, route_label
+from logitd.web.routing import Policy, policy_of, route_label
 from logitd.web.service import FILES_WAITING, Service
 from logitd.web.spool import Body, Receive, Send, Spool
 from logitd.web.uploads import OFFERED, SMALL_BODY_BYTES, SPOOLED
@@ -50,14 +49,8 @@ class FlaskAnswer(NamedTuple):
     body: bytes | IO[bytes]
 
 
-class _Route(NamedTuple):
-    label: str
-    policy: Policy
-    values: dict[str, Any]
-
-
 class Lane:
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: Flask) -> None:
         self._app = app
         self._service: Service = app.extensions["logitd"]
         self._service.store.event_loop_thread = threading.current_thread()
@@ -76,7 +69,7 @@ class Lane:
         )
         match = self._match_again if len(path := scope["path"]) <= _CACHED_PATH else self._match
         label, policy, values = match(call.method, path)
-        request_id = service.request_id(call)
+        request_id = service.identify(call)
         answer: Reply | FlaskAnswer | None = None
         try:
             length = int(call.headers.get(b"content-length", 0))
@@ -103,11 +96,11 @@ class Lane:
                 answer = await self._bridge(scope, policy, body, offer)
             content = self._spool.keep(answer.body)
         except Exception as error:
-            answer = service.refusal(error, policy, request_id)
+            answer = service.refusal(error, policy, call)
             content = answer.body
         status, headers = answer.status, answer.headers
         if isinstance(answer, Reply):
-            service.count_and_log(call, label, status, started, request_id, True, headers)
+            service.count_and_log(call, label, status, started, True, headers)
             length_header = b"content-length", b"%d" % len(answer.body)
             headers = [*headers, length_header, (b"x-request-id", request_id)]
         del answer  # which may be large, and is in a file by now
@@ -117,13 +110,14 @@ class Lane:
         await send(start)
         return await send({"type": "http.response.body", "body": content})
 
-    def _match(self, method: str, path: str) -> _Route:
+    def _match(self, method: str, path: str) -> tuple[str, Policy, dict[str, Any]]:
+        """The route's label and policy, and the values in the path."""
         try:
             rule, values = self._urls.match(path, method, return_rule=True)
         except HTTPException:
             rule, values = None, {}
-        policy = self._app.policy(rule) if method != "OPTIONS" else Policy()
-        return _Route(route_label(rule), policy, dict(values))
+        policy = policy_of(self._app, rule) if method != "OPTIONS" else Policy()
+        return route_label(rule), policy, dict(values)
 
     def _body(self, receive: Receive, length: int, policy: Policy) -> Body:
         """A route that is open takes only a small one."""

@@ -70,11 +70,10 @@ def specify(app: Flask) -> Json:
     paths: dict[str, Json] = {}
     for endpoint, operation in operations.items():
         rules = sorted(app.url_map.iter_rules(endpoint), key=lambda rule: len(rule.rule))
-        access = policy_of(app.view_functions[endpoint]).access
         for rule, suffix in zip(rules, ("", "_version"), strict=False):
             (method,) = set(rule.methods or ()) - {"HEAD", "OPTIONS"}
             described = {"operationId": endpoint.rpartition(".")[2] + suffix}
-            described |= _operation(operation, rule, access, schemas)
+            described |= _operation(operation, rule, policy_of(app, rule).access, schemas)
             paths.setdefault(route_label(rule), {})[method.lower()] = described
     return {
         "openapi": "3.1.0",

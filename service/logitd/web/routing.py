@@ -4,10 +4,9 @@ import enum
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, TypeVar
 
-from flask import Blueprint
+from flask import Blueprint, Flask
 from werkzeug.routing import Rule
 
 from logitd.errors import Problem
@@ -52,19 +51,13 @@ class Policy:
         return view
 
 
-def policy_of(view: object) -> Policy:
-    policy: Policy = getattr(view, "policy", Policy())
-    return policy
+def policy_of(app: Flask, rule: Rule | None) -> Policy:
+    return getattr(rule and app.view_functions[rule.endpoint], "policy", Policy())
 
 
 def route_label(rule: Rule | None) -> str:
     """The route as the docs and the metrics write it: `/models/{name}`."""
-    return _braced(rule.rule) if rule else "unmatched"
-
-
-@cache
-def _braced(pattern: str) -> str:
-    return re.sub(r"<(?:[^>]*:)?(\w+)>", r"{\1}", pattern)
+    return re.sub(r"<(?:[^>]*:)?(\w+)>", r"{\1}", rule.rule) if rule else "unmatched"
 
 
 # The OpenAPI entry

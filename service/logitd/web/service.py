@@ -8,7 +8,7 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from pathlib import Path
 from typing import Concatenate, TypeVar
@@ -30,7 +30,7 @@ from logitd.registry.store import Store
 from logitd.serving.predictor import Observers, Predictor
 from logitd.settings import Settings
 from logitd.web.access import AccessControl
-from logitd.web.calls import Call, Reply
+from logitd.web.calls import Call, Headers, Reply
 from logitd.web.routing import Policy
 
 log = logging.getLogger("logitd")
@@ -150,29 +150,21 @@ class Service:
         self.store.refs(name)
         return self.run_on_file(tasks.compare_versions, upload, name, options)
 
-    def request_id(self, call: Call) -> bytes:
-        """The caller's, if it is plain enough to repeat. A new one is kept in the call."""
+    def identify(self, call: Call) -> bytes:
+        """Give the call an id, unless the caller's own is plain enough to repeat."""
         given = call.headers.get(b"x-request-id")
         if not (given and _REQUEST_ID.fullmatch(given)):
             given = call.headers[b"x-request-id"] = self._id_format % next(self._ids)
         return given
 
-    def refusal(self, error: Exception, policy: Policy, request_id: bytes) -> Reply:
+    def refusal(self, error: Exception, policy: Policy, call: Call) -> Reply:
         problem = as_problem(error)
         if not isinstance(error, Problem):
-            fields = {"request_id": request_id.decode()}
-            log.error("request failed", exc_info=error, extra={"fields": fields})
+            log.error("request failed", exc_info=error, extra={"fields": {"request_id": call.id}})
         return policy.on_error(problem, status_of(problem))
 
     def count_and_log(
-        self,
-        call: Call,
-        route: str,
-        status: int,
-        started: float,
-        request_id: bytes,
-        routine: bool,
-        headers: Iterable[tuple[bytes, bytes]] = (),
+        self, call: Call, route: str, status: int, started: float, routine: bool, headers: Headers
     ) -> None:
         """`route` is the request's pattern: the path and query may hold values.
 
@@ -182,7 +174,7 @@ class Service:
         method = call.method if call.method in _METHODS else "other"
         self.metrics.count_request(route, method, status, seconds)
         if not routine or status >= 400 or self.settings.log_predictions:
-            log_request(request_id, method, route, status, seconds, dict(headers))
+            log_request(call.id, method, route, status, seconds, dict(headers))
 
     def close(self) -> None:
         """Stop the runners. Their jobs fail as interrupted, and say so."""

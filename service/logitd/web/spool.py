@@ -16,8 +16,7 @@ from logitd.jobs.queue import Limit
 from logitd.jobs.scratch import Scratch
 from logitd.settings import MIB, Settings
 from logitd.tables.files import too_large
-from logitd.web.app import cut_off
-from logitd.web.uploads import IN_MEMORY_BYTES, SMALL_BODY_BYTES
+from logitd.web.uploads import IN_MEMORY_BYTES, SMALL_BODY_BYTES, cut_off
 
 Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]

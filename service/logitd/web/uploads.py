@@ -3,7 +3,7 @@
 import io
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -25,6 +25,12 @@ SMALL_BODY_BYTES = 32 * 1024
 IN_MEMORY_BYTES = 4 * MIB
 _UNPACKED_IN_MEMORY_BYTES = MIB // 8  # less, since a hundred threads may each unpack a body
 _MAX_OPTIONS_BYTES = MIB  # as for a query
+_DECODERS: dict[str, Callable[[IO[bytes]], Iterable[bytes]]] = {
+    "identity": files.chunks,
+    "gzip": files.gunzip,
+    "x-gzip": files.gunzip,
+    "deflate": files.inflate,
+}
 SPOOLED = "logitd.spooled"
 """The key, in the WSGI environ, of a body that the server has whole already: its path or bytes."""
 OFFERED = "logitd.offered"
@@ -35,7 +41,12 @@ def json_options(kind: type[OptionsT]) -> OptionsT:
     """For a route whose body, if it has one, holds nothing but more options."""
     if (upload := Upload()).size > _MAX_OPTIONS_BYTES:
         raise _too_many_options()
-    return merge(call().options(kind), upload.json_object())
+    return merge(call().options(kind), parse_json_object(upload.read()))
+
+
+def cut_off() -> Unreadable:
+    detail = "The body was cut off, so nothing was stored. Send it again."
+    return Unreadable("incomplete_upload", detail)
 
 
 def _too_many_options() -> TooLarge:
@@ -47,36 +58,24 @@ class Upload:
 
     def __init__(self) -> None:
         self._settings = service().settings
-        self._content: bytes | None = None
         self._fields: list[tuple[str, str]] = []
-        self._path: Path | None = None
-
-        encoding = (request.content_encoding or "identity").lower()
-        if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
+        if (encoding := (request.content_encoding or "identity").lower()) not in _DECODERS:
             detail = f"Content-Encoding {quote(encoding)} is not known here. Use gzip, or none."
             raise Unreadable("invalid_compression", detail)
-        multipart = request.mimetype == "multipart/form-data"
-        if encoding == "identity" and not multipart and SPOOLED in request.environ:
-            whole = request.environ[SPOOLED]
-            self._path, self._content = (whole, None) if isinstance(whole, Path) else (None, whole)
-        elif multipart:  # the reader unpacks a file that is gzipped inside the form
+        if request.mimetype == "multipart/form-data":  # the reader unpacks a file that is gzipped
             with self._file_field() as file:
-                self._keep(files.chunks(file))
+                self._body = self._keep(files.chunks(file))
+        elif encoding == "identity" and SPOOLED in request.environ:
+            self._body = request.environ[SPOOLED]
         else:
-            unpack = {"identity": files.chunks, "deflate": files.inflate}.get(
-                encoding, files.gunzip
-            )
-            self._keep(unpack(request.stream))
+            self._body = self._keep(_DECODERS[encoding](request.stream))
+        self.size = self._body.stat().st_size if isinstance(self._body, Path) else len(self._body)
 
-    @property
+    @cached_property
     def path(self) -> Path:
-        if self._path is None:
-            self._path = Path(files.write_scratch([self._content or b""], self._scratch))
-        return self._path
-
-    @property
-    def size(self) -> int:
-        return self.path.stat().st_size if self._content is None else len(self._content)
+        if isinstance(self._body, Path):
+            return self._body
+        return Path(files.write_scratch([self._body], self._scratch))
 
     def options(self, kind: type[OptionsT]) -> OptionsT:
         """Those of the query, and of a multipart body's other fields."""
@@ -84,28 +83,25 @@ class Upload:
 
     def read(self) -> bytes:
         """The whole body, for a format that cannot be streamed."""
-        limit = self._settings.max_document_bytes
-        if self._content is None and self.size > limit:
+        if isinstance(self._body, bytes):
+            return self._body
+        if self.size > (limit := self._settings.max_document_bytes):
             raise files.too_large(limit, setting="MAX_DOCUMENT_BYTES")
-        return self.path.read_bytes() if self._content is None else self._content
-
-    def json_object(self) -> dict[str, Any]:
-        return parse_json_object(self.read())
+        return self._body.read_bytes()
 
     @cached_property
     def _scratch(self) -> Path:
         scratch: Scratch = g.cleanup.enter_context(Scratch(self._settings.state_dir))
         return scratch.path
 
-    def _keep(self, pieces: Iterable[bytes]) -> None:
+    def _keep(self, pieces: Iterable[bytes]) -> bytes | Path:
         head, rest, limit = io.BytesIO(), iter(pieces), self._settings.max_upload_bytes
         for piece in rest:
             head.write(piece)
             if head.tell() > min(_UNPACKED_IN_MEMORY_BYTES, limit):
                 whole = chain([head.getvalue()], rest)
-                self._path = Path(files.write_scratch(whole, self._scratch, limit))
-                return
-        self._content = head.getvalue()
+                return Path(files.write_scratch(whole, self._scratch, limit))
+        return head.getvalue()
 
     def _file_field(self) -> IO[bytes]:
         body = _Form(request.stream, self._scratch)

@@ -122,15 +122,15 @@ def _v2_refusal(problem: Problem, status: int) -> Reply:
     return _error_reply(InferError(error=problem.detail), status)
 
 
-def _beside_the_body(service: Service, call: Call) -> tuple[InferParameters, str, str | None]:
+def _beside_the_body(call: Call) -> tuple[InferParameters, str, str | None]:
     """The query, the request's id, and any length of the JSON."""
     length = call.headers.get(_JSON_LENGTH)
-    query, request_id = call.options(InferParameters), service.request_id(call).decode()
+    query, request_id = call.options(InferParameters), call.id
     return query, request_id, None if length is None else length.decode("latin-1")
 
 
 def _infer(service: Service, predictor: Predictor, call: Call, body: bytes) -> Reply:
-    answer = infer_body(predictor, body, *_beside_the_body(service, call))
+    answer = infer_body(predictor, body, *_beside_the_body(call))
     if not answer.headers:
         return json_answer(predictor.version, answer.body)
     headers = as_bytes([("Content-Type", answer.media_type), *answer.headers.items()])
@@ -151,7 +151,7 @@ def infer(name: str, ref: str | None = None) -> Reply | Response:
     upload = Upload()
     if reply := in_this_thread(_infer, upload, name, ref):
         return reply
-    return in_a_runner(tasks.infer, upload, name, ref, *_beside_the_body(service(), call()))
+    return in_a_runner(tasks.infer, upload, name, ref, *_beside_the_body(call()))
 
 
 @version_route(v2, "GET", "")
