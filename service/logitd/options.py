@@ -347,11 +347,13 @@ class ExportOptions(Options):
     """The table that the SQL reads, as `name` or `schema.name`. The default is the model's name."""
     keep: Names = []
     """Columns of that table, such as its key, that the SQL puts before the scores."""
+    explain: bool = False
+    """Give the SQL a column for each input's contribution, in points if the version has them."""
 
     @model_validator(mode="after")
     def _only_sql_reads_a_table(self) -> Self:
-        if self.format != "sql" and (self.table is not None or self.keep):
-            raise ValueError("table and keep need format=sql")
+        if self.format != "sql" and (self.table is not None or self.keep or self.explain):
+            raise ValueError("table, keep and explain need format=sql")
         return self
 
 

@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
+REASONS = 4
+"""How many a scored table gives for each row."""
 _NOTICEABLE = 0.15
 """A curve has turned once it has gone back by this share of its whole rise or fall."""
 _MOST_LEGS = 3
@@ -90,6 +92,13 @@ def interval_kind(method: str, quoted_group: str | None) -> str:
         "profile": "the 95% confidence interval by profile likelihood",
         "bayesian": "the 95% Bayesian interval, which takes the penalty as its prior",
     }[method]
+
+
+def reason_verbs(in_points: bool) -> tuple[str, str]:
+    """What an input does that pushes a row towards the label 0, and towards 1."""
+    if in_points:
+        return "raises the score by", "lowers the score by"
+    return "lowers the log-odds by", "raises the log-odds by"
 
 
 def turning_points(heights: Sequence[float]) -> list[int]:

@@ -61,6 +61,8 @@ def _show_row(answer: Document) -> None:
         f"{as_typed(answer['positive'])} is {answer['probability']:.4g} "
         f"(version {answer['version']}, threshold {answer['threshold']:g})"
     )
+    if "score" in answer:
+        say(f"Its score is {answer['score']}.")
     if "id" in answer:
         say(f"Its id is {answer['id']}.")
     if answer.get("probability_low") is not None:
@@ -71,12 +73,14 @@ def _show_row(answer: Document) -> None:
     if explanation := answer.get("explanation"):
         say(explanation["sentence"])
         say("")
-        contributions = [
-            [row["feature"], as_typed(row["value"]), f"{row['log_odds']:+.3f}"]
-            for row in explanation["contributions"]
-        ]
-        baseline = ["(average row)", "", f"{explanation['baseline']:+.3f}"]
-        table(["Input", "Value", ">Log-odds"], [baseline, *contributions])
+        parts, header = explanation["contributions"], ["Input", "Value", ">Log-odds"]
+        rows = [["(average row)", "", f"{explanation['baseline']:+.3f}"]]
+        rows += [[x["feature"], as_typed(x["value"]), f"{x['log_odds']:+.3f}"] for x in parts]
+        if "score" in answer:
+            header.append(">Points")
+            points = [explanation["baseline_points"], *(part["points"] for part in parts)]
+            rows = [[*row, f"{round(x, 1):+zg}"] for row, x in zip(rows, points, strict=True)]
+        table(header, rows)
 
 
 def _predict_table(

@@ -1,10 +1,12 @@
 """pandas and polars frames. Each travels as its CSV, so the two give the same model."""
 
 import csv
+from decimal import Decimal
 from importlib.util import find_spec
 from typing import IO, Any
 
 from logitd.client.encoding import Document, Names
+from logitd.phrases import REASONS, reason_verbs
 
 _CELLS_WORTH_POLARS = 200_000
 _LINE_END = "\r\n"  # with any other, pandas may leave a cell that holds a lone \r unquoted
@@ -83,14 +85,16 @@ def scores_like(
 ) -> Any:
     """The predictions, as a frame of the same kind, order and index."""
     ends = ("probability_low", "probability_high") if options.get("interval") else ()
-    ids = ("id",) if any("id" in row for row in answers) else ()
-    fields = (*ids, "probability", *ends, "label", "outcome")
+    ids, score = ([x] if any(x in row for row in answers) else [] for x in ("id", "score"))
+    fields = (*ids, "probability", *ends, *score, "label", "outcome")
     scores = {
         **{name: [row.get(name) for row in answers] for name in fields},
         "warnings": [_warnings(row) if "warnings" in row else None for row in answers],
         "error": [row["error"]["detail"] if "error" in row else None for row in answers],
     }
     if options.get("explain"):
+        reasons = [[*_reasons(row), *[None] * REASONS] for row in answers]
+        scores |= {f"reason_{n + 1}": [row[n] for row in reasons] for n in range(REASONS)}
         scores["explanation"] = [row.get("explanation", {}).get("sentence") for row in answers]
     return frame_like(frame, kept, scores)
 
@@ -100,6 +104,30 @@ def frame_like(frame: Any, kept: dict[str, Any], scores: dict[str, Any]) -> Any:
     if _is_pandas(frame):
         return type(frame)(columns, index=frame.index)
     return type(frame)(columns, strict=False)
+
+
+def _reasons(answer: Document) -> list[str]:
+    """What pushed a row towards its label, the strongest first, as the server words it in a CSV."""
+    if "explanation" not in answer:
+        return []
+    label, in_points = answer["label"], "score" in answer
+    pushes = [
+        ((2 * label - 1) * (-part["points"] if in_points else part["log_odds"]), part)
+        for part in answer["explanation"]["contributions"]
+    ]
+    pushes.sort(key=lambda push: -push[0])
+    verb = reason_verbs(in_points)[label]
+    return [
+        f"{part['feature']} ({_shown(part['value'], 10)}) {verb} {_shown(amount, 3)}"
+        for amount, part in pushes[:REASONS]
+        if amount > 0
+    ]
+
+
+def _shown(value: float | str | None, digits: int) -> str:
+    if isinstance(value, float | int):
+        return f"{Decimal(f'{value:.{digits}g}'):f}"
+    return value or "not known"
 
 
 def _warnings(answer: Document) -> str:

@@ -25,13 +25,13 @@ from logitd.model.expression import (
 )
 from logitd.model.inputs import AnyInput, CategoryInput, DateInput, NumberInput, Rules
 from logitd.model.model import Model
+from logitd.model.points import LARGEST_SCORE, Scale
 from logitd.model.spelling import spell
 from logitd.model.version import Version
 
 ML = "ai.onnx.ml"
 _KEYS_PER_PATTERN = 100  # RE2 refuses a pattern past a memory limit
 _ISO = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[123]\d)([T ]([01]\d|2[0-3]):[0-5]\d[:.\d]*(%s))?"
-_OUTPUTS = ("probability", "label")
 _OPSETS = {"": 20, ML: 2}  # 20 brought the operators on strings
 _IR_VERSION = 9  # the oldest for that opset, so that older runtimes load the file
 
@@ -74,11 +74,12 @@ class Graph:
 
 
 def to_onnx(version: Version) -> bytes:
-    graph = Graph([*_OUTPUTS, *(feature.name for feature in version.features)])
+    names = ["probability", "label", *["score"] * (version.points is not None)]
+    graph = Graph([*names, *(feature.name for feature in version.features)])
     inputs, values, accepted = [], {}, []
     for feature in version.features:
         name = feature.name
-        if name in ("", *_OUTPUTS):
+        if name in ("", *names):
             name = graph.free_name(f"input_{name}")
         kind = TensorProto.DOUBLE if feature.type == "number" else TensorProto.STRING
         inputs.append(helper.make_tensor_value_info(name, kind, ["rows"]))
@@ -86,11 +87,13 @@ def to_onnx(version: Version) -> bytes:
         accepted.append(is_accepted)
     scope, all_accepted = version.scope, reduce(partial(graph.add, "And"), accepted)
     log_odds = graph.add("Where", all_accepted, version.baseline, math.nan)
-    for effect in version.effects:
-        log_odds = graph.add("Add", log_odds, _to_nodes(graph, effect.expression(scope), values))
+    parts = [_to_nodes(graph, effect.expression(scope), values) for effect in version.effects]
+    log_odds = reduce(partial(graph.add, "Add"), parts, log_odds)
     _add_outputs(graph, log_odds, version.threshold)
+    if version.points is not None:
+        _add_score(graph, Scale.of(version), log_odds, parts)
 
-    outputs = [helper.make_tensor_value_info(x, TensorProto.DOUBLE, ["rows"]) for x in _OUTPUTS]
+    outputs = [helper.make_tensor_value_info(x, TensorProto.DOUBLE, ["rows"]) for x in names]
     model = helper.make_model(
         helper.make_graph(graph.nodes, version.model, inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
@@ -107,10 +110,25 @@ def to_onnx(version: Version) -> bytes:
 
 def _add_outputs(graph: Graph, log_odds: str, threshold: float) -> None:
     """The sigmoid is written out: a runtime's own is an approximation, or float32 only."""
-    add, (probability, label) = graph.add, _OUTPUTS
+    add, probability, label = graph.add, "probability", "label"
     add("Div", 1, add("Add", 1, add("Exp", add("Neg", log_odds))), outputs=[probability])
     reached = add("Where", add("GreaterOrEqual", probability, threshold), 1, 0)
     add("Where", add("IsNaN", probability), math.nan, reached, outputs=[label])
+
+
+def _add_score(graph: Graph, scale: Scale, log_odds: str, contributions: list[str]) -> None:
+    add = graph.add
+
+    def rounded(amount: str, start: float = 0) -> str:
+        return add("Floor", add("Add", add("Mul", amount, scale.per_log_odds), start + 0.5))
+
+    if scale.is_scorecard:
+        score = add("Sum", scale.baseline_points, *map(rounded, contributions))
+    else:
+        score = add(
+            "Min", add("Max", rounded(log_odds, scale.at_even_odds), -LARGEST_SCORE), LARGEST_SCORE
+        )
+    add("Where", add("IsNaN", log_odds), math.nan, score, outputs=["score"])
 
 
 # Reading a cell

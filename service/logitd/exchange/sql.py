@@ -48,20 +48,21 @@ from logitd.model.inputs import OTHER, AnyInput, CategoryInput, DateInput, Numbe
 from logitd.model.inputs.date import NO_DATE, PARTS
 from logitd.model.model import Model
 from logitd.model.names import kept_name
+from logitd.model.points import LARGEST_SCORE, Scale
 from logitd.model.spelling import are_numbers_with_fractions
 from logitd.model.version import Version
 
 # PostgreSQL raises an error where exp() overflows or underflows.
 _QUERY = """\
 SELECT /* {model}, version {version} */ {kept}probability,
-  CAST(probability >= {threshold} AS INTEGER) AS label
+  CAST(probability >= {threshold} AS INTEGER) AS label{further}
 FROM (
 WITH {tables}
 SELECT s.*, 1 / (1 + exp(
   CASE WHEN log_odds < -700 THEN 700 WHEN log_odds > 700 THEN -700 ELSE -log_odds END
 )) AS probability
 FROM {last_step} AS s
-) AS scored{order}
+) AS s{order}
 """
 MISSING = 1e300
 """Stands for a missing number, as SQLite has no NaN. It lies beyond every number that is scored."""
@@ -79,8 +80,8 @@ SELECT *,
   WINDOW along_j AS (PARTITION BY effect, i ORDER BY j)"""
 
 
-def to_sql(version: Version, table: str, keep: Sequence[str] = ()) -> str:
-    """`keep` names columns of the table to put before `probability` and `label`."""
+def to_sql(version: Version, table: str, keep: Sequence[str] = (), explain: bool = False) -> str:
+    """`keep` names columns of the table to put before `probability`, `label` and any `score`."""
     names = [feature.name for feature in version.features]
     query = Steps(table_name(table), taken=names)
     row, kept = query.free_name("row_number"), [query.free_name("kept") for _ in keep]
@@ -92,22 +93,61 @@ def to_sql(version: Version, table: str, keep: Sequence[str] = ()) -> str:
     values = [named(_read_input(f, version, query), f.name) for f in version.features]
     query.add("inputs", [*carried, *values])
 
-    scope = version.scope
-    terms = _Contributions(query).of([effect.expression(scope) for effect in version.effects])
+    scope, scale = version.scope, None if version.points is None else Scale.of(version)
+    are_apart = explain or bool(scale and scale.is_scorecard)
+    terms = _Contributions(query, are_apart).of([e.expression(scope) for e in version.effects])
     refusals = [f"0 * {column(name)}" for name in names]
     log_odds = total([double(version.baseline), *terms, *refusals])
-    query.add("sum", [*carried, f"{log_odds} AS log_odds"])
+    query.add("sum", [*carried, *(terms if are_apart else ()), f"{log_odds} AS log_odds"])
 
-    kept = [named(identifier(at), kept_name(x)) for x, at in zip(keep, kept, strict=True)]
+    further = {"score": _score(scale, terms)} if scale else {}
+    further |= _explanation(version, scale, terms) if explain else {}
+    kept = [named(identifier(at), kept_name(x, further)) for x, at in zip(keep, kept, strict=True)]
     return _QUERY.format(
         model=version.model,
         version=version.version,
         kept="".join(f"{item}, " for item in kept),
         threshold=double(version.threshold),
+        further="".join(
+            ",\n  " + named(f"CASE WHEN log_odds IS NOT NULL THEN {x} END", name)
+            for name, x in further.items()
+        ),
         tables=",\n".join(query.tables),
         last_step=query.last,
         order=f"\nORDER BY {identifier(row)}" if query.has_joined else "",
     )
+
+
+def _score(scale: Scale, terms: list[str]) -> str:
+    if scale.is_scorecard:
+        return total([_baseline_points(scale), *(_points(scale, term) for term in terms)])
+    exact = f"{double(scale.at_even_odds)} + {number(scale.per_log_odds)} * log_odds"
+    ends = [
+        (f"{exact} {sign} {x}", str(x)) for sign, x in ((">", LARGEST_SCORE), ("<", -LARGEST_SCORE))
+    ]
+    return case(ends, otherwise=_rounded(exact))
+
+
+def _explanation(version: Version, scale: Scale | None, terms: list[str]) -> dict[str, str]:
+    """Named columns that add up to the log-odds, or to the score before it is rounded."""
+    columns = {"baseline": _baseline_points(scale) if scale else double(version.baseline)}
+    for group in version.effects_by_inputs():
+        name = f"{'points' if scale else 'log_odds'}_{':'.join(version.effects[group[0]].inputs)}"
+        columns[name] = total([_points(scale, terms[at]) if scale else terms[at] for at in group])
+    return columns
+
+
+def _baseline_points(scale: Scale) -> str:
+    return (str if scale.is_scorecard else double)(scale.baseline_points)
+
+
+def _points(scale: Scale, contribution: str) -> str:
+    exact = f"{number(scale.per_log_odds)} * {contribution}"
+    return _rounded(exact) if scale.is_scorecard else exact
+
+
+def _rounded(points: str) -> str:
+    return f"CAST(floor({points} + 0.5e0) AS INTEGER)"
 
 
 # Reading a cell: the value that its input gives, or NULL where it is refused
@@ -224,8 +264,9 @@ def _floor(*terms: tuple[int, str], plus: int = 0, over: int = 1) -> str:
 class _Contributions:
     """Writes the effects' contributions, and adds to the query the steps that they need."""
 
-    def __init__(self, query: Steps) -> None:
-        self._query = query
+    def __init__(self, query: Steps, are_apart: bool) -> None:
+        """With `are_apart`, each gets a column. A database allows too few for every model."""
+        self._query, self._are_apart = query, are_apart
         self._positions: dict[KnotAxis, str] = {}
         self._points: list[str] = []
         self._effect = 0
@@ -239,15 +280,21 @@ class _Contributions:
             query.add("positions", ["s.*", *positions])
         for expression in expressions:
             if not query.can_join:
-                sums.append(query.free_name("subtotal"))
-                query.add(f"subtotal_{len(sums)}", ["s.*", named(total(terms), sums[-1])])
-                terms = []
+                sums, terms = sums + self._as_columns(terms), []
             self._effect += 1
             terms.append(self._text(expression))
         if self._points:
             points = query.add_rows("points", "effect, i, j, value", self._points)
             query.tables.insert(1, f"logitd_slopes AS (\n  {_SLOPES.format(points=points)}\n)")
-        return [*map(column, sums), *terms]
+        return sums + (self._as_columns(terms) if self._are_apart else terms)
+
+    def _as_columns(self, terms: list[str]) -> list[str]:
+        """Add a step that works out some terms, or their sum."""
+        parts = terms if self._are_apart else [total(terms)]
+        names = [self._query.free_name("part") for _ in parts]
+        columns = map(named, map(as_double, parts), names)
+        self._query.add(f"parts_{len(self._query.tables)}", ["s.*", *columns])
+        return list(map(column, names))
 
     def _text(self, expression: Expression) -> str:
         match expression:

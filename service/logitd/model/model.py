@@ -59,6 +59,13 @@ class Model(Data):
         """What it predicts, for a message."""
         return f"{quote(self.positive)} against {quote(self.negative)} of {quote(self.target)}"
 
+    def effects_by_inputs(self) -> list[list[int]]:
+        """The effects' indexes, in groups. Effects of the same inputs are explained as one."""
+        groups: dict[tuple[str, ...], list[int]] = {}
+        for index, effect in enumerate(self.effects):
+            groups.setdefault(tuple(effect.inputs), []).append(index)
+        return list(groups.values())
+
     def rules(self, on_unknown: OnUnknown | None = None) -> Rules:
         return Rules(Missing(self.na_values), on_unknown or self.on_unknown)
 

@@ -14,9 +14,9 @@ _OWN_FIELDS |= {"model", "version", "positive", "threshold", *(f"reason_{n}" for
 _LONGEST_PREFIX = 100  # each key under it holds a copy
 
 
-def kept_name(name: str) -> str:
-    """What a kept column is called in the answer, whose own fields it must not hide."""
-    return f"input_{name}" if fold(name) in _OWN_FIELDS else name
+def kept_name(name: str, further: Iterable[str]) -> str:
+    """What a kept column is called, so as to hide none of the answer's usual or further fields."""
+    return f"input_{name}" if fold(name) in {*_OWN_FIELDS, *map(fold, further)} else name
 
 
 def flattened(row: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from logitd.arrays import Floats
 from logitd.model.version import Draft
 
 LARGEST_SCORE = 10**9
@@ -20,8 +22,6 @@ USUAL_POINTS = 600
 
 
 class Scale(NamedTuple):
-    """Its methods take numbers, or arrays of them."""
-
     at_even_odds: float
     per_log_odds: float
     baseline: float
@@ -38,15 +38,22 @@ class Scale(NamedTuple):
     @property
     def baseline_points(self) -> float:
         exact = self.at_even_odds + self.per_log_odds * self.baseline
-        return math.floor(exact + 0.5) if self.is_scorecard else exact
+        return _rounded(exact) if self.is_scorecard else exact
 
     def points(self, contribution: Any) -> Any:
-        """Of one effect."""
+        """Of one effect, for one row or for an array of them."""
         exact = self.per_log_odds * contribution
         return _rounded(exact) if self.is_scorecard else exact
 
-    def score(self, log_odds: Any, contributions: Iterable[Any]) -> Any:
-        """It may lie beyond `LARGEST_SCORE`."""
+    def score(self, log_odds: float, contributions: Iterable[float]) -> int:
+        total: int = self._total(log_odds, contributions)
+        return max(-LARGEST_SCORE, min(total, LARGEST_SCORE))
+
+    def scores(self, log_odds: Floats, contributions: Iterable[Floats]) -> NDArray[np.int64]:
+        totals = np.broadcast_to(self._total(log_odds, contributions), len(log_odds))
+        return totals.clip(-LARGEST_SCORE, LARGEST_SCORE).astype(np.int64)
+
+    def _total(self, log_odds: Any, contributions: Iterable[Any]) -> Any:
         if self.is_scorecard:
             return sum(map(self.points, contributions), self.baseline_points)
         return _rounded(self.at_even_odds + self.per_log_odds * log_odds)

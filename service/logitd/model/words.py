@@ -11,6 +11,8 @@ _ADDRESS = re.compile(r"(?<![\w.+%'-])[\w.+%'-]+@[\w-]+(?:\.[\w-]+)*")
 _LONG_NUMBER = re.compile(r"\d(?:[ ()./-]{0,2}\d){4,}")
 _ASCII_WORD = re.compile(r"[a-z0-9_]+|[!?$]")
 _LONGEST_WORD = 40
+STAND_INS = {"_address_": "(mail address)", "_number_": "(long number)"}
+"""The words that replace others, and how a person is shown them."""
 
 
 def split_words(text: str) -> list[str]:

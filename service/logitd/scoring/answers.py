@@ -47,6 +47,8 @@ class Prediction(TypedDict):
     """With `interval`, the lower end of the probability's 95% interval."""
     probability_high: NotRequired[float]
     """With `interval`, the upper end."""
+    score: NotRequired[int]
+    """For a version with `points`: the whole score, which is higher for a lower probability."""
     label: int
     """1 from the threshold up, else 0."""
     outcome: Value
@@ -98,6 +100,8 @@ def describe(scorer: Scorer, score: Score, options: PredictOptions) -> dict[str,
         "positive": positive,
         "threshold": threshold,
     }
+    if scorer.scale:
+        answer["score"] = scorer.scale.score(score.log_odds, score.contributions)
     if options.interval:
         columns = {f.name: f.column([x]) for f, x in zip(scorer.inputs, score.values, strict=True)}
         low, high = intervals(scorer, columns, np.array([score.log_odds]))
@@ -126,7 +130,7 @@ def briefly(message: str) -> str:
 
 
 def extra_columns(
-    options: PredictOptions, present: Iterable[str], is_recorded: bool
+    scorer: Scorer, options: PredictOptions, present: Iterable[str], is_recorded: bool
 ) -> tuple[str | None, dict[str, str]]:
     """Of the columns that are present: that of the ids, and those to keep by their new names.
 
@@ -136,7 +140,7 @@ def extra_columns(
         return None, {}
     present = list(present)
     kept = find_columns(options.keep, present, "The column to keep")
-    names = {kept_name(column): column for column in kept}
+    names = {kept_name(column, ["score"] if scorer.scale else []): column for column in kept}
     if options.id_column:
         ids: str | None = find_columns([options.id_column], present, "The column of ids")[0]
     elif is_recorded and "id" in names and options.id is None:
@@ -160,6 +164,7 @@ class _RowAnswer(msgspec.Struct, gc=False):
     probability: Any = UNSET
     probability_low: Any = UNSET
     probability_high: Any = UNSET
+    score: Any = UNSET
     label: Any = UNSET
     outcome: Any = UNSET
     warnings: Any = UNSET
@@ -174,7 +179,9 @@ def encode_rows(
     batch, labels, unset = predictions.batch, predictions.labels.tolist(), repeat(UNSET)
     ends = [end.tolist() for end in predictions.interval] if predictions.interval else [unset] * 2
     outcomes = np.array(batch.scorer.version.outcomes, object).take(predictions.labels).tolist()
-    rows = list(map(_RowAnswer, unset, batch.probabilities.tolist(), *ends, labels, outcomes))
+    scores = unset if predictions.scores is None else predictions.scores.tolist()
+    probabilities = batch.probabilities.tolist()
+    rows = list(map(_RowAnswer, unset, probabilities, *ends, scores, labels, outcomes))
     for row, warnings in _remarks(batch, "warning", _warning).items():
         rows[row].warnings = warnings
     for row in np.flatnonzero(~batch.failed).tolist() if explain else ():

@@ -28,6 +28,8 @@ class Contribution(TypedDict):
     """What was read. Of a text, the words that mattered most."""
     log_odds: float
     """What it adds, against an average row."""
+    points: NotRequired[float]
+    """The same on the version's scale, if it has one. A scorecard's are whole."""
     words: NotRequired[list[WordContribution]]
     """Of a text, the ten words that add or take away most."""
 
@@ -35,6 +37,8 @@ class Contribution(TypedDict):
 class Explanation(TypedDict):
     baseline: float
     """The log-odds of an average row."""
+    baseline_points: NotRequired[float]
+    """The same on the version's scale. With the contributions' points, they round to the score."""
     contributions: list[Contribution]
     """The largest first. With the baseline, they add up to the row's log-odds."""
     sentence: str
@@ -48,7 +52,7 @@ def explain(
     model, by_name = scorer.version, dict(zip(scorer.names, values, strict=True))
     listed = [
         describe_contribution(
-            scorer, model.effects[group[0]], by_name, sum(contributions[at] for at in group)
+            scorer, model.effects[group[0]], by_name, [contributions[at] for at in group]
         )
         for group in scorer.effects_by_inputs
     ]
@@ -67,12 +71,17 @@ def explain(
     if probability < sigmoid(model.baseline):
         causes.reverse()
     sentence += f": {', while '.join(causes)}." if causes else "."
-    return {"baseline": model.baseline, "contributions": listed, "sentence": sentence}
+    whole: Explanation = {"baseline": model.baseline, "contributions": listed, "sentence": sentence}
+    if scorer.scale:
+        whole["baseline_points"] = scorer.scale.baseline_points
+    return whole
 
 
 def describe_contribution(
-    scorer: Scorer, effect: Effect, values: dict[str, Any], log_odds: float
+    scorer: Scorer, effect: Effect, values: dict[str, Any], amounts: Sequence[float]
 ) -> Contribution:
+    """`amounts` are the log-odds of this effect, and of any other of the same inputs."""
+    log_odds = sum(amounts)
     shown = [scorer.scope.inputs[name].show(values[name]) for name in effect.inputs]
     contribution: Contribution = {
         "feature": ":".join(effect.inputs),
@@ -80,6 +89,8 @@ def describe_contribution(
         "value": shown[0] if len(shown) == 1 else ", ".join(map(worded, shown)),
         "log_odds": log_odds,
     }
+    if scorer.scale:
+        contribution["points"] = sum(map(scorer.scale.points, amounts))
     if words := effect.breakdown(scorer.scope, values[effect.inputs[0]]):
         agreeing = [word for word, amount in words.items() if amount * log_odds > 0]
         contribution["value"] = ", ".join(agreeing[:_WORDS_NAMED])

@@ -77,6 +77,7 @@ class Predictions(NamedTuple):
     threshold: float
     labels: NDArray[np.uint8]
     interval: tuple[Floats, Floats] | None
+    scores: NDArray[np.int64] | None
     ids: Ids | None
 
     @staticmethod
@@ -84,7 +85,9 @@ class Predictions(NamedTuple):
         threshold = threshold_of(batch.scorer.version, options)
         labels = is_positive(batch.probabilities, threshold).view(np.uint8)
         ends = intervals(batch.scorer, batch.values, batch.log_odds) if options.interval else None
-        return Predictions(batch, threshold, labels, ends, ids)
+        scale = batch.scorer.scale
+        scores = scale.scores(batch.log_odds, batch.contributions) if scale else None
+        return Predictions(batch, threshold, labels, ends, scores, ids)
 
 
 def require_intervals(version: Version) -> None:

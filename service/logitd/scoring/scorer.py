@@ -15,6 +15,7 @@ from logitd.model.covariance import unpack
 from logitd.model.expression import Expression, Linear, Number
 from logitd.model.inputs import Reading, Rules
 from logitd.model.names import find_columns, names_by_object, with_nested_values
+from logitd.model.points import Scale
 from logitd.model.version import Version
 from logitd.options import OnUnknown
 from logitd.phrases import quote
@@ -52,6 +53,7 @@ class Scorer:
         self.scope = version.scope
         self.expressions = [effect.expression(self.scope) for effect in version.effects]
         self.missing = version.rules().missing
+        self.scale = None if version.points is None else Scale.of(version)
         self._baseline = version.baseline
 
     def rules(self, on_unknown: OnUnknown | None) -> Rules:
@@ -104,11 +106,7 @@ class Scorer:
 
     @cached_property
     def effects_by_inputs(self) -> list[list[int]]:
-        """The effects' places, in groups. Effects of the same inputs are explained as one."""
-        places: dict[tuple[str, ...], list[int]] = {}
-        for place, effect in enumerate(self.version.effects):
-            places.setdefault(tuple(effect.inputs), []).append(place)
-        return list(places.values())
+        return self.version.effects_by_inputs()
 
     @cached_property
     def lines(self) -> tuple[dict[int, str], Expression]:

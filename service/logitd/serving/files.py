@@ -12,6 +12,7 @@ from logitd.model.inputs import Input, NumberInput, TextInput
 from logitd.model.spelling import spell
 from logitd.model.version import Note
 from logitd.options import PredictOptions
+from logitd.phrases import REASONS, reason_verbs
 from logitd.scoring.answers import (
     ERRORS_IN_FULL,
     briefly,
@@ -31,7 +32,6 @@ from logitd.tables.cells import as_text, null_texts, read_ids
 from logitd.tables.predictions import TableScorer
 from logitd.tables.table import Table
 
-_REASONS = 4
 _LONGEST_BRIEF_ERROR = 500
 
 
@@ -49,7 +49,7 @@ def predict_table(
     predictor.check(options)
     if options.keep == ["*"] and "*" not in table.names:
         options = options.model_copy(update={"keep": table.names})
-    id_column, kept = extra_columns(options, table.names, predictor.is_recorded)
+    id_column, kept = extra_columns(predictor.scorer, options, table.names, predictor.is_recorded)
     extras = [*kept.values(), id_column] if id_column else [*kept.values()]
     table_scorer = TableScorer(predictor.scorer, table, options.on_unknown, extras)
     rows = failed = 0
@@ -110,7 +110,7 @@ def as_frame(parts: Iterable[PredictedPart], options: PredictOptions) -> pl.Data
         batch, columns = predictions.batch, {}
         if predictions.ids:
             columns["id"] = _id_column(predictions.ids, given_ids, len(batch))
-        columns |= _score_columns(predictions, False, failed_before)
+        columns |= _score_columns(predictions, options.explain, failed_before)
         columns["label"] = columns["label"].cast(pl.Int64)
         columns |= {name: _without_blanks(columns[name]) for name in ("warnings", "error")}
         outcomes = pl.Series(batch.scorer.version.outcomes, strict=False)
@@ -157,6 +157,8 @@ def _score_columns(
     if predictions.interval:
         low, high = map(pl.Series, predictions.interval)
         answers |= {"probability_low": low, "probability_high": high}
+    if predictions.scores is not None:
+        answers["score"] = pl.Series(predictions.scores)
     answers |= {
         "label": pl.Series(labels),
         "outcome": pl.Series(list(map(spell, version.outcomes))).gather(labels),
@@ -192,16 +194,17 @@ def _remarks(batch: Batch, remark: Remark) -> pl.Series:
 
 def _reasons(batch: Batch, labels: Codes) -> dict[str, pl.Series]:
     """What pushed each row towards its label, the strongest first."""
-    groups, rows = batch.scorer.effects_by_inputs, np.arange(len(batch))
+    groups, scale, rows = batch.scorer.effects_by_inputs, batch.scorer.scale, np.arange(len(batch))
     # Towards the label. The first column stays 0, and stands for no reason.
     pushes = np.zeros((len(batch), len(groups) + 1))
     with np.errstate(over="ignore", invalid="ignore"):
         for column, group in enumerate(groups, 1):
-            pushes[:, column] = sum(batch.contributions[index] for index in group)
+            own = (batch.contributions[index] for index in group)
+            pushes[:, column] = -sum(map(scale.points, own)) if scale else sum(own)
     pushes *= labels[:, None] * 2.0 - 1
     pushes[batch.failed] = 0
-    chosen, amounts = np.empty((_REASONS, len(batch)), np.int16), np.empty((_REASONS, len(batch)))
-    for rank in range(_REASONS):
+    chosen, amounts = np.empty((REASONS, len(batch)), np.int16), np.empty((REASONS, len(batch)))
+    for rank in range(REASONS):
         strongest = chosen[rank] = pushes.argmax(axis=1)
         amounts[rank] = pushes[rows, strongest]
         pushes[rows, strongest] = 0
@@ -215,14 +218,14 @@ def _reasons(batch: Batch, labels: Codes) -> dict[str, pl.Series]:
             subjects.append(_subjects(batch, group, indices % len(batch)))
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
-    verbs = pl.Series([") lowers the log-odds by ", ") raises the log-odds by "])
+    verbs = pl.Series([f") {verb} " for verb in reason_verbs(in_points=bool(scale))])
     parts = [
         pl.concat(subjects, rechunk=True).gather(back),
-        verbs.gather(np.tile(labels, _REASONS)),
+        verbs.gather(np.tile(labels, REASONS)),
         _figures(amounts.ravel(), 3),
     ]
     reasons = pl.select(pl.concat_str(parts)).to_series()
-    return {f"reason_{n + 1}": reasons.slice(n * len(batch), len(batch)) for n in range(_REASONS)}
+    return {f"reason_{n + 1}": reasons.slice(n * len(batch), len(batch)) for n in range(REASONS)}
 
 
 def _subjects(batch: Batch, group: list[int], rows: Codes) -> pl.Series:
@@ -233,7 +236,7 @@ def _subjects(batch: Batch, group: list[int], rows: Codes) -> pl.Series:
     if isinstance(features[0], TextInput):  # shown by the words that mattered most
         bags, amounts = batch.values[features[0].name], batch.contributions[group[0]]
         described = (
-            describe_contribution(scorer, effect, {features[0].name: bags[row]}, amounts[row])
+            describe_contribution(scorer, effect, {features[0].name: bags[row]}, [amounts[row]])
             for row in rows.tolist()
         )
         shown = [pl.Series([worded(one["value"]) for one in described], dtype=pl.String)]

@@ -45,7 +45,11 @@ class Words(Effect):
         order = np.argsort(-moves, kind="stable")
         codes = [*order[:_WORDS_DRAWN].tolist(), *order[-_WORDS_DRAWN:].tolist()]
         return [
-            {feature.words[code]: Bag([code], [amounts[code]]) for code in codes if moves[code]}
+            {
+                feature.shown_words[code]: Bag([code], [amounts[code]])
+                for code in codes
+                if moves[code]
+            }
         ]
 
     def breakdown(self, scope: Scope, value: Bag) -> dict[str, float]:
@@ -58,4 +62,4 @@ class Words(Effect):
         return dict(sorted(parts, key=lambda part: -abs(part[1]))[:_WORDS_EXPLAINED])
 
     def _words(self, scope: Scope) -> list[str]:
-        return scope.input(self.inputs[0], TextInput).words
+        return scope.input(self.inputs[0], TextInput).shown_words

@@ -13,7 +13,7 @@ from pydantic import model_validator
 from logitd.arrays import Codes, Floats
 from logitd.model.inputs.base import Input, Reading
 from logitd.model.spelling import Missing, spell
-from logitd.model.words import split_words
+from logitd.model.words import STAND_INS, split_words
 from logitd.options import OnUnknown, Share
 
 LONGEST_TEXT = 100_000
@@ -55,6 +55,10 @@ class TextInput(Input):
         return {word: code for code, word in enumerate(self.words)}
 
     @cached_property
+    def shown_words(self) -> list[str]:
+        return [STAND_INS.get(word, word) for word in self.words]
+
+    @cached_property
     def _idf(self) -> "array[float]":
         """Not numpy's array, whose `==` would break that of the model."""
         return array("d", self.idf)
@@ -93,4 +97,4 @@ class TextInput(Input):
         return self._json_type("string", lenient) | {"maxLength": LONGEST_TEXT}
 
     def examples(self) -> list[float | str]:
-        return [" ".join(self.words[:5])]
+        return [" ".join(word for word in self.words[:5] if word not in STAND_INS)]

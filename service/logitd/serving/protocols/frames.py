@@ -129,6 +129,7 @@ def id_index(parameters: Parameters, names: Sequence[str]) -> int | None:
 class Scores(NamedTuple):
     probabilities: NDArray[Any]
     labels: NDArray[Any]
+    scores: NDArray[Any] | None
     ids: Ids | None
     warnings: list[str]
     """Each that any row earned, as `feature: code`."""
@@ -141,7 +142,9 @@ class Scores(NamedTuple):
             earned = np.flatnonzero(np.bincount(column.codes[rows])).tolist()
             codes = dict.fromkeys(str(column.readings[code].warning) for code in earned)
             warnings += [worded_warning(column.name, code) for code in codes]
-        return Scores(batch.probabilities, predictions.labels, predictions.ids, warnings)
+        return Scores(
+            batch.probabilities, predictions.labels, predictions.scores, predictions.ids, warnings
+        )
 
 
 def score_frame(
@@ -178,6 +181,7 @@ def _score_row(
     return Scores(
         np.array([answer["probability"]]),
         np.array([answer["label"]]),
+        np.array([answer["score"]]) if "score" in answer else None,
         Ids.of("", [answer["id"]]) if "id" in answer else None,
         [worded_warning(**warning) for warning in answer.get("warnings", ())],
     )

@@ -86,7 +86,7 @@ class OutputParameters(TypedDict, total=False):
 
 class RequestedOutput(TypedDict):
     name: str
-    """`probability`, `label`, `outcome`, or where rows have ids `id`."""
+    """`probability`, `label`, `outcome`, any `score`, or where rows have ids `id`."""
     parameters: NotRequired[OutputParameters | None]
     """How to send it."""
 
@@ -99,7 +99,7 @@ class InferRequest(TypedDict):
     inputs: Annotated[list[Tensor], Field(fail_fast=True)]
     """A tensor for each input, or one matrix of them all."""
     outputs: NotRequired[Annotated[list[RequestedOutput], Field(fail_fast=True)] | None]
-    """The outputs to give. The default is `probability`, `label` and `outcome`."""
+    """The outputs to give. The default is all but `id`."""
 
 
 class InferResponse(TypedDict):
@@ -128,7 +128,8 @@ def output_types(model: Model) -> dict[str, Datatype]:
     outcome: Datatype = "BOOL" if kinds == {bool} else "BYTES"
     if kinds <= {int, float} and max(map(abs, outcomes)) < 2**53:
         outcome = "INT64" if kinds == {int} else "FP64"
-    return {"probability": "FP64", "label": "INT64", "outcome": outcome}
+    types: dict[str, Datatype] = {"probability": "FP64", "label": "INT64", "outcome": outcome}
+    return types if model.points is None else types | {"score": "INT64"}
 
 
 def infer_body(
@@ -241,6 +242,8 @@ def _rows(
 def _output(name: str, scores: Scores, model: Model, datatype: Datatype) -> Vector:
     if name == "id":
         return list(map(spell, scores.ids.listed(len(scores.labels)))) if scores.ids else []
+    if name == "score" and scores.scores is not None:
+        return scores.scores
     if name != "outcome":
         return scores.probabilities if name == "probability" else scores.labels
     outcomes = [spell(x) if datatype == "BYTES" else x for x in model.outcomes]

@@ -36,8 +36,13 @@ ADVICE = f"Send CSV, or a JSON object with exactly one of {listing(_FORMS)}."
 
 
 class InvocationParams(Parameters):
-    output: Literal["outcome", "probability"] = "outcome"
-    """The target's own values, as a classifier under MLflow gives, or the positive one's chance."""
+    output: Literal["outcome", "probability", "score"] = "outcome"
+    """The target's own values, as MLflow's classifiers give, the probability, or the score."""
+
+    def check(self, version: Version) -> None:
+        if self.output == "score" and version.points is None:
+            detail = f"Version {version.version} has no score. Revise it with points=600."
+            raise Invalid.about("output", "invalid_option", detail)
 
 
 class Split(TypedDict):
@@ -72,15 +77,20 @@ class InvocationAnswer(TypedDict):
 def invoke(predictor: Predictor, body: bytes, query: InvocationParams) -> bytes:
     predictor.admit_json(body := body.removeprefix(BOM_UTF8))
     rows, params = _decode(predictor.scorer, body, query)
+    params.check(predictor.version)  # before any row is counted or recorded
     return answer([score_frame(predictor, rows, params.for_predicting)], predictor.version, params)
 
 
 def answer(parts: Iterable[Scores], version: Version, params: InvocationParams) -> bytes:
+    params.check(version)
     predictions: list[Value] = []
     ids: list[Value] = []
     for part in parts:
         if params.output == "probability":
             predictions += part.probabilities.tolist()
+        elif params.output == "score":
+            assert part.scores is not None
+            predictions += part.scores.tolist()
         else:
             predictions += map(version.outcomes.__getitem__, part.labels.tolist())
         if part.ids:
@@ -116,7 +126,9 @@ def _rows(scorer: Scorer, request: Invocation, params: InvocationParams) -> Rows
     if not len(content):
         return read_rows(scorer, [])
     if isinstance(content[0], dict):
-        id_key, _ = extra_columns(params.for_predicting, keys_of(content), is_recorded=False)
+        id_key, _ = extra_columns(
+            scorer, params.for_predicting, keys_of(content), is_recorded=False
+        )
         return read_rows(scorer, content, id_key)
     if not isinstance(content[0], list | np.ndarray):  # one row, or the column of a lone input
         cells = as_json_values(content)

@@ -49,7 +49,9 @@ def answer_document(predictor: Predictor, document: Any, query: PredictOptions) 
         content = objects[0] if isinstance(content, dict) else objects
     id_key, kept = None, dict[str, str]()
     if objects:
-        id_key, kept = extra_columns(options, keys_of(objects), predictor.is_recorded)
+        id_key, kept = extra_columns(
+            predictor.scorer, options, keys_of(objects), predictor.is_recorded
+        )
     if isinstance(content, list):
         rows = read_rows(predictor.scorer, content, id_key)
         return _answer_rows(predictor, rows, options, content, kept)

@@ -157,7 +157,9 @@ def _render(version: Version, options: ExportOptions) -> tuple[bytes, bytes]:
         return seal(version), b"application/json"
     if options.format == "sql":
         table = version.model if options.table is None else options.table
-        return to_sql(version, table, options.keep).encode(), b"text/plain; charset=utf-8"
+        return to_sql(
+            version, table, options.keep, options.explain
+        ).encode(), b"text/plain; charset=utf-8"
     try:
         from logitd.exchange.onnx import to_onnx
     except ModuleNotFoundError:
