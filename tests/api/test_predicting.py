@@ -234,3 +234,14 @@ def test_a_nested_row_scores_as_the_flat_one_by_every_route(server):
     assert [row["probability"] for row in scored] == pytest.approx(expected)
     assert [row["id"] for row in scored] == ["a", "b"]
     assert "'account.months' is missing" in lacking["error"]["detail"]
+
+
+@pytest.mark.parametrize("content", [{"rows": [PERSON]}, {"features": PERSON}])
+def test_a_json_file_is_answered_in_csv_like_any_other(server, content):
+    file = {"file": json.dumps(content | {"threshold": 1})}
+    answer = server.post("/models/people/predict", files=file)
+    (row,) = csv.DictReader(io.StringIO(answer.text))
+    assert float(row["probability"]) == pytest.approx(
+        server.predict("people", PERSON)["probability"]
+    )
+    assert (row["label"], answer.headers["X-Warned-Rows"]) == ("0", "0")

@@ -1,6 +1,7 @@
 """A model in use: scoring a file, drift, recording and live performance."""
 
 import io
+import json
 
 import pandas as pd
 import pytest
@@ -25,6 +26,25 @@ def test_a_scored_file_is_downloaded_with_its_own_columns(page, server, tmp_path
     assert list(scored.who) == ["a", "b"]
     assert scored.probability[0] == pytest.approx(server.predict(name, PERSON)["probability"])
     assert "height" in scored.reason_1[0]
+
+
+def test_warnings_are_counted_and_a_result_goes_when_another_file_is_chosen(page, server, tmp_path):
+    name = server.train(PEOPLE, target="sex")["model"]
+    rows = [PERSON | {"height": 1.8}, PERSON | {"height": 1.7}, PERSON]
+    page.goto(f"{server.url}/ui/models/{name}/score")
+    choose(page, tmp_path, json.dumps({"rows": rows}).encode(), "metres.json")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Score and download").click()
+    reads(page, ".result", "2 of the scored rows had a value")
+    assert list(pd.read_csv(download.value.path()).height) == [1.8, 1.7, PERSON["height"]]
+    choose(page, tmp_path, PEOPLE, "people.csv")
+    expect(page.locator("#score .result")).to_be_empty()
+
+    page.route("**/score", lambda route: None)
+    page.get_by_role("button", name="Score and download").click()
+    choose(page, tmp_path, PEOPLE, "others.csv")
+    expect(page.get_by_role("button", name="Score and download")).to_be_enabled()
+    expect(page.locator("#score .result")).to_be_empty()
 
 
 def test_a_file_that_cannot_be_scored_is_refused_in_view(page, server, tmp_path):

@@ -80,12 +80,16 @@ def answer_upload(
     written: Written,
 ) -> int:
     """Gives the number of rows. `is_file` reads a lone JSON object as a row."""
-    answer = None
-    if native.PLAIN_ROWS.may_read(first_bytes(str(upload))) and _fits(context, upload):
+    answer, as_csv = None, is_file and not as_json
+    may_be_plain = not as_csv and native.PLAIN_ROWS.may_read(first_bytes(str(upload)))
+    if may_be_plain and _fits(context, upload):
         answer = native.answer_plain_rows(predictor, upload.read_bytes(), options)
     if answer is None:
         content = context.identify(upload, options, predictor.version)
-        if _is_request(content.document, is_file):
+        if (is_request := _is_request(content.document, is_file)) and as_csv:
+            held = native.take_content(content.document, predictor.scorer.names)
+            options, content = merge(options, content.document), replace(content, document=held)
+        elif is_request:
             answer = native.answer_document(predictor, content.document, options)
     if answer:
         written["path"].write_bytes(answer.body)
@@ -97,7 +101,8 @@ def answer_upload(
         if as_json:
             rows = files.write_json(parts, options, table.notes, file)
         else:
-            rows, written["media_type"] = files.write_csv(parts, options, file), "text/csv"
+            rows, warned = files.write_csv(parts, options, file)
+            written["media_type"], written["headers"]["X-Warned-Rows"] = "text/csv", str(warned)
     if table.notes:
         written["headers"]["X-Notes"] = json.dumps(list(map(dict, table.notes)))
     return rows

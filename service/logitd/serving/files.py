@@ -69,9 +69,11 @@ def predict_table(
         rows, failed = rows + len(batch), failed + len(batch) - batch.succeeded
 
 
-def write_csv(parts: Iterable[PredictedPart], options: PredictOptions, file: IO[bytes]) -> int:
-    """Gives the number of rows."""
-    rows = 0
+def write_csv(
+    parts: Iterable[PredictedPart], options: PredictOptions, file: IO[bytes]
+) -> tuple[int, int]:
+    """Gives the number of rows, and of those that were scored with a warning."""
+    rows = warned = 0
     for index, part in enumerate(parts):
         count, ids = len(part.predictions.batch), part.predictions.ids
         columns = {name: as_text(series) for name, series in part.kept.items()}
@@ -79,8 +81,8 @@ def write_csv(parts: Iterable[PredictedPart], options: PredictOptions, file: IO[
         if ids:
             columns = _with_ids(columns, _id_column(ids, part.given_ids, count), options)
         writing.write_csv(columns, file, with_header=not index)
-        rows += count
-    return rows
+        rows, warned = rows + count, warned + _without_blanks(columns["warnings"]).count()
+    return rows, warned
 
 
 def write_json(

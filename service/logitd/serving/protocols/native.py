@@ -41,7 +41,7 @@ def answer_plain_rows(predictor: Predictor, body: bytes, query: PredictOptions) 
 
 
 def answer_document(predictor: Predictor, document: Any, query: PredictOptions) -> Answer:
-    content = _take_content(document, predictor.scorer.names)
+    content = take_content(document, predictor.scorer.names)
     options = merge(query, document)
     objects = [content] if isinstance(content, dict) else content
     if any("." in name for name in (*options.keep, options.id_column or "")):
@@ -59,7 +59,7 @@ def answer_document(predictor: Predictor, document: Any, query: PredictOptions) 
     return Answer(encode({name: content[key] for name, key in kept.items()} | answer) + b"\n", 1)
 
 
-def _take_content(document: Any, names: list[str]) -> dict[str, Any] | list[Any]:
+def take_content(document: Any, names: list[str]) -> dict[str, Any] | list[Any]:
     """The row or the rows. What is left in the document are options."""
     keys = document.keys() & REQUEST_KEYS if isinstance(document, dict) else ()
     if len(keys) != 1:

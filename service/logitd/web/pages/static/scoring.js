@@ -7,7 +7,7 @@ const form = document.getElementById("score");
 let saved;
 
 sendOnSubmit(form, (request) => {
-  const [rows, failed] = ["X-Rows", "X-Failed-Rows"].map((name) => Number(request.getResponseHeader(name)));
+  const [rows, failed, warned] = ["X-Rows", "X-Failed-Rows", "X-Warned-Rows"].map((name) => Number(request.getResponseHeader(name)));
   const notes = JSON.parse(request.getResponseHeader("X-Notes")) ?? [];
   const name = `${form.elements.file.files[0].name.split(".")[0]}-scored.csv`;
   URL.revokeObjectURL(saved);
@@ -16,6 +16,9 @@ sendOnSubmit(form, (request) => {
   const summary = element("p", { textContent: `Scored ${(rows - failed).toLocaleString("en")} of ${rows.toLocaleString("en")} rows: ` });
   summary.append(link);
   link.click();
-  const failures = failed ? [element("p", { textContent: "The column “error” says why a row has no score.", className: "caution" })] : [];
-  return [summary, ...failures, ...notes.map(({ message }) => element("small", { textContent: message }))];
+  const cautions = [
+    failed && "The column “error” says why a row has no score.",
+    warned && `${warned.toLocaleString("en")} of the scored rows had a value that is missing, or unlike those in training. The column “warnings” names it.`,
+  ].filter(Boolean).map((textContent) => element("p", { textContent, className: "caution" }));
+  return [summary, ...cautions, ...notes.map(({ message }) => element("small", { textContent: message }))];
 });
