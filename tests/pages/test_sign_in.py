@@ -60,6 +60,22 @@ def test_signing_in_never_leads_off_the_server(locked, place):
     assert sign_in(locked, next=place).headers["Location"] == "/"
 
 
+@pytest.mark.parametrize(
+    ("source", "way_back"),
+    [
+        ("{}/ui/models/people/monitoring?hours=1", "/ui/models/people/monitoring?hours=1"),
+        ("http://x.invalid/ui/models/people", "/"),
+        ("http://[", "/"),
+        ("", "/"),
+    ],
+)
+def test_signing_in_after_a_refused_form_leads_to_the_forms_page(locked, source, way_back):
+    url = f"{locked.url}/ui/models/people/recording/start"
+    answer = requests.post(url, headers={"Referer": source.format(locked.url)})
+    assert "nothing was changed" in answer.text
+    assert f'name="next" value="{way_back}"' in answer.text
+
+
 def test_the_sign_in_form_takes_no_large_body(locked):
     refused(sign_in(locked, token="x" * 40_000), 413, "too_large")
 

@@ -2,12 +2,13 @@
 
 from flask import Blueprint, redirect, request, url_for
 from werkzeug import Response
+from werkzeug.datastructures import MultiDict
 
 from logitd.model.version import Version
 from logitd.monitoring.stability import DriftReport, drift_report
-from logitd.options import PerformanceOptions, RecordingOptions, Window, from_query
+from logitd.options import OptionsT, PerformanceOptions, RecordingOptions, Window, parse
 from logitd.web.calls import Reply
-from logitd.web.pages.rendering import curl, page, render
+from logitd.web.pages.rendering import curl, page, render, unless_damaged
 from logitd.web.service import service
 
 blueprint = Blueprint("monitoring", __name__)
@@ -18,32 +19,53 @@ blueprint = Blueprint("monitoring", __name__)
 @page
 def monitoring(name: str, ref: str | None = None) -> Reply:
     store, records = service().store, service().records
-    version, is_recorded = store.version(name, ref), service().recorder.is_on(name)
+    span, window = _chosen(PerformanceOptions, request.args), _chosen(Window, request.args)
+    version = unless_damaged(lambda: store.version(name, ref))
+    recording = unless_damaged(lambda: records.state(name))
+    performance = None
+    if version and recording and recording.recording:
+        performance = unless_damaged(lambda: records.performance(version, span))
     return render(
         "monitoring",
         version=version,
         refs=store.refs(name),
-        drift=drift_of(version),
-        recording=records.state(name) if is_recorded else None,
-        performance=records.performance(version, PerformanceOptions()) if is_recorded else None,
+        drift=version and drift_of(version, window),
+        recording=recording,
+        performance=performance,
         usual_days=RecordingOptions().days,
         command=curl(f"/models/{name}/outcomes", "--data-binary", "@outcomes.csv"),
     )
 
 
-@blueprint.post("/ui/models/<name>/recording/start")
+@blueprint.post("/ui/models/<name>/recording/<any(start, change):action>")
 @page
-def start_recording(name: str) -> Response:
-    service().records.start(name, from_query(RecordingOptions, request.form.items()))
-    return redirect(url_for(".monitoring", name=name), 303)
+def set_recording(name: str, action: str) -> Response:
+    """A form that was shown before recording was turned on, or off, changes nothing."""
+    state, options = service().records.state(name), _chosen(RecordingOptions, request.form)
+    if state.recording != (action == "change"):
+        return _back_to_the_page(name, outdated="true")
+    if state.recording:
+        options = options.model_copy(update={"max_bytes": state.max_bytes})
+    service().records.start(name, options)
+    return _back_to_the_page(name)
 
 
 @blueprint.post("/ui/models/<name>/recording/stop")
 @page
 def stop_recording(name: str) -> Response:
     service().records.stop(service().store.refs(name).model)
-    return redirect(url_for(".monitoring", name=name), 303)
+    return _back_to_the_page(name)
 
 
-def drift_of(version: Version) -> DriftReport:
-    return drift_report(version, service().drift.recent(version, Window().hours))
+def _chosen(kind: type[OptionsT], fields: MultiDict[str, str]) -> OptionsT:
+    """A blank field leaves its option at the default."""
+    return parse(kind, {name: fields[name] for name in kind.model_fields if fields.get(name)})
+
+
+def _back_to_the_page(name: str, outdated: str | None = None) -> Response:
+    ref = request.args.get("ref")
+    return redirect(url_for(".monitoring", name=name, ref=ref, outdated=outdated), 303)
+
+
+def drift_of(version: Version, window: Window | None = None) -> DriftReport:
+    return drift_report(version, service().drift.recent(version, (window or Window()).hours))

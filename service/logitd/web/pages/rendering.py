@@ -3,21 +3,24 @@
 Errors are pages too.
 """
 
+import re
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
-from typing import NamedTuple
-from urllib.parse import quote
+from typing import NamedTuple, TypeVar
+from urllib.parse import quote, urlsplit
 
-from flask import has_request_context, render_template, request
+from flask import g, has_request_context, render_template, request
 
-from logitd.errors import Forbidden, Problem
+from logitd.errors import Forbidden, Problem, Unavailable
 from logitd.options import Page
 from logitd.web.calls import Reply, problem_headers, problem_reply
 from logitd.web.pages.wording import for_the_form
 from logitd.web.routing import Policy
 from logitd.web.service import call, service
 
+T = TypeVar("T")
 _CONTENT_POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     b"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -48,16 +51,25 @@ def render(template: str, status: int = 200, **values: object) -> Reply:
 
 
 def in_page_words(problem: Problem) -> str:
-    return _PAGE_WORDS.get(problem.code) or for_the_form(problem.detail)
+    detail = re.sub(r"DELETE /models/\S+/recording", "“Stop recording”", problem.detail)
+    return _PAGE_WORDS.get(problem.code) or for_the_form(detail)
+
+
+def unless_damaged(read: Callable[[], T]) -> T | None:
+    """A damaged file costs a page only the part that needs it, and the page names the file."""
+    try:
+        return read()
+    except Unavailable as problem:
+        g.setdefault("damage", []).append(in_page_words(problem))
+        return None
 
 
 def page_error(problem: Problem, status: int) -> Reply:
-    """An error as a page. A 401 is the sign-in form, which leads back to the page asked for."""
+    """An error as a page. A 401 is the sign-in form, which leads back to where the person was."""
     if not has_request_context():  # refused on the event loop, before Flask saw the request
         return problem_reply(problem, status)
     if status == 401:
-        path, query = quote(request.path), request.query_string.decode(errors="replace")
-        return render("sign_in", status, destination=f"{path}?{query}".rstrip("?"))
+        return render("sign_in", status, destination=_way_back())
     is_refused_change = request.method == "POST" and status < 500
     return render(
         "error",
@@ -77,6 +89,17 @@ def is_https() -> bool:
     """As the browser sees it: a proxy may have taken the encryption off."""
     told = (request.scheme, request.origin or "", request.headers.get("X-Forwarded-Proto", ""))
     return any(text.startswith("https") for text in told)
+
+
+def _way_back() -> str:
+    """The page that was asked for. A form's address is no page, so for that the page it was on."""
+    path, query = quote(request.path), request.query_string.decode(errors="replace")
+    if request.method == "POST":
+        path, query = "/", ""
+        with suppress(ValueError):
+            if (source := urlsplit(request.referrer or "")).netloc == request.host:
+                path, query = source.path.removeprefix(request.script_root), source.query
+    return f"{path}?{query}".rstrip("?")
 
 
 def _model_asked_for() -> str | None:

@@ -13,14 +13,16 @@ from flask import Blueprint, redirect, request, url_for
 from werkzeug import Response
 
 from logitd.errors import Conflict, Unavailable
+from logitd.model.version import Version
 from logitd.options import CompareOptions, PromoteOptions, RollbackOptions, parse
 from logitd.registry import aliases
-from logitd.registry.aliases import Move, earlier_version
+from logitd.registry.aliases import Move, earlier_version, read_history
 from logitd.registry.listings import describe_model
 from logitd.registry.refs import LIVE, Refs
+from logitd.registry.releases import holding_back
 from logitd.web.calls import Reply
 from logitd.web.pages.effects.comparison import side_by_side
-from logitd.web.pages.rendering import Pager, for_script, page, render
+from logitd.web.pages.rendering import Pager, for_script, page, render, unless_damaged
 from logitd.web.service import service
 from logitd.web.uploads import Upload
 
@@ -32,18 +34,16 @@ blueprint = Blueprint("versions", __name__)
 def versions(name: str) -> Reply:
     store = service().store
     refs = store.refs(name)
-    history = store.history(refs)
+    history = unless_damaged(lambda: read_history(store, refs)) or []
     pager, history_pager = Pager("page", len(list(refs.numbers()))), Pager("history", len(history))
     a, b = (request.args.get(side) or n for side, n in zip("ab", _telling_pair(refs), strict=True))
-    newest = None
-    with suppress(Unavailable):
-        newest = store.version(name, refs.latest)
+    summaries = describe_model(store, name, pager.from_end()).versions[::-1]
     return render(
         "versions",
         refs=refs,
-        newest=newest,
+        held_back=_held_back(refs, [summary.version for summary in summaries]),
         rollbacks=_rollbacks(refs),
-        summaries=describe_model(store, name, pager.from_end()).versions[::-1],
+        summaries=summaries,
         pager=pager,
         history=history[history_pager.from_end().span][::-1],
         history_pager=history_pager,
@@ -66,6 +66,16 @@ def _telling_pair(refs: Refs) -> tuple[int, int]:
     """The newest version, against the served one or else the one before it."""
     earlier = list(refs.numbers())[-2:][0]
     return earlier if refs.served == refs.latest else refs.served, refs.latest
+
+
+def _held_back(refs: Refs, numbers: list[int]) -> dict[int, Version]:
+    """Only a version that is newer than the served one can be, so no other is read."""
+    found = {}
+    for number in numbers if LIVE not in refs.aliases else []:
+        with suppress(Unavailable):
+            if number > refs.served:
+                found[number] = service().store.version(refs.model, number)
+    return {number: version for number, version in found.items() if holding_back(refs, version)}
 
 
 def _rollbacks(refs: Refs) -> dict[str, int]:
@@ -129,10 +139,11 @@ def _confirmed() -> dict[str, Any]:
 
 
 def _move(name: str, alias: str, move: Callable[[], Move]) -> Response:
-    """The second click of a double click finds the alias where it was to go, and is no error."""
+    """A second click, or a second tab, finds the alias where it was to go. That is no error."""
     try:
         move()
     except Conflict:
         if service().store.refs(name).aliases.get(alias) != _confirmed()["version"]:
             raise
-    return redirect(url_for("pages.versions.versions", name=name), 303)
+        return redirect(url_for(".versions", name=name, repeated=alias), 303)
+    return redirect(url_for(".versions", name=name), 303)

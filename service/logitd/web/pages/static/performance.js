@@ -8,7 +8,7 @@ const parts = {
   month: { month: "short", year: "numeric" },
 }[period] ?? { day: "numeric", month: "short" };
 const dates = new Intl.DateTimeFormat("en-GB", { ...parts, timeZone: "UTC" });
-const colours = periods.map(({ status }) => colour({ ok: "up", degraded: "bad", too_few: "edge" }[status]));
+const colours = periods.map(({ status }) => colour({ ok: "up", degraded: "bad" }[status] ?? "edge"));
 const losses = line(periods.map(({ log_loss: loss }) => loss), "up", {
   pointRadius: 4,
   pointBackgroundColor: colours,
