@@ -2,12 +2,19 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from logitd.jobs.processes import collect_seldom, keep_freed_memory
 from tests.servers import Server
 from tests.tables import PEOPLE, as_csv, customers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 threadpool_limits(1)  # as in a runner process, where the sweeps bring their own threads
+
+
+def pytest_collection_finish():
+    """As a runner does after its imports."""
+    keep_freed_memory()
+    collect_seldom()
 
 
 @pytest.fixture(scope="session")

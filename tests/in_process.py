@@ -19,7 +19,7 @@ from logitd.settings import Settings
 from logitd.tables.formats import identify, open_table
 from logitd.tables.table import Expectation
 from logitd.training.evaluation import compare as compare_versions
-from tests.tables import as_csv, as_rows
+from tests.tables import PEOPLE, as_csv, as_rows
 
 
 def _prepare(home, table, **settings):
@@ -37,6 +37,11 @@ def train(table, settings=None, **options):
         context, upload = _prepare(home, table, **(settings or {}))
         draft = tasks.train_version(context, upload, "m", parse(TrainOptions, options))
     return Version(**dict(draft), model="m", version=1, created_at="2027")
+
+
+def store_people(server, name="people"):
+    """Give a server a model of `PEOPLE`, without making it start a runner."""
+    publish(Store(server.registry, 1), name, train(PEOPLE, target="sex"), "train")
 
 
 def score_file(version, table, as_json=True, **options):

@@ -16,6 +16,8 @@ import psutil
 import pytest
 import requests
 
+from tests.forking import ForkedServer
+
 _names = itertools.count(1)
 
 
@@ -89,14 +91,14 @@ class Server:
         self.environment |= {f"LOGITD_{name.upper()}": str(x) for name, x in settings.items()}
 
     def start(self):
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                [*self._prefix, sys.executable, "-m", "logitd", "serve"],
-                env=self.environment,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        if self._prefix:
+            command = [*self._prefix, sys.executable, "-m", "logitd", "serve"]
+            with self.log.open("ab") as log:
+                self.process = subprocess.Popen(
+                    command, env=self.environment, stdout=log, stderr=log, start_new_session=True
+                )
+        else:
+            self.process = ForkedServer(self.environment, self.log)
         eventually(lambda: self.process.poll() is not None or self.get("/healthz").ok, 60)
         assert self.process.poll() is None, self.log.read_text()
         return self
@@ -128,7 +130,9 @@ class Server:
         """Each request has a new connection, so that any worker may get it."""
         own = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         arguments |= {"headers": own | (headers or {}), "timeout": 120, "verify": self.verify}
-        return requests.request(method, self.url + path, **arguments)
+        with requests.Session() as session:
+            session.trust_env = False  # looking for proxies takes as long as a short call
+            return session.request(method, self.url + path, **arguments)
 
     def get(self, path, **arguments):
         return self.request("GET", path, **arguments)

@@ -6,6 +6,7 @@ A block marked `sh` or `python` is run. One marked `console` is not, but for the
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -18,31 +19,37 @@ BLOCK = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)
 PAGES = [page.name for page in sorted(ROOT.glob("docs/*.md")) if BLOCK.search(page.read_text())]
 
 
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """It is started by the very command that the docs give."""
+    with Server(tmp_path_factory.mktemp("docs"), 1, prefix=["env"]) as server:
+        yield server
+
+
 @pytest.fixture
-def run(tmp_path):
+def run(shared, tmp_path):
     """Runs a script in a new directory beside an empty registry, and gives its output."""
+    for model in shared.registry.glob("*/"):
+        shared.delete(f"/models/{model.name}/recording")
+        shutil.rmtree(model)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     commands = f"""
         curl() {{ {program("curl")} -sS --fail-with-body --noproxy '*' "$@"; }}
         python() {{ "{sys.executable}" "$@"; }}
         logitd() {{ "{sys.executable}" -m logitd "$@"; }}
     """
-    with Server(tmp_path, workers=1) as server:
 
-        def run_script(language, script):
-            script = script.replace("localhost:8000", f"127.0.0.1:{server.port}")
-            command = {
-                "sh": ["sh", "-ec", commands + script],
-                "python": [sys.executable, "-c", script],
-            }
-            environment = os.environ | {"LOGITD_URL": server.url}
-            done = subprocess.run(
-                command[language], cwd=tmp_path, env=environment, capture_output=True, text=True
-            )
-            assert not done.returncode, done.stderr + done.stdout[-1000:]
-            return done.stdout
+    def run_script(language, script):
+        script = script.replace("localhost:8000", f"127.0.0.1:{shared.port}")
+        command = {"sh": ["sh", "-ec", commands + script], "python": [sys.executable, "-c", script]}
+        environment = os.environ | {"LOGITD_URL": shared.url}
+        done = subprocess.run(
+            command[language], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert not done.returncode, done.stderr + done.stdout[-1000:]
+        return done.stdout
 
-        yield run_script
+    return run_script
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page != "retraining.md"])

@@ -29,7 +29,7 @@ def with_mount(*arguments):
 def test_a_full_disk_gives_a_clear_error_while_predictions_go_on(tmp_path, directory):
     (disk := tmp_path / "disk").mkdir()
     prefix = with_mount("-t tmpfs -o size=8m tmpfs", disk)
-    with Server(tmp_path, prefix=prefix, **{directory: disk / "own"}) as server:
+    with Server(tmp_path, 1, prefix, **{directory: disk / "own"}) as server:
         server.train(PEOPLE, "m", target="sex")
         filler = Path(f"/proc/{server.process.pid}/root{disk}/filler")
         with pytest.raises(OSError, match="No space"):
@@ -44,7 +44,7 @@ def test_a_full_disk_gives_a_clear_error_while_predictions_go_on(tmp_path, direc
 def test_a_read_only_registry_serves(server, tmp_path):
     registry = tmp_path / "models"
     shutil.copytree(server.registry / "people", registry / "people")
-    with Server(tmp_path, prefix=with_mount("--bind -o ro", registry, registry)) as replica:
+    with Server(tmp_path, 1, with_mount("--bind -o ro", registry, registry)) as replica:
         assert replica.predict("people", PERSON) == server.predict("people", PERSON)
         assert replica.post("/models/people/predict", PEOPLE).ok
         ok(replica.get("/readyz"))

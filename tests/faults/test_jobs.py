@@ -10,6 +10,7 @@ import pytest
 from logitd.jobs.processes import Runners, tasks
 from logitd.options import TrainOptions
 from logitd.settings import Settings
+from tests.in_process import store_people
 from tests.servers import Server, eventually, is_alive, ok, refused
 from tests.tables import PEOPLE, PERSON, as_csv, measurements
 
@@ -68,7 +69,7 @@ def test_a_runner_reports_each_stage_with_rising_progress(tmp_path):
 
 def test_the_queue_is_bounded_and_any_job_in_it_can_be_cancelled(tmp_path, hold):
     with Server(tmp_path, max_jobs=2, max_running_jobs=1) as server:
-        server.train(PEOPLE, "people", target="sex")
+        store_people(server)
         running, queued = start_slow(server, hold), start_slow(server, hold)
         job_when(server, running, state="running")
         assert ok(server.get(queued))["state"] == "queued"
@@ -130,5 +131,5 @@ def test_a_graceful_stop_lets_a_waiting_caller_have_its_version(tmp_path):
         training = pool.submit(server.train, PEOPLE, "m", target="sex")
         runners = eventually(server.runners)
         server.stop()
-        assert (training.result()["version"], server.process.returncode) == (1, 0)
+        assert (training.result()["version"], server.process.poll()) == (1, 0)
         assert not any(map(is_alive, runners))

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+import json
 import shutil
 import socket
 import threading
@@ -17,6 +18,7 @@ import pytest
 from logitd.registry.sealing import seal
 from logitd.registry.store import Store
 from tests.faults.sizes import size
+from tests.in_process import store_people
 from tests.servers import Server, eventually, ok, refused
 from tests.tables import PEOPLE, PERSON
 
@@ -56,7 +58,8 @@ def test_slow_uploads_and_idle_connections_starve_nothing(server):
 @pytest.mark.parametrize("length", [4 * MIB, 10**8])
 def test_batches_are_served_from_bounded_memory_while_uploads_stall(tmp_path, length):
     with Server(tmp_path, workers=1) as server, contextlib.ExitStack() as stack:
-        server.train(PEOPLE, "people", target="sex")
+        store_people(server)
+        server.predict("people", PERSON)
         (worker,) = psutil.Process(server.process.pid).children()
         before = worker.memory_info().rss
         for _ in range(64):
@@ -64,7 +67,9 @@ def test_batches_are_served_from_bounded_memory_while_uploads_stall(tmp_path, le
         answer = ok(server.post("/models/people/predict", json={"rows": [PERSON] * 1000}))
         assert len(answer["predictions"]) == 1000
         assert worker.memory_info().rss < before + 80 * MIB
-        large = server.post("/models/people/predict", PEOPLE + b"\n" * 5 * MIB)
+        large = server.post(
+            "/models/people/predict", json.dumps({"features": PERSON}) + " " * 5 * MIB
+        )
         assert large.status_code == (429 if length > 4 * MIB else 200)
 
 

@@ -16,6 +16,9 @@ import psutil
 import pytest
 import requests
 
+from logitd.registry.releases import publish
+from logitd.registry.store import Store
+from tests.in_process import store_people, train
 from tests.servers import Server, eventually, ok, refused
 from tests.tables import PEOPLE, PERSON
 
@@ -66,11 +69,12 @@ class Watched(Server):
 @pytest.fixture(scope="module")
 def registry(tmp_path_factory):
     """`people`, and `large`, whose document takes over 5 MB."""
-    with Server(tmp_path_factory.mktemp("memory"), 1) as server:
-        server.train(PEOPLE, "people", target="sex")
-        rows = (f"{n % 3000}{'x' * 2000},{n % 7},{n % 7 > n % 5}\n" for n in range(6000))
-        options = {"categorical": "c", "min_level_rows": 0, "form": "linear"}
-        server.train("c,x,y\n" + "".join(rows), "large", target="y", **options)
+    server = Server(tmp_path_factory.mktemp("memory"))
+    store_people(server)
+    rows = (f"{n % 3000}{'x' * 600},{n % 7},{n % 7 > n % 5}\n" for n in range(6000))
+    options = {"categorical": "c", "min_level_rows": 0, "form": "linear"}
+    large = train("c,x,y\n" + "".join(rows), target="y", **options)
+    publish(Store(server.registry, 1), "large", large, "train")
     return server.registry
 
 
@@ -126,6 +130,7 @@ def test_nothing_is_kept_of_a_refused_path_or_host(watched):
 
 def test_answers_that_are_not_read_take_no_memory_and_no_thread(watched):
     whole = watched.get("/models/large/versions/1").content
+    assert len(whole) > 5 * MIB
     callers = [watched.call(DOCUMENT) for _ in range(120)]
     assert all(caller.recv(12) == b"HTTP/1.1 200" for caller in callers)
     assert watched.growth() < 220
