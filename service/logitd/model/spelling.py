@@ -5,7 +5,8 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 # The patterns are shared with the table reader, so they keep to what both `re` and polars know.
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|BRL)"
@@ -106,6 +107,25 @@ def are_numbers_with_fractions(texts: Iterable[str]) -> bool:
 def spells_number(text: str) -> bool:
     """Whether a text is a number, even one that needs a decimal mark to say which."""
     return read_number(text) is not None or bool(re.match(EITHER_WAY, text))
+
+
+class Vocabulary(NamedTuple):
+    """The levels that a column's spellings stand for."""
+
+    levels: list[str]
+    """In order, each in its commonest spelling."""
+    codes: dict[str, int]
+    """The level of each spelling."""
+
+    @staticmethod
+    def of(texts: Mapping[str, int]) -> "Vocabulary":
+        keys = {text: level_key(text) for text in texts}
+        shown: dict[str, str] = {}
+        for text in sorted(texts, key=lambda text: (-texts[text], text)):
+            shown.setdefault(keys[text], tidy_level(text))
+        ordered = sorted(shown, key=lambda key: level_order(shown[key]))
+        indexes = {key: index for index, key in enumerate(ordered)}
+        return Vocabulary([shown[key] for key in ordered], {t: indexes[k] for t, k in keys.items()})
 
 
 class Levels:

@@ -7,7 +7,7 @@ cell that can be read in one way only, such as `0,5` or `1,234.5`, is a vote for
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import islice
 
@@ -33,7 +33,7 @@ from logitd.phrases import quote
 from logitd.scoring.columns import Column, rounded_codes
 from logitd.tables.table import Expectation, Table
 
-_NO_TEXTS = pl.Series(dtype=pl.String)
+_NO_TEXTS, _NO_CODES = pl.Series(dtype=pl.String), np.zeros(0, np.int8)
 _FEW_CELLS, _MANY_CELLS = 50, 2000
 _PERHAPS_A_NUMBER = r"^[^a-z0-9０-９]*[0-9０-９][^a-df-z]*$"
 _OTHER = {".": ",", ",": "."}
@@ -57,8 +57,17 @@ class Cells:
     """A `Column` whose texts stay in polars, where a million distinct ones take little room."""
 
     numbers: Floats | None
-    texts: pl.Series
-    codes: Codes
+    texts: pl.Series = field(default_factory=_NO_TEXTS.clone)
+    codes: Codes = field(default_factory=_NO_CODES.copy)
+
+    @property
+    def nbytes(self) -> int:
+        numbers = 0 if self.numbers is None else self.numbers.nbytes
+        return numbers + int(self.texts.estimated_size()) + self.codes.nbytes
+
+    def floats(self) -> Floats:
+        """NaN for each cell that is no number."""
+        return np.full(len(self.codes), np.nan) if self.numbers is None else self.numbers
 
     def column(self) -> Column:
         """A file's blank is a null."""
@@ -159,7 +168,7 @@ def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
     if missing.numbers:
         plain &= ~np.isin(values, list(missing.numbers))
     if plain.all():
-        return Cells(values, _NO_TEXTS, np.zeros(0, np.int8))
+        return Cells(values)
 
     others = read_texts(series.filter(pl.Series(~plain)) if plain.any() else series)
     values = np.where(plain, values, np.nan)

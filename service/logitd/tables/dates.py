@@ -11,7 +11,7 @@ import polars as pl
 
 from logitd.arrays import Codes, Floats
 from logitd.errors import Invalid
-from logitd.model.inputs.date import NO_DATE, QUARTERS, ZONED, date_code, read_offset
+from logitd.model.inputs.date import NO_DATE, PARTS, QUARTERS, ZONED, date_code, read_offset
 from logitd.model.spelling import Missing
 from logitd.phrases import quote
 from logitd.tables.cells import find_missing, read_texts
@@ -42,6 +42,29 @@ _SAMPLES = 5
 _DAYS_TO_OVERRULE = 5  # fewer days that show another order than training's may be slips
 _DAY = 86_400
 _YEAR_1000 = -970 * 365 * _DAY  # polars would take 13/01/23, among longer years, for the year 23
+
+# What looks like a date, even in a spelling that cannot be read.
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH_NAME = "(" + "|".join(f"{name}|{name[:3]}" for name in PARTS["month"].labels) + ")"
+"""In English and nothing more, since `Market-12` or `Novel 2021` is no month."""
+_YEAR = r"(19|20)\d\d"
+_ZONE = r"([a-z]{0,4} ?([-+]\d\d(:?\d\d)?)?)( utc| \([a-z ]+\))?"
+_CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?"
+_TIME_OF_DAY = rf"{_CLOCK}(z|utc|gmt|[-+]\d\d:?\d\d)?"
+_ANY_DAY = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
+    rf"|([a-z]+,? )?(\d\d?[-. ]*{_MONTH}[-., ]*\d\d(\d\d)?|{_MONTH}\.? \d\d?,? \d{{4}})"
+)
+_PERIOD = (  # a month, a quarter or a week
+    rf"{_YEAR}([-/m](0[1-9]|1[0-2])|-{_MONTH_NAME}|[- ]?q[1-4]|-?w[0-5]\d)"
+    rf"|(0[1-9]|1[0-2])[-/]{_YEAR}|q[1-4][-/ ]{_YEAR}|{_MONTH_NAME}(-\d\d|[- ]{_YEAR})"
+)
+_UNIX_DATE = rf"[a-z]{{3}} {_MONTH} +\d\d? {_CLOCK}{_ZONE} ?{_YEAR}"
+LIKE_A_DATE = re.compile(
+    rf"({_ANY_DAY})([t, ]+{_CLOCK}{_ZONE})?|{_PERIOD}|{_UNIX_DATE}|{_TIME_OF_DAY}",
+    re.IGNORECASE,
+)
+TIME_OF_DAY = re.compile(_TIME_OF_DAY, re.IGNORECASE)
 
 
 def find_spelling(name: str, texts: Collection[str]) -> str | None:

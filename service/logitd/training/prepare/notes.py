@@ -1,21 +1,23 @@
 """Notes on the table: dropped rows, how inputs were read, likely leaks, and their order."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 
 import numpy as np
 from scipy.special import xlogy
 
 from logitd.arrays import Floats
-from logitd.gam.shards import Shards
 from logitd.model.inputs import AnyInput
-from logitd.model.version import Note
+from logitd.model.spelling import Vocabulary, fold
+from logitd.model.version import Note, Version
 from logitd.options import NA_VALUES
 from logitd.phrases import counted, listing, quote
-from logitd.training.prepare.profile import TableProfile
-from logitd.training.prepare.selection import Selector
-from logitd.training.prepare.survey import ColumnSurvey, Parsed, Survey
+from logitd.training.prepare.roles import Roles
+from logitd.training.prepare.selection import Dropped, Selection
+from logitd.training.prepare.survey import ColumnSurvey, Survey
+from logitd.training.recipe import ROLE_OPTIONS, named_in
 from logitd.training.rows import Rows, RowSample
 
 _DEFAULT_SPELLINGS = {spelling.lower() for spelling in NA_VALUES if spelling}
@@ -62,9 +64,9 @@ def _merged(notes: list[Note]) -> Note:
     return Note.about(columns, first.code, message)
 
 
-def dropped_notes(used: TableProfile) -> Iterator[Note]:
+def dropped_notes(dropped: Dropped) -> Iterator[Note]:
     gaps = {}
-    for (code, name), count in used.dropped.items():
+    for (code, name), count in dropped.items():
         if code == "missing_dropped":
             gaps[name] = count
         else:
@@ -75,19 +77,55 @@ def dropped_notes(used: TableProfile) -> Iterator[Note]:
         yield Note.about(list(gaps), "missing_dropped", message)
 
 
-def missing_notes(features: Iterable[AnyInput], survey: Survey) -> Iterator[Note]:
-    columns = {feature.name: survey[feature.name] for feature in features if feature.missing_rate}
-    if not columns:
-        return
-    gaps = {name: column.rows - column.numbers - column.words for name, column in columns.items()}
+def copies_notes(rows_per_observation: float) -> Iterator[Note]:
+    if rows_per_observation > 1:
+        message = (
+            f"About {1 - 1 / rows_per_observation:.0%} of the rows are copies of other rows. A row "
+            "is held out together with its copies, so that they do not flatter the metrics. If "
+            "they are separate observations, give each row once, with its number in counts=."
+        )
+        yield Note(code="repeated_rows", message=message)
+
+
+def new_column_notes(names: list[str], roles: Roles, like: Version | None) -> Iterator[Note]:
+    """`like` takes a version's inputs, and so passes over a column that its table lacked."""
+    if like:
+        known = [*roles.candidates, *named_in(roles.options, *ROLE_OPTIONS, "exclude")]
+        known += [*(feature.name for feature in like.features), *like.left_out]
+        known += [*like.options.get("exclude", []), *(note.column or "" for note in like.notes)]
+        seen = set(map(fold, known))
+        if new := [name for name in names if fold(name) not in seen]:
+            message = (
+                f"Version {like.version} has no input {listing(new)}, so like= left that out. "
+                "To use it, list it in features= beside the other inputs."
+            )
+            yield Note(code="new_column", column=new[0], message=message)
+
+
+def input_notes(
+    features: Collection[AnyInput], survey: Survey, roles: Roles, seen: dict[str, Vocabulary]
+) -> Iterator[Note]:
+    """`seen` has each category's levels before any were pooled."""
+    if gapped := [survey[feature.name] for feature in features if feature.missing_rate]:
+        yield _missing_note(gapped)
+    for feature in features:
+        name = feature.name
+        for code, message in _remarks(feature, survey[name], name in roles.types):
+            yield Note(code=code, column=name, message=f"{quote(name)} {message}")
+        if name in seen:
+            yield from _spelling_notes(name, seen[name])
+
+
+def _missing_note(columns: list[ColumnSurvey]) -> Note:
+    gaps = {column.name: column.rows - column.filled for column in columns}
     message = f"A missing value counts as average, with a term for that: {_with_rows(gaps)}."
-    blanks = {blank for column in columns.values() for blank in column.blanks}
+    blanks = {blank for column in columns for blank in column.blanks}
     if spellings := sorted(x for x in blanks if x.lower() in _DEFAULT_SPELLINGS):
         message += (
             f" {listing(spellings)} was read as missing. If that is a real value, set "
             "na_values= to the spellings that do mean missing, or to nothing."
         )
-    yield Note.about(list(gaps), "missing_values", message)
+    return Note.about(list(gaps), "missing_values", message)
 
 
 def _with_rows(counts: dict[str, int]) -> str:
@@ -99,42 +137,70 @@ def _with_rows(counts: dict[str, int]) -> str:
     return ", ".join(parts) + more
 
 
-def input_notes(feature: AnyInput, column: ColumnSurvey, is_named: bool) -> Iterator[Note]:
-    """`is_named` says whether an option gave the input its type."""
-
-    def note(code: str, message: str) -> Note:
-        return Note(code=code, column=feature.name, message=f"{quote(feature.name)} {message}")
-
+def _remarks(feature: AnyInput, column: ColumnSurvey, is_named: bool) -> Iterator[tuple[str, str]]:
+    """Each note's code, and what it says of the input. `is_named` if an option gave its type."""
     if feature.type == "category" and feature.pooled:
-        yield note("levels_pooled", "has many levels, so the rare ones were pooled as (other).")
+        yield "levels_pooled", "has many levels, so the rare ones were pooled as (other)."
     if feature.type == "category" and feature.retired:
         lost = f"lacks {listing(feature.retired)}, which the earlier version accepts."
-        yield note("levels_retired", f"{lost} Callers who send that get the average.")
+        yield "levels_retired", f"{lost} Callers who send that get the average."
     few = len(column.few_numbers)
     if feature.type == "number" and column.whole and 2 < few <= min(10, column.numbers / 4):
         used = "has only a few whole values and is used as a number."
-        yield note("maybe_categorical", f"{used} If they are codes, name it in categorical=.")
+        yield "maybe_categorical", f"{used} If they are codes, name it in categorical=."
     if feature.type == "text" and not is_named:
         stored = f"of which {len(feature.words):,} are stored"
-        yield note("text_used", f"is free text, so it is used by its words, {stored}.")
+        yield "text_used", f"is free text, so it is used by its words, {stored}."
 
 
-def find_leaks(
-    parsed: Shards[Parsed],
-    select: Selector,
-    sample: RowSample,
-    numbers: list[str],
-    tables: Mapping[str, Floats],
-) -> tuple[list[str], list[Note]]:
-    """The columns that are seen to separate the outcomes, and a note on each number that does.
+def _spelling_notes(name: str, vocabulary: Vocabulary) -> Iterator[Note]:
+    """Spellings that were joined and may differ in meaning, and the other way round."""
+    if cased := _alike({text.strip() for text in vocabulary.codes}, str.casefold):
+        message = (
+            f"In {quote(name)}, values that differ only in letter case are one level: "
+            f"{listing(cased)}. If they mean different things, rename them."
+        )
+        yield Note(code="levels_merged", column=name, message=message)
+    if marked := _alike(vocabulary.levels, lambda level: level.rstrip(".,;:!").casefold()):
+        message = (
+            f"{quote(name)} has levels that differ only in punctuation, and each has its own "
+            f"term: {listing(marked)}. If they mean the same, correct the table."
+        )
+        yield Note(code="similar_levels", column=name, message=message)
 
-    `tables` holds each category's weights by level and outcome.
-    """
-    deciding = _splitting(numbers, _ranges(numbers, sample.rows))
-    if deciding and not sample.is_whole:
-        deciding = _splitting(deciding, parsed.sum(partial(_part_ranges, deciding, select)))
-    one_sided = [name for name, table in tables.items() if len(table) > 2 and not table[:-1].all()]
-    return [*deciding, *one_sided], list(map(_deciding_note, deciding))
+
+def _alike(texts: Collection[str], key: Callable[[str], str]) -> list[str]:
+    counts = Counter(map(key, texts))
+    return sorted((text for text in texts if counts[key(text)] > 1), key=lambda x: (key(x), x))
+
+
+# Leaks
+
+
+def find_separating(selection: Selection, sample: RowSample, numbers: list[str]) -> list[str]:
+    """The numbers whose values for one outcome all lie above those for the other."""
+    found = _splitting(numbers, [_ranges(numbers, sample.rows)])
+    if found and not sample.is_whole:
+        return _splitting(found, selection.gather(partial(_ranges, found)))
+    return found
+
+
+def _ranges(names: list[str], rows: Rows) -> Floats:
+    """(numbers, outcome, 2): the highest value, and the lowest negated."""
+    sides = [np.flatnonzero(rows.response.signs == sign) for sign in (-1, 1)]
+
+    def ends(values: Floats) -> list[float]:
+        return [np.fmax.reduce(values, initial=-np.inf), -np.fmin.reduce(values, initial=np.inf)]
+
+    return np.array([[ends(rows.values[name][side]) for side in sides] for name in names])
+
+
+def _splitting(names: list[str], ranges: list[Floats]) -> list[str]:
+    return [
+        name
+        for name, ends in zip(names, np.max(ranges, axis=0), strict=True)
+        if np.isfinite(ends).all() and (ends[0, 0] < -ends[1, 1] or ends[1, 0] < -ends[0, 1])
+    ]
 
 
 def level_leak_notes(tables: Mapping[str, Floats]) -> Iterator[Note]:
@@ -146,7 +212,7 @@ def level_leak_notes(tables: Mapping[str, Floats]) -> Iterator[Note]:
             continue
         # A level of one row has one outcome whatever the column is.
         if not table.all(axis=1).any() and sizes.mean() >= 2:
-            yield _deciding_note(name)
+            yield deciding_note(name)
             continue
         odds = np.maximum(_DECIDING_ODDS, 10 * outcomes / outcomes[::-1])
         decides = (sizes[:, None] >= _COMMON_LEVEL) & (table >= odds * table[:, ::-1])
@@ -155,37 +221,15 @@ def level_leak_notes(tables: Mapping[str, Floats]) -> Iterator[Note]:
         if decides.sum() > 1 and shares.max() > 1 / 3:
             share = sizes[decides.any(axis=1)].sum() / sizes.sum()
             levels = f"{decides.sum():,} levels of {quote(name)}, with {share:.0%} of the rows,"
-            yield _note(name, f"{levels} all but decide the target")
+            yield _leak_note(name, f"{levels} all but decide the target")
 
 
-def _deciding_note(name: str) -> Note:
-    return _note(name, f"{quote(name)} decides the target alone")
+def deciding_note(name: str) -> Note:
+    return _leak_note(name, f"{quote(name)} decides the target alone")
 
 
-def _note(name: str, sign: str) -> Note:
+def _leak_note(name: str, sign: str) -> Note:
     return Note(code="possible_leak", column=name, message=f"{sign}, {_MAY_LEAK}")
-
-
-def _part_ranges(names: list[str], select: Selector, parsed: Parsed) -> list[Floats]:
-    return _ranges(names, select(parsed).rows)
-
-
-def _ranges(names: list[str], rows: Rows) -> list[Floats]:
-    """(numbers, outcome, 2): the highest value, and the lowest negated."""
-    sides = [np.flatnonzero(rows.response.signs == sign) for sign in (-1, 1)]
-
-    def ends(values: Floats) -> list[float]:
-        return [np.fmax.reduce(values, initial=-np.inf), -np.fmin.reduce(values, initial=np.inf)]
-
-    return [np.array([[ends(rows.values[name][side]) for side in sides] for name in names])]
-
-
-def _splitting(names: list[str], ranges: list[Floats]) -> list[str]:
-    return [
-        name
-        for name, ends in zip(names, np.max(ranges, axis=0), strict=True)
-        if np.isfinite(ends).all() and (ends[0, 0] < -ends[1, 1] or ends[1, 0] < -ends[0, 1])
-    ]
 
 
 def blank_leak_notes(missing: Mapping[str, Floats], outcomes: Floats) -> Iterator[Note]:
@@ -202,4 +246,4 @@ def blank_leak_notes(missing: Mapping[str, Floats], outcomes: Floats) -> Iterato
         if abs(math.log(a * d / (b * c))) > 2 and 2 * xlogy(table, table / expected).sum() > 15:
             there, elsewhere = table[:, 1] / table.sum(axis=1)
             sign = f"{there:.0%} of the rows are positive, against {elsewhere:.0%} elsewhere"
-            yield _note(name, f"Where {quote(name)} is missing, {sign}")
+            yield _leak_note(name, f"Where {quote(name)} is missing, {sign}")

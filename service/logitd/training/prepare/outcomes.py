@@ -10,6 +10,7 @@ from logitd.arrays import Codes, Floats
 from logitd.errors import Invalid
 from logitd.model.spelling import (
     Levels,
+    Vocabulary,
     are_numbers_with_fractions,
     level_key,
     read_number,
@@ -19,7 +20,6 @@ from logitd.model.spelling import (
 from logitd.model.version import Note, Version
 from logitd.options import ALL_OTHERS, TrainOptions, Value
 from logitd.phrases import listing, quote
-from logitd.training.prepare.vocabulary import Vocabulary
 
 UNLABELLED, OTHER_OUTCOME = -1, -2
 

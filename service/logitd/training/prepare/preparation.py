@@ -1,45 +1,30 @@
 """From a table to a model's inputs and its rows: read, profile, sample, describe, plan."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from logitd.errors import Invalid, TooLarge
 from logitd.model.effects import KINDS, Effect, Scope
 from logitd.model.effects.product import Product
 from logitd.model.inputs import AnyInput
+from logitd.model.spelling import Vocabulary
 from logitd.model.version import Note
 from logitd.options import TrainOptions
 from logitd.phrases import quote
 from logitd.settings import Settings
 from logitd.tables.table import Table
+from logitd.training.prepare import inputs, notes
 from logitd.training.prepare.columns import Choice, Reason, no_inputs
-from logitd.training.prepare.inputs import (
-    Category,
-    category_input,
-    date_input,
-    number_input,
-    still_accepting,
-)
-from logitd.training.prepare.notes import (
-    blank_leak_notes,
-    dropped_notes,
-    find_leaks,
-    input_notes,
-    level_leak_notes,
-    missing_notes,
-)
+from logitd.training.prepare.inputs import Moments, TableProfile
 from logitd.training.prepare.outcomes import Outcomes, choose_outcomes
-from logitd.training.prepare.profile import Outliers, TableProfile, find_outliers, profile
-from logitd.training.prepare.reading import Read, Scatter, read_table
-from logitd.training.prepare.roles import Roles, find_roles, new_column_notes
-from logitd.training.prepare.sampling import Copies, RowSource, Shuffler, draw_sample, find_copies
-from logitd.training.prepare.selection import Coding, Selector
-from logitd.training.prepare.survey import FEW_VALUES, MOST_TEXTS
-from logitd.training.prepare.vocabulary import Vocabulary, spelling_notes
+from logitd.training.prepare.reading import Scatter, read_dates, read_table, read_words
+from logitd.training.prepare.roles import Roles
+from logitd.training.prepare.sampling import RowSource, draw_sample
+from logitd.training.prepare.selection import Selection, Selector
+from logitd.training.prepare.survey import FEW_VALUES, MOST_TEXTS, Survey
 from logitd.training.recipe import Recipe
-from logitd.training.rows import RowSample, TableTotals
+from logitd.training.rows import TableTotals
 
 _HISTOGRAM_ROWS = 10_000
 _MOST_PRODUCT_CELLS = 2500
@@ -68,130 +53,106 @@ class Prepared:
 
 
 def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) -> Prepared:
-    roles = find_roles(table.names, recipe, settings.max_inputs)
-    options, read = roles.options, read_table(table, roles, scatter, settings.max_terms)
-    target = read.survey[roles.target]
-    outcomes = choose_outcomes(roles.target, target.texts, options, recipe.earlier)
-    vocabularies = {n: Vocabulary.of(read.survey[n].texts) for n in read.choice.of_type("category")}
-    select, used, categories = _profile(read, roles, outcomes, vocabularies)
+    # Read the table, and choose its columns and its outcomes.
+    roles = Roles(table.names, recipe, settings.max_inputs)
+    options = roles.options
+    parsed, survey, choice = read_table(table, roles, scatter)
+    parsed, dates, time = read_dates(parsed, survey, choice, roles)
+    parsed, texts = read_words(parsed, choice.of_type("text"), settings.max_terms)
+    outcomes = choose_outcomes(roles.target, survey[roles.target].texts, options, recipe.earlier)
 
-    scales = {name: (number.mean, number.sd) for name, number in used.numbers.items()}
-    shuffler = Shuffler(scales, 1 if str(outcomes.positive) < str(outcomes.negative) else -1)
-    drawn = draw_sample(read.parsed, select, used, shuffler)
-    copies = Copies() if options.has_counts else find_copies(drawn)
-    shuffler = replace(shuffler, natural=copies.natural)
-    sample = drawn.keyed(shuffler, copies.multiple)
-    outliers = find_outliers(read.parsed, select, used.numbers, sample)
+    # Sum over the rows that are used, pool the rare levels, and draw the sample.
+    seen = {name: Vocabulary.of(survey[name].texts) for name in choice.of_type("category")}
+    selection = Selection(parsed, Selector(roles, outcomes.labels, choice.types, seen))
+    used = _profile(selection)
+    found = {n: inputs.category_input(n, seen[n], used.coded[n], options) for n in seen}
+    categories = {name: category for name, category in found.items() if category}
+    pooled = {name: category.vocabulary for name, category in categories.items()}
+    selection = selection.changed(vocabularies=seen | pooled, time=time)
+    first_sign = 1 if str(outcomes.positive) < str(outcomes.negative) else -1
+    sample, shuffler, copies = draw_sample(selection, used, first_sign)
 
-    described = [*(one.feature for one in categories), *_describe(read, used, sample, outliers)]
-    features, effects, left_out = plan_effects(described, read.choice, roles, settings.max_terms)
-    scope = Scope.of(still_accepting(features, recipe.earlier), effects)
+    # Describe the inputs, and give them their effects.
+    bulks, outlier_notes = inputs.find_outliers(selection, used.numbers, sample)
+    some = sample.thinned(_HISTOGRAM_ROWS)
+    described: list[AnyInput] = [
+        *(inputs.number_input(n, x, bulks.get(n, x), some) for n, x in used.numbers.items()),
+        *(category.feature for category in categories.values()),
+        *(inputs.date_input(feature, used.coded[feature.name]) for feature in dates),
+        *texts,
+    ]
+    features, effects, left_out = _plan_effects(described, choice, roles, settings.max_terms)
+    scope = Scope.of(inputs.still_accepting(features, recipe.earlier), effects)
+    totals = _totals(used, scope, options.has_counts, copies, bulks)
 
-    totals = _totals(used, scope, options.has_counts, copies, outliers)
+    # Look for leaks.
     numbers = [name for name in used.numbers if name in scope.inputs and name != options.offset]
-    tables = {one.feature.name: one.table for one in categories if one.feature.name in scope.inputs}
-    separating, leak_notes = find_leaks(read.parsed, select, sample, numbers, tables)
-    unpooled = {name: used.coded[name][:-1, :2] / totals.observation for name in tables}
+    separating = notes.find_separating(selection, sample, numbers)
+    levels = {n: used.coded[n][:-1, :2] / totals.observation for n in seen if n in scope.inputs}
     return Prepared(
         options,
         outcomes,
         scope,
         effects,
-        RowSource(read.parsed, select, shuffler, sample, totals),
+        RowSource(selection, shuffler, sample, totals),
         used,
-        target.rows - used.used,
-        read.choice.group,
-        _repeating(read, roles, left_out),
-        read.time,
-        separating,
+        survey[roles.target].rows - used.used,
+        choice.group,
+        _repeating(survey, choice, roles, left_out),
+        time,
+        separating + [name for name in levels if categories[name].has_pure_level],
         [
-            *leak_notes,
-            *level_leak_notes(unpooled),
-            *blank_leak_notes(totals.missing, used.weights / totals.observation),
+            *map(notes.deciding_note, separating),
+            *notes.level_leak_notes(levels),
+            *notes.blank_leak_notes(totals.missing, used.weights / totals.observation),
             *table.notes,
-            *(far.note(name) for name, far in outliers.items()),
-            *copies.notes(),
+            *outlier_notes,
+            *notes.copies_notes(copies),
             *outcomes.notes,
-            *dropped_notes(used),
-            *new_column_notes(table.names, roles, recipe),
+            *notes.dropped_notes(used.dropped),
+            *notes.new_column_notes(table.names, roles, recipe.like),
             *(reason.note(name) for name, reason in left_out.items()),
-            *_input_notes(scope, read, roles, vocabularies),
+            *notes.input_notes(scope.inputs.values(), survey, roles, seen),
         ],
     )
 
 
-def _profile(
-    read: Read, roles: Roles, outcomes: Outcomes, vocabularies: dict[str, Vocabulary]
-) -> tuple[Selector, TableProfile, list[Category]]:
-    """The selector that comes back pools rare levels, and gives rows their time."""
-    codings = {name: Coding.of(seen.codes, len(seen.levels)) for name, seen in vocabularies.items()}
-    options, types = roles.options, read.choice.types
-    select = Selector(options, roles.target, outcomes.labels, roles.weights, types, codings)
-    used = read.parsed.sum(partial(profile, select))
+def _profile(selection: Selection) -> TableProfile:
+    used = selection.parts.sum(partial(inputs.profile, selection.select))
     if not used.rows.all():
-        reasons = " ".join(note.message for note in dropped_notes(used))
+        reasons = " ".join(note.message for note in notes.dropped_notes(used.dropped))
         detail = f"The rows that are left do not have both outcomes. {reasons}"
         raise Invalid("one_class", detail.strip())
-    found = (
-        category_input(name, seen.levels, codings[name], used.coded[name], options)
-        for name, seen in vocabularies.items()
-    )
-    categories = list(filter(None, found))
-    codings = codings | {one.feature.name: one.coding for one in categories}
-    select = replace(select, codings=codings, time=read.time)
-    return select, used, categories
-
-
-def _describe(
-    read: Read, used: TableProfile, sample: RowSample, outliers: dict[str, Outliers]
-) -> Iterator[AnyInput]:
-    some = sample.thinned(_HISTOGRAM_ROWS)
-    for name, column in used.numbers.items():
-        bulk = outliers[name].bulk if name in outliers else column
-        yield number_input(name, column, bulk, some)
-    for feature in read.dates:
-        yield date_input(feature, used.coded[feature.name])
-    yield from read.texts
+    return used
 
 
 def _totals(
-    used: TableProfile,
-    scope: Scope,
-    has_counts: bool,
-    copies: Copies,
-    outliers: dict[str, Outliers],
+    used: TableProfile, scope: Scope, has_counts: bool, copies: float, bulks: dict[str, Moments]
 ) -> TableTotals:
+    """`copies` are the rows to an observation, and `bulks` the numbers without their outliers."""
     # By Kish's effective sample size, so that the weights' scale changes no choice.
     typical_weight = float(used.squared_weights / used.weights.sum())
-    observation = 1.0 if has_counts else copies.per_observation * typical_weight
+    observation = 1.0 if has_counts else copies * typical_weight
     blanks = {name: column.missing for name, column in used.numbers.items()}
     blanks |= {name: counts[-1, :2] for name, counts in used.coded.items()}
     return TableTotals(
         tuple(used.rows.tolist()),
         tuple(used.weights.tolist()),
         has_counts,
-        copies.per_observation,
+        copies,
         observation,
-        bool(outliers.keys() & scope.inputs.keys()),
+        bool(bulks.keys() & scope.inputs.keys()),
         {name: blank / observation for name, blank in blanks.items() if name in scope.inputs},
-        {n: (far.bulk.low, far.bulk.high) for n, far in outliers.items() if n in scope.inputs},
+        {name: (bulk.low, bulk.high) for name, bulk in bulks.items() if name in scope.inputs},
     )
 
 
-def _input_notes(
-    scope: Scope, read: Read, roles: Roles, vocabularies: dict[str, Vocabulary]
-) -> Iterator[Note]:
-    yield from missing_notes(scope.inputs.values(), read.survey)
-    for name, feature in scope.inputs.items():
-        yield from input_notes(feature, read.survey[name], name in roles.types)
-        if name in vocabularies:
-            yield from spelling_notes(name, vocabularies[name])
-
-
-def _repeating(read: Read, roles: Roles, left_out: dict[str, Reason]) -> list[str]:
+def _repeating(
+    survey: Survey, choice: Choice, roles: Roles, left_out: dict[str, Reason]
+) -> list[str]:
     """The columns of texts that are no inputs, and in which a twentieth of the cells repeat."""
-    converted = {*read.choice.dates, *read.choice.of_type("date"), *read.choice.of_type("text")}
-    columns = {name: read.survey[name] for name in {*left_out, *roles.spare} - converted}
+    converted = {*choice.dates, *choice.of_type("date"), *choice.of_type("text")}
+    columns = {name: survey[name] for name in {*left_out, *roles.spare} - converted}
     return sorted(
         name
         for name, column in columns.items()
@@ -200,7 +161,7 @@ def _repeating(read: Read, roles: Roles, left_out: dict[str, Reason]) -> list[st
     )
 
 
-def plan_effects(
+def _plan_effects(
     described: list[AnyInput], choice: Choice, roles: Roles, max_terms: int
 ) -> tuple[list[AnyInput], list[Effect], dict[str, Reason]]:
     """The inputs that have an effect, the effects, and why the other columns are left out."""

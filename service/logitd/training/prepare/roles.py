@@ -1,17 +1,16 @@
-"""The columns that the options name, as the table spells them, each in one role."""
+"""Each column's role, as far as the options and its name tell, before any cell is read."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from logitd.errors import Invalid, TooLarge
 from logitd.model.names import find_columns
 from logitd.model.spelling import fold
-from logitd.model.version import Note
 from logitd.options import TrainOptions
-from logitd.phrases import listing, quote
-from logitd.training.prepare import naming
+from logitd.phrases import quote
 from logitd.training.recipe import (
     NUMBER_OPTIONS,
     ROLE_OPTIONS,
@@ -36,57 +35,38 @@ _CONFLICTS = [
 ]
 
 
-@dataclass(frozen=True)
 class Roles:
-    options: TrainOptions
-    """With every column spelled as the table does."""
-    target: str
-    weights: str | None
-    """The column of `weights`, `counts` or `trials`."""
-    interactions: list[tuple[str, str]]
-    candidates: list[str]
-    """The columns that may become inputs."""
-    named: set[str]
-    """Those of them that are used whatever they look like."""
-    types: dict[str, str]
-    """The type of input that a column must become, where that is settled."""
-    spare: list[str]
-    """Other columns that may turn out to be the group or the time."""
+    """The columns that the options name, as the table spells them, each in one role."""
 
+    def __init__(self, names: list[str], recipe: Recipe, max_inputs: int) -> None:
+        excluded = [column for name in recipe.options.exclude for column in _within(name, names)]
+        options = _respelled(recipe.options.model_copy(update={"exclude": excluded}), names)
+        self.options, self.target = options, named_in(options, "target")[0]
+        self.weights = next(iter(named_in(options, *WEIGHT_OPTIONS)), None)
+        """The column of `weights`, `counts` or `trials`."""
+        self.interactions = [_split(pair, names) for pair in options.interactions]
+        multiplied = [name for pair in self.interactions for name in pair]
+        _check_conflicts(options.model_copy(update={"interactions": multiplied}))
 
-def find_roles(names: list[str], recipe: Recipe, max_inputs: int) -> Roles:
-    excluded = [column for name in recipe.options.exclude for column in _within(name, names)]
-    options = _respelled(recipe.options.model_copy(update={"exclude": excluded}), names)
-    interactions = [_split(pair, names) for pair in options.interactions]
-    multiplied = [name for pair in interactions for name in pair]
-    _check_conflicts(options.model_copy(update={"interactions": multiplied}))
-
-    asked = dict.fromkeys([*named_in(options, *_INPUT_OPTIONS), *multiplied])
-    taken = set(named_in(options, *ROLE_OPTIONS, "exclude")) - asked.keys()
-    free = [name for name in names if name not in taken]
-    candidates = list(asked) if options.features else free
-    if len(candidates) > max_inputs:
-        raise TooLarge(
-            "too_many_terms",
-            f"The model would have {len(candidates):,} inputs, over the limit of {max_inputs:,}. "
-            "Choose some with features=, or raise LOGITD_MAX_INPUTS.",
-        )
-    earlier = (fit.group, fit.time) if recipe.like and (fit := recipe.like.fit) else ()
-    spare = [
-        name
-        for name in sorted(set(free).difference(candidates))
-        if naming.is_identifier(name) or naming.may_be_date(name) or name in earlier
-    ]
-    return Roles(
-        options,
-        named_in(options, "target")[0],
-        next(iter(named_in(options, *WEIGHT_OPTIONS)), None),
-        interactions,
-        candidates,
-        {*asked, *options.categorical, *options.reference},
-        _settled_types(candidates, options, recipe),
-        spare,
-    )
+        asked = dict.fromkeys([*named_in(options, *_INPUT_OPTIONS), *multiplied])
+        taken = set(named_in(options, *ROLE_OPTIONS, "exclude")) - asked.keys()
+        free = [name for name in names if name not in taken]
+        self.candidates = list(asked) if options.features else free
+        """The columns that may become inputs."""
+        if (count := len(self.candidates)) > max_inputs:
+            raise TooLarge(
+                "too_many_terms",
+                f"The model would have {count:,} inputs, over the limit of {max_inputs:,}. "
+                "Choose some with features=, or raise LOGITD_MAX_INPUTS.",
+            )
+        self.named = {*asked, *options.categorical, *options.reference}
+        """Those of them that are used whatever they look like."""
+        self.types = _settled_types(self.candidates, options, recipe)
+        """The type of input that a column must become, where that is settled."""
+        earlier = (fit.group, fit.time) if recipe.like and (fit := recipe.like.fit) else ()
+        others = sorted(set(free).difference(self.candidates))
+        self.spare = [n for n in others if is_identifier(n) or may_be_date(n) or n in earlier]
+        """Other columns that may turn out to be the group or the time."""
 
 
 def _within(name: str, names: list[str]) -> list[str]:
@@ -97,7 +77,7 @@ def _within(name: str, names: list[str]) -> list[str]:
 
 
 def _settled_types(candidates: list[str], options: TrainOptions, recipe: Recipe) -> dict[str, str]:
-    postal = set(filter(naming.is_postal, candidates)) - set(named_in(options, *NUMBER_OPTIONS))
+    postal = set(filter(is_postal, candidates)) - set(named_in(options, *NUMBER_OPTIONS))
     numbers = set(map(fold, recipe.numbers))
     types = dict.fromkeys(postal, "category")
     types |= {name: "number" for name in candidates if fold(name) in numbers}
@@ -141,16 +121,54 @@ def _check_conflicts(options: TrainOptions) -> None:
             raise Invalid.about(name, "invalid_option", detail)
 
 
-def new_column_notes(names: list[str], roles: Roles, recipe: Recipe) -> Iterator[Note]:
-    """`like` takes a version's inputs, and so passes over a column that its table lacked."""
-    if like := recipe.like:
-        known = [*roles.candidates, *named_in(roles.options, *ROLE_OPTIONS, "exclude")]
-        known += [*(feature.name for feature in like.features), *like.left_out]
-        known += [*like.options.get("exclude", []), *(note.column or "" for note in like.notes)]
-        seen = set(map(fold, known))
-        if new := [name for name in names if fold(name) not in seen]:
-            message = (
-                f"Version {like.version} has no input {listing(new)}, so like= left that out. "
-                "To use it, list it in features= beside the other inputs."
-            )
-            yield Note(code="new_column", column=new[0], message=message)
+# What a name says of its column. Names are matched as lower-case words: "passenger id".
+
+
+@lru_cache(10_000)
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", " ", re.sub("[#№]$", " no", name))
+    return " ".join(re.findall(r"[^\W_]+", spaced)).lower()
+
+
+def _named(*patterns: str) -> Callable[[str], bool]:
+    either = re.compile("|".join(patterns))
+    return lambda name: bool(either.fullmatch(_words(name)))
+
+
+_SUBJECTS = (
+    "customer|cust|client|user|account|member|patient|passenger|employee|student|person|subject"
+    "|participant|respondent|visitor|household|borrower|applicant"
+)
+_THINGS = (
+    "order|invoice|record|row|case|transaction|loan|session|serial|product|item|phone|policy"
+    "|contract|application"
+)
+_NUMBER = "(?:id|no|nr|num|number|key)"
+_DATE = r"(?!.*\bto date)(.* )?(date|datetime|timestamp|time stamp|at|ts)|date .*"
+
+is_bare_subject = _named(_SUBJECTS, "pid|uid|hhid|mrn")
+"""Such as `patient` or `student`, which may as well be a yes or no, or a topic."""
+_is_subject_id = _named(rf"(.* )?(?:{_SUBJECTS}) ?{_NUMBER}( [0-9]+)?", "id", "(.* )?e ?mail")
+_is_other_id = _named(
+    rf"(.* )?(id|uuid|guid|(?:{_THINGS}) ?{_NUMBER})( [0-9]+)?|id .*",
+    "index|idx|nr|(s|sl|sr)? ?no|row ?names?|unnamed [0-9]+|index level [0-9]+",
+)
+may_be_identifier = _named(rf"(.* )?(?:{_NUMBER}|code|ref|reference)")
+"""Such as `lead_number`, which is one if its values are distinct, and else may be a count."""
+is_row_index = _named("column 1|index|unnamed 0( [0-9]+)?|(index )?level 0")
+"""What pandas calls its index in a file."""
+is_person = _named("(.* )?(name|surname)")
+is_postal = _named("(.* )?(zip|zip ?code|postal|postal ?code|post ?code|plz|cep)( 5)?")
+is_date = _named(_DATE)
+may_be_date = _named(_DATE, "(.* )?(time|day|week|month|period|when|dt|created|recorded)")
+"""Such as `time` or `month`, which may as well hold a duration."""
+is_birth = _named(r".*\b(birth|born\b|dob\b).*")
+
+
+def is_subject(name: str) -> bool:
+    """Whether it identifies the kind of thing that a model is later asked about, new ones too."""
+    return is_bare_subject(name) or _is_subject_id(name)
+
+
+def is_identifier(name: str) -> bool:
+    return name == "(column 1)" or is_subject(name) or _is_other_id(name)

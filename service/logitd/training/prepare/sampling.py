@@ -6,7 +6,7 @@ sample are the same whatever the units, and whatever the order of the rows and t
 """
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,10 +18,9 @@ from logitd.arrays import Floats, Mask
 from logitd.gam.blocks import Hashes
 from logitd.gam.shards import Shards, U
 from logitd.model.spelling import fold
-from logitd.model.version import ROW_ORDER, Note
-from logitd.training.prepare.profile import TableProfile
-from logitd.training.prepare.selection import Selector
-from logitd.training.prepare.survey import Parsed
+from logitd.model.version import ROW_ORDER
+from logitd.training.prepare.inputs import TableProfile
+from logitd.training.prepare.selection import Selection
 from logitd.training.rows import (
     GOLDEN,
     Rows,
@@ -82,25 +81,26 @@ class Shuffler:
         prints: Hashes = input_prints(rows, self.scales) * np.uint64(2) + is_first
         return prints
 
-    def keys(self, prints: Hashes, earlier: Integers, part: int | Integers) -> Floats:
+    def keys(self, prints: Hashes, earlier: Integers, rows: Rows) -> Floats:
         """Rows that happen to be equal get different keys, by how many `earlier` ones there are."""
         if self.natural is not None:
             earlier = earlier * np.isin(prints, self.natural)
         if not earlier.any():
             return uniform(prints)
-        steps: Any = np.where(earlier, earlier + (part << 32), 0)
+        part_starts = np.asarray(rows.response.positions) >> 32 << 32
+        steps: Any = np.where(earlier, earlier + part_starts, 0)
         return uniform(prints + steps.view(np.uint64) * GOLDEN)
 
-    def keyed(self, rows: Rows, part: int) -> Rows:
+    def keyed(self, rows: Rows) -> Rows:
         if (groups := rows.response.groups) is not None:
             keys = uniform(groups)
         else:
             prints = self.fingerprints(rows)
-            keys = self.keys(prints, occurrences(prints), part)
+            keys = self.keys(prints, _occurrences(prints), rows)
         return replace(rows, response=replace(rows.response, keys=keys, positions=None))
 
 
-def occurrences(prints: Hashes) -> Integers:
+def _occurrences(prints: Hashes) -> Integers:
     """How many earlier rows have the same fingerprint as each."""
     earlier, ranked = np.zeros(len(prints), np.intp), np.sort(prints)
     if (same := ranked[1:] == ranked[:-1]).any():
@@ -110,61 +110,46 @@ def occurrences(prints: Hashes) -> Integers:
     return earlier
 
 
-@dataclass(frozen=True)
-class Drawn:
-    """A sample, with what its rows' keys are made of."""
-
-    sample: RowSample
-    prints: Hashes
-    earlier: Integers
-
-    def keyed(self, shuffler: Shuffler, multiple: int) -> RowSample:
-        """With the keys that the same rows have in the table, and in an order drawn from them."""
-        rows = self.sample.rows
-        assert rows.response.positions is not None
-        keys = shuffler.keys(self.prints, self.earlier // multiple, rows.response.positions >> 32)
-        response = replace(rows.response, keys=keys)
-        order = np.argsort(uniform(keys.view(np.uint64)))
-        return RowSample(Rows(rows.values, response)[order], self.sample.rates)
-
-
 def draw_sample(
-    parsed: Shards[Parsed], select: Selector, used: TableProfile, shuffler: Shuffler
-) -> Drawn:
-    most = max(_SAMPLE_CELLS // len(select.types), _FEWEST_ROWS)
+    selection: Selection, used: TableProfile, first_sign: int
+) -> tuple[RowSample, Shuffler, float]:
+    """The sample, what gave its rows their keys, and how many rows there are to an observation."""
+    shuffler = Shuffler({name: (x.mean, x.sd) for name, x in used.numbers.items()}, first_sign)
+    most = max(_SAMPLE_CELLS // len(selection.select.types), _FEWEST_ROWS)
     negatives, positives = used.rows.tolist()
     if negatives + positives <= min(most, _WHOLE_ROWS):
-        rows = Rows.join(parsed.sum(partial(_all_rows, select)))
-        prints = shuffler.fingerprints(rows)
-        earlier = occurrences(prints)
-        return Drawn(RowSample(rows), prints, earlier)
-    sizes = sample_sizes(negatives, positives, min(most, _SAMPLE_ROWS))
-    rates = (sizes[0] / negatives, sizes[1] / positives)
-    pieces, *others = zip(*parsed.sum(partial(_some_rows, select, shuffler, rates)), strict=True)
-    return Drawn(RowSample(Rows.join(pieces), rates), *map(np.concatenate, others))
+        rows, rates = Rows.join(selection.gather(lambda rows: rows)), (1.0, 1.0)
+        earlier = _occurrences(prints := shuffler.fingerprints(rows))
+    else:
+        sizes = sample_sizes(negatives, positives, min(most, _SAMPLE_ROWS))
+        rates = (sizes[0] / negatives, sizes[1] / positives)
+        pieces, *others = zip(*selection.gather(partial(_draw, shuffler, rates)), strict=True)
+        rows, (prints, earlier) = Rows.join(pieces), map(np.concatenate, others)
+
+    has_counts = selection.select.roles.options.has_counts
+    copies = _Copies() if has_counts else _find_copies(RowSample(rows, rates), prints)
+    shuffler = replace(shuffler, natural=copies.natural)
+    # The rows get the keys that they have in the table, and an order that is drawn from those.
+    keys = shuffler.keys(prints, earlier // copies.multiple, rows)
+    rows = replace(rows, response=replace(rows.response, keys=keys))
+    order = np.argsort(uniform(keys.view(np.uint64)))
+    return RowSample(rows[order], rates), shuffler, copies.per_observation
 
 
-def _all_rows(select: Selector, parsed: Parsed) -> list[Rows]:
-    return [select(parsed).rows]
-
-
-def _some_rows(
-    select: Selector, shuffler: Shuffler, rates: tuple[float, float], parsed: Parsed
-) -> list[tuple[Rows, Hashes, Integers]]:
-    rows = select(parsed).rows
-    prints = shuffler.fingerprints(rows)
-    earlier = occurrences(prints)
-    draws = shuffler.keys(~prints, earlier // _COPIES_DRAWN_TOGETHER, parsed.index)
+def _draw(
+    shuffler: Shuffler, rates: tuple[float, float], rows: Rows
+) -> tuple[Rows, Hashes, Integers]:
+    earlier = _occurrences(prints := shuffler.fingerprints(rows))
+    draws = shuffler.keys(~prints, earlier // _COPIES_DRAWN_TOGETHER, rows)
     kept = np.flatnonzero(draws < rows.response.by_outcome(*rates))
-    return [(rows[kept], prints[kept], earlier[kept])]
+    return rows[kept], prints[kept], earlier[kept]
 
 
 @dataclass(frozen=True)
 class RowSource:
     """The table and its sample, whose rows can be given any group and time."""
 
-    parsed: Shards[Parsed]
-    select: Selector
+    selection: Selection
     shuffler: Shuffler
     sample: RowSample
     totals: TableTotals
@@ -172,9 +157,7 @@ class RowSource:
     def groups(self, columns: Sequence[str], sample: RowSample) -> Hashes:
         """For some of the sample's rows, a hash of these columns, which need not be inputs."""
         assert sample.response.positions is not None
-        positions, inverse = np.unique(sample.response.positions, return_inverse=True)
-        select = replace(self.select, group=columns)
-        return np.concatenate(self.parsed.sum(partial(_groups_at, select, positions)))[inverse]
+        return self.selection.changed(group=columns).groups_at(sample.response.positions)
 
     def rows(self, group: Sequence[str] = (), time: str | None = None) -> TrainingRows:
         """`time` is the column that the sample was drawn with, or the order of the rows."""
@@ -185,26 +168,17 @@ class RowSource:
             groups = self.groups(group, self.sample)
             response = replace(response, groups=groups, keys=uniform(groups))
         sample = replace(self.sample, rows=replace(self.sample.rows, response=response))
-        select = replace(self.select, group=group, time=time)
-        return TrainingRows(sample, self.totals, partial(self._map, select))
-
-    def _map(self, select: Selector, function: Callable[[Rows], U], release: bool) -> Shards[U]:
-        """Rows are selected anew in each pass, which costs less than a copy of the table."""
-        return self.parsed.map(partial(_of_part, select, self.shuffler, function), release)
+        selection = self.selection.changed(group=group, time=time)
+        return TrainingRows(sample, self.totals, partial(_map_keyed, selection, self.shuffler))
 
 
-def _groups_at(select: Selector, positions: Integers, parsed: Parsed) -> list[Hashes]:
-    here = positions[positions >> 32 == parsed.index]
-    return [select.groups(parsed)[here - (parsed.index << 32)]]
+def _map_keyed(
+    selection: Selection, shuffler: Shuffler, function: Callable[[Rows], U], release: bool
+) -> Shards[U]:
+    return selection.map(lambda rows: function(shuffler.keyed(rows)), release)
 
 
-def _of_part(
-    select: Selector, shuffler: Shuffler, function: Callable[[Rows], U], part: Parsed
-) -> U:
-    return function(shuffler.keyed(select(part).rows, part.index))
-
-
-class Copies(NamedTuple):
+class _Copies(NamedTuple):
     per_observation: float = 1.0
     """How many rows the table has for each observation."""
     multiple: int = 1
@@ -212,19 +186,8 @@ class Copies(NamedTuple):
     natural: Hashes | None = None
     """If some rows are copies: the fingerprints of the equal rows that are not."""
 
-    def notes(self) -> Iterator[Note]:
-        if self.per_observation > 1:
-            message = (
-                f"About {1 - 1 / self.per_observation:.0%} of the rows are copies of other rows. "
-                "A row is held out together with its copies, so that they do not flatter the "
-                "metrics. If they are separate observations, give each row once, with its number "
-                "in counts=."
-            )
-            yield Note(code="repeated_rows", message=message)
 
-
-def find_copies(drawn: Drawn) -> Copies:
-    sample = drawn.sample
+def _find_copies(sample: RowSample, fingerprints: Hashes) -> _Copies:
     prints = input_prints(sample.rows, {})  # unrounded, since a copy is exact
     marked = prints * np.uint64(2) + (sample.response.signs > 0)
     _, firsts, counts = np.unique(marked, return_index=True, return_counts=True)
@@ -242,12 +205,12 @@ def find_copies(drawn: Drawn) -> Copies:
         both_by_chance = 1 - positives**sizes - (1 - positives) ** sizes
         # Copies agree on the outcome. Where equal rows often do not, they are observations.
         if has_both[~natural].sum() > _DISAGREEING * both_by_chance[~natural].sum():
-            return Copies(multiple, multiple)
+            return _Copies(multiple, multiple)
         natural = (natural | has_both)[patterns]
         observations = np.where(natural, counts, 1).sum()
         if counts.sum() >= _NOTICEABLE * observations:
-            return Copies(len(sample) / observations, multiple, drawn.prints[firsts[natural]])
-    return Copies(multiple, multiple)
+            return _Copies(len(sample) / observations, multiple, fingerprints[firsts[natural]])
+    return _Copies(multiple, multiple)
 
 
 def _could_recur(patterns: Rows, rows: float) -> Mask:

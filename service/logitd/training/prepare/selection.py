@@ -1,50 +1,33 @@
-"""From a parsed part to the rows that a fit uses."""
+"""From parsed parts to the rows that a fit uses."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from itertools import repeat
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy.special import gammaln, xlogy
 
-from logitd.arrays import Codes, Floats, Mask
+from logitd.arrays import Floats, Mask
 from logitd.gam.blocks import Hashes, Response
+from logitd.gam.shards import Shards, U
 from logitd.model.inputs.date import NO_DATE
-from logitd.model.spelling import Missing
+from logitd.model.spelling import Missing, Vocabulary
 from logitd.model.version import ROW_ORDER
-from logitd.options import TrainOptions
 from logitd.tables import dates
 from logitd.tables.cells import Cells, find_missing
 from logitd.training.prepare.outcomes import OTHER_OUTCOME, UNLABELLED, split_counts
+from logitd.training.prepare.roles import Roles
 from logitd.training.prepare.survey import Parsed
 from logitd.training.rows import Rows, uniform
 
+T = TypeVar("T")
 Dropped = Counter[tuple[str, str]]
 """How many rows were dropped, by a note's code and the column."""
-
-
-class Coding(NamedTuple):
-    """How a category's cells become codes."""
-
-    spellings: pl.Enum
-    codes: Codes
-    """That of each spelling, and last that of a missing value."""
-
-    @staticmethod
-    def of(codes: dict[str, int], missing: int) -> "Coding":
-        return Coding(pl.Enum(list(codes)), np.array([*codes.values(), missing]))
-
-    @property
-    def missing(self) -> int:
-        return int(self.codes[-1])
-
-    def __call__(self, cells: Cells) -> Codes:
-        indexes = cells.texts.cast(self.spellings, strict=False).to_physical().cast(pl.Int64)
-        codes: Codes = self.codes[indexes.fill_null(-1).to_numpy()]
-        return codes.astype(np.min_scalar_type(-self.missing - 3))[cells.codes]
 
 
 class Selected(NamedTuple):
@@ -58,26 +41,23 @@ class Selected(NamedTuple):
 
 @dataclass(frozen=True)
 class Selector:
-    options: TrainOptions
-    target: str
+    """Makes the rows of one part. It is sent to wherever that part is kept."""
+
+    roles: Roles
     labels: dict[str, float]
-    weights: str | None
     types: dict[str, str]
-    codings: dict[str, Coding]
+    vocabularies: dict[str, Vocabulary]
     group: Sequence[str] = ()
     """The columns in which the rows of a group are equal."""
     time: str | None = None
 
     def __call__(self, parsed: Parsed) -> Selected:
-        columns = parsed.columns
-        cells = columns[self.target]
-        by_text = [self.labels.get(text, UNLABELLED) for text in cells.texts.to_list()]
-        labels: Any = np.array(by_text, np.float64 if self.options.has_counts else np.int8)[
-            cells.codes
-        ]
+        roles, has_counts = self.roles, self.roles.options.has_counts
+        label_type = np.float64 if has_counts else np.int8
+        labels = _look_up(parsed.columns[roles.target], self.labels, UNLABELLED, label_type)
         response = Response(
             signs=np.where(labels > 0, np.int8(1), np.int8(-1)),
-            weights=_numbers(columns[self.weights]) if self.weights else None,
+            weights=parsed.columns[roles.weights].floats() if roles.weights else None,
             groups=self.groups(parsed) if self.group else None,
             times=_times(parsed, self.time) if self.time else None,
             positions=_positions(parsed),
@@ -89,55 +69,96 @@ class Selector:
         if dropped:
             used = ~np.logical_or.reduce(list(faults.values()))
             rows, labels = rows[used], labels[used]
-        if self.options.has_counts:
+        if has_counts:
             return self._split(rows, labels, dropped)
         return Selected(rows, len(rows), dropped, np.zeros(2))
 
     def groups(self, parsed: Parsed) -> Hashes:
         """Of every row of the part, used or not."""
         columns = [parsed.columns[name] for name in self.group]
-        return group_hashes(columns, Missing(self.options.na_values), parsed.index)
+        return group_hashes(columns, Missing(self.roles.options.na_values), parsed.index)
 
     def _split(self, rows: Rows, labels: Floats, dropped: Dropped) -> Selected:
         counts = rows.response.weights
         assert counts is not None
-        sources, labels, parts = split_counts(
-            self.target, labels, counts, bool(self.options.trials)
-        )
+        are_trials = bool(self.roles.options.trials)
+        sources, labels, parts = split_counts(self.roles.target, labels, counts, are_trials)
         orderings = gammaln(counts.round() + 1).sum() - gammaln(parts.round() + 1).sum()
         binomial = np.array([xlogy(parts, parts / counts[sources]).sum(), orderings])
         split = rows[sources]
         response = replace(split.response, signs=(2 * labels - 1).astype(np.int8), weights=parts)
         return Selected(Rows(split.values, response), len(rows), dropped, binomial)
 
+    def missing_code(self, name: str) -> int:
+        """Of a category or a date. It comes after all the other codes."""
+        return len(self.vocabularies[name].levels) if name in self.vocabularies else NO_DATE
+
     def _values(self, name: str, parsed: Parsed) -> Any:
-        match self.types[name]:
-            case "number":
-                return _numbers(parsed.columns[name])
-            case "category":
-                return self.codings[name](parsed.columns[name])
-            case "date":
-                return dates.to_codes(parsed.converted[name])
-        return parsed.converted[name]
+        if (kind := self.types[name]) == "text":
+            return parsed.words[name].by_row()
+        cells = parsed.columns[name]
+        if kind == "category":
+            codes, missing = self.vocabularies[name].codes, self.missing_code(name)
+            return _look_up(cells, codes, missing, np.min_scalar_type(-missing - 3))
+        return dates.to_codes(cells.floats()) if kind == "date" else cells.floats()
 
     def _faults(self, rows: Rows, labels: Floats) -> dict[tuple[str, str], Mask]:
+        roles = self.roles
         faults = {
-            ("no_target", self.target): labels == UNLABELLED,
-            ("other_outcome", self.target): labels == OTHER_OUTCOME,
+            ("no_target", roles.target): labels == UNLABELLED,
+            ("other_outcome", roles.target): labels == OTHER_OUTCOME,
         }
-        if self.weights:
-            faults["zero_weight", self.weights] = (rows.response.weights == 0) & (labels >= 0)
-        for name, kind in self.types.items() if self.options.missing == "drop" else ():
+        if roles.weights:
+            faults["zero_weight", roles.weights] = (rows.response.weights == 0) & (labels >= 0)
+        for name, kind in self.types.items() if roles.options.missing == "drop" else ():
             if kind != "text":
                 values = rows.values[name]
-                blank = self.codings[name].missing if kind == "category" else NO_DATE
-                gaps = np.isnan(values) if kind == "number" else values == blank
+                gaps = np.isnan(values) if kind == "number" else values == self.missing_code(name)
                 faults["missing_dropped", name] = gaps & (labels >= 0)
         return faults
 
 
-def _numbers(cells: Cells) -> Floats:
-    return np.full(len(cells.codes), np.nan) if cells.numbers is None else cells.numbers
+@dataclass(frozen=True)
+class Selection:
+    """The rows that are used. They are selected anew in each pass, which costs less than a copy."""
+
+    parts: Shards[Parsed]
+    select: Selector
+
+    def changed(self, **fields: Any) -> "Selection":
+        return Selection(self.parts, replace(self.select, **fields))
+
+    def gather(self, function: Callable[[Rows], T]) -> list[T]:
+        """What a function gives for each part's rows."""
+        select = self.select
+        return self.parts.sum(lambda parsed: [function(select(parsed).rows)])
+
+    def map(self, function: Callable[[Rows], U], release: bool) -> Shards[U]:
+        select = self.select
+        return self.parts.map(lambda parsed: function(select(parsed).rows), release)
+
+    def groups_at(self, positions: NDArray[np.int64]) -> Hashes:
+        distinct, inverse = np.unique(positions, return_inverse=True)
+        return np.concatenate(self.parts.sum(partial(_groups_at, self.select, distinct)))[inverse]
+
+    def row_number(self, position: int) -> int:
+        """Counted from 1 among all the table's rows."""
+        part, index = divmod(position, 2**32)
+        return sum(self._sizes[:part]) + index + 1
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        return self.parts.sum(lambda parsed: [parsed.rows])
+
+
+def _look_up(cells: Cells, by_text: dict[str, Any], default: int, dtype: Any) -> NDArray[Any]:
+    found = map(by_text.get, cells.texts.to_list(), repeat(default))
+    return np.fromiter(found, dtype, len(cells.texts))[cells.codes]
+
+
+def _groups_at(select: Selector, positions: NDArray[np.int64], parsed: Parsed) -> list[Hashes]:
+    here = positions[positions >> 32 == parsed.index]
+    return [select.groups(parsed)[here - (parsed.index << 32)]]
 
 
 def _positions(parsed: Parsed) -> NDArray[np.int64]:
@@ -149,7 +170,7 @@ def _times(parsed: Parsed, name: str) -> Floats:
     """A row with no time counts as the earliest, so it is never held out."""
     if name == ROW_ORDER:
         return _positions(parsed).astype(np.float64)
-    times = parsed.converted[name] if name in parsed.converted else _numbers(parsed.columns[name])
+    times = parsed.columns[name].floats()
     return np.where(np.isnan(times), -np.inf, times)
 
 
@@ -162,8 +183,8 @@ def group_hashes(columns: Sequence[Cells], missing: Missing, part: int) -> Hashe
 
 
 def _hashes(cells: Cells, missing: Missing, part: int) -> Hashes:
-    hashes = (_numbers(cells) + 0.0).view(np.uint64)
-    worded = np.flatnonzero(np.isnan(_numbers(cells)))
+    hashes = (cells.floats() + 0.0).view(np.uint64)
+    worded = np.flatnonzero(np.isnan(cells.floats()))
     tidied = cells.texts.str.strip_chars().str.to_lowercase()
     hashes[worded] = tidied.hash().to_numpy()[cells.codes]
     alone = worded[find_missing(cells.texts, missing)[cells.codes]]

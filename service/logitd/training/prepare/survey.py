@@ -1,78 +1,82 @@
 """The first look at a table: each part parsed, and a summary of what each column holds."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress, islice
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
 from logitd.arrays import Floats
-from logitd.model.spelling import Missing
-from logitd.tables.cells import Cells, find_missing, read_cells, read_texts
+from logitd.errors import Invalid
+from logitd.model.spelling import EITHER_WAY, Missing
+from logitd.model.words import split_words
+from logitd.phrases import quote
+from logitd.tables import dates
+from logitd.tables.cells import Cells, either_way, find_missing, read_cells, read_texts
 from logitd.tables.table import Part
-from logitd.training.prepare import naming
+from logitd.training.prepare.roles import is_date, is_identifier, may_be_identifier
 from logitd.training.rows import uniform
 from logitd.training.shards import ByColumn
 
 FEW_VALUES = 12
 MOST_TEXTS = 500_000
 _SAMPLED_VALUES = 1000
+_TEXTS_TO_JUDGE = 200
 _LEADING_ZERO = r"^\s*0[0-9]+\s*$"
+_LARGEST_NUMBER = 1e100  # its square, summed over any table, stays finite
+_SMALLEST_RANGE = 1e-190  # a coefficient for it stays within what a version can hold
+_CODE = re.compile(r"\s*(?=\S*\d)\S+\s*")
+_BOUND = re.compile(r"\s*([<>≤≥]=?\s*\d+|\d+\s*(\+|or more))\s*")
+# A spreadsheet's days, digits such as 20240131, and Unix time in seconds and in milliseconds.
+_DATE_RANGES = [(10_000, 70_000), (19000101, 21001231), (6e8, 3e9), (6e11, 3e12)]
 
 
 @dataclass(frozen=True)
 class Parsed:
+    """One part of the table."""
+
     index: int
     rows: int
     columns: dict[str, Cells]
-    padded: frozenset[str]
+    padded: set[str]
     """The columns in which a number has a leading zero."""
-    converted: dict[str, Any] = field(default_factory=dict)
-    """The columns that are slow to read, once read: dates as seconds, and texts as words."""
+    words: dict[str, Any] = field(default_factory=dict)
+    """The columns of free text, once they are split into words."""
 
     @property
     def nbytes(self) -> int:
-        converted = (
-            column.data if isinstance(column, csr_array) else column
-            for column in self.converted.values()
+        return sum(column.nbytes for column in [*self.columns.values(), *self.words.values()])
+
+
+def parse(
+    names: Sequence[str],
+    as_text: Collection[str],
+    marks: dict[str, str],
+    missing: Missing,
+    numbered: tuple[int, Part],
+) -> Parsed:
+    index, part = numbered
+    frame, columns, padded = part.read(names, as_text), {}, set()
+    for name, series in zip(names, frame, strict=True):
+        cells = (
+            read_texts(series) if name in as_text else read_cells(series, marks.get(name), missing)
         )
-        return sum(int(column.nbytes) for column in converted) + sum(
-            (0 if cells.numbers is None else cells.numbers.nbytes)
-            + int(cells.texts.estimated_size())
-            + cells.codes.nbytes
-            for cells in self.columns.values()
-        )
-
-
-@dataclass(frozen=True)
-class Parser:
-    names: Sequence[str]
-    as_text: frozenset[str]
-    marks: dict[str, str]
-    missing: Missing
-
-    def __call__(self, numbered: tuple[int, Part]) -> Parsed:
-        index, part = numbered
-        frame = part.read(self.names, self.as_text)
-        columns, padded = {}, set()
-        for name, series in zip(self.names, frame, strict=True):
-            if name in self.as_text:
-                columns[name] = read_texts(series)
-                continue
-            columns[name] = cells = read_cells(series, self.marks.get(name), self.missing)
-            coded = series.dtype in (pl.String, pl.Categorical) and cells.numbers is not None
-            if coded and series.cast(pl.String).alias("").str.contains(_LEADING_ZERO).any():
-                padded.add(name)
-        return Parsed(index, frame.height, columns, frozenset(padded))
+        columns[name] = cells
+        is_spelled = series.dtype in (pl.String, pl.Categorical) and cells.numbers is not None
+        if is_spelled and series.cast(pl.String).alias("").str.contains(_LEADING_ZERO).any():
+            padded.add(name)
+    return Parsed(index, frame.height, columns, padded)
 
 
 @dataclass(frozen=True)
 class ColumnSurvey:
+    name: str
     rows: int
     numbers: int = 0
     whole: bool = True
@@ -102,9 +106,6 @@ class ColumnSurvey:
     blanks: frozenset[str] = frozenset()
     """How its missing values are spelled."""
 
-    def some_texts(self) -> list[tuple[str, int]]:
-        return list(islice(self.texts.items(), 200))
-
     def __add__(self, other: "ColumnSurvey") -> "ColumnSurvey":
         later = other.first_word and (self.rows + other.first_word[0], other.first_word[1])
         few, numbers = self.few_numbers, self.numbers + other.numbers
@@ -114,6 +115,7 @@ class ColumnSurvey:
             distinct = round(numbers * len(sampled) / sampled.total())
             repeated = numbers - distinct
         return ColumnSurvey(
+            self.name,
             self.rows + other.rows,
             numbers,
             self.whole and other.whole,
@@ -132,6 +134,87 @@ class ColumnSurvey:
             self.blanks | other.blanks,
         )
 
+    @property
+    def filled(self) -> int:
+        return self.numbers + self.words
+
+    @property
+    def values(self) -> int:
+        """How many numbers and texts are distinct."""
+        return self.distinct + len(self.texts)
+
+    @cached_property
+    def holds_numbers(self) -> bool:
+        """Perhaps with slips: other cells that are a tenth at most, one cell, or a few codes."""
+        if self.padded and self.whole:  # codes, such as 02134
+            return False
+        if not self.words:
+            return self.numbers > 0
+        texts = list(islice(self.texts.items(), _TEXTS_TO_JUDGE))
+        doubtful = sum(count for text, count in texts if re.match(EITHER_WAY, text))
+        are_levels = not doubtful and all(n >= 3 or _BOUND.fullmatch(text) for text, n in texts)
+        if are_levels and len(self.few_numbers) <= FEW_VALUES:  # such as 0, 1, 2 and 3+
+            return False
+        numbers = self.numbers + self.words * doubtful / sum(count for _, count in texts)
+        return (
+            numbers >= 0.9 * self.filled
+            or (self.words == 1 and numbers >= 3)
+            or (len(self.texts) <= 3 and len(self.few_numbers) > FEW_VALUES)
+        )
+
+    @cached_property
+    def holds_dates(self) -> bool:
+        """Or times of day."""
+        if self.numbers > self.words:
+            in_range = any(low <= self.low and self.high <= high for low, high in _DATE_RANGES)
+            return in_range and is_date(self.name)
+        return self._share(lambda text: dates.LIKE_A_DATE.fullmatch(text.strip())) >= 0.9
+
+    @property
+    def holds_times_of_day(self) -> bool:
+        return self._share(lambda text: dates.TIME_OF_DAY.fullmatch(text.strip())) >= 0.9
+
+    @property
+    def holds_codes(self) -> bool:
+        """Whether the cells are numbers, or single words with a digit such as P017."""
+        return self.numbers > self.words or self._share(_CODE.fullmatch) >= 0.9
+
+    @property
+    def holds_lists(self) -> bool:
+        return not self.numbers and self._share(lambda x: x[0] + x[-1] in ("{}", "[]")) == 1
+
+    @property
+    def holds_prose(self) -> bool:
+        """Whether the cells have several words each, and are seldom the same."""
+        is_varied = len(self.texts) > min(50, self.words / 2)
+        return is_varied and self._share(lambda text: len(split_words(text[:200])) >= 3) >= 0.5
+
+    def _share(self, test: Callable[[str], object]) -> float:
+        """The share of the first distinct texts that pass a test."""
+        texts = list(islice(self.texts, _TEXTS_TO_JUDGE))
+        return len(list(filter(test, texts))) / max(len(texts), 1)
+
+    def require_numbers(self) -> None:
+        name = self.name
+        if self.first_word:
+            row, text = self.first_word
+            if re.match(EITHER_WAY, text):
+                raise either_way(name, text)
+            more = f" and {self.words - 1:,} more such cells" if self.words > 1 else ""
+            detail = (
+                f"Column {quote(name)} holds numbers, but has {quote(text)} in row {row + 1:,}"
+                f"{more}. Correct it, list it in na_values= if it means missing, or name the "
+                "column in categorical= or exclude=. If a total or another table starts there, "
+                "delete that."
+            )
+            raise Invalid.about(name, "not_a_number", detail, row)
+        if self.numbers and max(-self.low, self.high) > _LARGEST_NUMBER:
+            detail = f"Column {quote(name)} has a number beyond {_LARGEST_NUMBER:g}. Rescale it."
+            raise Invalid.about(name, "not_a_number", detail)
+        if 0 < self.high - self.low < _SMALLEST_RANGE:
+            detail = f"Column {quote(name)} varies by less than {_SMALLEST_RANGE:g}. Rescale it."
+            raise Invalid.about(name, "not_a_number", detail)
+
 
 def _joined(left: Counter[str], right: Counter[str]) -> Counter[str]:
     joined = left.copy()
@@ -147,7 +230,7 @@ def survey(missing: Missing, parsed: Parsed) -> Survey:
 
 
 def _survey_column(name: str, parsed: Parsed, missing: Missing) -> ColumnSurvey:
-    cells, column = parsed.columns[name], ColumnSurvey(parsed.rows)
+    cells, column = parsed.columns[name], ColumnSurvey(name, parsed.rows)
     if len(cells.codes):
         column = _with_texts(column, cells, missing)
     if (numbers := cells.numbers) is None or not parsed.rows:
@@ -156,7 +239,7 @@ def _survey_column(name: str, parsed: Parsed, missing: Missing) -> ColumnSurvey:
         numbers = numbers[~np.isnan(numbers)]
     head = numbers[: 4 * FEW_VALUES]
     whole, distinct = _are_whole(head) and _are_whole(numbers), np.unique(head)
-    is_named = whole and (naming.is_identifier(name) or naming.may_be_identifier(name))
+    is_named = whole and (is_identifier(name) or may_be_identifier(name))
     may_identify = is_named or (whole and len(distinct) == len(head))
     if may_identify or column.words or len(distinct) <= FEW_VALUES:
         distinct = np.unique(numbers)
