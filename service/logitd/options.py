@@ -8,6 +8,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
 
@@ -19,6 +20,7 @@ from pydantic import (
     Field,
     StrictInt,
     StrictStr,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
@@ -32,6 +34,10 @@ ALL_OTHERS = "*"
 RequestedForm = Literal["auto", "linear", "curves", "pairs"]
 _REBALANCING = re.compile("class.?weight|pos.?weight|balanc|smote|(over|under|re).?sampl", re.I)
 DRIFT_HOURS = 7 * 24
+GUARD_CODES = (
+    *("new_input", "type_changed", "null_refused", "level_removed", "scale_changed"),
+    *("outcome_changed", "threshold_changed", "no_skill", "much_worse", "rolled_back"),
+)
 
 
 def _split(value: object) -> object:
@@ -57,6 +63,15 @@ def _pairs(value: object) -> object:
     return dict(pairs)
 
 
+def _flag_or_codes(value: object) -> object:
+    with suppress(ValidationError):
+        return TypeAdapter(bool).validate_python(value)
+    codes = _split(value)
+    if not isinstance(codes, list) or not all(code in GUARD_CODES for code in codes):
+        raise ValueError(f"give true, or some of the guard's codes: {', '.join(GUARD_CODES)}")
+    return codes
+
+
 def _in_utc(text: str) -> str:
     try:
         moment = datetime.fromisoformat(text)
@@ -74,6 +89,7 @@ OnUnknown = Literal["reject", "average"]
 Points = Annotated[float, Field(ge=-1e6, le=1e6)]
 Odds = Annotated[float, Field(gt=0)]
 PointsToDouble = Annotated[float, Field(gt=0, le=1e4)]
+Force = Annotated[list[str] | bool, BeforeValidator(_flag_or_codes)]
 
 
 class Options(BaseModel):
@@ -238,8 +254,8 @@ class TrainOptions(ScaleOptions, TableOptions):
     """A version whose options and column types to reuse."""
     source: Names = []
     """Files or globs under the server's data root, to train on in place of a body."""
-    force: bool = False
-    """While `live` is unset, serve the new version even if it would be held back."""
+    force: Force = False
+    """While `live` is unset, serve the new version despite the guard, or these of its codes."""
 
     @property
     def requested_form(self) -> RequestedForm:
@@ -336,8 +352,8 @@ class CompareOptions(LabelledOptions):
 
 
 class ImportOptions(Options):
-    force: bool = False
-    """While `live` is unset, serve the new version even if it would be held back."""
+    force: Force = False
+    """While `live` is unset, serve the new version despite the guard, or these of its codes."""
 
 
 class ExportOptions(Options):
@@ -369,8 +385,8 @@ class AliasOptions(Options):
 
 
 class UnsetOptions(AliasOptions):
-    force: bool = False
-    """Go ahead even if the change would be refused as breaking."""
+    force: Force = False
+    """Go ahead although the guard objects: with any of its codes, or only with these."""
 
 
 class RollbackOptions(AliasOptions):
@@ -385,6 +401,20 @@ class PromoteOptions(UnsetOptions):
     """Where the alias is to point: a number, another alias or `latest`. Required."""
     dry_run: bool = False
     """Change nothing, and say what would happen."""
+
+
+class EndCanaryOptions(Options):
+    reason: str | None = Field(default=None, max_length=1000)
+    """Why, for the history."""
+
+
+class CanaryOptions(EndCanaryOptions):
+    version: StrictInt | StrictStr | None = None
+    """The version to try: a number, an alias or `latest`. Required, unless a canary is running."""
+    share: float | None = Field(default=None, gt=0, le=1)
+    """Its share of the one-row requests that name no version. A new canary's default is 0.1."""
+    force: Force = False
+    """Go ahead although the guard objects: with any of its codes, or only with these."""
 
 
 # Drift, records, outcomes and performance

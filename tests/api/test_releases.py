@@ -148,6 +148,24 @@ def test_an_import_is_held_back_as_a_training_is(server, narrow):
     assert ok(server.post(f"{path}?force=true", export), 201)["serving"] is True
 
 
+def test_force_with_codes_overrides_only_those(server, narrow):
+    def takes_over(force):
+        return server.train(PEOPLE, narrow, target="sex", threshold=0.3, force=force)["serving"]
+
+    assert not takes_over("new_input")
+    refusal = move(server, f"/models/{narrow}", 2, force=["new_input"])
+    assert "'age'" not in refused(refusal, 409, "breaking_change")
+    assert takes_over("new_input,threshold_changed")
+    refused(move(server, f"/models/{narrow}", 2, force=["all"]), 422, "invalid_option")
+
+
+def test_an_alias_does_not_return_to_what_it_was_rolled_back_from(server, model):
+    ok(roll_back(server, model))
+    assert "rolled back" in refused(move(server, model, 4), 409, "breaking_change")
+    refused(server.delete(f"{model}/aliases/live"), 409, "breaking_change")
+    assert ok(move(server, model, 4, alias="staging"))["breaking"] == []
+
+
 def test_force_takes_over_once_and_can_be_rolled_back(server, narrow):
     model = f"/models/{narrow}"
     body = {"target": "sex", "force": True, "rows": as_rows(pd.read_csv(io.BytesIO(PEOPLE)))}

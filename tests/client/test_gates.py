@@ -44,9 +44,62 @@ def test_only_a_better_version_is_promoted(logitd, client, model, later):
     assert client.model(model)["serving"] == 1
     move = json.loads(logitd("promote", f"{model}@2", "--if-better", later, "--json").stdout)
     assert (move["version"], move["comparison"]["verdict"]) == (2, "b")
-    for ref in (1, 2, 3):
+    for ref in (1, 3):
         logitd("promote", model, ref, "--if-better", later, code=5)
+    assert "is version 2 already" in logitd("promote", model, 2, "--if-better", later).stdout
     assert client.history(model)[-1]["reason"] == "Better than version 1 on 600 rows."
+
+
+def test_a_version_that_was_rolled_back_is_promoted_only_by_force(logitd, client, model, later):
+    client.promote(model, 2)
+    client.rollback(model, reason="Paged.")
+    refusal = logitd("promote", model, 2, "--if-better", later, code=1).stderr
+    assert "'Paged.'" in refusal
+    assert "--force rolled_back" in refusal
+    logitd("promote", model, 2, "--force", "new_input,no_skill", code=1)
+    logitd("promote", model, 2, "--force=roled_back", code=1)
+    assert client.model(model)["serving"] == 1
+    logitd("promote", model, 2, "--force", "new_input,rolled_back")
+    client.rollback(model)
+    logitd("promote", "--force", model, 2)
+    client.promote(model, 3)
+    assert client.promote(model, 2)["breaking"] == []
+
+
+@pytest.mark.parametrize(
+    "command", ["promote {} 2", "rollback {} --version 1", "unset {}", "delete {}@2 --yes"]
+)
+def test_a_command_that_finds_its_work_done_says_so(logitd, client, model, command):
+    client.promote(model, 3)
+    words = command.format(model).split()
+    assert "already" not in logitd(*words).stdout
+    history = client.history(model)
+    assert "already" in logitd(*words).stdout
+    assert client.history(model) == history
+
+
+def test_work_that_cannot_be_done_still_fails(logitd, model):
+    logitd("delete", f"{model}@9", "--yes", code=1)
+    logitd("rollback", model, "--version", 2, code=1)
+    logitd("unset", "nobody", code=1)
+
+
+def test_the_history_says_what_took_over_after_an_unset_and_a_deletion(logitd, client, model):
+    client.unset(model)
+    client.delete_version(model, 2)
+    client.delete_version(model, 3)
+    assert [event["began_serving"] for event in client.history(model)[-3:]] == [3, None, 1]
+    assert logitd("history", model).stdout.split()[-3:] == ["delete", "3", "1"]
+
+
+def test_metrics_of_different_tables_are_not_subtracted(logitd, model, later):
+    def auc_cells(output):
+        return next(line for line in output.splitlines() if line.startswith("AUC")).split()
+
+    assert len(auc_cells(logitd("show", f"{model}@2").stdout)) == 4
+    output = logitd("train", later, "--name", model, "--target", "left").stdout
+    assert len(auc_cells(output)) == 3
+    assert "do not say which is better" in " ".join(output.split())
 
 
 def test_a_move_during_the_comparison_stops_the_promotion(

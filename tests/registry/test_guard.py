@@ -1,5 +1,6 @@
 """The guard refuses what would harm callers, and lets an ordinary retrain through."""
 
+import io
 from itertools import permutations
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from logitd.registry.changes import compare
 from logitd.registry.guard import breaking
 from tests.in_process import train
-from tests.tables import customers
+from tests.tables import customers, measurements, real, with_outcome
 
 FRAME, NEXT_WEEK = customers(), customers(seed=1)
 
@@ -49,6 +50,54 @@ def test_each_harm_is_named(served, frame, options, expected):
 def test_a_version_with_no_skill_may_replace_another():
     noise = [fit(FRAME.assign(left=customers(seed=seed).left)) for seed in (1, 2)]
     assert refusals(*noise) == []
+
+
+def spoiled(frame, share, seed=0):
+    """With this share of the outcomes `y` shuffled among their rows."""
+    random, y = np.random.default_rng(seed), frame.y.to_numpy().copy()
+    rows = random.random(len(frame)) < share
+    y[rows] = random.permutation(y[rows])
+    return frame.assign(y=y)
+
+
+def test_spoiled_labels_are_much_worse_and_fresh_ones_are_not():
+    tables = [measurements(2000, 4, seed) for seed in range(10)]
+    sound = [fit(table, target="y") for table in tables]
+    assert [found for pair in permutations(sound, 2) if (found := refusals(*pair))] == []
+    for before, table in zip(sound[:5], tables[5:], strict=True):
+        assert refusals(before, fit(spoiled(table, 0.6), target="y")) == [("much_worse", None)]
+
+
+def test_removing_a_leak_is_not_much_worse():
+    frame = measurements(2000, 2)
+    frame["later"] = frame.y + np.random.default_rng(1).normal(0, 0.3, len(frame))
+    leaky, honest = fit(frame, target="y"), fit(frame, target="y", exclude="later")
+    assert leaky.metrics.auc - 0.5 > 1.5 * (honest.metrics.auc - 0.5)
+    assert refusals(leaky, honest) == []
+
+
+def test_holding_subjects_out_together_is_not_much_worse():
+    random = np.random.default_rng(0)
+    shop, x = random.integers(0, 40, 4000), random.normal(size=4000)
+    frame = pd.DataFrame({"shop": [f"s{n}" for n in shop], "x": x, "till": shop})
+    frame = with_outcome(frame, x + random.normal(0, 3, 40)[shop])
+    options = {"target": "y", "features": "shop,x"}
+    memorised, honest = (
+        fit(frame, dependence="none", **options),
+        fit(frame, group="till", **options),
+    )
+    assert memorised.metrics.auc - 0.5 > 1.5 * (honest.metrics.auc - 0.5)
+    assert ("much_worse", None) not in refusals(memorised, honest)
+
+
+@pytest.mark.parametrize(
+    ("name", "target"), [("titanic_train.csv", "Survived"), ("ucla_binary.csv", "admit")]
+)
+def test_retrains_on_parts_of_a_real_table_have_not_lost_skill(name, target):
+    frame = pd.read_csv(io.BytesIO(real(name))).sample(frac=1, random_state=0)
+    versions = [fit(frame[part::4], target=target) for part in range(4)]
+    codes = {code for pair in permutations(versions, 2) for code, _ in refusals(*pair)}
+    assert not codes & {"much_worse", "no_skill"}
 
 
 def awkward(seed, rows=300):

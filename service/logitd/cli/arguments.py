@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import IO, Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
@@ -99,6 +100,11 @@ class OptionsCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         completing = ctx.resilient_parsing
         ctx.meta["no_flags"] = not completing and not any(arg.startswith("-") for arg in args)
+        # A bare --force may stand before a model's name, which click would take for its value.
+        args = [
+            "--force=true" if arg == "--force" and not _are_guard_codes(after) else arg
+            for arg, after in pairwise([*args, ""])
+        ]
         return super().parse_args(ctx, args)
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
@@ -110,6 +116,10 @@ class OptionsCommand(click.Command):
         fields = {name: x for kind in self._options for name, x in fields_of(kind).items()}
         taken = {*self._without, *(parameter.name for parameter in self.params)}
         return [_as_flag(name, field) for name, field in fields.items() if name not in taken]
+
+
+def _are_guard_codes(word: str) -> bool:
+    return word.partition(",")[0] in import_module("logitd.options").GUARD_CODES
 
 
 def fields_of(options: str) -> dict[str, Any]:

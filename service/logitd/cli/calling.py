@@ -78,6 +78,19 @@ def fail(message: str, code: Exit) -> NoReturn:
 
 
 @contextmanager
+def unless_done(run: Run, message: str, is_done: Callable[[str], bool]) -> Iterator[None]:
+    """A refusal is no failure if the work is done already. `is_done` is given the error's code."""
+    from logitd.client import LogitdError
+
+    try:
+        yield
+    except LogitdError as error:
+        if not is_done(error.code):
+            raise
+        run.answer({"done_already": True, "detail": message}, lambda _: terminal.say(message))
+
+
+@contextmanager
 def _exit_codes(as_json: bool) -> Iterator[None]:
     from logitd.client import LogitdError, Unreachable
 

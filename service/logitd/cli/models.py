@@ -6,7 +6,7 @@ import click
 
 from logitd.cli import arguments
 from logitd.cli.arguments import ModelRef
-from logitd.cli.calling import Run, command
+from logitd.cli.calling import Run, command, unless_done
 from logitd.cli.reports import show_version
 from logitd.cli.terminal import (
     Document,
@@ -172,12 +172,19 @@ def delete(run: Run, model: ModelRef, yes: bool) -> None:
         else f"version {number} of {name!r}"
     )
     arguments.confirm(f"delete {what}", yes)
-    if number is None:
-        run.client.delete_model(name)
-    else:
-        run.client.delete_version(name, number)
     deleted = {"model": name, "version": None if number is None else int(number)}
-    run.answer(deleted, lambda _: say(f"Deleted {what}."))
+
+    def is_done(code: str) -> bool:
+        """A number that the history lacks was mistyped."""
+        events = run.client.history(name) if code == "unknown_version" else []
+        return any(event["version"] == deleted["version"] for event in events)
+
+    with unless_done(run, f"Version {number} is deleted already.", is_done):
+        if number is None:
+            run.client.delete_model(name)
+        else:
+            run.client.delete_version(name, number)
+        run.answer(deleted, lambda _: say(f"Deleted {what}."))
 
 
 COMMANDS = [train, import_model, jobs, cancel, list_models, show, export, delete]

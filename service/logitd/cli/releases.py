@@ -7,9 +7,10 @@ import click
 
 from logitd.cli import arguments
 from logitd.cli.arguments import ModelRef, fields_of
-from logitd.cli.calling import Exit, Run, command, fail
+from logitd.cli.calling import Exit, Run, command, unless_done
 from logitd.cli.reports import show_breaking, show_comparison
 from logitd.cli.terminal import Document, moment, progress_bar, say, table
+from logitd.phrases import percent
 
 
 def _expect(ctx: click.Context, _: click.Parameter, text: str | None) -> None:
@@ -91,11 +92,7 @@ def _promote_if_better(
     plan = run.client.promote(name, str(ref), alias=alias, **options | {"dry_run": True})
     number = plan["version"]
     if number == plan["previous"]:
-        fail(
-            f"Callers have version {number} already, so there is nothing to compare it with. "
-            "While live is unset, a training takes over by itself: promote before you retrain.",
-            Exit.CHECK_FAILED,
-        )
+        return run.answer(run.client.promote(name, number, alias=alias, **options), _show_move)
     comparison = _compare(run, name, file, comparing | {"a": plan["previous"], "b": number})
     if not run.as_json:
         show_comparison(comparison)
@@ -105,7 +102,7 @@ def _promote_if_better(
     reason = f"Better than version {comparison['a']} on {comparison['rows']:,} rows."
     options = {"reason": reason, "expected_position": plan["position"]} | options
     move = run.client.promote(name, number, alias=alias, **options)
-    run.answer(move | {"comparison": comparison}, _show_move)
+    return run.answer(move | {"comparison": comparison}, _show_move)
 
 
 @command(options="RollbackOptions")
@@ -113,13 +110,26 @@ def _promote_if_better(
 @_alias
 @_expected
 def rollback(run: Run, name: str, alias: str, **options: Any) -> None:
-    """Go back to the version that was served before."""
-    run.answer(run.client.rollback(name, alias=alias, **options), _show_move)
+    """Go back to the version that was served before. With --version, it is safe to repeat."""
+    goal = options.get("version")
+
+    def is_done(code: str) -> bool:
+        is_conflict = code in ("alias_moved", "nothing_to_roll_back")
+        return (
+            is_conflict
+            and goal is not None
+            and run.client.model(name)["aliases"].get(alias) == goal
+        )
+
+    with unless_done(run, f"{name}@{alias} is version {goal} already.", is_done):
+        run.answer(run.client.rollback(name, alias=alias, **options), _show_move)
 
 
 def _show_move(move: Document) -> None:
     verb, past = ("would be", "is") if move["dry_run"] else ("is", "was")
-    was = f" ({past} {move['previous']})" if move["previous"] not in (None, move["version"]) else ""
+    was = f" ({past} {move['previous']})" if move["previous"] else ""
+    if move["previous"] == move["version"]:
+        verb, was = "is", " already"
     say(f"{move['model']}@{move['alias']} {verb} version {move['version']}{was}.")
     show_breaking(move["breaking"], move["previous"])
     if move["dry_run"] and move["position"]:
@@ -132,8 +142,13 @@ def _show_move(move: Document) -> None:
 @_expected
 def unset(run: Run, name: str, alias: str, **options: Any) -> None:
     """Remove an alias. Without `live`, the newest is served."""
-    run.client.unset(name, alias=alias, **options)
-    run.answer({"model": name, "alias": alias}, lambda _: say(f"{name}@{alias} is unset."))
+    with unless_done(
+        run, f"{name}@{alias} is unset already.", lambda code: code == "unknown_alias"
+    ):
+        run.client.unset(name, alias=alias, **options)
+        serving = run.client.model(name)["serving"]
+        message = f"{name}@{alias} is unset. Version {serving} is being served."
+        run.answer({"model": name, "alias": alias, "serving": serving}, lambda _: say(message))
 
 
 @command()
@@ -145,11 +160,12 @@ def history(run: Run, name: str) -> None:
 
 def _show_history(events: list[Document]) -> None:
     def row(event: Document) -> list[object]:
-        action = event["action"] + (" (forced)" if event["forced"] else "")
-        fields = ("alias", "version", "previous", "serving", "reason")
+        share = f" at {percent(event['share'])}" if event["share"] else ""
+        action = event["action"].replace("_", " ") + share + " (forced)" * event["forced"]
+        fields = ("alias", "version", "previous", "began_serving", "reason")
         return [event["position"], moment(event["at"]), action, *map(event.get, fields)]
 
-    titles = [">", ">When (UTC)", "Action", "Alias", ">Version", ">Was", ">Serving", "Reason"]
+    titles = [">", ">When (UTC)", "Action", "Alias", ">Version", ">Was", ">Took over", "Reason"]
     table(titles, map(row, events))
 
 

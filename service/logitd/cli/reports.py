@@ -84,17 +84,24 @@ def _origin(version: Document) -> str:
 
 
 def _show_changes(changes: Document, number: int) -> None:
-    """Only what differs in the digits that are shown."""
+    """Only what differs in the digits that are shown. Metrics are subtracted only on one table."""
     heading(f"Against version {changes['against']}")
     before, after = changes["rows"]["before"], changes["rows"]["after"]
     more_rows = "" if None in (before, after) else f"{after - before:+,.0f}"
+    same_table = changes["same_table"]
     compared = [
         ["Rows", count(before), count(after), more_rows],
         _compared("Base rate", changes["base_rate"]),
-        *(_compared(_TITLES[name], change) for name, change in changes["metrics"].items()),
+        *(_compared(_TITLES[x], change, same_table) for x, change in changes["metrics"].items()),
     ]
     if rows := [row for row in compared if row[1] != row[2]]:
         table(["", f">Version {changes['against']}", f">Version {number}", ">Change"], rows)
+        if not same_table:
+            say(
+                "Each was measured on its own table, so these figures do not say which is better. "
+                "`logitd compare` scores both on the same rows.",
+                "dim",
+            )
     else:
         say("The rows and the metrics are the same.")
     for what, names in changes["inputs"].items():
@@ -112,9 +119,11 @@ def show_breaking(notes: list[Document], against: int) -> None:
         messages(notes)
 
 
-def _compared(title: str, change: Document) -> list[str]:
+def _compared(title: str, change: Document, subtract: bool = True) -> list[str]:
     before, after = change["before"], change["after"]
-    difference = "" if None in (before, after) else signed(after - before, DECIMALS)
+    difference = (
+        signed(after - before, DECIMALS) if subtract and None not in (before, after) else ""
+    )
     return [title, metric(before), metric(after), difference]
 
 

@@ -171,6 +171,8 @@ class Changes(Data):
     """The share of those that were positive."""
     metrics: dict[str, Change[float]]
     """Each version's own held-out metrics."""
+    same_table: bool = False
+    """Whether both were trained on one file. If not, their metrics do not say which is better."""
     inputs: InputChanges
     """The inputs that differ."""
     effects: dict[str, float] = {}

@@ -7,9 +7,9 @@ from typing import Literal
 from logitd.documents import Data, now
 from logitd.errors import Conflict, Fault, Invalid, NotFound, Unavailable
 from logitd.model.version import Note
-from logitd.options import AliasOptions, PromoteOptions, RollbackOptions, UnsetOptions
+from logitd.options import AliasOptions, Force, PromoteOptions, RollbackOptions, UnsetOptions
 from logitd.phrases import quote
-from logitd.registry.guard import breaking, in_words
+from logitd.registry.guard import breaking, in_words, not_overridden
 from logitd.registry.refs import LIVE, Event, Refs, check_alias_name
 from logitd.registry.store import Store
 
@@ -42,9 +42,9 @@ def promote(store: Store, name: str, alias: str, options: PromoteOptions) -> Mov
     with store.changing(name) as refs:
         number = refs.resolve(options.version)
         _check_conditions(store, refs, alias, options, [refs.aliases.get(alias)])
-        notes = _breaking(store, refs, alias, number)
+        notes = objections(store, refs, alias, number)
         if not options.dry_run and number != refs.aliases.get(alias):
-            _refuse_unless_forced(notes, refs.in_use(alias), number, options.force)
+            refuse_unless_forced(notes, refs.in_use(alias), number, options.force)
             _commit(store, refs, "promote", alias, number, options.reason, forced=bool(notes))
         return _describe(store, refs, alias, number, notes, options.dry_run)
 
@@ -80,8 +80,8 @@ def unset(store: Store, name: str, alias: str, options: UnsetOptions) -> None:
     with store.changing(name) as refs:
         _require(refs, alias)
         _check_conditions(store, refs, alias, options, [refs.aliases[alias]])
-        notes = _breaking(store, refs, alias, refs.latest) if alias == LIVE else []
-        _refuse_unless_forced(notes, refs.served, refs.latest, options.force)
+        notes = objections(store, refs, alias, refs.latest) if alias == LIVE else []
+        refuse_unless_forced(notes, refs.served, refs.latest, options.force)
         _commit(store, refs, "unset", alias, None, options.reason, forced=bool(notes))
 
 
@@ -107,6 +107,30 @@ def _check_conditions(
         raise Conflict("alias_moved", f"{detail} {_LOOK_AGAIN}")
 
 
+def objections(store: Store, refs: Refs, alias: str, number: int) -> list[Note]:
+    """All that the guard has against giving an alias's callers a version."""
+    notes = _breaking(store, refs, alias, number)
+    with suppress(Unavailable):  # a damaged history must not stop a promotion
+        if event := _rolled_back(store.history(refs), alias).get(number):
+            cause = f", for the reason {quote(event.reason)}." if event.reason else "."
+            deed = "was rolled back" if event.action == "rollback" else "failed as a canary"
+            notes.append(Note(code="rolled_back", message=f"It {deed} on {event.at[:10]}{cause}"))
+    return notes if number != refs.in_use(alias) else []
+
+
+def _rolled_back(events: list[Event], alias: str) -> dict[int | None, Event]:
+    """The versions that were taken back from the alias's callers, and not given to them since."""
+    found: dict[int | None, Event] = {}
+    for event in events:
+        if event.alias == alias:
+            found.pop(event.version, None)
+            if event.action == "rollback":
+                found[event.previous] = event
+        elif event.action == "canary_fail" and alias == LIVE:
+            found[event.version] = event
+    return found
+
+
 def _breaking(store: Store, refs: Refs, alias: str, number: int) -> list[Note]:
     """What a move to a version would break. That version must load from the disk."""
     try:
@@ -119,13 +143,14 @@ def _breaking(store: Store, refs: Refs, alias: str, number: int) -> list[Note]:
     return []
 
 
-def _refuse_unless_forced(notes: list[Note], in_use: int | None, number: int, force: bool) -> None:
-    if notes and not force:
-        faults: list[Fault] = [{"column": note.column, "message": note.message} for note in notes]
+def refuse_unless_forced(notes: list[Note], in_use: int | None, number: int, force: Force) -> None:
+    if standing := not_overridden(notes, force):
+        codes = ",".join(dict.fromkeys(note.code for note in notes))
+        faults: list[Fault] = [{"column": x.column, "message": x.message} for x in standing]
         raise Conflict(
             "breaking_change",
-            f"Version {number} would break callers of version {in_use}. {in_words(notes)} "
-            "Nothing was changed. Set force=true to move anyway.",
+            f"Version {number} would break callers of version {in_use}. {in_words(standing)} "
+            f"Nothing was changed. To go ahead anyway, set force={codes}.",
             faults,
         )
 
@@ -173,15 +198,19 @@ def _describe(
 class HistoryEntry(Event):
     position: int
     """Its place in the history, from 1. `expected_position` takes the last one's."""
+    began_serving: int | None
+    """The version that took over with this change, if the served version changed."""
 
 
 def read_history(store: Store, refs: Refs) -> list[HistoryEntry]:
     """The oldest change first."""
-    events = store.history(refs)
-    return [
-        HistoryEntry.model_validate(dict(event) | {"position": position, "serving": serving})
-        for position, (event, serving) in enumerate(zip(events, _served(events), strict=True), 1)
-    ]
+    events, entries, before = store.history(refs), list[HistoryEntry](), None
+    for event, serving in zip(events, _served(events), strict=True):
+        began = serving if serving != before else None
+        derived = {"position": len(entries) + 1, "serving": serving, "began_serving": began}
+        entries.append(HistoryEntry.model_validate(dict(event) | derived))
+        before = serving
+    return entries
 
 
 def earlier_version(store: Store, refs: Refs, alias: str) -> int | None:

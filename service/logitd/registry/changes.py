@@ -32,6 +32,7 @@ def compare(before: Version, after: Draft) -> Changes:
             name: Change[float](before=old[name], after=new[name])
             for name in ("log_loss", "auc", "accuracy", "brier", "precision", "recall")
         },
+        same_table=bool(after.data_sha256) and before.data_sha256 == after.data_sha256,
         inputs=InputChanges(
             added=[name for key, name in new_names.items() if key not in old_names],
             removed=[name for key, name in old_names.items() if key not in new_names],

@@ -11,10 +11,12 @@ from logitd.model.inputs import OTHER, AnyInput, NumberInput, Rules
 from logitd.model.metrics import Metrics
 from logitd.model.spelling import fold, spell
 from logitd.model.version import Draft, Note
+from logitd.options import Force
 from logitd.phrases import listing, quote
 
 _MOST_TOLD = 20
 _STANDARD_ERRORS = 3.3  # more than usual, as a cross-validated AUC varies more than its error says
+_SKILL_KEPT = 2 / 3  # of the AUC's lead over 0.5. With less, a version is much worse
 _DAY_THAT_IS_NO_MONTH = datetime(2024, 1, 31)
 _UNSEEN = "\0a level that no model has"
 _GROSS = 3
@@ -30,12 +32,7 @@ def breaking(before: Draft, after: Draft) -> Iterator[Note]:
     if before.threshold != after.threshold:
         message = f"Its threshold is {after.threshold}, in place of {before.threshold}."
         yield Note(code="threshold_changed", message=message)
-    if before.metrics and after.metrics and _has_lost_skill(before.metrics, after.metrics):
-        message = (
-            f"It is no better than guessing the base rate, beyond chance: its AUC is "
-            f"{after.metrics.auc:.2f}, in place of {before.metrics.auc:.2f}."
-        )
-        yield Note(code="no_skill", message=message)
+    yield from _lost_skill(before, after)
 
     old_inputs = {fold(feature.name): feature for feature in before.features}
     old_rules, new_rules = before.rules(), after.rules()
@@ -55,6 +52,10 @@ def breaking(before: Draft, after: Draft) -> Iterator[Note]:
         yield Note(code="null_refused", message=message)
 
 
+def not_overridden(notes: list[Note], force: Force) -> list[Note]:
+    return [] if force is True else [note for note in notes if note.code not in (force or ())]
+
+
 def in_words(notes: list[Note]) -> str:
     """The first notes' messages, and how many more there are."""
     more = [f"There are {len(notes) - _MOST_TOLD:,} more."] if len(notes) > _MOST_TOLD else []
@@ -66,13 +67,31 @@ def _as_callers_see(model: Draft) -> tuple[str, ...]:
     return fold(model.target), *map(spell, model.outcomes)
 
 
-def _has_lost_skill(before: Metrics, after: Metrics) -> bool:
-    """Two weak versions may fall on either side of 0.5 by chance, so the AUC must also drop."""
-    if before.auc is None or after.auc is None:
-        return False
-    floor = before.auc - _STANDARD_ERRORS * _auc_error(before, before.auc)
-    shows_skill = after.auc - _STANDARD_ERRORS * _auc_error(after, after.auc) > 0.5
-    return floor > 0.5 and after.auc < floor and not shows_skill
+def _lost_skill(before: Draft, after: Draft) -> Iterator[Note]:
+    """The AUC must drop by much, and beyond chance."""
+    old, new = before.metrics, after.metrics
+    if not old or not new or old.auc is None or new.auc is None:
+        return
+    if new.auc - 0.5 >= _SKILL_KEPT * (old.auc - 0.5):
+        return
+    old_margin = _STANDARD_ERRORS * _auc_error(old, old.auc)
+    new_margin = _STANDARD_ERRORS * _auc_error(new, new.auc)
+    is_clear = old.auc - new.auc > math.hypot(old_margin, new_margin)
+    figures = f"its AUC is {new.auc:.2f}, in place of {old.auc:.2f}."
+    if old.auc - old_margin > max(new.auc, 0.5) and new.auc - new_margin <= 0.5:
+        message = f"It is no better than guessing the base rate, beyond chance: {figures}"
+        yield Note(code="no_skill", message=message)
+    elif is_clear and not _may_remove_a_leak(before, after):
+        message = f"With the same inputs it is much worse, as if its outcomes were wrong: {figures}"
+        yield Note(code="much_worse", message=message)
+
+
+def _may_remove_a_leak(before: Draft, after: Draft) -> bool:
+    """Whether an input is gone, or a table's groups or time are named where none were known."""
+    old, new = ({fold(feature.name) for feature in side.features} for side in (before, after))
+    named = [role for role in ("group", "time") if after.options.get(role)]
+    is_stricter = any(not getattr(before.fit, role, None) for role in named)
+    return bool(old - new) or (is_stricter and not after.options.get("recorded"))
 
 
 def _auc_error(metrics: Metrics, auc: float) -> float:

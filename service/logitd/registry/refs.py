@@ -13,6 +13,18 @@ from logitd.errors import Invalid, NotFound
 from logitd.phrases import listing, quote
 
 LIVE = "live"
+Action = Literal[
+    "train",
+    "import",
+    "promote",
+    "rollback",
+    "unset",
+    "delete",
+    "canary_start",
+    "canary_change",
+    "canary_end",
+    "canary_fail",
+]
 _MODEL_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _ALIAS_NAME = re.compile(r"(?!latest$)[a-z][a-z0-9_-]{0,63}")
 _ALLOWED = "Use up to 64 lower-case letters, digits, - and _"
@@ -39,20 +51,33 @@ class Event(Data):
 
     at: str
     """When it was made, in UTC."""
-    action: Literal["train", "import", "promote", "rollback", "unset", "delete"]
-    """What was done."""
+    action: Action
+    """What was done. `canary_fail` is the end of a canary that outcomes showed to be worse."""
     version: int | None = None
-    """The version that was stored, deleted or pointed at."""
+    """The version that was stored, deleted, pointed at or tried as a canary."""
     alias: str | None = None
     """The alias that was moved."""
     previous: int | None = None
     """The version that the alias's callers had before, or that a new version took over from."""
     serving: int | None = None
     """The version that was served after it."""
+    share: float | None = None
+    """The share that a canary was given."""
     forced: bool = False
     """Whether `force` overrode a refusal."""
     reason: str | None = None
-    """Why, as the caller gave it."""
+    """Why, as the caller gave it, or as the server did if it ended a canary."""
+
+
+class Canary(Data):
+    """A version that answers a share of the served one's one-row requests."""
+
+    version: int
+    share: float
+    since: str
+    """When it began, in UTC."""
+    against: int
+    """The version that was being served then. The canary lasts only as long as that is."""
 
 
 class Refs(Data):
@@ -66,6 +91,7 @@ class Refs(Data):
     aliases: dict[str, int] = {}
     served: int = 0
     """The version that answers when no ref is given. It is `live`'s, if that alias is set."""
+    canary: Canary | None = None
     history_bytes: int = 0
     """How much of the history file is committed."""
 
@@ -123,3 +149,6 @@ class Refs(Data):
 
     def with_served(self, number: int) -> "Refs":
         return self.model_copy(update={"served": number})
+
+    def with_canary(self, canary: Canary | None) -> "Refs":
+        return self.model_copy(update={"canary": canary})

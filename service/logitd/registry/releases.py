@@ -9,10 +9,11 @@ from logitd.documents import Data, now
 from logitd.errors import Conflict, Unavailable
 from logitd.model.metrics import Metrics
 from logitd.model.version import Draft, Note, Version
+from logitd.options import Force
 from logitd.phrases import listing
 from logitd.registry.aliases import earlier_version
 from logitd.registry.changes import compare
-from logitd.registry.guard import in_words
+from logitd.registry.guard import in_words, not_overridden
 from logitd.registry.listings import write_summary
 from logitd.registry.refs import LIVE, Event, Refs
 from logitd.registry.store import Store
@@ -65,7 +66,7 @@ def _held_back(refs: Refs, version: Version) -> list[Note]:
 
 
 def publish(
-    store: Store, name: str, draft: Draft, action: Literal["train", "import"], force: bool = False
+    store: Store, name: str, draft: Draft, action: Literal["train", "import"], force: Force = False
 ) -> VersionAnswer:
     """Store the next version. While `live` is unset, it takes over if it could be promoted."""
     with store.changing(name, create=True) as refs:
@@ -77,8 +78,8 @@ def publish(
         stamp = {"model": name, "version": number, "created_at": now(), "changes": changes}
         version = Version.model_validate(dict(draft) | stamp)
 
-        breaks = bool(changes and changes.breaking)
-        takes_over = LIVE not in refs.aliases and (force or not breaks)
+        breaks = changes.breaking if changes else []
+        takes_over = LIVE not in refs.aliases and not not_overridden(breaks, force)
         added = refs.with_versions([*refs.numbers(), number])
         added = added.with_served(number if takes_over else refs.served)
         event = Event(
@@ -87,7 +88,7 @@ def publish(
             version=number,
             previous=refs.served if takes_over and refs.ranges else None,
             serving=added.served,
-            forced=takes_over and breaks,
+            forced=takes_over and bool(breaks),
         )
         store.write_version(version)
         try:
@@ -107,6 +108,8 @@ def delete(store: Store, name: str, ref: str | None) -> None:
         if pointing := [alias for alias, number in refs.aliases.items() if number in deleted]:
             detail = f"The alias {listing(pointing)} points there. Move it or unset it first."
             raise Conflict("version_in_use", detail)
+        if ref is not None and refs.canary and refs.canary.version in deleted:
+            raise Conflict("version_in_use", "That version is the canary. End the canary first.")
         kept = refs.with_versions(n for n in refs.numbers() if n not in deleted)
         if refs.served in deleted:
             kept = kept.with_served(_successor(store, refs) if kept.ranges else 0)

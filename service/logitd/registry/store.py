@@ -168,6 +168,18 @@ class Store:
         shutil.rmtree(self.root / name / str(number), ignore_errors=True)
 
     def commit(self, refs: Refs, events: list[Event]) -> None:
+        """Whatever changes the served version also ends a canary."""
+        if (canary := refs.canary) and canary.against != refs.served:
+            reason = f"Version {canary.against} is no longer served."
+            reason = "It is now the served version." if canary.version == refs.served else reason
+            ended = Event(
+                at=events[0].at,
+                action="canary_end",
+                version=canary.version,
+                serving=canary.against,
+                reason=reason,
+            )
+            refs, events = refs.with_canary(None), [ended, *events]
         directory = self.root / refs.model
         with (directory / "history.jsonl").open("ab") as file:
             # Drop what a crash left uncommitted. A file that was cut short gets zeros, so it shows.
