@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -8,12 +10,17 @@ from tests.tables import PEOPLE
 QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
 
 
+def launch_chromium(playwright):
+    """Its headless shell if that is installed, which does a test in a third of the time."""
+    path = shutil.which("chromium-headless-shell") or program("chromium")
+    return playwright.chromium.launch(executable_path=path, args=QUIET.split())
+
+
 @pytest.fixture(scope="module")
 def browser():
     """It lasts for one module: while Playwright runs, no other test can run an event loop."""
-    path = program("chromium")
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=path, args=QUIET.split())
+        chromium = launch_chromium(playwright)
         yield chromium
         chromium.close()
 
@@ -35,7 +42,7 @@ def page(browser):
     assert [x for x in faults if not any(str(n) in x for n in page.refusals)] == []
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def firefox(tmp_path_factory):
     running = Firefox(program("firefox-esr"), tmp_path_factory.mktemp("firefox"))
     yield running

@@ -18,6 +18,12 @@ QUIET = {
     "network.connectivity-service.enabled": False,
     "network.dns.disabled": True,
 }
+FRUGAL = {  # fewer processes, and fewer frames that nobody sees
+    "fission.autostart": False,
+    "dom.ipc.processCount": 1,
+    "dom.ipc.processPrelaunch.enabled": False,
+    "layout.frame_rate": 10,
+}
 
 
 class Firefox:
@@ -28,7 +34,7 @@ class Firefox:
                 bin=path,
                 headless=True,
                 port=free_port(),
-                prefs=QUIET,
+                prefs=QUIET | FRUGAL,
                 workspace=str(home),
                 gecko_log=str(home / "firefox.log"),
             )

@@ -2,18 +2,18 @@
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.pages.conftest import QUIET
-from tests.servers import Server, program
+from tests.pages.conftest import launch_chromium
+from tests.servers import Server
 from tests.tables import ROOT
 
 
 def test_a_user_signs_in_and_predicts_from_the_viewer_with_no_other_host(server, tmp_path):
-    chromium, asked, errors = program("chromium"), [], []
+    asked, errors = [], []
     with (
         Server(tmp_path, 1, registry=server.registry, token="secret") as guarded,
         sync_playwright() as playwright,
     ):
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET.split()).new_page()
+        page = launch_chromium(playwright).new_page()
         page.on("request", lambda request: asked.append(request.url))
         page.goto(f"{guarded.url}/docs")
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
