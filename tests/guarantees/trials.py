@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import logit
 
 from logitd.model.version import Version
-from logitd.registry.profiles import profiles
+from logitd.scoring.profiles import TypicalRow
 from logitd.web.pages.effects.findings import finding
 from tests.guarantees import promises
 from tests.guarantees.worlds import KINDS, NOISE, REAL
@@ -171,7 +171,8 @@ class Trials:
 
     def _findings(self, number):
         export = ok(self.server.get(self._path(number, "export")))["document"]
-        found = {one.name: finding(one) for one in profiles(Version.model_validate(export))}
+        profiles = TypicalRow(Version.model_validate(export)).profiles()
+        found = {one.name: finding(one) for one in profiles}
         is_claimed = {
             name: not found[self.world.names[name]].could_be_chance for name in ("dose", *NOISE)
         }

@@ -155,13 +155,15 @@ def test_a_pair_is_a_heat_map_whose_corners_alternate(page, server):
     assert corners == ["down", "up", "up", "down"]
 
 
-def test_an_input_in_a_product_is_told_for_an_average_row(page, server):
+def test_an_input_in_a_product_is_told_for_a_typical_row(page, server):
     """Its own coefficient, which holds at a dose of 0, has the other sign."""
     frame = numbers(4000, "age", "dose")
     table = with_outcome(frame.assign(dose=frame.dose + 10), frame.age * (1 + 0.5 * frame.dose))
     version = open_report(page, server, table, interactions="age:dose", form="linear")
     assert next(x["estimate"] for x in version["coefficients"] if x["term"] == "age") < 0
-    factor = re.fullmatch(r"Each 1 more multiplies the odds by (.*)\.", sentences(page)["age"])
+    factor = re.fullmatch(
+        r"Each 1 more multiplies the odds by (.*)\. That depends on dose\.", sentences(page)["age"]
+    )
     assert float(factor[1]) == pytest.approx(math.e, rel=0.15)
 
 

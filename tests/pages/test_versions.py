@@ -1,11 +1,15 @@
 """The versions of a model, and the confirmations that move an alias."""
 
+import re
+
+import numpy as np
 import pytest
 from playwright.sync_api import expect
+from scipy.special import logit
 
-from tests.pages.using import DESCRIBED, PHONE, choose, is_in_view, reads
+from tests.pages.using import DESCRIBED, PHONE, choose, is_in_view, reads, words_of
 from tests.servers import Server, new_name, ok
-from tests.tables import PEOPLE, as_csv, customers
+from tests.tables import CUSTOMER, PEOPLE, as_csv, customers
 
 
 def imported(server, count, name=None):
@@ -92,6 +96,29 @@ def test_the_comparison_shows_only_real_differences(page, server):
         ["months"]
     )
     expect(page.get_by_role("region", name="Effects").locator("tbody th")).to_have_count(1)
+
+
+def test_a_renamed_level_and_another_constant_are_differences(server):
+    frame, options = customers(gaps=False), {"target": "left", "form": "linear"}
+    name = server.train(as_csv(frame), **options)["model"]
+    renamed = frame.assign(plan=frame.plan.replace("plus", "Plus plan"))
+    moved = server.train(as_csv(renamed), name, like=1)["changes"]["effects"]
+    text = words_of(server.get(f"/ui/models/{name}/versions").text)
+    assert re.search("plan 3 values, with “plus” 3 values, with “Plus plan”", text)
+    new, old, *ratios = re.search(
+        r"plan “([^”]*)” in place of “([^”]*)” (\S+) (\S+)", text
+    ).groups()
+    rises = []
+    for number in (1, 2):
+        rows = [CUSTOMER | {"plan": level} for level in (old, new)]
+        answer = ok(server.post(f"/models/{name}/versions/{number}/predict", json={"rows": rows}))
+        rises.extend(np.diff(logit([one["probability"] for one in answer["predictions"]])))
+    assert list(map(float, ratios)) == pytest.approx(np.exp(rises), abs=0.001)
+    assert moved == pytest.approx({"plan": abs(rises[1] - rises[0])})
+
+    name = imported(server, 1)
+    ok(server.post(f"/models/{name}/import", json=DESCRIBED | {"intercept": 0.0}), 201)
+    assert "typical row 73.1% 50%" in words_of(server.get(f"/ui/models/{name}/versions").text)
 
 
 def test_two_versions_get_a_verdict_on_a_file_and_on_the_records(page, server, tmp_path):

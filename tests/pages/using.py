@@ -1,6 +1,8 @@
 """Steps that several tests of the pages take."""
 
+import html
 import json
+import re
 import subprocess
 
 from tests.servers import eventually, program
@@ -24,6 +26,11 @@ def choose(page, folder, content, name):
 def reads(page, selector, words):
     """Wait until an element has these words."""
     eventually(lambda: words in page.inner_text(selector))
+
+
+def words_of(markup):
+    """What some HTML says, for a test that needs no browser."""
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup.replace("<wbr>", ""))).split())
 
 
 def train(page):

@@ -1,19 +1,21 @@
 """What differs between two versions, and where their effects disagree most.
 
 Coefficients would not do: they change with a reference level while every prediction stays the
-same. So two effects are compared by what one and the same change of the input adds.
+same. So one typical row is changed in the same ways, and both versions score it.
 """
 
 import math
-from bisect import bisect_left
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
+
+from logitd.arrays import Floats
+from logitd.model.inputs import Reading
 from logitd.model.metrics import Metrics
-from logitd.model.spelling import fold, level_key
+from logitd.model.spelling import fold
 from logitd.model.version import Change, Changes, Draft, InputChanges, Version
 from logitd.registry.guard import breaking
-from logitd.registry.profiles import EffectProfile, Label, profiles
+from logitd.scoring.profiles import Label, Profile, TypicalRow
 
 _SMALLEST_CHANGE = 0.005
 _MOST_EFFECTS = 50
@@ -43,79 +45,79 @@ def compare(before: Version, after: Draft) -> Changes:
 
 
 def _changed_effects(before: Draft, after: Draft) -> dict[str, float]:
-    """How far each effect that both have has moved, the furthest first."""
-    distances = {
-        new.name: abs(found.after - found.before)
-        for old, new in matched(before, after)
-        if old and new and (found := disagreement(old, new))
-    }
-    furthest = sorted(distances, key=lambda name: -distances[name])[:_MOST_EFFECTS]
-    return {name: distances[name] for name in furthest if distances[name] >= _SMALLEST_CHANGE}
+    """How far each effect of inputs that both have has moved, the furthest first."""
+    moved = [
+        (found.profile.name, found.size)
+        for found in disagreements(*typical_rows(before, after))
+        if None not in (found.before, found.after) and found.size >= _SMALLEST_CHANGE
+    ]
+    return dict(moved[:_MOST_EFFECTS])
 
 
 class Disagreement(NamedTuple):
+    """The change of the typical row on which two versions disagree most, for one effect."""
+
+    profile: Profile
     start: Label | None
-    """None for a pair or a missing value, which are measured from a row that has neither."""
+    """None for a pair or a missing value, which are changes from the row's own values."""
     end: tuple[Label, ...]
-    before: float
-    """The log-odds that going from `start` to `end` adds in the earlier version."""
-    after: float
+    before: float | None
+    """The log-odds that the change adds in the earlier version. None if that lacks the input."""
+    after: float | None
+
+    @property
+    def size(self) -> float:
+        return abs((self.after or 0) - (self.before or 0))
 
 
-def matched(before: Draft, after: Draft) -> list[tuple[EffectProfile | None, EffectProfile | None]]:
-    """Each effect in both versions, with None where one has no such effect."""
-    old, new = ({_key(one): one for one in profiles(side, bands=False)} for side in (before, after))
-    return [(old.get(key), new.get(key)) for key in new | old]
+def typical_rows(before: Draft, after: Draft) -> tuple[TypicalRow, TypicalRow]:
+    """The later version's typical row, as each of the two reads it."""
+    later = TypicalRow(after)
+    return TypicalRow(before, like=later), later
 
 
-def disagreement(old: EffectProfile, new: EffectProfile) -> Disagreement | None:
-    """None if the two have no points in common. A number's thin tails do not count."""
-    later = {tuple(point["at"]): point["log_odds"] for point in new.points}
-    points = [(x,) for x in new.usual_numbers] if new.shape == "number" else [*later]
-    order = 1 if fold(old.inputs[0].name) == fold(new.inputs[0].name) else -1
-    grid = _grid(old)
-    earlier = {at: _height(grid, at[::order]) for at in points}
-    gaps = {at: later[at] - height for at, height in earlier.items() if not math.isnan(height)}
-    if new.shape == "pair" or len(later) == 1:
-        at = max(gaps, key=lambda at: abs(gaps[at]), default=None)
-        return Disagreement(None, at, earlier[at], later[at]) if at else None
-    if len(gaps) < 2:
+def disagreements(before: TypicalRow, after: TypicalRow) -> list[Disagreement]:
+    """The largest first. The levels of both versions are tried, and the later one's numbers."""
+    found: dict[object, Disagreement] = {}
+    for profile in (*after.profiles(), *before.profiles()):
+        has_labels = profile.shape == "labels"
+        key = frozenset(map(fold, profile.effect.inputs)), has_labels and fold(profile.name)
+        if (has_labels or key not in found) and (one := _disagreement(profile, before, after)):
+            found[key] = max(found.get(key, one), one, key=lambda either: either.size)
+    return sorted(found.values(), key=lambda one: -one.size)
+
+
+def _disagreement(profile: Profile, *rows: TypicalRow) -> Disagreement | None:
+    """None if there is no change that both versions accept. A number's thin tails do not count."""
+    places = profile.places
+    if profile.shape == "number":
+        places = [(x,) for x in profile.usual_numbers]
+    sides = [_rises(profile, places, row) for row in rows]
+    old, new = (np.zeros(len(places)) if side is None else side for side in sides)
+    gaps = new - old
+    if np.isnan(gaps).all():
         return None
-    ends = min(gaps, key=gaps.__getitem__), max(gaps, key=gaps.__getitem__)
-    start, end = sorted(ends, key=[*gaps].index)
-    return Disagreement(start[0], end, earlier[end] - earlier[start], later[end] - later[start])
+    if profile.shape == "pair" or len(places) == 1:
+        end = int(np.nanargmax(np.abs(gaps)))
+        before, after = (None if side is None else float(side[end]) for side in sides)
+        return Disagreement(profile, None, places[end], before, after)
+    start, end = sorted([int(np.nanargmin(gaps)), int(np.nanargmax(gaps))])
+    before, after = (None if side is None else float(side[end] - side[start]) for side in sides)
+    return Disagreement(profile, places[start][0], places[end], before, after)
 
 
-def _key(profile: EffectProfile) -> tuple[str, ...]:
-    """The pair `a:b` is the pair `b:a`."""
-    names = profile.effect.inputs if profile.shape == "pair" else [profile.name]
-    return profile.shape, *sorted(map(fold, names))
-
-
-def _grid_key(label: Label) -> object:
-    """A level is wrapped, so that the level "1" is not taken for the number."""
-    return (level_key(label),) if isinstance(label, str) else label
-
-
-def _grid(profile: EffectProfile) -> dict[Any, Any]:
-    """The log-odds by the first input's number or level, and for a pair then by the second's."""
-    grid: dict[Any, Any] = {}
-    for point in profile.points:
-        *first, last = map(_grid_key, point["at"])
-        (grid.setdefault(first[0], {}) if first else grid)[last] = point["log_odds"]
-    return grid
-
-
-def _height(grid: Any, at: Sequence[Label]) -> float:
-    """Interpolated between numbers. NaN outside them, and at a level that the grid lacks."""
-    if not at:
-        return float(grid)
-    x, *rest = at
-    if (key := _grid_key(x)) in grid:
-        return _height(grid[key], rest)
-    numbers = [known for known in grid if not isinstance(known, tuple)]
-    if isinstance(x, str) or not 0 < (above := bisect_left(numbers, x)) < len(numbers):
-        return math.nan
-    low, high = numbers[above - 1 : above + 1]
-    first, second = _height(grid[low], rest), _height(grid[high], rest)
-    return float(first + (second - first) * (x - low) / (high - low))
+def _rises(profile: Profile, places: list[tuple[Label, ...]], row: TypicalRow) -> Floats | None:
+    """What a version makes of a profile's changes, with NaN for those that it refuses."""
+    changed, refused = {}, np.zeros(len(places), np.bool_)
+    for own, values in zip(profile.inputs, profile.values_at(places).values(), strict=True):
+        if (feature := row.inputs.get(fold(own.name))) is None:
+            return None
+        if own.type == "text":
+            readings = [feature.read(word, row.rules) for word, *_ in places]
+        elif own.type == feature.type == "date":
+            readings = list(map(Reading, values))
+        else:
+            readings = [feature.read(own.show(value), row.rules) for value in values]
+        changed[feature.name] = [reading.value for reading in readings]
+        refused |= [bool(reading.error) for reading in readings]
+    return np.where(refused, math.nan, row.rises(changed))

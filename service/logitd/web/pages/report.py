@@ -7,7 +7,7 @@ from flask import Blueprint
 
 from logitd.model.metrics import Confusion, Metrics
 from logitd.model.version import Version
-from logitd.registry.profiles import profiles
+from logitd.scoring.profiles import TypicalRow
 from logitd.web.calls import Reply
 from logitd.web.pages.effects.drawings import drawing, odds_table, zero_terms
 from logitd.web.pages.effects.findings import finding
@@ -37,7 +37,8 @@ class Catch(NamedTuple):
 @page
 def report(name: str, ref: str | None = None) -> Reply:
     version = service().store.version(name, ref)
-    ranked = profiles(version)
+    row = TypicalRow(version)
+    ranked = row.profiles()
     told = [(profile, finding(profile)) for profile in ranked[:_MOST_TOLD]]
     drawn = [(profile, found, drawing(profile)) for profile, found in told[:_MOST_DRAWN]]
     metrics = version.metrics if version.metrics and version.metrics.accuracy is not None else None
@@ -48,6 +49,7 @@ def report(name: str, ref: str | None = None) -> Reply:
         metrics=metrics,
         catch=metrics and _catch(metrics),
         is_guessing=metrics and _is_guessing(metrics),
+        typical=row.cells,
         told=told,
         untold=len(ranked) - len(told),
         drawn=[entry for entry in drawn if entry[-1]],

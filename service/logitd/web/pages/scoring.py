@@ -16,10 +16,9 @@ from logitd.errors import Invalid
 from logitd.model.inputs import AnyInput, NumberInput, Reading
 from logitd.model.spelling import fold, read_number, spell
 from logitd.options import PredictOptions
-from logitd.registry.profiles import EffectProfile, profiles
 from logitd.scoring.answers import answer_row
 from logitd.scoring.explanation import Contribution
-from logitd.scoring.rows import example_row
+from logitd.scoring.profiles import TypicalRow
 from logitd.scoring.scorer import Scorer
 from logitd.web.calls import Reply
 from logitd.web.pages.effects.findings import notch, step
@@ -87,18 +86,20 @@ class Field(NamedTuple):
 
 
 def _read_fields(scorer: Scorer, sent: Mapping[str, str]) -> list[Field]:
-    """The most important input first. Each holds what was sent, or else a typical value."""
+    """The most important input first. Each holds what was sent, or else the typical row's."""
     version, rules = scorer.version, scorer.rules(None)
     importances = dict.fromkeys(scorer.names, 0.0)
     for effect in version.effects:
         for name in effect.inputs:
             importances[name] += effect.importance or 0
     ranked = sorted(version.features, key=lambda feature: -importances[feature.name])
-    example, fields = example_row(version), []
+    typical, fields = TypicalRow(version), []
     for rank, feature in enumerate(ranked):
-        key, value = f"input-{rank}", example[feature.name]
-        if feature.type == "number" and (near := _opening_number(feature, rank)) is not None:
-            value = value if near in scorer.missing else near
+        key, value = f"input-{rank}", typical.cells[feature.name]
+        acts_alone = len(typical.effects_of[feature.name]) == 1
+        if feature.type == "number" and rank < _LEADING and acts_alone:
+            near = _a_step_away(feature, (-1) ** rank)
+            value = value if near is None or near in scorer.missing else near
         if feature.type == "text" and (words := scorer.scope.main_effects.get(feature.name)):
             strongest = words.points[:2] + words.points[2:][-1:]  # for either outcome
             value = " ".join(spell(point["at"][0]) for point in strongest)
@@ -108,15 +109,16 @@ def _read_fields(scorer: Scorer, sent: Mapping[str, str]) -> list[Field]:
     return fields
 
 
-def _opening_number(feature: NumberInput, rank: int) -> float | None:
-    """A stop of the slider near the average, if that is a value like those that training saw.
+def _a_step_away(feature: NumberInput, direction: int) -> float | None:
+    """A stop of the slider a step from the average, if training saw such values.
 
-    At its average an input has no bar to show, so the first few start a step away.
+    At its average an input has no bar to show. So the leading ones start here, if they act alone:
+    then no sentence of the report depends on their value.
     """
     size = notch(feature)
     if size is None or feature.flag:
         return None
-    wanted = feature.mean + ((-1) ** rank * step(feature) if rank < _LEADING else 0)
+    wanted = feature.mean + direction * step(feature)
     near = float(f"{wanted - math.remainder(wanted, size):.15g}")
     return near if (feature.min or 0) <= near <= (feature.max or 0) else None
 
@@ -181,11 +183,7 @@ def _addends(
 ) -> list[Addend]:
     """In the form's order and then the pairs, so that the bars stay put while a value moves."""
     ranks = {field.feature.name: rank for rank, field in enumerate(fields)}
-    along = {
-        profile.inputs[0].name: profile
-        for profile in profiles(scorer.version)
-        if profile.shape == "number"
-    }
+    lines = set(scorer.lines[0].values())
     ordered = sorted(
         contributions, key=lambda part: (len(part["inputs"]), [ranks[x] for x in part["inputs"]])
     )
@@ -193,7 +191,7 @@ def _addends(
         Addend(
             " with ".join(part["inputs"]),
             _shown(part, scorer.scope.inputs[part["inputs"][0]]),
-            _working(part, along.get(part["inputs"][0])),
+            _working(part, scorer.scope.inputs[part["inputs"][0]], part["inputs"][0] in lines),
             part["log_odds"],
         )
         for part in ordered
@@ -208,18 +206,17 @@ def _shown(contribution: Contribution, feature: AnyInput) -> float | str | None:
     return value if isinstance(value, float) else label_of(value or "not known", feature)
 
 
-def _working(contribution: Contribution, profile: EffectProfile | None) -> str:
-    """Where a contribution comes from. `profile` is of the effect along its input, if a number."""
+def _working(contribution: Contribution, feature: AnyInput, is_line: bool) -> str:
+    """Where a contribution comes from."""
     value = contribution["value"]
     if len(contribution["inputs"]) == 2:
         return "what the two add together"
     if words := contribution.get("words"):
         return ", ".join(f"{x['word']} {signed(x['log_odds'])}" for x in words[:_WORDS_SHOWN])
-    if not (profile and isinstance(value, float) and profile.inputs[0].type == "number"):
+    if not (isinstance(value, float) and feature.type == "number"):
         return "what this value adds"
-    mean = profile.inputs[0].mean
-    if profile.slope is None or value == mean:
-        return "read from its curve" if profile.slope is None else "at the average"
+    if value == (mean := feature.mean) or not is_line:
+        return "at the average" if is_line else "read from its curve"
     side = "below" if value < mean else "above"
     distance = f"{figure(abs(value - mean))} {side} average" if mean else figure(value)
     return f"{distance} × {figure(contribution['log_odds'] / (value - mean))}"

@@ -4,33 +4,29 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from logitd.errors import Unavailable
+from logitd.model.inputs import AnyInput
 from logitd.model.spelling import fold
 from logitd.model.version import Changes, Version
-from logitd.registry.changes import compare, disagreement, matched
-from logitd.registry.profiles import EffectProfile
-from logitd.web.pages.effects.findings import change_of, combination, finding, stride
-from logitd.web.pages.wording import described
+from logitd.phrases import listing
+from logitd.registry.changes import Disagreement, compare, disagreements, typical_rows
+from logitd.scoring.scorer import sigmoid
+from logitd.web.pages.effects.findings import change_of
+from logitd.web.pages.wording import described, quoted
 from logitd.web.service import service
 
 _VISIBLE = 0.01
 """Less than this moves the odds by under 1%."""
 
 
-class EffectDifference(NamedTuple):
-    name: str
-    change: str
-    """The change of the input on which the two versions disagree most."""
-    before: float | None
-    """The log-odds that it adds. None where a version has no such effect."""
-    after: float | None
-
-
 class SideBySide(NamedTuple):
     sides: list[Version]
     changes: Changes
+    chances: list[float]
+    """What each gives the same typical row."""
     inputs: list[tuple[str, str | None, str | None]]
     """Each input that differs, with what it is in each version."""
-    effects: list[EffectDifference]
+    effects: list[tuple[str, Disagreement]]
+    """Each that differs visibly, with its change in words."""
     same_effects: int
 
 
@@ -39,45 +35,29 @@ def side_by_side(name: str, *refs: str | int) -> SideBySide | None:
     with suppress(Unavailable):
         sides = [service().store.version(name, ref) for ref in refs]
         if sides[0].version != sides[1].version:
-            return SideBySide(sides, compare(*sides), _inputs(*sides), *_differences(*sides))
+            rows = typical_rows(*sides)
+            chances, found = [sigmoid(row.log_odds) for row in rows], disagreements(*rows)
+            shown = [
+                (change_of(x.profile, x.start, *x.end), x) for x in found if x.size >= _VISIBLE
+            ]
+            same = len(found) - len(shown)
+            return SideBySide(sides, compare(*sides), chances, _inputs(*sides), shown, same)
     return None
 
 
 def _inputs(*sides: Version) -> list[tuple[str, str | None, str | None]]:
     """Names match as they do in a prediction. What only one side has comes first."""
-    names = {fold(feature.name): feature.name for side in sides for feature in side.features}
-    before, after = ({fold(f.name): described(f) for f in side.features} for side in sides)
-    rows = [(name, before.get(key), after.get(key)) for key, name in names.items()]
+    old, new = ({fold(feature.name): feature for feature in side.features} for side in sides)
+    rows = [
+        (feature.name, _against(old.get(key), new.get(key)), _against(new.get(key), old.get(key)))
+        for key, feature in (old | new).items()
+    ]
     return sorted((row for row in rows if row[1] != row[2]), key=lambda row: None not in row)
 
 
-def _differences(before: Version, after: Version) -> tuple[list[EffectDifference], int]:
-    """Those that can be seen, and how many effects are the same."""
-    found = [_difference(old, new) for old, new in matched(before, after)]
-    shown = [one for one in found if _size(one) >= _VISIBLE]
-    return sorted(shown, key=lambda one: -_size(one)), len(found) - len(shown)
-
-
-def _size(difference: EffectDifference) -> float:
-    return abs((difference.after or 0) - (difference.before or 0))
-
-
-def _difference(old: EffectProfile | None, new: EffectProfile | None) -> EffectDifference:
-    if old and new and (compared := _compared(old, new)):
-        return compared
-    only = new or old
-    assert only is not None
-    change, log_odds, *_ = finding(only)
-    return EffectDifference(only.name, change, *((None, log_odds) if new else (log_odds, None)))
-
-
-def _compared(old: EffectProfile, new: EffectProfile) -> EffectDifference | None:
-    """None if the two have no points in common."""
-    if old.slope is not None and new.slope is not None:
-        change, size = stride(new)
-        return EffectDifference(new.name, change, old.slope * size, new.slope * size)
-    if not (found := disagreement(old, new)):
-        return None
-    start, end, before, after = found
-    change = combination(new, [*end]) if new.shape == "pair" else change_of(new, start, end[0])
-    return EffectDifference(new.name, change, before, after)
+def _against(feature: AnyInput | None, other: AnyInput | None) -> str | None:
+    """What an input is, with the levels that it does not share with the other version's."""
+    if feature and other and feature.type == "category" and other.type == "category":
+        own = [level for level in feature.levels if other.find(level) is None]
+        return described(feature) + (f", with {listing(own, 5, quoted)}" if own else "")
+    return described(feature) if feature else None

@@ -11,7 +11,7 @@ import numpy as np
 from logitd.model.effects import Point
 from logitd.model.inputs import AnyInput, NumberInput
 from logitd.model.version import Coefficient, Version
-from logitd.registry.profiles import EffectProfile, Label
+from logitd.scoring.profiles import Label, Profile
 from logitd.web.pages.effects.findings import named, notch, stride, ticks
 from logitd.web.pages.wording import figure, times
 
@@ -85,21 +85,21 @@ class HeatMap(NamedTuple):
     """The log-odds that get the full colour."""
 
 
-def drawing(profile: EffectProfile) -> Plot | Dots | WordLists | HeatMap | None:
+def drawing(profile: Profile) -> Plot | Dots | WordLists | HeatMap | None:
     """None where a sentence says all there is, or the range of a number is not known."""
     feature = profile.inputs[0]
     if profile.shape == "pair":
         return _heat_map(profile)
     if feature.type == "text":
         return _word_lists(profile)
-    if len(profile.points) < 2:
+    if len(profile.places) < 2:
         return None
     if profile.shape == "number" and feature.type == "number" and not feature.flag:
         return None if feature.min is None else _plot(profile, feature)
     return _dots(profile)
 
 
-def _plot(profile: EffectProfile, feature: NumberInput) -> Plot:
+def _plot(profile: Profile, feature: NumberInput) -> Plot:
     """An outlier is left off, so that it does not squeeze all other rows into a corner."""
     numbers, usual = profile.numbers, profile.usual_numbers
     margin = (usual[-1] - usual[0]) / 2
@@ -153,7 +153,7 @@ def _spread(feature: NumberInput, x: Scale) -> list[tuple[float, float, float]]:
     ]
 
 
-def _dots(profile: EffectProfile) -> Dots:
+def _dots(profile: Profile) -> Dots:
     indices = range(len(profile.points))
     commonest = heapq.nlargest(_MOST_LABELS, indices, profile.shares.__getitem__)
     points = [profile.points[index] for index in sorted(commonest)]
@@ -162,7 +162,7 @@ def _dots(profile: EffectProfile) -> Dots:
     return Dots(points, OddsScale.around([point["log_odds"] for point in points]), left_out)
 
 
-def _word_lists(profile: EffectProfile) -> WordLists:
+def _word_lists(profile: Profile) -> WordLists:
     ranked = sorted(profile.points, key=lambda point: -abs(point["log_odds"]))
     return WordLists(
         [point for point in ranked if point["log_odds"] > 0][:_MOST_WORDS],
@@ -171,7 +171,7 @@ def _word_lists(profile: EffectProfile) -> WordLists:
     )
 
 
-def _heat_map(profile: EffectProfile) -> HeatMap:
+def _heat_map(profile: Profile) -> HeatMap:
     """Labels are easier to read down the side, so a number runs across, or the fewer labels."""
     sides = [_side(profile, axis) for axis in (0, 1)]
     x, y = sorted((0, 1), key=lambda at: len(sides[at]) if isinstance(sides[at][0], str) else 0)
@@ -191,7 +191,7 @@ def _heat_map(profile: EffectProfile) -> HeatMap:
     return HeatMap([profile.inputs[x], profile.inputs[y]], across, down, cells, furthest)
 
 
-def _side(profile: EffectProfile, axis: int) -> list[Label]:
+def _side(profile: Profile, axis: int) -> list[Label]:
     """One input's commonest numbers or labels, in their order."""
     shares = defaultdict[Label, float](float)
     for point, share in zip(profile.points, profile.shares, strict=True):
@@ -219,7 +219,7 @@ class OddsTable(NamedTuple):
     left_out: int
 
 
-def odds_table(profiles: list[EffectProfile]) -> OddsTable:
+def odds_table(profiles: list[Profile]) -> OddsTable:
     """In the order of the effects. Of an effect with many terms, only the strongest.
 
     Words are left out, as a text has no "one more" of a word.
@@ -249,21 +249,23 @@ def zero_terms(version: Version) -> tuple[int, int]:
     return terms.count(0), len(terms)
 
 
-def _strongest(profile: EffectProfile) -> list[Coefficient]:
+def _strongest(profile: Profile) -> list[Coefficient]:
     if len(profile.coefficients) <= _MOST_OF_AN_EFFECT:
         return profile.coefficients
     return heapq.nlargest(_MOST_OF_AN_EFFECT, profile.coefficients, lambda term: abs(term.estimate))
 
 
-def _odds_ratio(profile: EffectProfile, coefficient: Coefficient) -> OddsRatio:
+def _odds_ratio(profile: Profile, coefficient: Coefficient) -> OddsRatio:
     feature, size, comparison = profile.inputs[0], 1.0, ""
     if feature.type == "number" and coefficient.term == feature.name:
         _, size = stride(profile)
         comparison = "1 against 0" if feature.flag else f"per {figure(size)} more"
-    elif len(profile.points) == 1:
-        comparison = "against a known value"
+    elif len(profile.places) == 1:
+        comparison = "against an average value" if profile.effect.importance is not None else ""
     elif feature.type == "category" and feature.reference and profile.shape == "labels":
         comparison = f"against {named(feature, feature.reference)}"
+    if profile.partners:
+        comparison += " (its pairs add to this)"
     ends = (coefficient.ci_low, coefficient.ci_high)
     low, high = (None if end is None else end * size for end in ends)
     return OddsRatio(coefficient, comparison, coefficient.estimate * size, low, high)

@@ -4,10 +4,11 @@ import math
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
-from logitd.arrays import Z_95
+import numpy as np
+
 from logitd.model.inputs import MISSING_LABEL, AnyInput, NumberInput
 from logitd.phrases import curve_shape, turning_points
-from logitd.registry.profiles import EffectProfile, Label
+from logitd.scoring.profiles import Label, Profile
 from logitd.web.pages.wording import figure, is_pool, label_of, quoted
 
 _MOST = 0.8
@@ -24,27 +25,25 @@ class Finding(NamedTuple):
     """A sentence to go first, on a curve's ups and downs or on a text's words."""
 
 
-def finding(profile: EffectProfile) -> Finding:
+def finding(profile: Profile) -> Finding:
     if profile.shape == "pair":
         return _of_pair(profile)
     if profile.inputs[0].type == "text":
         return _of_words(profile)
-    if len(profile.points) == 1:
-        ((label, log_odds),) = profile.heights.items()
-        doubt = profile.could_be_chance(None, label, log_odds)
-        return Finding(change_of(profile, None, label), log_odds, doubt)
+    if len(profile.places) == 1:
+        return _from_typical(profile, 0)
     if profile.shape == "labels":
-        return _between(profile, *_telling_labels(profile))
+        return _between(profile, profile.start, _telling_label(profile))
     if profile.slope is not None:
         change, size = stride(profile)
-        start, log_odds = profile.numbers[0], profile.slope * size
-        return Finding(change, log_odds, profile.could_be_chance(start, start + size, log_odds))
+        whole = _between(profile, profile.numbers[0], profile.numbers[-1])
+        return Finding(change, profile.slope * size, whole.could_be_chance)
     turns = _turns(profile)
     leg = max(pairwise(turns), key=lambda ends: abs(_rise(profile, *ends)))
     return _between(profile, *_steep_part(profile, *leg))._replace(opening=_course(profile, turns))
 
 
-def stride(profile: EffectProfile) -> tuple[str, float]:
+def stride(profile: Profile) -> tuple[str, float]:
     """A step along a straight line that is worth talking about, in words and as an amount."""
     feature = profile.inputs[0]
     assert feature.type == "number"
@@ -52,63 +51,60 @@ def stride(profile: EffectProfile) -> tuple[str, float]:
     return "1 in place of 0" if feature.flag else f"Each {figure(size)} more", size
 
 
-def change_of(profile: EffectProfile, start: Label | None, end: Label) -> str:
-    """A move between two of the effect's points, as the start of a sentence."""
+def change_of(profile: Profile, start: Label | None, *end: Label) -> str:
+    """A move to one of the effect's points, as the start of a sentence."""
     feature = profile.inputs[0]
-    if start is None:
-        return "A missing value" if end == MISSING_LABEL else named(feature, end)
+    if profile.shape == "pair":
+        first, second = (
+            f"{own.name} is {named(own, at)}" for own, at in zip(profile.inputs, end, strict=True)
+        )
+        return f"Where {first} and {second}, the combination"
+    old, new = named(feature, profile.start if start is None else start), named(feature, end[0])
     if profile.shape == "number":
-        return f"Going from {named(feature, start)} to {named(feature, end)}"
-    return f"{named(feature, end)} in place of {named(feature, start)}"
-
-
-def combination(profile: EffectProfile, at: list[Label]) -> str:
-    """A point on a pair's surface, as the start of a sentence."""
-    first, second = (
-        f"{feature.name} {'is' if isinstance(label, str) else 'is near'} {named(feature, label)}"
-        for feature, label in zip(profile.inputs, at, strict=True)
-    )
-    return f"Where {first} and {second}, the combination"
+        return f"Going from {old} to {new}"
+    return f"{'A missing value' if end[0] == MISSING_LABEL else new} in place of {old}"
 
 
 def named(feature: AnyInput, label: Label) -> str:
-    """A label as it stands in a sentence."""
-    is_a_value = isinstance(label, str) and not is_pool(label, feature)
-    return quoted(label) if is_a_value else label_of(label, feature)
+    """A label as it stands in a sentence. A number has all its digits, as it was scored."""
+    if not isinstance(label, str):
+        return figure(label, 15)
+    return label_of(label, feature) if is_pool(label, feature) else quoted(label)
 
 
-def _rise(profile: EffectProfile, start: Label, end: Label) -> float:
+def _rise(profile: Profile, start: Label, end: Label) -> float:
     return profile.heights[end] - profile.heights[start]
 
 
-def _between(profile: EffectProfile, start: Label, end: Label) -> Finding:
-    log_odds = _rise(profile, start, end)
-    doubt = profile.could_be_chance(start, end, log_odds)
-    return Finding(change_of(profile, start, end), log_odds, doubt)
+def _between(profile: Profile, start: Label, end: Label) -> Finding:
+    doubt = profile.could_be_chance(end, start=start)
+    return Finding(change_of(profile, start, end), _rise(profile, start, end), doubt)
 
 
-def _telling_labels(profile: EffectProfile) -> tuple[Label, Label]:
-    """The commonest label, and the one that does most to set rows apart from it.
-
-    Among labels that are equally common, as all are in an import, these are the two extremes.
-    """
-    shares = dict(zip(profile.heights, profile.shares, strict=True))
-    real = {label: x for label, x in shares.items() if not is_pool(label, profile.inputs[0])}
-    shares = real if len(real) > 1 else shares
-    usual = max(shares, key=lambda label: (shares[label], -profile.heights[label]))
-    del shares[usual]
-    gaps = {label: abs(_rise(profile, usual, label)) for label in shares}
-    return usual, max(shares, key=lambda x: (math.sqrt(shares[x]) * gaps[x], gaps[x]))
+def _from_typical(profile: Profile, index: int) -> Finding:
+    at = profile.places[index]
+    return Finding(
+        change_of(profile, None, *at), profile.rises[index], profile.could_be_chance(*at)
+    )
 
 
-def _turns(profile: EffectProfile) -> list[float]:
+def _telling_label(profile: Profile) -> Label:
+    """The one that does most to set rows apart from the typical one, and if it can a real one."""
+    shares, feature = dict(zip(profile.heights, profile.shares, strict=True)), profile.inputs[0]
+    gaps = {label: abs(rise) for label, rise in profile.heights.items() if label != profile.start}
+    return max(
+        gaps, key=lambda x: (not is_pool(x, feature), math.sqrt(shares[x]) * gaps[x], gaps[x])
+    )
+
+
+def _turns(profile: Profile) -> list[float]:
     """Where a curve's first rise or fall starts, where it turns, and where the last one ends."""
     numbers = profile.usual_numbers
     turns = [numbers[index] for index in turning_points([profile.heights[x] for x in numbers])]
     return _sure_turns(profile, turns) if len(turns) > 1 else [numbers[0], numbers[-1]]
 
 
-def _sure_turns(profile: EffectProfile, turns: list[float]) -> list[float]:
+def _sure_turns(profile: Profile, turns: list[float]) -> list[float]:
     """Without the rises and falls that could be chance, the smallest first, down to one."""
     while len(turns) > 2:
         legs = [(_between(profile, *ends), ends) for ends in pairwise(turns)]
@@ -121,7 +117,7 @@ def _sure_turns(profile: EffectProfile, turns: list[float]) -> list[float]:
     return turns
 
 
-def _steep_part(profile: EffectProfile, start: float, end: float) -> tuple[float, float]:
+def _steep_part(profile: Profile, start: float, end: float) -> tuple[float, float]:
     """The shortest stretch with most of a rise or fall, if that is much shorter than the whole."""
     whole = _rise(profile, start, end)
     stretches = [
@@ -132,7 +128,7 @@ def _steep_part(profile: EffectProfile, start: float, end: float) -> tuple[float
     return min(stretches, key=lambda ends: ends[1] - ends[0], default=(start, end))
 
 
-def _course(profile: EffectProfile, turns: list[float]) -> str:
+def _course(profile: Profile, turns: list[float]) -> str:
     """Nothing for a curve that only rises or only falls."""
     if len(turns) == 2:
         return ""
@@ -140,7 +136,7 @@ def _course(profile: EffectProfile, turns: list[float]) -> str:
     return f"The odds {curve_shape(heights, 'rise', 'fall', inner)}."
 
 
-def _of_words(profile: EffectProfile) -> Finding:
+def _of_words(profile: Profile) -> Finding:
     """What a word adds depends on the rest of its text, so the sentence gives none."""
     ranked = sorted(profile.heights, key=lambda word: -abs(profile.heights[word]))
     clauses = [
@@ -151,15 +147,9 @@ def _of_words(profile: EffectProfile) -> Finding:
     return Finding("", profile.heights[ranked[0]], opening=" ".join(clauses))
 
 
-def _of_pair(profile: EffectProfile) -> Finding:
+def _of_pair(profile: Profile) -> Finding:
     """Told by the combination that is both common and far from what the two inputs give alone."""
-    point, _ = max(
-        zip(profile.points, profile.shares, strict=True),
-        key=lambda item: math.sqrt(item[1]) * abs(item[0]["log_odds"]),
-    )
-    error = (point.get("high", point["log_odds"]) - point["log_odds"]) / Z_95
-    doubt = profile.is_doubtful(point["log_odds"], error)
-    return Finding(combination(profile, point["at"]), point["log_odds"], doubt)
+    return _from_typical(profile, int(np.argmax(np.sqrt(profile.shares) * np.abs(profile.rises))))
 
 
 # Round amounts by which to move a number: in a sentence, on a slider and along an axis
