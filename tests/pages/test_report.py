@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from logitd.web.pages import wording
-from tests.pages.using import DESCRIBED
+from tests.pages.using import DESCRIBED, PHONE
 from tests.servers import Server, new_name, ok
 from tests.tables import PEOPLE, ROOT, as_csv, customers
 
@@ -54,6 +54,59 @@ def test_a_rare_outcome_leads_with_what_is_found_and_the_slider_opens_there(page
         "confusion"
     ].items():
         expect(page.locator(f"[data-count={kind}]")).to_have_text(f"{count:,}")
+
+
+def test_false_alarms_are_of_one_outcome_when_the_positive_one_is_common(page, server):
+    frame = numbers(1000, "x")
+    counts = open_report(page, server, with_outcome(frame, 2 * frame.x + 3), positive="True")[
+        "metrics"
+    ]["confusion"]
+    found, alarms = counts["tn"], counts["fn"]
+    expect(page.locator("#summary")).to_contain_text(
+        f"Of its {found + alarms} alarms, {alarms} are"
+    )
+    expect(page.locator("td:has-text('false alarms') b")).to_have_text(str(alarms))
+    expect(page.locator("td:has-text('found') b")).to_have_text(str(found))
+    recall = wording.percent(found / (found + counts["fp"]))
+    expect(page.locator("[data-count=recall]")).to_have_text(recall)
+    across = float(page.get_attribute("#chosen", "cx").rstrip("%"))
+    assert across == pytest.approx(100 * alarms / (alarms + counts["tp"]), abs=0.05)
+
+
+@pytest.mark.parametrize("option", [{"weights": "w"}, {"true_base_rate": 0.1, "exclude": "w"}])
+def test_weighted_counts_are_shown_as_shares(page, server, option):
+    frame = numbers(1000, "x").assign(w=lambda rows: 0.1 + rows.index % 7 / 10)
+    metrics = open_report(page, server, with_outcome(frame, 3 * frame.x - 4), **option)["metrics"]
+    expect(page.locator("#summary")).to_contain_text(f"finds {wording.percent(metrics['recall'])}")
+    share = metrics["confusion"]["fp"] / metrics["rows"]
+    expect(page.locator("[data-count=fp]")).to_have_text(wording.percent(share))
+    expect(page.locator("#line")).to_contain_text("shares are of unseen rows, weighted")
+
+
+@pytest.mark.parametrize(("form", "is_drawn"), [("linear", True), ("curves", False)])
+def test_the_loss_is_told_as_a_fall_only_where_one_is_drawn(server, form, is_drawn):
+    version = server.train(as_csv(customers()), target="left", form=form)
+    text = server.get(f"/ui/models/{version['model']}").text
+    assert ("The loss falls from" in text, "no fall to draw" in text) == (is_drawn, not is_drawn)
+    assert f"KS {version['metrics']['ks']:.3f}" in text
+
+
+def test_long_levels_are_whole_on_a_phone_and_on_paper(page, server):
+    frame = numbers(600, "x")
+    frame["plan"] = [f"Premium Unlimited Family {row % 3 + 1} years" for row in frame.index]
+    frame["shop"] = [f"North-western sales region {row % 5}" for row in frame.index]
+    page.set_viewport_size(PHONE)
+    name = open_report(
+        page, server, with_outcome(frame, frame.x), interactions="plan:shop", form="linear"
+    )["model"]
+    for media in ("screen", "print"):
+        page.emulate_media(media=media)
+        labels = page.locator(".dots th, .heat span", has_text=re.compile("Premium|North"))
+        hidden = labels.evaluate_all("all => all.map((x) => x.scrollWidth - x.clientWidth)")
+        assert len(hidden) == 16
+        assert max(hidden) <= 2
+    page.goto(f"{server.url}/ui/models/{name}/try")
+    assert page.get_by_label("plan").bounding_box()["width"] > 250
 
 
 def test_noise_is_called_no_better_than_guessing(page, server):
@@ -135,7 +188,7 @@ def test_a_curve_is_drawn_in_its_band_and_told_by_its_turn(page, server):
     assert abs(float(turn[1].replace("−", "-"))) < 0.5
     line, band = (
         np.array([xy.split(",") for xy in page.get_attribute(mark, "points").split()], float)
-        for mark in (".plot polyline", ".plot polygon")
+        for mark in ("figure polyline", "figure polygon")
     )
     lower, upper = band[: len(line), 1], band[len(line) :, 1][::-1]
     assert ((upper <= line[:, 1]) & (line[:, 1] <= lower)).all()
@@ -194,14 +247,22 @@ def test_versions_of_format_1_have_their_reports(page, tmp_path):
         expect(page.locator("#odds")).to_contain_text("spend=(missing)")
         for path in ("imported", "imported/try", "customers/try", "customers/versions"):
             assert page.goto(f"{server.url}/ui/models/{path}").status == 200
+        page.goto("about:blank")  # so that no late request finds the server gone
 
 
-def test_the_report_prints_as_a_model_card_with_nothing_folded(page, server):
+def test_the_report_prints_as_a_model_card_in_light_colours_with_nothing_folded(page, server):
     frame = numbers(500, *"abcdefgh")
+    page.emulate_media(color_scheme="dark")
     version = open_report(page, server, with_outcome(frame, frame.a))
     assert page.pdf().startswith(b"%PDF")
     page.emulate_media(media="print")
+    page.set_viewport_size({"width": 690, "height": 1000})
     expect(page.locator("figure:visible")).to_have_count(8)
+    inks = page.locator(".plot text").evaluate_all(
+        "all => all.map((x) => getComputedStyle(x)).map((x) => [x.fill, parseInt(x.fontSize)])"
+    )
+    assert {tuple(ink) for ink in inks} == {("rgb(91, 100, 120)", 11)}
+    assert min(plot.bounding_box()["width"] for plot in page.locator(".plot").all()) > 300
     expect(page.locator("#record")).to_contain_text(version["data_sha256"])
     expect(page.locator("nav:visible, button:visible, input:visible")).to_have_count(0)
 

@@ -9,11 +9,18 @@ from logitd.model.metrics import Confusion, Metrics
 from logitd.model.version import Version
 from logitd.scoring.profiles import TypicalRow
 from logitd.web.calls import Reply
-from logitd.web.pages.effects.drawings import drawing, odds_table, zero_terms
+from logitd.web.pages.effects.drawings import (
+    Plot,
+    drawing,
+    loss_plot,
+    odds_table,
+    share_plot,
+    zero_terms,
+)
 from logitd.web.pages.effects.findings import finding
 from logitd.web.pages.monitoring import drift_of
 from logitd.web.pages.rendering import page, render
-from logitd.web.pages.wording import percent
+from logitd.web.pages.wording import percent, quoted
 from logitd.web.routes import models
 from logitd.web.service import service
 
@@ -42,12 +49,17 @@ def report(name: str, ref: str | None = None) -> Reply:
     told = [(profile, finding(profile)) for profile in ranked[:_MOST_TOLD]]
     drawn = [(profile, found, drawing(profile)) for profile, found in told[:_MOST_DRAWN]]
     metrics = version.metrics if version.metrics and version.metrics.accuracy is not None else None
+    catch = _catch(metrics) if metrics else None
+    seeks_positive = not catch or catch.is_positive
     return render(
         "report",
         version=version,
         refs=service().store.refs(name),
         metrics=metrics,
-        catch=metrics and _catch(metrics),
+        catch=catch,
+        seeks_positive=seeks_positive,
+        plots=_plots(metrics, seeks_positive) if metrics else {},
+        weighting=_weighting(version),
         is_guessing=metrics and _is_guessing(metrics),
         typical=row.cells,
         told=told,
@@ -56,7 +68,8 @@ def report(name: str, ref: str | None = None) -> Reply:
         odds=odds_table(ranked),
         zero_terms=zero_terms(version),
         drift=drift_of(version),
-        plotted=_plotted(version, metrics),
+        stops=_stops(metrics, version.threshold) if metrics else [],
+        learning=loss_plot(version.fit.loss_trace) if version.fit else None,
     )
 
 
@@ -84,23 +97,23 @@ def _is_guessing(metrics: Metrics) -> bool:
     """Judged by the chances themselves, so that no choice of threshold changes it."""
     if metrics.auc_low is not None and metrics.auc_low > 0.5:
         return False
-    return metrics.auc_low is not None or (metrics.log_loss or 0) >= _loss_of_guessing(metrics)
-
-
-def _loss_of_guessing(metrics: Metrics) -> float:
-    """The log-loss of giving every row the base rate."""
     rate = metrics.base_rate or 0
-    return -sum(p * math.log(p) for p in (rate, 1 - rate) if p > 0)
+    loss_of_base_rate = -sum(p * math.log(p) for p in (rate, 1 - rate) if p > 0)
+    return metrics.auc_low is not None or (metrics.log_loss or 0) >= loss_of_base_rate
 
 
-def _plotted(version: Version, metrics: Metrics | None) -> dict[str, object]:
-    """What the charts and the threshold slider draw."""
-    return version.model_dump(
-        include={"metrics": {"roc", "calibration"}, "fit": {"loss_trace"}}
-    ) | {
-        "guessing": metrics and _loss_of_guessing(metrics),
-        "stops": _stops(metrics, version.threshold) if metrics else [],
-    }
+def _weighting(version: Version) -> str | None:
+    """Why the metrics' counts are no numbers of rows, if they are not."""
+    if version.options.get("true_base_rate"):
+        return "weighted to the true base rate"
+    weights = version.options.get("weights")
+    return f"weighted by {quoted(weights)}" if weights else None
+
+
+def _plots(metrics: Metrics, seeks_positive: bool) -> dict[str, Plot]:
+    roc = [(at.fpr, at.tpr) if seeks_positive else (1 - at.tpr, 1 - at.fpr) for at in metrics.roc]
+    calibration = [(group.predicted, group.observed) for group in metrics.calibration]
+    return {"roc": share_plot(roc), "calibration": share_plot(calibration)}
 
 
 def _stops(metrics: Metrics, threshold: float) -> list[dict[str, object]]:
@@ -113,6 +126,6 @@ def _stops(metrics: Metrics, threshold: float) -> list[dict[str, object]]:
         for percentage, (tp, fp) in enumerate(zip(tps, fps, strict=True))
     }
     return [
-        {"threshold": percent(at), "is_default": at == threshold, **dict(counts)}
+        {"threshold": at, "label": percent(at), "is_default": at == threshold, **dict(counts)}
         for at, counts in sorted((stops | {threshold: metrics.confusion}).items())
     ]

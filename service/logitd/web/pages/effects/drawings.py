@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,13 +14,14 @@ from logitd.model.inputs import AnyInput, NumberInput
 from logitd.model.version import Coefficient, Version
 from logitd.scoring.profiles import Label, Profile
 from logitd.web.pages.effects.findings import named, notch, stride, ticks
-from logitd.web.pages.wording import figure, times
+from logitd.web.pages.wording import figure, percent, times
 
 _MOST_LABELS = 24
 _MOST_WORDS = 10
 _MOST_CELLS_A_SIDE = 13
 _FURTHEST = math.log(1e6)
 _FACTORS = (2, 5, 10, 20, 50, 100)
+_VISIBLE_FALL = 0.002
 _MOST_ROWS = 200
 _MOST_OF_AN_EFFECT = 50
 
@@ -48,16 +50,15 @@ class OddsScale(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """A line along a number, with its band, above the spread of the training rows."""
+    """A line between two axes. An effect's has a band, and the spread of the training rows."""
 
     line: str
-    band: str
-    spread: list[tuple[float, float, float]]
-    """Each bar's left edge, width and height."""
     across: list[tuple[float, str]]
-    """The ticks of the number."""
+    """Each tick's position and text."""
     down: list[tuple[float, str]]
-    """The ticks of the odds."""
+    band: str = ""
+    spread: Sequence[tuple[float, float, float]] = ()
+    """Each bar's left edge, width and height."""
 
 
 class Dots(NamedTuple):
@@ -121,8 +122,30 @@ def _plot(profile: Profile, feature: NumberInput) -> Plot:
         line=" ".join(path(line)),
         band=" ".join(path(low) + path(high)[::-1]) if has_band else "",
         spread=_spread(feature, x),
-        across=[(x.position(tick), figure(tick, 6)) for tick in ticks(feature, *x)],
+        across=[(x.position(tick), figure(tick, 6)) for tick in ticks(*x, feature)],
         down=down,
+    )
+
+
+def share_plot(points: Iterable[tuple[float, float]]) -> Plot:
+    """One share against another, as in a ROC curve."""
+    x, y, quarters = Scale(0, 1), Scale(1, 0), (0, 0.25, 0.5, 0.75, 1)
+    return Plot(
+        line=" ".join(f"{x.position(across)},{y.position(up)}" for across, up in points),
+        across=[(x.position(share), percent(share)) for share in quarters],
+        down=[(y.position(share), percent(share)) for share in quarters],
+    )
+
+
+def loss_plot(trace: list[float]) -> Plot | None:
+    """None if the loss hardly falls, as when a fit starts where an earlier one ended."""
+    if not trace or (fall := max(trace) - trace[-1]) < _VISIBLE_FALL:
+        return None
+    x, y = Scale(0, len(trace) - 1), Scale(max(trace) + fall / 20, trace[-1] - fall / 20)
+    return Plot(
+        line=" ".join(f"{x.position(step)},{y.position(loss)}" for step, loss in enumerate(trace)),
+        across=[(x.position(step), figure(step)) for step in ticks(*x) if step % 1 == 0],
+        down=[(y.position(loss), figure(loss)) for loss in ticks(y.high, y.low)],
     )
 
 

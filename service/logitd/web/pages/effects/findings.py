@@ -184,9 +184,10 @@ def round_below(amount: float) -> float:
     return float(f"{max(n for n in (1, 2, 5) if n <= float(digit))}e{exponent}")
 
 
-def ticks(feature: NumberInput, low: float, high: float) -> list[float]:
+def ticks(low: float, high: float, feature: NumberInput | None = None) -> list[float]:
     """Up to seven round numbers between the ends."""
-    size = _whole_if_needed(feature, round_below((high - low) / 2.6))
+    size = round_below((high - low) / 2.6)
+    size = _whole_if_needed(feature, size) if feature else size
     return [size * n for n in range(math.ceil(low / size), math.floor(high / size) + 1)]
 
 

@@ -15,9 +15,6 @@ Chart.defaults.plugins.legend.display = false;
 
 export const axis = (text, more) => ({ title: { display: true, text }, ...more });
 
-export const shareAxis = (text) =>
-  axis(text, { min: 0, max: 1, ticks: { stepSize: 0.25, callback: percent } });
-
 export const line = (data, name, more) => ({
   data,
   showLine: true,
