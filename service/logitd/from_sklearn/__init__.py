@@ -3,6 +3,7 @@
 This runs beside the estimator, on the caller's machine, so that no pickle has to travel.
 """
 
+import math
 import random
 import warnings
 from collections.abc import Mapping, Sequence
@@ -10,18 +11,8 @@ from importlib.util import find_spec
 from numbers import Real
 from typing import Any
 
-from logitd.from_sklearn.steps import (
-    OTHER,
-    Column,
-    Feature,
-    Untranslatable,
-    follow,
-    is_null,
-    kind_of,
-    plain,
-    refusal,
-)
-from logitd.from_sklearn.terms import Row, Terms, collect, missing_spellings
+from logitd.from_sklearn import steps
+from logitd.from_sklearn.steps import OTHER, Column, Feature, Row, Untranslatable, is_null, plain
 
 __all__ = ["Untranslatable", "describe"]
 _MOST_GIVEN = 1000
@@ -41,43 +32,32 @@ def describe(
     estimator does, besides rows that are made up here. `feature_names` names the estimator's
     columns in order. Raises `Untranslatable`, a `ValueError`, with the reason.
     """
-    *steps, regression = _steps(estimator)
+    *transformers, regression = steps.steps_of(estimator) or [estimator]
     _check_regression(regression)
-    first = [*steps, regression][0]
+    first = [*transformers, regression][0]
     if not hasattr(first, "n_features_in_"):
-        raise refusal(first, "was not fitted on a table of columns")
+        raise steps.refusal(first, "was not fitted on a table of columns")
     fitted_names = getattr(first, "feature_names_in_", None)
     features = [Feature(name) for name in _names(first, feature_names, check_rows)]
-    columns = follow(steps, [Column(feature) for feature in features])
-    intercept, terms = collect(columns, regression)
-    used = [entry.feature for entry in terms]
+    columns = steps.follow(transformers, [Column(feature) for feature in features])
+    intercept, used = _apply_coefficients(columns, regression)
     rows = [] if check_rows is None else _read_rows(check_rows, features, used)
-    rows += _made_rows(intercept, terms)
+    rows += _made_rows(intercept, used)
     negative, positive = map(plain, regression.classes_)
     return {
         "target": target,
         "positive": positive,
         "negative": negative,
-        "features": [entry.described(rows) for entry in terms],
+        "features": [feature.described(rows) for feature in used],
         "intercept": intercept,
-        "coefficients": dict(pair for entry in terms for pair in entry.coefficients()),
-        **missing_spellings(used),
+        "coefficients": dict(pair for feature in used for pair in feature.coefficients()),
+        **_missing_spellings(used),
         "checks": _score_rows(estimator, rows, features, fitted_names),
     }
 
 
-def _steps(estimator: Any) -> list[Any]:
-    """What a row passes through, in order, with pipelines and searches opened."""
-    if hasattr(estimator, "best_estimator_"):
-        return _steps(estimator.best_estimator_)
-    if kind_of(estimator) != "Pipeline":
-        return [estimator]
-    parts = [part for _, part in estimator.steps if part not in (None, "passthrough")]
-    return [step for part in parts for step in _steps(part)] or [estimator]
-
-
 def _check_regression(regression: Any) -> None:
-    if kind_of(regression) not in ("LogisticRegression", "LogisticRegressionCV"):
+    if steps.kind_of(regression) not in ("LogisticRegression", "LogisticRegressionCV"):
         raise Untranslatable(
             f"The model is a {type(regression).__name__}. Only a fitted LogisticRegression or "
             "LogisticRegressionCV can be translated, alone or as the last step of a Pipeline."
@@ -102,6 +82,38 @@ def _names(first: Any, given: Sequence[str] | None, rows: Any) -> list[str]:
         if len(names) == count and all(isinstance(name, str) for name in names):
             return list(names)
     return [f"x{index}" for index in range(count)]
+
+
+def _apply_coefficients(columns: list[Column], regression: Any) -> tuple[float, list[Feature]]:
+    """The intercept in the features' own units, and the features that the regression uses."""
+    import numpy as np
+
+    stored = regression.coef_
+    coefficients = (stored.toarray() if hasattr(stored, "toarray") else stored)[0]
+    scaled = [column.scaled(factor) for column, factor in zip(columns, coefficients, strict=True)]
+    for column in scaled:
+        if column.kind == "value" and column.feature.levels:
+            raise Untranslatable(
+                f"{column.feature.name!r} is used both as a number and as a category. "
+                "Give each use a column of its own."
+            )
+        column.feature.columns.append(column)
+    offsets = [np.ravel(regression.intercept_)[0], *(column.offset for column in scaled)]
+    return math.fsum(offsets), list(dict.fromkeys(column.feature for column in scaled))
+
+
+def _missing_spellings(features: list[Feature]) -> dict[str, list[str]]:
+    """`na_values`, if imputers look for a number such as -999. A model has one list for all."""
+    numbers = [feature for feature in features if not feature.levels]
+    markers = {plain(feature.marker) for feature in numbers if not is_null(feature.marker)}
+    for marker in markers:
+        for feature in numbers:
+            if not isinstance(marker, str) and plain(feature.marker) != marker:
+                raise Untranslatable(
+                    f"{marker!r} is a missing value in some inputs and a real one in "
+                    f"{feature.name!r}. Write missing values as NaN, and fit again."
+                )
+    return {"na_values": sorted(map(str, markers))} if markers else {}
 
 
 # Check rows, and the probabilities that the estimator itself gives them
@@ -130,25 +142,25 @@ def _read_row(row: Any, features: list[Feature], used: list[Feature]) -> Row:
     return {feature.name: row[feature.name] for feature in used}
 
 
-def _made_rows(intercept: float, terms: list[Terms]) -> list[Row]:
+def _made_rows(intercept: float, features: list[Feature]) -> list[Row]:
     """Rows that go through the levels, then rows with missing values.
 
     Numbers are chosen to keep the log-odds near 0, where a wrong coefficient shows.
     """
     draw = random.Random(0).uniform  # noqa: S311
-    numbers = [entry for entry in terms if not entry.feature.levels]
-    centres = [entry.feature.mean or float(entry.fill or 0) for entry in numbers]
-    at_centres = intercept + sum(entry.slope * x for entry, x in zip(numbers, centres, strict=True))
-    choices = {t.feature.name: _examples(t.feature.levels) for t in terms if t.feature.levels}
-    nullable = [entry.feature.name for entry in terms if entry.takes_null]
+    numbers = [feature for feature in features if not feature.levels]
+    centres = {feature: feature.mean or float(feature.fill or 0) for feature in numbers}
+    at_centres = intercept + sum(feature.slope * centre for feature, centre in centres.items())
+    choices = {feature.name: _examples(feature.levels) for feature in features if feature.levels}
+    nullable = [feature.name for feature in features if feature.takes_null]
     complete = min(max([_FEWEST_MADE, *map(len, choices.values())]), _MOST_MADE)
     rows = []
     for index in range(complete + min(len(nullable), _MOST_MADE)):
         row = {name: levels[-index % len(levels)] for name, levels in choices.items()}
-        for entry, centre in zip(numbers, centres, strict=True):
+        for feature, centre in centres.items():
             contribution = (draw(-2, 2) - at_centres) / len(numbers)
-            slope = entry.slope if abs(entry.slope) > 1e-50 else 1
-            row[entry.feature.name] = centre + contribution / slope
+            slope = feature.slope if abs(feature.slope) > 1e-50 else 1
+            row[feature.name] = centre + contribution / slope
         if index >= complete:
             row |= dict.fromkeys(nullable[index - complete :: _MOST_MADE])
         rows.append(row)
@@ -156,7 +168,7 @@ def _made_rows(intercept: float, terms: list[Terms]) -> list[Row]:
 
 
 def _examples(levels: list[Any]) -> list[Any]:
-    """The levels, with an unseen value of their entry type for `OTHER`."""
+    """The levels, with an unseen value of their type for `OTHER`."""
     seen = [level for level in levels if level != OTHER]
     if seen == levels or all(isinstance(level, str) for level in seen):
         return levels

@@ -1,11 +1,13 @@
-"""The columns that flow through a pipeline, and what each kind of step does to them."""
+"""Following each feature through a pipeline: what each kind of step does to its columns."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 OTHER = "(other)"
+Row = dict[str, Any]
 
 
 class Untranslatable(ValueError):
@@ -22,6 +24,65 @@ class Feature:
     marker: Any = math.nan
     """How the estimator expects a missing value to be written."""
     mean: float | None = None
+    columns: list["Column"] = field(default_factory=list)
+    """Those that reach the regression, each multiplied by its coefficient."""
+
+    @property
+    def slope(self) -> float:
+        return math.fsum(column.slope for column in self.columns if column.kind == "value")
+
+    @property
+    def takes_null(self) -> bool:
+        return all(column.takes_null for column in self.columns)
+
+    @property
+    def fill(self) -> Any:
+        """None where a missing value is refused, or has only a term of its own."""
+        fills = [column.fill for column in self.columns if column.fill is not None]
+        return fills[0] if fills and self.takes_null else None
+
+    @property
+    def _marker_as_level(self) -> list[Any]:
+        """A marker such as `?` is listed as a level, since an exact category knows no others."""
+        is_listed = is_null(self.marker) or self.marker in self.levels
+        return [self.marker] if self.levels and self.takes_null and not is_listed else []
+
+    def described(self, rows: list[Row]) -> dict[str, Any]:
+        """The entry in a description's `features`."""
+        name, levels = self.name, [*self.levels, *self._marker_as_level]
+        entry: dict[str, Any] = {"name": name, "type": "category" if levels else "number"}
+        if levels:
+            entry |= {"levels": list(map(plain, levels)), "exact": True}
+        elif any(isinstance(plain(row[name]), bool) for row in rows):
+            entry["flag"] = True
+        if self.mean is not None and not levels:
+            entry["mean"] = self.mean
+        if self.fill is not None:
+            entry["fill"] = plain(self.fill) if levels else float(self.fill)
+        return entry
+
+    def coefficients(self) -> Iterator[tuple[str, float]]:
+        name, fill = self.name, self.fill
+        if not self.levels:
+            yield name, self.slope
+        by_level = defaultdict[Any, float](float)
+        for column in self.columns:
+            for level in column.hot:
+                by_level[level] += column.slope
+        for level in self.levels:
+            if level in by_level:
+                yield f"{name}={_spelled(level)}", by_level[level]
+        beyond_fill = math.fsum(column.slope * column.term_beyond(fill) for column in self.columns)
+        at_fill = 0 if fill is None else by_level[fill]
+        for marker in self._marker_as_level:
+            yield f"{name}={_spelled(marker)}", at_fill + beyond_fill
+        if self.takes_null and (beyond_fill or fill is None):
+            yield f"{name}=(missing)", beyond_fill
+
+
+def _spelled(level: Any) -> str:
+    value = plain(level)
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 @dataclass(frozen=True)
@@ -83,15 +144,22 @@ def kind_of(step: Any) -> str | None:
 Columns = list[Column]
 
 
+def steps_of(estimator: Any) -> list[Any]:
+    """What a row passes through, in order, with pipelines and searches opened."""
+    if hasattr(estimator, "best_estimator_"):
+        return steps_of(estimator.best_estimator_)
+    if kind_of(estimator) == "Pipeline":
+        return [step for _, part in estimator.steps for step in steps_of(part)]
+    return [] if estimator in (None, "passthrough") else [estimator]
+
+
 def follow(steps: Iterable[Any], columns: Columns) -> Columns:
     """The columns that come out of these steps."""
     for step in steps:
-        if step in (None, "passthrough"):
-            continue
         kind = kind_of(step)
         rule = _select if kind and hasattr(step, "get_support") else _RULES.get(kind or "")
         if rule is None:
-            raise refusal(step, f"is none of {', '.join(_RULES)} or a feature selector")
+            raise refusal(step, f"is none of Pipeline, {', '.join(_RULES)} or a feature selector")
         if getattr(step, "clip", False):
             raise refusal(step, "has clip=True, which is not linear")
         columns = list(rule(step, columns))
@@ -105,17 +173,13 @@ def refusal(step: Any, reason: str) -> Untranslatable:
     )
 
 
-def _pipeline(step: Any, columns: Columns) -> Columns:
-    return follow((part for _, part in step.steps), columns)
-
-
 def _column_transformer(step: Any, columns: Columns) -> Iterator[Column]:
     names = list(getattr(step, "feature_names_in_", ()))
     for name, part, selection in step.transformers_:
         chosen = [columns[place] for place in _places(selection, names, len(columns))]
         if chosen and part != "drop":
             factor = (step.transformer_weights or {}).get(name, 1)
-            yield from (column.scaled(factor) for column in follow([part], chosen))
+            yield from (column.scaled(factor) for column in follow(steps_of(part), chosen))
 
 
 def _places(selection: Any, names: list[str], count: int) -> list[int]:
@@ -223,7 +287,6 @@ def _nulls_as_none(levels: Any) -> list[Any]:
 
 
 _RULES: dict[str, Callable[[Any, Columns], Iterable[Column]]] = {
-    "Pipeline": _pipeline,
     "ColumnTransformer": _column_transformer,
     "FunctionTransformer": _function,
     "StandardScaler": _standard_scaler,
