@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from flask import Blueprint, Response, request
 
 from logitd.errors import Invalid
+from logitd.model.effects import Scope
 from logitd.model.inputs import AnyInput, NumberInput, Reading
 from logitd.model.spelling import fold, read_number, spell
 from logitd.options import PredictOptions
@@ -170,6 +171,7 @@ def _predict(scorer: Scorer, fields: list[Field], threshold: float) -> dict[str,
     return {
         "probability": answer["probability"],
         "interval": options.interval and (answer["probability_low"], answer["probability_high"]),
+        "score": answer.get("score"),
         "threshold": threshold,
         "addends": addends,
         "bars": bars,
@@ -183,7 +185,6 @@ def _addends(
 ) -> list[Addend]:
     """In the form's order and then the pairs, so that the bars stay put while a value moves."""
     ranks = {field.feature.name: rank for rank, field in enumerate(fields)}
-    lines = set(scorer.lines[0].values())
     ordered = sorted(
         contributions, key=lambda part: (len(part["inputs"]), [ranks[x] for x in part["inputs"]])
     )
@@ -191,7 +192,7 @@ def _addends(
         Addend(
             " with ".join(part["inputs"]),
             _shown(part, scorer.scope.inputs[part["inputs"][0]]),
-            _working(part, scorer.scope.inputs[part["inputs"][0]], part["inputs"][0] in lines),
+            _working(part, scorer.scope),
             part["log_odds"],
         )
         for part in ordered
@@ -206,17 +207,21 @@ def _shown(contribution: Contribution, feature: AnyInput) -> float | str | None:
     return value if isinstance(value, float) else label_of(value or "not known", feature)
 
 
-def _working(contribution: Contribution, feature: AnyInput, is_line: bool) -> str:
+def _working(contribution: Contribution, scope: Scope) -> str:
     """Where a contribution comes from."""
     value = contribution["value"]
     if len(contribution["inputs"]) == 2:
         return "what the two add together"
     if words := contribution.get("words"):
         return ", ".join(f"{x['word']} {signed(x['log_odds'])}" for x in words[:_WORDS_SHOWN])
-    if not (isinstance(value, float) and feature.type == "number"):
+    (name,) = contribution["inputs"]
+    feature, kind = scope.inputs[name], scope.main_effects[name].kind
+    if not (isinstance(value, float) and feature.type == "number") or kind == "steps":
         return "what this value adds"
-    if value == (mean := feature.mean) or not is_line:
-        return "at the average" if is_line else "read from its curve"
+    if kind in ("curve", "log"):
+        return "read from its curve"
+    if value == (mean := feature.mean):
+        return "at the average"
     side = "below" if value < mean else "above"
     distance = f"{figure(abs(value - mean))} {side} average" if mean else figure(value)
     return f"{distance} × {figure(contribution['log_odds'] / (value - mean))}"
