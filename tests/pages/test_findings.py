@@ -1,10 +1,8 @@
 """Each sentence of the report is what the API gives, for the row that Try it opens on."""
 
 import html
-import json
 import math
 import re
-import shlex
 
 import numpy as np
 import pandas as pd
@@ -15,7 +13,7 @@ from scipy.stats import norm
 from logitd.scoring.profiles import TypicalRow
 from logitd.web.pages.wording import odds_change
 from tests.in_process import log_odds, train
-from tests.pages.using import DESCRIBED, words_of
+from tests.pages.using import DESCRIBED, opening_row, words_of
 from tests.servers import new_name, ok
 from tests.tables import as_csv, customers, real
 
@@ -49,12 +47,6 @@ MODELS = {
     ),
     "titanic": lambda: (real("titanic_train.csv"), {"target": "Survived", "form": "pairs"}),
 }
-
-
-def opening_row(server, name):
-    page = server.get(f"/ui/models/{name}/try").text
-    command = html.unescape(re.search(r'<pre id="command".*?>(.*?)</pre>', page, re.S)[1])
-    return json.loads(shlex.split(command)[-1])["features"]
 
 
 def sentences(server, name):

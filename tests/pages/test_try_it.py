@@ -11,11 +11,13 @@ from tests.pages.using import (
     PHONE,
     drawn_probability,
     is_in_view,
+    opening_row,
     reads,
     run_the_command,
+    words_of,
 )
 from tests.servers import new_name, ok
-from tests.tables import as_csv, customers
+from tests.tables import PEOPLE, as_csv, customers
 
 
 def test_the_bars_add_up_and_end_above_the_point_on_the_curve(page, server):
@@ -164,6 +166,12 @@ def test_without_a_script_a_bad_value_is_told_and_kept(server):
     assert answer.status_code == 422
     assert "Enter a plain number" in answer.text
     assert 'value="tall"' in answer.text
+
+
+def test_the_score_is_that_of_the_api(server):
+    name = server.train(PEOPLE, target="sex", points=600)["model"]
+    score = server.predict(name, opening_row(server, name))["score"]
+    assert f"with a score of {score} " in words_of(server.get(f"/ui/models/{name}/try").text)
 
 
 def test_the_interval_is_that_of_the_api(page, server):

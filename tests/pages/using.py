@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import shlex
 import subprocess
 
 from tests.servers import eventually, program
@@ -57,6 +58,12 @@ def run_the_command(page, **variables):
     settings = "".join(f"{name}='{value}'; " for name, value in variables.items())
     script = settings + page.inner_text("#command")
     return json.loads(subprocess.run(["sh", "-c", script], capture_output=True, check=True).stdout)
+
+
+def opening_row(server, name):
+    page = server.get(f"/ui/models/{name}/try").text
+    command = html.unescape(re.search(r'<pre id="command".*?>(.*?)</pre>', page, re.S)[1])
+    return json.loads(shlex.split(command)[-1])["features"]
 
 
 def drawn_probability(page):

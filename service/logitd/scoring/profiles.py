@@ -151,7 +151,8 @@ class Profile:
         name = self.effect.inputs[0]
         if self.effect.is_main and self.row.scope.main_effects.get(name) is not self.effect:
             return []
-        together = (other for effect in self.row.effects_of[name] for other in effect.inputs)
+        effects = (effect for effect in self.row.effects_of[name] if any(effect.values))
+        together = (other for effect in effects for other in effect.inputs)
         return [other for other in dict.fromkeys(together) if other != name]
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitd.model.inputs import MISSING_LABEL, AnyInput, NumberInput
+from logitd.model.inputs import AnyInput, NumberInput
 from logitd.phrases import curve_shape, turning_points
 from logitd.scoring.profiles import Label, Profile
 from logitd.web.pages.wording import figure, is_pool, label_of, quoted
@@ -62,7 +62,7 @@ def change_of(profile: Profile, start: Label | None, *end: Label) -> str:
     old, new = named(feature, profile.start if start is None else start), named(feature, end[0])
     if profile.shape == "number":
         return f"Going from {old} to {new}"
-    return f"{'A missing value' if end[0] == MISSING_LABEL else new} in place of {old}"
+    return f"{'A missing value' if profile.effect.kind == 'missing' else new} in place of {old}"
 
 
 def named(feature: AnyInput, label: Label) -> str:
