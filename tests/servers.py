@@ -29,12 +29,12 @@ def free_port():
 
 def eventually(check, seconds=20):
     """The first true result of `check`."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    started = time.monotonic()
+    while (waited := time.monotonic() - started) < seconds:
         with contextlib.suppress(requests.ConnectionError):
             if result := check():
                 return result
-        time.sleep(0.02)
+        time.sleep(min(0.01 + waited / 10, 0.2))  # asking takes the processor from the work
     raise AssertionError(f"still not true after {seconds} seconds")
 
 

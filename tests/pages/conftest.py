@@ -3,9 +3,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.in_process import store_people
 from tests.pages.firefox import Firefox
 from tests.servers import Server, program
-from tests.tables import PEOPLE
 
 QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
 
@@ -65,5 +65,5 @@ def either(request):
 def locked(tmp_path_factory):
     home = tmp_path_factory.mktemp("locked")
     with Server(home, token="the full token", predict_token="lesser") as running:
-        running.train(PEOPLE, "people", target="sex")
+        store_people(running)
         yield running

@@ -24,7 +24,7 @@ from tests.tables import CUSTOMER, as_csv, customers
 
 def test_two_replicas_record_together_and_an_outcome_finds_what_was_just_answered(server, tmp_path):
     first = Recorded(server)
-    with Server(tmp_path, registry=server.registry, state_dir=server.state_dir) as replica:
+    with Server(tmp_path, 1, registry=server.registry, state_dir=server.state_dir) as replica:
         sides = [first, Recorded(replica, name=first.name)]
 
         def call(number):
@@ -49,8 +49,9 @@ def test_a_killed_server_keeps_what_it_answered_and_acknowledged(tmp_path):
                 answered.add(id := model.predict(f"n{next(numbers)}")["id"])
                 if posts_outcomes and model.post("outcomes", json={"id": id, "outcome": "no"}).ok:
                     acknowledged.add(id)
+                time.sleep(0.005)  # a runner has a low priority, and must get to start
 
-    with Server(tmp_path) as server, ThreadPoolExecutor(3) as callers:
+    with Server(tmp_path, 1) as server, ThreadPoolExecutor(3) as callers:
         model = Recorded(server)
         for kills in range(1, 3):
             calls = [callers.submit(call, posts) for posts in (False, True, True)]

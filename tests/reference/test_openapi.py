@@ -6,11 +6,14 @@ import sys
 import pytest
 import schemathesis
 
+from logitd.registry.releases import publish
+from logitd.registry.store import Store
 from logitd.settings import Settings
 from logitd.web.app import create_app
 from logitd.web.routing import route_label
+from tests.in_process import retrain, train
 from tests.servers import Server, ok
-from tests.tables import PEOPLE, as_csv, customers
+from tests.tables import PEOPLE, customers
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance"
 CHECKS += ",response_schema_conformance"
@@ -39,9 +42,10 @@ def document(server):
 @pytest.fixture
 def own_server(tmp_path):
     with Server(tmp_path, workers=1, token="secret") as running:
-        running.train(PEOPLE, "people", target="sex", baselines=True)
-        running.train(as_csv(customers()), "customers", target="left")
-        running.train(PEOPLE, "people", like=1)
+        store, people = Store(running.registry, 1), train(PEOPLE, target="sex", baselines=True)
+        publish(store, "people", people, "train")
+        publish(store, "people", retrain(people, PEOPLE, like="1"), "train")
+        publish(store, "customers", train(customers(), target="left"), "train")
         for name in ("people", "customers"):
             ok(running.put(f"/models/{name}/aliases/live", json={"version": "latest"}))
         yield running
