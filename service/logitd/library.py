@@ -13,8 +13,7 @@ import threading
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, overload
 from urllib.parse import parse_qsl
@@ -258,33 +257,26 @@ _as_in_a_runner = _RunnerConditions()
 def _open_frame(frame: Any, version: Version, options: PredictOptions) -> tables.Table:
     """A frame as the table that its CSV would be, with no text made of its numbers."""
     header = tables.checked_names(list(map(str, frame.columns)), max_columns=len(frame.columns))
-    indexes = {name: index for index, name in enumerate(tables.distinct_names(header))}
     cells = frame if isinstance(frame, pl.DataFrame) else frame.iloc
     step = min(_ROWS_IN_A_PART, math.ceil(_CELLS_IN_A_PART / len(version.features)))
     starts = range(0, max(len(frame), 1), step)
-    table = tables.table_of(
-        header, [_FramePart(cells, slice(start, start + step), indexes) for start in starts]
-    )
+    readers = [partial(_read_frame, cells, slice(start, start + step)) for start in starts]
+    table = tables.table_of(header, readers)
 
     # Only a number that is held as text needs a decimal mark, on which every column then votes.
     numbers = {fold(f.name) for f in version.features if isinstance(f, NumberInput)}
-    held = [name for name in table.names if fold(name) in numbers]
-    has_text = pl.String in _FramePart(cells, slice(0), indexes).read(held, ()).dtypes
+    held = [index for name, index in table.readable.items() if fold(name) in numbers]
+    has_text = pl.String in _read_frame(cells, slice(0), held, ()).dtypes
     expected = tables.Expectation(options, len(header))
-    return tables.refusing_faults(with_marks(table, expected, table.names if has_text else []))
+    return with_marks(table, expected, table.names if has_text else [])
 
 
-@dataclass(frozen=True)
-class _FramePart:
-    cells: Any
-    """A frame, to be indexed by the positions of rows and columns."""
-    rows: slice
-    indexes: dict[str, int]
-
-    def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
-        frame = frames.as_polars(self.cells[self.rows, [self.indexes[name] for name in names]])
-        columns = zip(names, frame, strict=True)
-        return pl.DataFrame({name: _as_read(series, name in as_text) for name, series in columns})
+def _read_frame(
+    cells: Any, rows: slice, indexes: Sequence[int], as_text: Collection[int]
+) -> pl.DataFrame:
+    """`cells` is a frame, to be indexed by the positions of rows and columns."""
+    columns = zip(indexes, frames.as_polars(cells[rows, list(indexes)]), strict=True)
+    return pl.DataFrame({str(at): _as_read(series, at in as_text) for at, series in columns})
 
 
 def _as_column_of(frame: Any, series: pl.Series) -> Any:

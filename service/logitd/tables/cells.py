@@ -34,8 +34,8 @@ from logitd.scoring.columns import Column, rounded_codes
 from logitd.tables.table import Expectation, Table
 
 _NO_TEXTS, _NO_CODES = pl.Series(dtype=pl.String), np.zeros(0, np.int8)
-_FEW_CELLS, _MANY_CELLS = 50, 2000
-_PERHAPS_A_NUMBER = r"^[^a-z0-9０-９]*[0-9０-９][^a-df-z]*$"
+_FEW_CELLS, _MANY_CELLS = 20, 2000
+_PERHAPS_A_NUMBER = rf"^\s*{DRESSED_NUMBER[1:-1]}\s*$|[０-９．，＋－％]"
 _OTHER = {".": ",", ",": "."}
 _FORMS = {  # M is the mark, and O the other one
     "ambiguous": r"[1-9][0-9]{0,2}M[0-9]{3}",
@@ -143,7 +143,7 @@ def _are_words(texts: pl.Series) -> bool:
     """Whether none can be a number. A call to polars takes longer than a look at a few texts."""
     if len(texts) > _FEW_CELLS:
         return not texts.str.contains(_PERHAPS_A_NUMBER).any()
-    return not any(text and re.match(_PERHAPS_A_NUMBER, text) for text in texts.to_list())
+    return not any(text and spells_number(text) for text in set(texts.to_list()))
 
 
 def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
@@ -275,9 +275,10 @@ def with_marks(
         return replace(table, marks=dict.fromkeys(table.names, expected.mark))
     if "," not in possible and not (possible and separator == ";"):
         return table
-    readable = [name for name in texts if name not in table.faults]
-    everywhere, columns, examples = _count_votes(table, readable, possible)
-    marks, faults, notes = dict[str, str](), dict(table.faults), list[Note]()
+    readable = table.readable
+    names = [name for name in texts if name in readable]
+    everywhere, columns, examples = _count_votes(table, names, possible)
+    marks, faults, notes = dict[str, str](), {}, list[Note]()
     for name, own in columns.items():
         mark = everywhere.mark_of(own)
         # `1.234` is taken for thousands only between semicolons, or among many like `1.234,5`.
@@ -291,7 +292,7 @@ def with_marks(
             faults[name] = either_way(name, examples[name])
         elif mark:
             marks[name] = mark
-    return replace(table, marks=marks, faults=faults, notes=table.notes + notes[:1])
+    return Table(table.columns | faults, table.readers, marks, table.notes + notes[:1])
 
 
 def _count_votes(

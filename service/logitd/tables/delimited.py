@@ -21,7 +21,7 @@ from logitd.phrases import quote
 from logitd.tables.cells import with_marks
 from logitd.tables.files import CHUNK, not_text, open_file
 from logitd.tables.layout import Dialect, Layout, find_layout, is_blank, row_too_long
-from logitd.tables.table import PART_BYTES, Expectation, Table, distinct_names, table_of
+from logitd.tables.table import PART_BYTES, Expectation, Table, table_of
 
 Bytes = NDArray[np.uint8]
 Bitmap = NDArray[np.uint64]
@@ -33,27 +33,26 @@ def open_delimited(location: str, expected: Expectation, dialect: Dialect | None
     with open_file(location) as file:
         head = _first_lines(file)
         layout = find_layout(head, expected, dialect)
-        header, layout = layout.names, replace(layout, names=distinct_names(layout.names))
-        keep_empty_rows = len(header) <= expected.empty_rows_up_to
-        parts, possible = [], frozenset[str]()
+        keep_empty_rows = len(layout.names) <= expected.empty_rows_up_to
+        readers, possible = [], frozenset[str]()
         for start, rows in _cut(file, layout):
-            parts.append(DelimitedPart(location, layout, start, start + len(rows), keep_empty_rows))
+            readers.append(_Reader(location, layout, start, start + len(rows), keep_empty_rows))
             possible = _possible_marks(rows, layout.dialect, possible)
             if isinstance(expected.options, TrainOptions):  # in scoring, such a row fails by itself
                 _refuse_second_header(file, start, rows, layout.header_line)
-    table = table_of(header, list(parts))
+    table = table_of(layout.names, readers)
     table = with_marks(table, expected, table.names, layout.dialect.separator, possible)
 
     # polars takes 1.250 for a plain decimal even when it is told that the mark is a comma.
-    with_commas = {name for name, mark in table.marks.items() if mark == ","}
-    mark = "," if with_commas and "." not in possible else "."
-    decimals = _decimal_columns(head[layout.start :], layout, mark)
-    decimals = decimals & with_commas if mark == "," else decimals - with_commas
-    return replace(
-        table,
-        parts=[replace(part, decimals=decimals, mark=mark) for part in parts],
-        marks=dict.fromkeys(decimals, mark) | table.marks,
-    )
+    mark = "," if "," in table.marks.values() and "." not in possible else "."
+    plain = _decimal_columns(head[layout.start :], layout.dialect, mark)
+    decimals = {
+        name: index
+        for name, index in table.readable.items()
+        if index in plain and table.marks.get(name, ".") == mark
+    }
+    readers = [replace(one, decimals=frozenset(decimals.values()), mark=mark) for one in readers]
+    return replace(table, readers=readers, marks=dict.fromkeys(decimals, mark) | table.marks)
 
 
 def _first_lines(file: IO[bytes]) -> bytes:
@@ -97,17 +96,17 @@ def _refuse_second_header(file: IO[bytes], start: int, rows: bytes, header: byte
         )
 
 
-def _decimal_columns(rows: bytes, layout: Layout, mark: str) -> frozenset[str]:
+def _decimal_columns(rows: bytes, dialect: Dialect, mark: str) -> set[int]:
     """The columns that begin with plain decimals, which are quickest read straight as numbers."""
     lines = [line.decode(errors="replace") for line in rows.splitlines()[:50]]
     cells, plain = [], re.compile(_PLAIN_DECIMAL % mark)
     with contextlib.suppress(csv.Error):  # reported when the part is read
-        cells = [record.cells for record in layout.dialect.records(lines)]
-    return frozenset(
-        name
-        for name, column in zip(layout.names, zip(*cells, strict=False), strict=False)
+        cells = [record.cells for record in dialect.records(lines)]
+    return {
+        index
+        for index, column in enumerate(zip(*cells, strict=False))
         if any(mark in cell for cell in column) and all(map(plain.fullmatch, column))
-    )
+    }
 
 
 def _cut(file: IO[bytes], layout: Layout) -> Iterator[tuple[int, bytes]]:
@@ -137,45 +136,38 @@ def _line_at(file: IO[bytes], offset: int) -> int:
 
 
 @dataclass(frozen=True)
-class DelimitedPart:
+class _Reader:
     location: str
     layout: Layout
     start: int
     end: int
     keep_empty_rows: bool
-    decimals: frozenset[str] = frozenset()
+    decimals: frozenset[int] = frozenset()
     """The columns to try as numbers, with `mark` as their decimal mark."""
     mark: str = "."
 
-    def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
+    def __call__(self, indexes: Sequence[int], as_text: Collection[int]) -> pl.DataFrame:
         with open_file(self.location) as file:
             file.seek(self.start)
             data = file.read(self.end - self.start)
         if is_regular(data, self.layout.dialect, len(self.layout.names)):
             for numbers in (self.decimals - set(as_text), frozenset()):
                 with contextlib.suppress(pl.exceptions.PolarsError):
-                    return self._read_at_once(data, names, numbers)
-        return self._read_by_row(data, names)
+                    return self._scan(data, numbers).select(map(str, indexes)).collect()
+        return self._read_by_row(data, indexes)
 
-    def _read_at_once(
-        self, data: bytes, names: Sequence[str], numbers: frozenset[str]
-    ) -> pl.DataFrame:
-        # Users' names stay out of polars' hands here: it takes `^x$` or `*` for a pattern.
-        header = {str(place): name for place, name in enumerate(self.layout.names)}
-        places = {name: place for place, name in header.items()}
-        scan = pl.scan_csv(
+    def _scan(self, data: bytes, numbers: frozenset[int]) -> pl.LazyFrame:
+        indexes = range(len(self.layout.names))
+        return pl.scan_csv(
             data,
             has_header=False,
             separator=self.layout.dialect.separator,
             quote_char=self.layout.dialect.quote,
             decimal_comma=self.mark == ",",
-            schema={at: pl.Float64 if n in numbers else pl.String for at, n in header.items()},
+            schema={str(index): pl.Float64 if index in numbers else pl.String for index in indexes},
         )
-        frame = scan.select(places[name] for name in names).collect()
-        frame.columns = list(names)
-        return frame
 
-    def _read_by_row(self, data: bytes, names: Sequence[str]) -> pl.DataFrame:
+    def _read_by_row(self, data: bytes, indexes: Sequence[int]) -> pl.DataFrame:
         dialect, width = self.layout.dialect, len(self.layout.names)
         if dialect.separator != " ":
             padded = rf"(?<={dialect.quote}) +(?=[{re.escape(dialect.separator)}\r\n]|\Z)"
@@ -205,8 +197,8 @@ class DelimitedPart:
         except csv.Error as error:
             advice = "Close it at the end of its cell, and double any quote inside the cell."
             raise self._broken(error.args[1], f"has a quote that is not closed. {advice}") from None
-        columns = dict(zip(self.layout.names, zip(*rows, strict=False), strict=False))
-        return pl.DataFrame([pl.Series(n, columns.get(n, ()), pl.String) for n in names])
+        columns = list(zip(*rows, strict=False)) or [()] * width
+        return pl.DataFrame([pl.Series(str(index), columns[index], pl.String) for index in indexes])
 
     def _is_empty_row(self, cells: list[str], line: str) -> bool:
         """Whether a line with no values stands for a row in which every value is missing."""

@@ -19,7 +19,7 @@ from logitd.tables.cells import read_texts
 from logitd.tables.delimited import open_delimited
 from logitd.tables.json_rows import open_array, open_lines
 from logitd.tables.parquet import open_parquet
-from logitd.tables.table import Expectation, Table, explaining, no_rows, refusing_faults
+from logitd.tables.table import Expectation, Table, explaining, no_rows
 from logitd.tables.workbooks import open_workbook, sheet_names
 
 _MOST_SPELLINGS = 30
@@ -121,9 +121,9 @@ def _is_object(line: bytes) -> bool:
 def open_table(content: Content, expected: Expectation) -> Table:
     with explaining(content.notes):
         table = _open(content, expected)
-    if not table.parts or not table.names:
+    if not table.readers or not table.names:
         raise no_rows()
-    return refusing_faults(replace(table, notes=content.notes + table.notes))
+    return replace(table, notes=content.notes + table.notes)
 
 
 def _open(content: Content, expected: Expectation) -> Table:
@@ -182,7 +182,7 @@ def preview_table(content: Content, expected: Expectation, missing: Missing) -> 
 
 def _columns(table: Table, missing: Missing) -> list[ColumnPreview]:
     """A column is read for as long as it has few values: a sorted table has some only late."""
-    few = {name: set[str]() for name in table.names if name not in table.faults}
+    few = {name: set[str]() for name in table.readable}
     for part in table.parts:
         if not (names := list(few)):
             break

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from logitd.model.spelling import fold, spell
 from logitd.phrases import listing, quote
 from logitd.tables.cells import guarded, null_texts, with_marks
 from logitd.tables.files import open_file, write_scratch
-from logitd.tables.table import PART_BYTES, Expectation, Part, Table, checked_names
+from logitd.tables.table import PART_BYTES, Expectation, Reader, Table, checked_names
 
 _ROWS_IN_A_PART = 20_000
 _LINES_TO_JUDGE = 100
@@ -29,20 +29,6 @@ _RESPELLED = r"^-?[0-9]{1,3}\.[0-9]{3}$|^-?0\.0000"
 
 _Parsed = tuple[int, list[pl.Series]]
 """A number of rows, and their columns."""
-
-
-@dataclass(frozen=True)
-class JsonPart:
-    """Rows that were parsed once, and are kept in Arrow's format. An absent key is a null."""
-
-    arrow: str
-    names: list[str]
-
-    def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
-        frame = pl.read_ipc(self.arrow)
-        columns = dict(zip(map(fold, self.names), frame, strict=False))
-        nulls = null_texts(frame.height)
-        return pl.DataFrame([columns.get(fold(name), nulls).alias(name) for name in names])
 
 
 def open_array(rows: list[Any], expected: Expectation, scratch: Path | None) -> Table:
@@ -74,24 +60,32 @@ def _read_lines(location: str, expected: Expectation) -> Iterator[_Parsed]:
 
 
 def _collect(pieces: Iterable[_Parsed], expected: Expectation, scratch: Path | None) -> Table:
-    parts: list[Part] = []
-    spellings, texts, filled = dict[str, str](), set[str](), set[str]()
+    """Rows are parsed once, and kept in Arrow's format under their columns' indexes."""
+    readers: list[Reader] = []
+    indexes, names, texts, filled = dict[str, int](), dict[int, str](), set[int](), set[int]()
     for rows, columns in pieces:
         if not rows:
             continue
-        names = [column.name for column in columns]
-        spellings |= {fold(name): name for name in names if fold(name) not in spellings}
-        checked_names(list(spellings), expected.max_columns)
-        texts.update(fold(column.name) for column in columns if column.dtype == pl.String)
-        arrow = io.BytesIO()
-        by_place = {str(place): column for place, column in enumerate(columns)}
-        pl.DataFrame(by_place or {"0": [None] * rows}).write_ipc(arrow)
-        parts.append(JsonPart(write_scratch([arrow.getvalue()], scratch), names))
-        filled.update(fold(column.name) for column in columns if column.count())
+        by_index = {indexes.setdefault(fold(c.name), len(indexes)): c for c in columns}
+        checked_names(list(indexes), expected.max_columns)
+        names = {index: column.name for index, column in by_index.items()} | names
+        texts.update(index for index, column in by_index.items() if column.dtype == pl.String)
+        filled.update(index for index, column in by_index.items() if column.count())
+        frame = pl.DataFrame({str(i): c for i, c in by_index.items()} or {"": [None] * rows})
+        arrow = write_scratch([frame.write_ipc(None).getvalue()], scratch)
+        readers.append(partial(_read_arrow, arrow))
     # Where an object is null, so are its values, and it is no column beside them.
-    objects = {key.rpartition(".")[0] for key in spellings}
-    table = Table([n for key, n in spellings.items() if key in filled or key not in objects], parts)
-    return with_marks(table, expected, [name for name in table.names if fold(name) in texts])
+    objects = {key.rpartition(".")[0] for key in indexes}
+    kept = [index for key, index in indexes.items() if index in filled or key not in objects]
+    table = Table({names[index]: index for index in kept}, readers)
+    return with_marks(table, expected, [names[index] for index in kept if index in texts])
+
+
+def _read_arrow(path: str, indexes: Sequence[int], as_text: Collection[int]) -> pl.DataFrame:
+    """An absent key is a null."""
+    frame = pl.read_ipc(path)
+    nulls = null_texts(frame.height)
+    return pl.DataFrame({key: frame.get_column(key, default=nulls) for key in map(str, indexes)})
 
 
 def _parse_rows(rows: list[Any], rows_before: int, expected: Expectation) -> _Parsed:

@@ -5,8 +5,9 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
+from itertools import count
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -19,7 +20,7 @@ from logitd.phrases import listing, quote
 from logitd.settings import Settings
 from logitd.tables.files import Encoding, file_system, is_remote, reaching_store
 from logitd.tables.formats import identify, open_table
-from logitd.tables.table import Expectation, Part, Table, no_rows
+from logitd.tables.table import Expectation, Part, Reader, Table, no_rows
 
 _HIDDEN = ("_", ".")
 
@@ -60,7 +61,7 @@ def open_sources(
 ) -> Table:
     """The files as one table. They need the same columns, in any order and spelling."""
     names: dict[str, str] = {}
-    parts: list[Part] = []
+    readers: list[Reader] = []
     marks: dict[str, str] = {}
     notes: dict[str, Note] = {}
     for location in locations:
@@ -83,22 +84,18 @@ def open_sources(
                     detail = f"Column {quote(name)} has another decimal mark in an earlier file."
                     raise Invalid("ambiguous_number", f"{detail} Write them alike.")
             notes = {note.code: note for note in table.notes} | notes  # one of a kind is enough
-            parts += [_FilePart(location, part, spellings) for part in table.parts]
-    if not parts:
+            in_order = list(spellings.values())
+            readers += [partial(_read, location, part, in_order) for part in table.parts]
+    if not readers:
         raise no_rows()
-    return Table(list(names.values()), parts, marks, list(notes.values()))
+    return Table(dict(zip(names.values(), count())), readers, marks, list(notes.values()))
 
 
-@dataclass(frozen=True)
-class _FilePart:
-    location: str
-    part: Part
-    spellings: dict[str, str]
-
-    def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
-        own = self.spellings
-        with _naming(self.location):
-            return self.part.read([own[name] for name in names], {own[name] for name in as_text})
+def _read(
+    location: str, part: Part, names: list[str], indexes: Sequence[int], as_text: Collection[int]
+) -> pl.DataFrame:
+    with _naming(location):
+        return part.read([names[index] for index in indexes], {names[index] for index in as_text})
 
 
 @contextmanager

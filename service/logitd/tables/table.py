@@ -1,9 +1,10 @@
 """A table as the rest of the service sees it: names, and parts that can be read one at a time."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 
 import polars as pl
 
@@ -16,23 +17,51 @@ from logitd.phrases import listing, quote
 PART_BYTES = 4 * 2**20
 
 
-class Part(Protocol):
+Reader = Callable[[Sequence[int], Collection[int]], pl.DataFrame]
+"""Reads some consecutive rows: the columns at these indexes, of which those in the second argument
+keep the spelling that the file has. It knows no names, since polars would take a name such as `^x$`
+or `*` for a pattern."""
+
+
+@dataclass(frozen=True)
+class Part:
     """Some consecutive rows. A part is small to pickle, so any process can be asked to read it."""
 
+    reader: Reader
+    columns: dict[str, int | Problem]
+
     def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
-        """The named columns. Those in `as_text` keep the spelling that the file has."""
+        indexes = {}
+        for name in names:
+            if isinstance(found := self.columns[name], Problem):
+                raise found
+            indexes[name] = found
+        frame = self.reader(list(indexes.values()), {indexes[n] for n in names if n in as_text})
+        frame.columns = list(names)
+        return frame
 
 
 @dataclass(frozen=True)
 class Table:
-    names: list[str]
-    parts: list[Part]
+    columns: dict[str, int | Problem]
+    """Each column's index, or why it cannot be read. That matters only to a caller who reads it."""
+    readers: Sequence[Reader]
     marks: dict[str, str] = field(default_factory=dict)
     """The decimal mark of each column for which it is known."""
     notes: list[Note] = field(default_factory=list)
     """What the reader had to assume, for the answer to pass on."""
-    faults: dict[str, Problem] = field(default_factory=dict)
-    """The columns that cannot be read. That matters only to a caller who reads one."""
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    @property
+    def readable(self) -> dict[str, int]:
+        return {name: index for name, index in self.columns.items() if isinstance(index, int)}
+
+    @property
+    def parts(self) -> list[Part]:
+        return [Part(reader, self.columns) for reader in self.readers]
 
 
 @dataclass(frozen=True)
@@ -65,25 +94,6 @@ def explaining(notes: Sequence[Note]) -> Iterator[None]:
         raise problem.reworded(detail) from None
 
 
-def refusing_faults(table: Table) -> Table:
-    """The table with parts that raise a column's fault when they are asked for that column."""
-    if not table.faults:
-        return table
-    return replace(table, parts=[_FaultyPart(part, table.faults) for part in table.parts])
-
-
-@dataclass(frozen=True)
-class _FaultyPart:
-    part: Part
-    faults: dict[str, Problem]
-
-    def read(self, names: Sequence[str], as_text: Collection[str]) -> pl.DataFrame:
-        for name in names:
-            if name in self.faults:
-                raise self.faults[name]
-        return self.part.read(names, as_text)
-
-
 def checked_names(header: Sequence[str], max_columns: int) -> list[str]:
     """The header's names, trimmed. A blank one is named for its place."""
     if len(header) > max_columns:
@@ -95,33 +105,26 @@ def checked_names(header: Sequence[str], max_columns: int) -> list[str]:
     return [name.strip() or f"(column {place + 1})" for place, name in enumerate(header)]
 
 
-def distinct_names(header: Sequence[str]) -> list[str]:
-    """The names by which a part knows its columns, even those that the header has twice."""
-    firsts = {name: index for index, name in reversed(list(enumerate(header)))}
-    return [name if firsts[name] == i else f"{name}\0{i}" for i, name in enumerate(header)]
-
-
-def table_of(header: Sequence[str], parts: list[Part]) -> Table:
-    """A name that the header has twice is listed once, with a fault if its columns differ."""
-    keys, indexes = distinct_names(header), dict[str, int]()
+def table_of(header: Sequence[str], readers: Sequence[Reader]) -> Table:
+    """A name that the header has twice is listed once, and cannot be read if its columns differ."""
+    indexes = dict[str, int]()
     firsts = [indexes.setdefault(fold(name), index) for index, name in enumerate(header)]
     twins = [(first, index) for index, first in enumerate(firsts) if first != index]
-    wanted = [keys[index] for index in sorted({index for pair in twins for index in pair})]
-    unequal = set[tuple[int, int]]()
-    for part in parts if twins else ():
-        cells = dict(zip(wanted, part.read(wanted, wanted), strict=True))
-        unequal |= {(a, b) for a, b in twins if not cells[keys[a]].equals(cells[keys[b]])}
+    wanted, unequal = sorted(set(chain(*twins))), set[tuple[int, int]]()
+    for read in readers if twins else ():
+        cells = dict(zip(wanted, read(wanted, wanted), strict=True))
+        unequal |= {(a, b) for a, b in twins if not cells[a].equals(cells[b])}
 
-    faults: dict[str, Problem] = {}
+    columns: dict[str, int | Problem] = {header[index]: index for index in indexes.values()}
     names = list(dict.fromkeys(header[first] for first, _ in sorted(unequal)))
     repeated = f" The names with this fault are {listing(names)}." if len(names) > 1 else ""
-    for first, index in sorted(unequal):
+    for first, index in sorted(unequal, reverse=True):
         detail = (
             f"Columns {first + 1} and {index + 1} are both named {quote(header[index])}, and their "
             f"values differ. Rename or delete one.{repeated}"
         )
-        faults.setdefault(header[first], Invalid.about(header[index], "duplicate_column", detail))
-    return Table([header[index] for index in indexes.values()], parts, faults=faults)
+        columns[header[first]] = Invalid.about(header[index], "duplicate_column", detail)
+    return Table(columns, readers)
 
 
 def no_rows(reason: str = "") -> Invalid:

@@ -179,8 +179,8 @@ def open_workbook(
     text = write_scratch(sheet.as_csv(cells), scratch, max_bytes)
     with explaining(notes):
         table = open_delimited(text, expected, Dialect(","))
-    faults = table.faults | (_uncalculated(table) if sheet.markup.uncalculated else {})
-    return replace(table, notes=notes + table.notes, faults=faults)
+    faults = _uncalculated(table) if sheet.markup.uncalculated else {}
+    return replace(table, columns=table.columns | faults, notes=notes + table.notes)
 
 
 def _candidates(workbook: CalamineWorkbook, wanted: str | None) -> list[str]:
@@ -254,9 +254,9 @@ def _sheet_note(name: str, others: list[str]) -> Note:
 
 
 def _uncalculated(table: Table) -> dict[str, Problem]:
-    faults: dict[str, Problem] = {}
+    faults, names = dict[str, Problem](), list(table.readable)
     for part in table.parts:
-        for name, cells in zip(table.names, part.read(table.names, table.names), strict=True):
+        for name, cells in zip(names, part.read(names, names), strict=True):
             if NO_RESULT in cells.alias(""):
                 detail = (
                     f"Column {quote(name)} has a formula that was saved without its result. Open "
