@@ -97,7 +97,7 @@ def test_a_glossary_is_not_taken_for_the_table(tmp_path, glossary):
     book = workbook(About=GLOSSARIES[glossary], Data=TABLE)
     assert train(book, target="y").rows == len(ROWS)
     table = opened(tmp_path, book)
-    assert table.sheets == ["Data", "About"]
+    assert table.names == TABLE[0]
     assert "sheet 'Data'" in table.notes[0].message
 
 
