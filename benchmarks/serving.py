@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from benchmarks import data, servers
 from benchmarks.measuring import heading, median_loads, medians, megabytes, row
 from benchmarks.servers import TOKEN
+from logitd.options import CanaryOptions
+from logitd.registry.canary import set_canary
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
 
@@ -28,6 +30,9 @@ def run(home):
     store = Store(home / "models", 1)
     for _ in range(10_000):
         publish(store, "many", store.scorer("m").version, "import")
+    for _ in range(2):
+        publish(store, "tried", store.scorer("m").version, "import")
+    set_canary(store, "tried", CanaryOptions(version=1, share=0.5))
     features = frame.drop("y").row(0, named=True)
     tensor = {"name": "x", "shape": [1, 10], "datatype": "FP64", "data": list(features.values())}
     ours, mlserver = servers.logitd(home, True), servers.mlserver(home, training, True)
@@ -35,6 +40,8 @@ def run(home):
     calls = {
         "logitd": (ours, "/models/m/predict", {"features": features}),
         "logitd, 10,000 versions": (ours, "/models/many/predict", {"features": features}),
+        "logitd, half to a canary": (ours, "/models/tried/predict", {"features": features}),
+        "logitd, a canary by id": (ours, "/models/tried/predict?id=c-17", {"features": features}),
         curved: (ours, "/models/bent/predict", inside),
         "logitd, V2 protocol": (ours, "/v2/models/m/infer", {"inputs": [tensor]}),
         "FastAPI": (fastapi, "/predict", {"features": features}),

@@ -46,8 +46,11 @@ def own_server(tmp_path):
         publish(store, "people", people, "train")
         publish(store, "people", retrain(people, PEOPLE, like="1"), "train")
         publish(store, "customers", train(customers(), target="left"), "train")
-        for name in ("people", "customers"):
+        for _ in range(2):
+            publish(store, "scratch", people, "train")
+        for name in ("people", "customers", "scratch"):
             ok(running.put(f"/models/{name}/aliases/live", json={"version": "latest"}))
+        ok(running.put("/models/scratch/canary", json={"version": 1}))
         yield running
 
 

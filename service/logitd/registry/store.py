@@ -52,6 +52,7 @@ class Store:
         self._root = str(self.root)
         self._parse_refs = lru_cache(4 * cached_versions)(_parse_refs)
         self._cache = _VersionCache(cached_versions, cache_bytes)
+        self._unreadable = WeakValueDictionary[tuple[str, int], Unavailable]()
         self._loading_large = threading.Lock()
         self.event_loop_thread: threading.Thread | None = None
         """In this thread, `scorer` raises `NotLoaded` rather than read a version."""
@@ -79,11 +80,15 @@ class Store:
 
     def scorer(self, name: str, ref: str | int | None = None) -> Scorer:
         """The version that a ref means at this moment, ready to score."""
-        refs = self.refs(name)
-        key = name, (number := refs.resolve(ref)), refs.identity
+        return self.scorer_in(self.refs(name), ref)
+
+    def scorer_in(self, refs: Refs, ref: str | int | None) -> Scorer:
+        key = (name := refs.model), (number := refs.resolve(ref)), refs.identity
         if scorer := self._cache.get(key):
             return scorer
         if threading.current_thread() is self.event_loop_thread:
+            if problem := self._unreadable.get((name, number)):
+                raise problem.reworded(problem.detail)
             raise NotLoaded(name, number)
         try:
             return self._load(key)
@@ -92,11 +97,17 @@ class Store:
                 raise
             return self.scorer(name, ref)  # it was deleted between the two reads
 
-    def preload(self, name: str, number: int) -> Scorer | None:
-        """For a thread to call after `NotLoaded`. None if the version has been deleted since."""
-        with suppress(NotFound):
+    def preload(self, name: str, number: int) -> Scorer | Unavailable | None:
+        """For a thread to call after `NotLoaded`. None if the version has been deleted since.
+
+        While the caller holds the result, `scorer` gives it or raises it on the event loop too.
+        """
+        try:
             return self.scorer(name, number)
-        return None
+        except NotFound:
+            return None
+        except Unavailable as problem:
+            return self._unreadable.setdefault((name, number), problem.reworded(problem.detail))
 
     def version(self, name: str, ref: str | int | None = None) -> Version:
         return self.scorer(name, ref).version

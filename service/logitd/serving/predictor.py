@@ -2,27 +2,34 @@
 
 A serving worker takes a request of up to `WORKER_SIZE` values, and leaves a larger one to a runner.
 The size is taken before each step that could be long: parsing, scoring and wording errors.
+
+A canary is a choice of version. Only a protocol can find a request's row and id, so the served
+version reads each request. If the row is the canary's, the request is answered anew by that one.
 """
 
 import math
+import random
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from hashlib import blake2b
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from logitd.errors import Invalid
+from logitd.errors import Invalid, Problem
 from logitd.monitoring.drift import Drift
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import PredictOptions
+from logitd.registry.refs import Canary
 from logitd.scoring.answers import describe
 from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Column
 from logitd.scoring.predictions import Ids, Predictions, id_text, require_intervals
 from logitd.scoring.scorer import Row, Score, Scorer
 
+T = TypeVar("T")
 WORKER_SIZE = 130_000
 """It admits 10,000 rows of ten numbers. A parsed value takes up to 200 bytes."""
 _ONE_BY_ONE = 50
@@ -57,6 +64,10 @@ class Predictor:
         self.is_recorded = observers is not None and observers.recorder.is_on(self.version.model)
         self._largest = largest
         self._observers = observers
+
+    def answer(self, protocol: Callable[["Predictor"], T]) -> T:
+        """Have a protocol answer a request, with the predictor of the version that it is for."""
+        return protocol(self)
 
     def admit(self, size: int) -> None:
         """Leave a request of so many values to a runner, if they are too many for here."""
@@ -136,6 +147,68 @@ class Predictor:
             if self.is_recorded:
                 observers.recorder.record_batch(predictions)
         return predictions
+
+
+class Split(NamedTuple):
+    """What a predictor needs of a running canary."""
+
+    canary: Canary
+    load: Callable[[], Scorer]
+    observe: Callable[[int, int | None], None]
+    """Is told the version, and the label that it gave or None for a refusal."""
+
+
+class _ForTheCanary(Exception):
+    """Raised with the row, before anything is counted or recorded."""
+
+
+class SplitPredictor(Predictor):
+    """The predictor of a request that names no version, while a canary is running."""
+
+    __slots__ = ("_chosen_row", "_split")
+
+    def __init__(
+        self, scorer: Scorer, observers: Observers | None, split: Split, row: Row | None = None
+    ) -> None:
+        """With `row`, the choice has been made, and that is how the served version read it."""
+        super().__init__(scorer, observers)
+        self._split, self._chosen_row = split, row
+
+    def answer(self, protocol: Callable[[Predictor], T]) -> T:
+        try:
+            return protocol(self)
+        except _ForTheCanary as chosen:
+            (row,), split = chosen.args, self._split
+        try:
+            return protocol(SplitPredictor(split.load(), self._observers, split, row))
+        except Problem:
+            answer = protocol(SplitPredictor(self.scorer, self._observers, split, row))
+        split.observe(split.canary.version, None)
+        return answer
+
+    def predict_row(self, row: Row, options: PredictOptions, id: Any = None) -> dict[str, Any]:
+        (canary, _, observe), number = self._split, self.version.version
+        if self._chosen_row is None:
+            if goes_to(canary, None if id is None else id_text(id)):
+                raise _ForTheCanary(row)
+        elif isinstance(row, dict) and isinstance(self._chosen_row, dict):
+            row = row | self._chosen_row  # values with no names are in the served version's order
+        try:
+            answer = super().predict_row(row, options, id)
+        except Invalid:
+            if number == canary.against:
+                observe(number, None)
+            raise
+        observe(number, answer["label"])
+        return answer
+
+
+def goes_to(canary: Canary, id: str | None) -> bool:
+    """An id has a fixed place from 0 to 1 for each version, so a larger share moves nobody back."""
+    if id is None:
+        return random.random() < canary.share  # noqa: S311
+    digest = blake2b(f"{canary.version}:{id}".encode(errors="replace"), digest_size=6).digest()
+    return int.from_bytes(digest) < canary.share * 2**48
 
 
 def _observe_refused(drift: Drift, scorer: Scorer, row: Row, options: PredictOptions) -> None:

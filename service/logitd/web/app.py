@@ -12,7 +12,7 @@ from logitd.settings import Settings
 from logitd.tables.files import too_large
 from logitd.web import pages
 from logitd.web.calls import Call, Reply, as_bytes
-from logitd.web.routes import models, operations, predictions, protocols, records, training
+from logitd.web.routes import canary, models, operations, predictions, protocols, records, training
 from logitd.web.routing import policy_of, route_label
 from logitd.web.service import Service, service
 from logitd.web.uploads import cut_off
@@ -24,7 +24,7 @@ def create_app(settings: Settings | None = None) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = int(settings.max_upload_bytes)
     app.url_map.merge_slashes = False
     app.extensions["logitd"] = Service(settings)
-    for module in (predictions, training, models, records, protocols, operations, pages):
+    for module in (predictions, training, models, canary, records, protocols, operations, pages):
         app.register_blueprint(module.blueprint)
 
     @app.before_request

@@ -10,12 +10,14 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Concatenate, TypeVar
 
 from flask import current_app, g
 
 from logitd.errors import Problem, as_problem, status_of
+from logitd.jobs.canaries import Canaries
 from logitd.jobs.processes import Arguments, Result, Runners, Task, keep_freed_memory, tasks
 from logitd.jobs.queue import Jobs, Limit
 from logitd.jobs.records import Records
@@ -27,7 +29,7 @@ from logitd.monitoring.records.recorder import Recorder
 from logitd.monitoring.stability import drift_report
 from logitd.options import CompareOptions
 from logitd.registry.store import Store
-from logitd.serving.predictor import Observers, Predictor
+from logitd.serving.predictor import Observers, Predictor, Split, SplitPredictor
 from logitd.settings import Settings
 from logitd.web.access import AccessControl
 from logitd.web.calls import Call, Headers, Reply
@@ -71,8 +73,8 @@ class Gauges:
     They are kept for as long as it takes to make their cost a small share of a worker's time.
     """
 
-    def __init__(self, store: Store, drift: Drift, records: Records) -> None:
-        self._store, self._drift, self._records = store, drift, records
+    def __init__(self, store: Store, drift: Drift, records: Records, canaries: Canaries) -> None:
+        self._store, self._drift, self._records, self._canaries = store, drift, records, canaries
         self._lock = threading.Lock()
         self._samples: list[Sample] = []
         self._fresh_until = 0.0
@@ -96,7 +98,7 @@ class Gauges:
                     samples += drift_gauges(drift_report(version, recent))
         for summary in self._records.summaries():
             samples += record_gauges(*summary)
-        return samples
+        return [*samples, *self._canaries.gauges()]
 
 
 class Service:
@@ -120,7 +122,8 @@ class Service:
         self._runners = Runners(settings)
         self.jobs = Jobs(settings, self.store, self._runners, self.metrics.count_training)
         self.records = Records(settings, self.store, self._runners, self.recorder)
-        self.gauges = Gauges(self.store, self.drift, self.records)
+        self.canaries = Canaries(settings, self.store, self.records, self.compare)
+        self.gauges = Gauges(self.store, self.drift, self.records, self.canaries)
         self._waiting_files = Limit(FILES_WAITING, "files are waiting to be read")
         self._small_turns = threading.Semaphore(_FILES_AT_ONCE)  # never stuck behind large ones
         self._large_turns = threading.Semaphore(_FILES_AT_ONCE)
@@ -132,7 +135,13 @@ class Service:
         threading.Thread(target=self._keep_records, daemon=True).start()
 
     def predictor(self, name: str, ref: str | None) -> Predictor:
-        return Predictor(self.store.scorer(name, ref), self._observers)
+        refs = self.store.refs(name)
+        scorer = self.store.scorer_in(refs, ref)
+        if ref is not None or (canary := refs.canary) is None:
+            return Predictor(scorer, self._observers)
+        load = partial(self.store.scorer_in, refs, canary.version)
+        split = Split(canary, load, partial(self.canaries.count, name, canary))
+        return SplitPredictor(scorer, self._observers, split)
 
     def run_on_file(
         self,
@@ -182,6 +191,7 @@ class Service:
         self._closing.set()
         self._upkeep.join()
         self.drift.flush()
+        self.canaries.flush()
         self.recorder.flush()
         self.recorder.close()
         self.metrics.flush()
@@ -192,6 +202,7 @@ class Service:
             try:
                 self.metrics.flush()
                 self.drift.flush()
+                self.canaries.flush()
                 self.recorder.flush()
                 if second % _UNLOAD_SECONDS == 0:
                     self.store.unload_deleted()
@@ -210,6 +221,7 @@ class Service:
         while not self._closing.wait(_RECORDS_SECONDS):
             try:
                 self.records.keep_up()
+                self.canaries.judge()
             except Exception:
                 log.exception("upkeep failed")
 

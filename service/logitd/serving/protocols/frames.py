@@ -21,10 +21,10 @@ from logitd.options import OnUnknown, Options, PredictOptions, Share, merge
 from logitd.phrases import listing, quote
 from logitd.scoring.answers import worded_warning
 from logitd.scoring.columns import Vector, as_json_values
-from logitd.scoring.predictions import Ids, Predictions
+from logitd.scoring.predictions import LONGEST_ID, Ids, Predictions
 from logitd.scoring.rows import Rows
 from logitd.scoring.scorer import Scorer
-from logitd.serving.predictor import Predictor, count_byte
+from logitd.serving.predictor import Predictor, SplitPredictor, count_byte
 
 Message = TypeVar("Message")
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -161,6 +161,8 @@ def score_frame(
 
     if lengths == {1} and not rows.malformed:
         lone_id = request_id if predictor.is_recorded else None
+        if request_id and not lone_id and isinstance(predictor, SplitPredictor):
+            lone_id = request_id[:LONGEST_ID]  # it only chooses the version
         return _score_row(predictor, rows.vectors, options, ids[0] if ids else lone_id)
     columns = [
         column._replace(values=as_json_values(list(column.values))) if column.values else column

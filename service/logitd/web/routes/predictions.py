@@ -60,8 +60,9 @@ def on_the_loop(answer: Answerer) -> Quick:
     def quick(
         service: Service, call: Call, body: bytes, name: str, ref: str | None = None
     ) -> Reply | None:
+        predictor = service.predictors_on_the_loop[name, ref]
         try:
-            return answer(service, service.predictors_on_the_loop[name, ref], call, body)
+            return predictor.answer(lambda chosen: answer(service, chosen, call, body))
         except TooLargeForWorker:
             return None
 
@@ -73,7 +74,8 @@ def in_this_thread(answer: Answerer, upload: Upload, name: str, ref: str | None)
     if upload.size > IN_MEMORY_BYTES or request.environ.get(OFFERED):
         return None
     with service().one_batch_at_a_time, suppress(TooLargeForWorker):
-        return answer(service(), service().predictor(name, ref), call(), upload.read())
+        predictor, body = service().predictor(name, ref), upload.read()
+        return predictor.answer(lambda chosen: answer(service(), chosen, call(), body))
     return None
 
 

@@ -1,0 +1,243 @@
+"""Watching canaries: what each side has answered, and ending one that outcomes show to be worse.
+
+Workers add their counts to one file for each model, about once a second.
+"""
+
+import fcntl
+import logging
+import math
+import os
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import msgspec
+
+from logitd.arrays import Z_95
+from logitd.disk import locked, replace_file
+from logitd.documents import Data
+from logitd.errors import Invalid, Problem, as_problem
+from logitd.jobs.records import Records
+from logitd.jobs.scratch import Scratch
+from logitd.model.evaluation import Comparison
+from logitd.monitoring.metrics import Metric, Sample
+from logitd.monitoring.records.answers import Performance
+from logitd.monitoring.records.folder import Folder
+from logitd.options import CanaryOptions, CompareOptions, PerformanceOptions
+from logitd.registry.canary import fail_canary, running, set_canary
+from logitd.registry.refs import Canary
+from logitd.registry.store import Store
+from logitd.settings import Settings
+
+log = logging.getLogger(__name__)
+_FALSE_ENDS = 0.01  # the chance that a canary as good as the served version is ever ended
+_LEAST_TOTAL_LOSS = 100  # about 150 rows of even odds, or 20 positives of a rate of 1%
+_SMALLEST_LOSS_RISE = 0.02  # as a share of the served version's log-loss
+_IDLE_PER_SECOND_COMPARING = 10
+_SIDE = ("model", "version", "role")
+_GAUGES = {
+    "share": Metric("logitd_canary_share", "A side's share of the one-row requests.", _SIDE),
+    "rows": Metric("logitd_canary_rows", "Rows that it answered since the canary began.", _SIDE),
+    "refusals": Metric("logitd_canary_refusals", "Rows that it refused since then.", _SIDE),
+    "label_rate": Metric("logitd_canary_label_rate", "The share that it labelled 1.", _SIDE),
+}
+
+
+class Side(Data):
+    """One version's part in the one-row requests that named none, since the canary began."""
+
+    version: int
+    """The version's number."""
+    share: float
+    """The share of them that it is sent."""
+    rows: int
+    """Those that it answered."""
+    refusals: int
+    """Those that it refused. The canary's are those that the served version then answered."""
+    label_rate: float | None
+    """The share of its answers that had the label 1."""
+    performance: Performance | None = None
+    """While the model is recorded: of all its predictions since then."""
+
+
+class CanaryState(Data):
+    model: str
+    """The model's name."""
+    version: int
+    """The canary's version."""
+    share: float
+    """Its share of the one-row requests that name no version."""
+    since: str
+    """When it began, in UTC."""
+    served: Side
+    """The version that is being served."""
+    canary: Side
+    """The version that is being tried."""
+    comparison: Comparison | None = None
+    """The served version `a` and the canary `b`, both on all that was recorded since then."""
+
+
+def is_clearly_worse(comparison: Comparison) -> bool:
+    """Whether b's log-loss is higher by a size that matters, however often that has been asked.
+
+    The bound is Robbins's normal mixture, which holds at all sizes of a growing sample at once. The
+    size is taken as the total loss: where one outcome is rare, most rows tell nothing.
+    """
+    loss = comparison.log_loss
+    if comparison.verdict != "a" or not (loss and loss.a and loss.b and loss.low):
+        return False
+    rise, size = loss.b - loss.a, loss.b * comparison.rows / _LEAST_TOTAL_LOSS
+    error = (rise - loss.low) / Z_95
+    bound = math.sqrt((1 + 1 / size) * math.log((1 + size) / _FALSE_ENDS**2))
+    return size >= 1 and rise > max(bound * error, _SMALLEST_LOSS_RISE * loss.a)
+
+
+class _Counts(msgspec.Struct):
+    since: str = ""
+    """Of the canary that they are about."""
+    by_answer: dict[str, int] = {}
+    """By version and label, as `5:1`. A refusal is `5:None`."""
+
+
+class Canaries:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        records: Records,
+        compare: Callable[[str, Path, CompareOptions], Comparison],
+    ) -> None:
+        self._settings, self._store, self._records = settings, store, records
+        self._root, self._compare = settings.state_dir / "canaries", compare
+        self._judging: ExitStack | None = None
+        self._judged: dict[str, float] = {}
+        """By model, when its records had last changed."""
+        self._judge_after = 0.0
+        self._lock = threading.Lock()
+        self._unwritten = defaultdict[tuple[str, str], Counter[tuple[int, int | None]]](Counter)
+
+    def count(self, name: str, canary: Canary, version: int, label: int | None) -> None:
+        """A row that was refused has no label."""
+        with self._lock:
+            self._unwritten[name, canary.since][version, label] += 1
+
+    def flush(self) -> None:
+        with self._lock:
+            unwritten, self._unwritten = self._unwritten, defaultdict(Counter)
+        for (name, since), counts in unwritten.items():
+            self._add(name, since, counts)
+
+    def set(self, name: str, options: CanaryOptions) -> CanaryState:
+        canary = set_canary(self._store, name, options)
+        self._add(name, canary.since, Counter())  # by its file, it is found
+        return self._state(name, canary)
+
+    def report(self, name: str) -> CanaryState:
+        """With what the records show, if there are any."""
+        canary = running(self._store.refs(name))
+        state, span = self._state(name, canary), PerformanceOptions(since=canary.since)
+        if not Folder(self._settings, name).switch.exists():
+            return state
+        update: dict[str, object] = {"comparison": self._comparison(name, canary)}
+        for role, side in (("served", state.served), ("canary", state.canary)):
+            performance = self._records.performance(self._store.version(name, side.version), span)
+            update[role] = side.model_copy(update={"performance": performance})
+        return state.model_copy(update=update)
+
+    def gauges(self) -> Iterator[Sample]:
+        for name, canary in self._running():
+            state = self._state(name, canary)
+            for role, side in (("served", state.served), ("canary", state.canary)):
+                for field, metric in _GAUGES.items():
+                    if (value := getattr(side, field)) is not None:
+                        yield Sample(metric, (name, side.version, role), value)
+
+    def judge(self) -> None:
+        """Look again at each canary whose records have changed, in a small share of the time."""
+        if (started := time.monotonic()) < self._judge_after or not self._is_the_judge():
+            return
+        for name, canary in self._running():
+            try:
+                self._judge(name, canary)
+            except (Problem, OSError) as error:
+                fields = {"model": name, "code": as_problem(error).code}
+                log.warning("canary not judged", extra={"fields": fields})
+        self._judge_after = started + (time.monotonic() - started) * _IDLE_PER_SECOND_COMPARING
+
+    def _is_the_judge(self) -> bool:
+        """One worker is, for as long as it lives. A replica that cannot end a canary never is."""
+        if not self._judging and os.access(self._store.root, os.W_OK):
+            with suppress(OSError), ExitStack() as unless_locked:
+                file = unless_locked.enter_context((self._root / ".judge").open("ab"))
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self._judging = unless_locked.pop_all()
+        return self._judging is not None
+
+    def _judge(self, name: str, canary: Canary) -> None:
+        catalog = Folder(self._settings, name).catalog_file
+        if not catalog.exists() or self._judged.get(name) == (changed := catalog.stat().st_mtime):
+            return
+        comparison = self._comparison(name, canary)
+        if comparison and comparison.log_loss and is_clearly_worse(comparison):
+            reason = (
+                f"Its log-loss is {comparison.log_loss.b:.3f} against {comparison.log_loss.a:.3f} "
+                f"for version {canary.against}, on the same {comparison.rows:,} outcomes."
+            )
+            fail_canary(self._store, name, canary, reason)
+            log.warning("canary failed", extra={"fields": {"model": name, "reason": reason}})
+        self._judged[name] = changed
+
+    def _comparison(self, name: str, canary: Canary) -> Comparison | None:
+        """A level that only one of the versions knows must not stop it."""
+        a, b, since = str(canary.against), str(canary.version), canary.since
+        options = CompareOptions(a=a, b=b, recorded=True, since=since, on_unknown="average")
+        with Scratch(self._settings.state_dir) as scratch, suppress(Invalid):  # as with no records
+            (no_table := scratch.path / "upload").touch()
+            return self._compare(name, no_table, options)
+        return None
+
+    def _running(self) -> Iterator[tuple[str, Canary]]:
+        for path in self._root.glob("*.json"):
+            with suppress(Problem):  # its canary has ended
+                yield path.stem, running(self._store.refs(path.stem))
+
+    def _state(self, name: str, canary: Canary) -> CanaryState:
+        self.flush()
+        stored = self._read(name)
+        counts = Counter(stored.by_answer if stored.since == canary.since else {})
+
+        def side(version: int, share: float) -> Side:
+            zeros, ones, refusals = (counts[f"{version}:{label}"] for label in (0, 1, None))
+            rows = zeros + ones
+            rate = ones / rows if rows else None
+            return Side(version=version, share=share, rows=rows, refusals=refusals, label_rate=rate)
+
+        return CanaryState(
+            model=name,
+            version=canary.version,
+            share=canary.share,
+            since=canary.since,
+            served=side(canary.against, round(1 - canary.share, 12)),
+            canary=side(canary.version, canary.share),
+        )
+
+    def _add(self, name: str, since: str, counts: Counter[tuple[int, int | None]]) -> None:
+        """A later canary's counts replace an earlier one's."""
+        total = Counter({f"{version}:{label}": rows for (version, label), rows in counts.items()})
+        with suppress(OSError):
+            self._root.mkdir(parents=True, exist_ok=True)
+            with locked(self._root / ".lock"):
+                if (stored := self._read(name)).since <= since:
+                    total.update(stored.by_answer if stored.since == since else {})
+                    replace_file(self._file(name), msgspec.json.encode(_Counts(since, dict(total))))
+
+    def _read(self, name: str) -> _Counts:
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(self._file(name).read_bytes(), type=_Counts)
+        return _Counts()
+
+    def _file(self, name: str) -> Path:
+        return self._root / f"{name}.json"
