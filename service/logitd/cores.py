@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +13,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
+_THREAD = "shard"
 _MOST_BY_DEFAULT = 8  # each thread holds a part of a table, so memory grows with their number
 
 
@@ -49,13 +51,16 @@ def cpu_quota(root: Path = Path("/")) -> float:
 
 @cache
 def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(usable_cores(), "shard")
+    return ThreadPoolExecutor(usable_cores(), _THREAD)
 
 
 def in_parallel(function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
-    """The results in order, with only a few waiting in memory at a time."""
-    if len(items) == 1:
-        yield function(items[0])
+    """The results in order, with only a few waiting in memory at a time.
+
+    One of these threads does such work itself, as it could wait for ever for the others.
+    """
+    if len(items) == 1 or threading.current_thread().name.startswith(_THREAD):
+        yield from map(function, items)
         return
     pending, ahead = deque[Future[U]](), 4 * usable_cores()
     try:

@@ -36,7 +36,7 @@ class Factored:
             if jitter:
                 np.fill_diagonal(padded, matrix.diagonal() * (1 + jitter) + 1e-200)
             with suppress(np.linalg.LinAlgError):
-                self.lower: Floats = np.asarray(np.linalg.cholesky(padded, upper=True).T)
+                self.lower: Floats = np.asarray(np.linalg.cholesky(padded.T, upper=True).T)
                 if np.isfinite(self.pivots).all():
                     return
             jitter = max(10 * jitter, 1e-14)

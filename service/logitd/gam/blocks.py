@@ -98,6 +98,19 @@ class Block:
     def spans(self) -> list[slice]:
         return spans(len(self.numbers), self.sizes)
 
+    def halves(self) -> list["Block"]:
+        """One for each of two threads, if it is dense and large enough to repay them."""
+        half = len(self.response) // 2
+        return (
+            [self.rows(slice(half)), self.rows(slice(half, None))]
+            if self.numbers.nbytes > 2 * _CACHE_BYTES
+            else [self]
+        )
+
+    def rows(self, at: slice) -> "Block":
+        """Of a block that is all numbers."""
+        return Block(self.numbers[:, at], self.codes[:, at], (), self.response[at])
+
     def times(self, slots: Floats) -> Floats:
         """x . slots for each row."""
         dense = slots[: len(self.numbers)].astype(self.numbers.dtype, copy=False)
@@ -173,8 +186,7 @@ def _cache_sized(block: Block) -> Iterator[Block]:
         yield block
         return
     for start in range(0, len(block.response), rows):
-        at = slice(start, start + rows)
-        yield Block(block.numbers[:, at], block.codes[:, at], (), block.response[at])
+        yield block.rows(slice(start, start + rows))
 
 
 def _loss_sums(slots: Floats, with_hessian: bool, block: Block) -> Sums:

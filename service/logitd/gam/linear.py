@@ -24,7 +24,7 @@ class Fit:
     is_chosen: bool = False
     """Whether the penalty's strength was chosen out of sample."""
     fold_betas: Sequence[Floats] = ()
-    """If folds chose it: each one's fit, at the strength that the other folds favour."""
+    """Without each fold. If folds chose the strength, each has the one that the others favour."""
     dispersions: Floats | None = None
     """Where each smooth has its own penalty: a term's ridge, times the variance of its prior."""
 

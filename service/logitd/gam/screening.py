@@ -19,7 +19,7 @@ _MOST_LEVELS = 5
 _VARIANCES = 4.0 ** np.arange(-7, 1)
 """The prior variances under which a pair's evidence is worked out."""
 _MOST_PAIRS = 40
-_BAR = 0.42  # tuned on the tables of the accuracy benchmark
+_BAR = 0.5  # tuned on the tables of the accuracy benchmark
 
 
 class Binned(NamedTuple):

@@ -1,7 +1,6 @@
 """Rows in pieces, wherever those are kept. A fit sees them only through sums over the pieces."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeVar
 
 
@@ -36,14 +35,3 @@ class Shards(Protocol[T_co]):
 
     def sum(self, function: Callable[[T_co], S]) -> S:
         """A summary of each shard, added in order so that a result never depends on timing."""
-
-
-@dataclass(frozen=True)
-class OneShard(Shards[T_co]):
-    shard: T_co
-
-    def map(self, function: Callable[[T_co], U], release: bool = False) -> Shards[U]:
-        return OneShard(function(self.shard))
-
-    def sum(self, function: Callable[[T_co], S]) -> S:
-        return function(self.shard)

@@ -11,21 +11,21 @@ It needs no refits and no seed. Each variance also borrows a little from the oth
 which steadies it where rows are few.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from logitd.arrays import Codes, Floats, Mask, weighted
+from logitd.arrays import Codes, Floats, weighted
 from logitd.gam.algebra import Curvature, Factored
 from logitd.gam.blocks import Block, Response, pointwise, spans
 from logitd.gam.linear import Fit
 from logitd.gam.matrix import SINGLE_ROUNDING, DesignMatrix, Totals
 from logitd.gam.objective import Objective, Penalty
-from logitd.gam.shards import OneShard
+from logitd.gam.shards import Shards
 from logitd.gam.solvers import Solution, line_search, newton
 
 Singles = NDArray[np.float32]
@@ -33,116 +33,103 @@ Singles = NDArray[np.float32]
 _FIRST_VARIANCE, _LARGEST_VARIANCE = 0.05, 100.0
 """Of a coefficient whose column has variance 1: a slight effect to start from, and a vast one."""
 _MOST_STEPS = 10
-_HESSIAN_ROWS, _HESSIAN_ROWS_PER_TERM = 2000, 5
+_SETTLED, _SETTLED_PER_TERM = 10, 0.02
+"""The variances stay once a step gains less deviance. To go on did no better on public tables."""
+_HESSIAN_ROWS, _HESSIAN_ROWS_PER_TERM = 1000, 3
+"""With about twice as many, none of 15 public tables' held-out losses moved by half a per cent."""
+_USUAL_CURVATURE = 0.1  # p (1 - p), for p of about 0.1 or 0.9
 _LEAST_FREEDOM = 0.05
 """Basis functions with under about so many effective degrees of freedom are pruned."""
 _LEAST_CHI_SQUARED = 8
 """A smooth that is optional is dropped below this, about the 5% point for three terms."""
 _TOLERANCE = 1e-5
+"""Of the decrement for each unit of weight: a hundred times the rounding of single precision."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Smooth:
-    """The columns of X that one effect has, with their prior, and how far their fit has come."""
+    """The columns of X that one effect has, and their prior. Fits on the same rows share it."""
 
-    key: int
-    """By which the caller knows it."""
-    matrix: Singles
-    """(rows, columns)"""
-    families: NDArray[np.str_]
-    """Each column's. Those of one family share a variance."""
+    columns: Singles
+    """(terms, rows)"""
+    families: Sequence[str]
+    """Each term's. Those of one family share a variance."""
     design_effects: Floats
-    """For each column, how many times as much its prior counts, as rows are dependent."""
+    """For each term, how many times as much its prior counts, as rows are dependent."""
     largest_variance: float
     is_basis: bool
-    """Whether columns can be pruned. Those of levels, or a slope, cannot."""
+    """Whether terms can be pruned. Those of levels, or a slope, cannot."""
     is_optional: bool
-    columns: Codes
-    """Which of the columns that it began with are left."""
-    beta: Floats
-    variances: Floats
 
-    @staticmethod
-    def of(
-        key: int,
-        matrix: Singles,
-        families: Sequence[str],
-        design_effects: Floats,
-        largest_variance: float,
-        is_basis: bool,
-        is_optional: bool,
-    ) -> "Smooth":
-        """With all its columns, and not yet fitted."""
-        count, largest = len(families), min(largest_variance, _LARGEST_VARIANCE)
-        start = np.arange(count), np.zeros(count), np.full(count, _FIRST_VARIANCE)
-        names = np.array(families, np.str_)
-        return Smooth(key, matrix, names, design_effects, largest, is_basis, is_optional, *start)
-
-    def keep(self, kept: Mask) -> "Smooth":
-        if kept.all():
-            return self
-        return replace(
-            self,
-            matrix=self.matrix[:, kept],
-            families=self.families[kept],
-            design_effects=self.design_effects[kept],
-            columns=self.columns[kept],
-            beta=self.beta[kept],
-            variances=self.variances[kept],
-        )
+    @cached_property
+    def leverages(self) -> Singles:
+        """Roughly what these terms add to the variance of each row's log-odds."""
+        squares = np.square(self.columns)
+        variances = 1 / (squares.sum(axis=1) * _USUAL_CURVATURE + 1 / _FIRST_VARIANCE)
+        leverages: Singles = variances @ squares
+        return leverages
 
 
 @dataclass(frozen=True)
 class AdditiveModel:
-    """Some smooths on a sample of rows, while their variances are being chosen."""
+    """Some smooths on a sample of rows, while their variances are being chosen.
 
-    smooths: list[Smooth]
-    intercept: float
+    A row that is held out has no weight. Each array over the terms begins with the intercept.
+    """
+
     response: Response
     totals: Totals
+    shards: Callable[[list[Block]], Shards[Block]]
+    """Puts blocks of rows where they are summed over."""
+    terms: Mapping[Smooth, Codes]
+    """Of each smooth, those that have not been pruned."""
+    beta: Floats
+    variances: Floats = field(default_factory=lambda: np.array([np.inf]))
     hessian: Floats | None = None
     """An estimate of the penalised Hessian, once a step has been taken."""
+    trace: Sequence[float] = ()
+    """The objective before each step so far."""
+
+    def plus(self, counts: Mapping[Smooth, int | None]) -> "AdditiveModel":
+        """With the first so many terms of each of these smooths too, or for None all."""
+        added = {smooth: np.arange(len(smooth.columns))[:count] for smooth, count in counts.items()}
+        zeros = np.zeros(sum(map(len, added.values())))
+        beta, variances = (
+            np.append(self.beta, zeros),
+            np.append(self.variances, zeros + _FIRST_VARIANCE),
+        )
+        return replace(
+            self, terms={**self.terms, **added}, beta=beta, variances=variances, hessian=None
+        )
 
     @property
-    def beta(self) -> Floats:
-        return np.concatenate([[self.intercept], *(smooth.beta for smooth in self.smooths)])
-
-    @property
-    def variances(self) -> Floats:
-        return np.concatenate([[np.inf], *(smooth.variances for smooth in self.smooths)])
+    def spans(self) -> dict[Smooth, slice]:
+        """Each smooth's terms in beta."""
+        return dict(zip(self.terms, spans(1, [*map(len, self.terms.values())]), strict=True))
 
     @cached_property
     def dispersions(self) -> Floats:
         """For each term, the weight of one independent observation."""
-        effects: Floats = np.concatenate(
-            [[1.0], *(smooth.design_effects for smooth in self.smooths)]
-        )
-        return effects * self.totals.observation
+        effects = [smooth.design_effects[terms] for smooth, terms in self.terms.items()]
+        return np.concatenate([[1.0], *effects], dtype=np.float64) * self.totals.observation
 
-    @cached_property
-    def _matrix(self) -> Singles:
-        ones = np.ones((len(self.response), 1), np.float32)
-        return np.hstack([ones, *(smooth.matrix for smooth in self.smooths)])
-
-    def _design_matrix(self, response: Response) -> DesignMatrix:
-        rows, width = self._matrix.shape
-        blocks = OneShard(Block(self._matrix.T, np.zeros((0, rows), np.int32), (), response))
-        identity = sparse.eye_array(width, format="csr")
-        return DesignMatrix(blocks, identity, (), rows, self.totals, rounding=SINGLE_ROUNDING)
-
-    def log_odds(self) -> Floats:
-        total = np.asarray(self.response.offset, np.float64) + self.intercept
-        for smooth in self.smooths:
-            total += smooth.matrix @ smooth.beta.astype(np.float32)
+    def log_odds(self, beta: Floats) -> Floats:
+        """Of every row, held out or not."""
+        total: Floats = np.asarray(self.response.offset, np.float64) + beta[0]
+        for smooth, span in self.spans.items():
+            coefficients = np.zeros(len(smooth.columns), np.float32)
+            coefficients[self.terms[smooth]] = beta[span]
+            total += coefficients @ smooth.columns
         return total
 
     def improved(self) -> "AdditiveModel":
         """Newton's steps, before each of which the variances are updated, until little changes."""
-        beta, variances = self.beta, self.variances
-        X, prior = self._design_matrix(self.response), _Prior(self.smooths)
+        beta, variances, block = self.beta, self.variances, self._block(self.response)
+        X, prior, trace = self._design_matrix(block), _Prior(self.terms), [*self.trace]
+        leverages = sum((x.leverages for x in self.terms), np.full(X.rows, 1 / X.rows, np.float32))
         loss, gradient, _ = X.sweep(beta, with_hessian=False)
         for _ in range(_MOST_STEPS):
-            hessian = self._estimate_hessian(beta)
+            hessian = _estimate_hessian(block, beta, leverages, self.totals.observation)
             posterior = Factored(hessian + np.diag(self.dispersions / variances))
             mode = posterior.solve(hessian @ beta - gradient)
             variances = prior.updated(
@@ -151,63 +138,50 @@ class AdditiveModel:
 
             objective = Objective(X, ridge := np.diag(self.dispersions / variances))
             point = objective.penalised(beta, loss, gradient, None)
+            trace.append(point.value)
             step, decrement = objective.step(point, Curvature(hessian := hessian + ridge))
             point = line_search(objective, point, step, decrement, with_hessian=False)
             beta, loss, gradient = point.beta, point.loss, point.gradient - ridge @ point.beta
-            if decrement / self.totals.observation < 2 + len(beta) / 25:
+            if decrement / self.totals.observation < _SETTLED + _SETTLED_PER_TERM * len(beta):
                 break
-        return self._pruned(beta, variances, hessian)
+        return replace(self, beta=beta, variances=variances, trace=trace)._pruned(hessian)
 
-    def fit(self, rising: Floats | None) -> Fit:
-        """Go on to the minimum under the variances that were chosen, and within any bounds."""
-        X = self._design_matrix(self.response)
-        objective = Objective(X, np.diag(self.dispersions / self.variances), rising=rising)
-        tolerance = _TOLERANCE * X.weight_in_use() / X.weight
+    def converged(self, rising: Floats | None) -> "AdditiveModel":
+        """At the minimum under the variances that were chosen, and within any bounds."""
+        objective = replace(self._objective(self.response), rising=rising)
+        tolerance = _TOLERANCE * objective.X.weight_in_use() / objective.X.weight
         solution = newton(objective, self.beta, self.hessian, tolerance, hessians="never")
+        return replace(self, beta=solution.beta, trace=[*self.trace, *solution.trace])
+
+    def as_fit(self, response: Response, rising: Floats | None) -> Fit:
+        """With its exact Hessian, under the weights by which the rows stand for a table."""
+        objective = replace(self._objective(response), rising=rising)
+        solution = Solution.at(objective.at(self.beta, with_hessian=True), [*self.trace])
         return Fit(objective, solution, Penalty("l2"), dispersions=self.dispersions)
 
-    def with_hessian(self, fit: Fit, response: Response) -> Fit:
-        """The fit with its exact Hessian, under the weights by which the rows stand for a table."""
-        objective = replace(fit.objective, X=self._design_matrix(response))
-        point = objective.at(fit.beta, with_hessian=True)
-        return replace(fit, objective=objective, solution=Solution.at(point, fit.solution.trace))
+    def _objective(self, response: Response) -> Objective:
+        X = self._design_matrix(self._block(response))
+        return Objective(X, np.diag(self.dispersions / self.variances))
 
-    def _estimate_hessian(self, beta: Floats) -> Floats:
-        """From some of the rows, each drawn in proportion to a rough measure of its leverage.
+    def _block(self, response: Response) -> Block:
+        """The terms' columns, one after another. They are large, and so are not kept."""
+        columns = np.empty((len(self.beta), len(response)), np.float32)
+        columns[0] = 1
+        for smooth, span in self.spans.items():
+            smooth.columns.take(self.terms[smooth], axis=0, out=columns[span], mode="clip")
+        return Block(columns, np.zeros((0, len(response)), np.int32), (), response)
 
-        A row on the wrong side has a large gradient and next to no curvature, so Newton's step
-        overshoots. It gets the curvature of Jaakkola and Jordan's bound on its loss instead.
-        """
-        matrix, response = self._matrix, self.response
-        margins = (matrix @ beta.astype(np.float32) + np.asarray(response.offset)) * response.signs
-        wrong = np.minimum(margins, -1e-6)
-        bound = np.tanh(wrong / 2) / (2 * wrong)
-        curvature = np.where(margins < 0, bound, pointwise(margins).variance)
-        curvature = weighted(curvature, response.weights) / self.totals.observation + 1e-12
-        wanted = max(_HESSIAN_ROWS_PER_TERM * len(beta), _HESSIAN_ROWS)
-        if len(response) > 1.5 * wanted:
-            leverages = curvature * self._lengths
-            chances = np.minimum(leverages * (wanted / leverages.sum()), 1)
-            rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
-            matrix, curvature = matrix[rows], curvature[rows] / chances[rows]
-        scaled = matrix * np.sqrt(curvature, dtype=np.float32)[:, None]
-        hessian: Floats = (scaled.T @ scaled).astype(np.float64) * self.totals.observation
-        return hessian
+    def _design_matrix(self, block: Block) -> DesignMatrix:
+        identity, rows = sparse.eye_array(len(self.beta), format="csr"), len(block.response)
+        return DesignMatrix(
+            self.shards(block.halves()), identity, (), rows, self.totals, rounding=SINGLE_ROUNDING
+        )
 
-    @cached_property
-    def _lengths(self) -> Singles:
-        """Each row's squared length, where a term is measured by how well it will be known."""
-        matrix, some = self._matrix, self._matrix[:_HESSIAN_ROWS]
-        information = np.mean(some * some, axis=0) * min(self.totals.observations) / 2
-        scales = (1 / (information + 1 / self.variances)).astype(np.float32)
-        pieces = np.array_split(matrix, max(matrix.size // 2**18, 1))  # that stay in the cache
-        return np.concatenate([(piece * piece) @ scales for piece in pieces])
-
-    def _pruned(self, beta: Floats, variances: Floats, hessian: Floats) -> "AdditiveModel":
-        sizes = [len(smooth.beta) for smooth in self.smooths]
-        informed = hessian.diagonal() * variances / self.dispersions - 1
-        smooths, kept = [], np.ones(len(beta), np.bool_)
-        for smooth, span in zip(self.smooths, spans(1, sizes), strict=True):
+    def _pruned(self, hessian: Floats) -> "AdditiveModel":
+        beta, variances = self.beta, self.variances
+        freedom = hessian.diagonal() * variances / self.dispersions - 1
+        terms, kept = {}, np.ones(len(beta), np.bool_)
+        for smooth, span in self.spans.items():
             statistic = (
                 beta[span] @ hessian[span, span] @ beta[span] / self.dispersions[span.stop - 1]
             )
@@ -215,14 +189,36 @@ class AdditiveModel:
                 kept[span] = False
                 continue
             if smooth.is_basis:
-                kept[span] = informed[span] >= min(_LEAST_FREEDOM, informed[span].max())
-            fitted = replace(smooth, beta=beta[span], variances=variances[span])
-            smooths.append(fitted.keep(kept[span]))
-        hessian = hessian[np.ix_(kept, kept)]
-        return replace(self, smooths=smooths, intercept=float(beta[0]), hessian=hessian)
+                kept[span] = freedom[span] >= min(_LEAST_FREEDOM, freedom[span].max())
+            terms[smooth] = self.terms[smooth][kept[span]]
+        hessian = hessian[kept][:, kept]
+        return replace(
+            self, terms=terms, beta=beta[kept], variances=variances[kept], hessian=hessian
+        )
 
 
-def refit(fit: Fit, X: DesignMatrix, start: Floats | None = None) -> Fit:
+def _estimate_hessian(block: Block, beta: Floats, leverages: Singles, unit: float) -> Floats:
+    """From some of the rows, each drawn in proportion to its leverage times its curvature.
+
+    A row on the wrong side has a large gradient and next to no curvature, so Newton's step
+    overshoots. It gets the curvature of Jaakkola and Jordan's bound on its loss instead.
+    """
+    margins = block.log_odds(beta) * block.response.signs
+    wrong = np.minimum(margins, -1e-6)
+    bound = np.tanh(wrong / 2) / (2 * wrong)
+    curvature = np.where(margins < 0, bound, pointwise(margins).variance) + 1e-12
+    curvature = weighted(curvature, block.response.weights) / unit
+    chances, wanted = np.sign(curvature), max(_HESSIAN_ROWS_PER_TERM * len(beta), _HESSIAN_ROWS)
+    if chances.sum() > 1.5 * wanted:
+        chances = np.minimum(curvature * leverages * (wanted / (curvature @ leverages)), 1)
+    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+    scaled = block.numbers.take(rows, axis=1)
+    scaled *= np.sqrt(curvature[rows] / chances[rows], dtype=np.float32)
+    hessian: Floats = np.multiply(scaled @ scaled.T, unit, dtype=np.float64)
+    return hessian
+
+
+def refit(fit: Fit, X: DesignMatrix) -> Fit:
     """A sample's smooths, with their penalties, fitted on more rows.
 
     Only gradients are summed over those. The sample's Hessian stands in for theirs.
@@ -231,21 +227,21 @@ def refit(fit: Fit, X: DesignMatrix, start: Floats | None = None) -> Fit:
     assert ridge is not None
     assert sampled is not None
     hessian = (sampled - ridge) * (X.weight_in_use() / fit.objective.X.weight_in_use()) + ridge
-    objective, start = replace(fit.objective, X=X), fit.beta if start is None else start
-    solution = newton(objective, start, hessian, _TOLERANCE, hessians="never")
-    solution = solution._replace(point=solution.point._replace(hessian=hessian))
+    objective = replace(fit.objective, X=X)
+    point, step, trace = newton(objective, fit.beta, hessian, _TOLERANCE, hessians="never")
+    solution = Solution(point._replace(hessian=hessian), step, trace)
     return replace(fit, objective=objective, solution=solution)
 
 
 class _Prior:
     """Which terms share a variance, and which variances borrow from each other."""
 
-    def __init__(self, smooths: Sequence[Smooth]) -> None:
-        labels = [(at, family) for at, smooth in enumerate(smooths) for family in smooth.families]
+    def __init__(self, terms: Mapping[Smooth, Codes]) -> None:
+        labels = [(smooth, smooth.families[at]) for smooth in terms for at in terms[smooth]]
         groups = {label: index for index, label in enumerate(dict.fromkeys(labels))}
         self._groups = np.array([groups[label] for label in labels], np.intp)
         self._families = np.unique([family for _, family in groups], return_inverse=True)[1]
-        self._ceilings = np.array([smooths[at].largest_variance for at, _ in groups])
+        self._ceilings = [min(smooth.largest_variance, _LARGEST_VARIANCE) for smooth, _ in groups]
 
     def updated(self, variances: Floats, mode: Floats, posterior_variances: Floats) -> Floats:
         """Each array begins with the intercept, which has no prior."""

@@ -54,7 +54,7 @@ def make_draft(
     ranks = {effect.name: rank for rank, effect in enumerate(effects)}
     coefficients.sort(key=lambda coefficient: ranks.get(coefficient.effect or "", -1))
     tallies = [fit.tally for fit in fitted.fold_fits]
-    baselines = [fit.estimate.baseline for fit in fitted.fold_fits]
+    baselines = [fit.baseline for fit in fitted.fold_fits]
     scores = (estimate.log_odds(sample.columns) + correction).round(9)
     parameters = inference.parameters or effective_parameters(fitted.fit)
     learning = _learning(fitted.design, parameters, validation.dependence, sample, scores)

@@ -111,7 +111,7 @@ def _corner_matrix(corners: Sequence[Corner], cells: int, precision: Any) -> spa
 
 
 def dense_columns(planned: EffectTerms, scope: Scope, columns: Columns) -> NDArray[np.float32]:
-    """(rows, terms): one effect's columns of X spelled out, as choosing its smoothness needs."""
+    """(terms, rows): one effect's columns of X spelled out, as choosing its smoothness needs."""
     effect, terms = planned
     cells, indexes, entries, names, *_ = expand(terms, every_level=True)
     basis = np.zeros((math.prod(effect.shape(scope)), len(names)))
@@ -119,7 +119,7 @@ def dense_columns(planned: EffectTerms, scope: Scope, columns: Columns) -> NDArr
     # A factor may be too small or too large for single precision, until it is scaled.
     precision = np.float64 if effect.factor(scope) else np.float32
     shares = _corner_matrix(effect.corners(scope, columns), len(basis), precision)
-    return np.asarray(shares @ basis.astype(precision), np.float32)
+    return np.ascontiguousarray((shares @ basis.astype(precision)).T, np.float32)
 
 
 def make_encoder(design: Design, rows: int, precision: Any = np.float64) -> Encoder:

@@ -122,15 +122,16 @@ class LinearModel:
         design_effect = float(np.mean(sizes)) if dependence.has_traits else 1
         fitted = self.fit(separating, folds if needs_folds else [], design_effect)
         on_fitted()
-        fits = []
+        fits, betas = [], []
         for fold, beta in zip(folds, refit_folds(problem, fitted.fit, folds), strict=True):
             # Without the held-out rows the outcomes may be separated, so `auto` takes a ridge.
             is_far = np.abs(beta - fitted.fit.beta).max() > _FAR
             if is_far and self.options.penalty == "auto" and not fitted.fit.penalty.strength:
                 beta = replace(self, problem=problem.weighted_by(fold.kept)).fit().fit.beta
             tally = validation.score(problem.X, fold, linear_rule(problem.X, beta))
-            fits.append(FoldFit(fold, Estimate(self.design, beta), tally))
-        return replace(fitted, fold_fits=fits)
+            fits.append(FoldFit(fold, Estimate(self.design, beta).baseline, tally))
+            betas.append(beta)
+        return replace(fitted, fit=replace(fitted.fit, fold_betas=betas), fold_fits=fits)
 
     def fit(
         self, separating: Sequence[str] = (), folds: Sequence[Fold] = (), design_effect: float = 1

@@ -9,11 +9,11 @@ import numpy as np
 from logitd.arrays import Floats
 from logitd.gam.objective import Penalty
 from logitd.gam.screening import ScoreTest, least_p_value
-from logitd.training.curves import BinnedSample, SearchSpace
 from logitd.training.dependence import Dependence, find_dependence
 from logitd.training.design import Estimate
 from logitd.training.linear import Specification, fit_sample
 from logitd.training.prepare.preparation import Prepared
+from logitd.training.smooths import BinnedSample, SearchSpace
 
 _ROWS = 20_000
 _CLEAR, _LIKELY, _POSSIBLE = 0.002, 0.01, 0.1
@@ -43,7 +43,7 @@ class Pilot:
         if space.has_outliers:  # a straight line makes the next 99999999 a certainty
             return Bending(bar=-3)
         binned = BinnedSample(space, self._sample)
-        screen = binned.screen(self._log_odds)
+        screen = binned.screen(self._sample.response, self._log_odds + self._sample.offset)
         mains = zip(self._specification.design.effects, self._contributions, strict=True)
         strengths = {effect.inputs[0]: float(x @ x) for effect, x in mains if effect.is_main}
         curves, names = screen.curvature(), binned.pairable(strengths)

@@ -77,10 +77,14 @@ class RowSample:
         inverse = self.response.by_outcome(1 / self.rates[0], 1 / self.rates[1])
         return weighted(inverse, self.response.weights)
 
-    def weighted_by(self, weights: Floats | None) -> "RowSample":
+    def reweighted(self, weights: Floats) -> "RowSample":
+        return replace(
+            self, rows=replace(self.rows, response=replace(self.response, weights=weights))
+        )
+
+    def weighted_by(self, weights: Floats) -> "RowSample":
         """The rows whose new weight is not zero."""
-        rows = replace(self.rows, response=replace(self.response, weights=weights))
-        return RowSample(rows if weights is None else rows[weights > 0], self.rates)
+        return replace(self, rows=self.reweighted(weights).rows[weights > 0])
 
     def thinned(self, most: int) -> "RowSample":
         """About so many of the rows. The rarer outcome is thinned last."""

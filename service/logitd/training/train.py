@@ -1,17 +1,19 @@
 """A table in, a version's draft out."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
+from logitd.arrays import Floats
 from logitd.gam.objective import Penalty
+from logitd.gam.strength import Fold
 from logitd.model.version import Draft
 from logitd.settings import Settings
 from logitd.tables.table import Table
 from logitd.training.baselines import score_baselines
-from logitd.training.curves import SearchSpace, fit_curves, fit_curves_on_sample, search_space
+from logitd.training.curves import fit_curves, held_out_log_odds, search_space
 from logitd.training.dependence import Dependence
-from logitd.training.design import Estimate
 from logitd.training.drafting import make_draft
 from logitd.training.encoding import Encoder
 from logitd.training.folds import split_rows
@@ -22,6 +24,7 @@ from logitd.training.prepare.preparation import prepare
 from logitd.training.prepare.reading import Scatter
 from logitd.training.recipe import Recipe
 from logitd.training.rows import RowSample
+from logitd.training.smooths import SearchSpace
 from logitd.training.validation import Fitted, OtherFolds, Validation
 
 Report = Callable[[str, float], None]
@@ -87,11 +90,14 @@ def _fit_again(
     space: SearchSpace | None,
     sample: RowSample,
     dependence: Dependence,
-) -> Estimate:
-    """A fit of the same form on other rows. A linear one keeps its penalty, or gets a faint one."""
+    folds: Sequence[Fold],
+) -> list[Floats]:
+    """The same form on other folds. A linear one keeps its penalty, or gets a faint one."""
     if space and fitted.form != "linear":
-        return fit_curves_on_sample(space, sample, dependence)
+        return held_out_log_odds(replace(space, dependence=dependence), sample, folds)
     penalty, totals = fitted.fit.penalty, fitted.fit.objective.X.totals
     if not penalty.strength:
         penalty = Penalty("l2", _FAINT_RIDGE * totals.observation / sum(totals.weights))
-    return fit_sample(fitted.design, encoder, sample, totals, penalty)
+    kept = (sample.weighted_by(fold.kept(sample.response)) for fold in folds)
+    estimates = (fit_sample(fitted.design, encoder, rows, totals, penalty) for rows in kept)
+    return [estimate.log_odds(sample.columns) for estimate in estimates]

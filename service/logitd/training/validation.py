@@ -30,8 +30,8 @@ Rule = Callable[[Block], Floats]
 
 _EXACT_ROWS = 100_000
 _SCORES_PER_BLOCK = 2048
-Learn = Callable[[RowSample, Dependence], Estimate]
-"""Fits the form that is served on some rows."""
+Learn = Callable[[RowSample, Dependence, Sequence[Fold]], list[Floats]]
+"""Fits the form that is served without each fold, and gives the sample's log-odds under each."""
 
 _ENOUGH_ROWS, _ENOUGH_OF_THE_RARER = 1000, 100
 _MANY_LEVELS = 30
@@ -44,7 +44,8 @@ class FoldFit(NamedTuple):
     """A fit that never saw a fold's rows, and how it did on them."""
 
     fold: Fold
-    estimate: Estimate
+    baseline: float
+    """The log-odds that it gives an average row."""
     tally: Tally
 
 
@@ -253,15 +254,13 @@ class OtherFolds:
 
     def _measure(self, sample: RowSample, dependence: Dependence, learn: Learn) -> Metrics:
         split = split_rows(sample, self._validation.split.totals, dependence)
-        validation, tallies = replace(self._validation, split=split, dependence=Dependence()), []
+        validation = replace(self._validation, split=split, dependence=Dependence())
         in_table = sum(split.totals.rows) / len(sample)
-        for fold in split.enough(round(_ENOUGH_ROWS * in_table), _ENOUGH_OF_THE_RARER):
-            estimate = learn(sample.weighted_by(fold.kept(sample.response)), dependence)
-            held = sample.weighted_by(fold.held_out(sample.response))
-            response = replace(held.response, groups=None)
-            tallies.append(
-                validation.tally(estimate.log_odds(held.columns), response, held.weights)
-            )
+        folds = split.enough(round(_ENOUGH_ROWS * in_table), _ENOUGH_OF_THE_RARER)
+        response, tallies = replace(sample.response, groups=None), []
+        for fold, log_odds in zip(folds, learn(sample, dependence, folds), strict=True):
+            held_out = sample.reweighted(fold.held_out(sample.response))
+            tallies.append(validation.tally(log_odds, response, held_out.weights))
         return validation.metrics(tallies)
 
 
