@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from logitd.arrays import Codes
 from logitd.errors import Invalid
 from logitd.options import TrainOptions
 from logitd.phrases import quote
@@ -231,22 +232,16 @@ def whole_rows(data: bytes, dialect: Dialect) -> int:
 def is_regular(data: bytes, dialect: Dialect, width: int) -> bool:
     """Whether each line is a row of `width` fields, and none is blank."""
     text = np.frombuffer(data, np.uint8)
-    separators, ends = text == ord(dialect.separator), text == _LF
-    if _CR in data and ((text[:-1] == _CR) & ~ends[1:]).any():
+    separators, ends = _bitmap(text, ord(dialect.separator)), np.flatnonzero(text[:-1] == _LF)
+    if (has_cr := _CR in data) and (text[1:][text[:-1] == _CR] != _LF).any():
         return False
     if ord(dialect.quote) in data:
         if (quoted := _regular_quoting(text, dialect)) is None:
             return False
-        outside = np.unpackbits((~quoted).view(np.uint8), count=len(text), bitorder="little")
-        separators &= outside.view(np.bool_)
-        ends &= outside.view(np.bool_)
-    starts = np.append(0, np.flatnonzero(ends[:-1]) + 1)
-    # Narrow sums are quicker. One that wraps around shows in the total.
-    counts = np.add.reduceat(separators.view(np.uint8), starts, dtype=np.min_scalar_type(width))
-    if np.count_nonzero(separators) != len(starts) * (width - 1):
-        return False
-    lengths = np.diff(starts, append=len(text))
-    return bool((counts == width - 1).all() and (lengths > width + (_CR in data)).all())
+        separators, ends = separators & ~quoted, ends[_from(quoted, ends) % 2 == 0]
+    stops = np.append(ends + 1, len(text))
+    counts = np.diff(_count_before(separators, stops), prepend=0)
+    return bool((counts == width - 1).all() and (np.diff(stops, prepend=0) > width + has_cr).all())
 
 
 def may_hold_separator(data: bytes, dialect: Dialect) -> bool:
@@ -278,6 +273,16 @@ def _bitmap(text: Bytes, *wanted: int) -> Bitmap:
         packed = np.packbits(text == byte, bitorder="little")
         bits[: len(packed)] |= packed
     return bits.view("<u8")
+
+
+def _from(bits: Bitmap, indexes: Codes) -> Bitmap:
+    """The bit at each index, as the lowest, and those after it in its word."""
+    return bits[indexes // 64] >> (indexes % 64).astype(np.uint64)
+
+
+def _count_before(bits: Bitmap, indexes: Codes) -> Codes:
+    to_word_end = np.cumsum(np.bitwise_count(bits), dtype=np.intp)[indexes // 64]
+    return to_word_end - np.bitwise_count(_from(bits, indexes))
 
 
 def _moved_on(bits: Bitmap) -> Bitmap:
