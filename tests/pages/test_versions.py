@@ -3,6 +3,8 @@
 import re
 
 import numpy as np
+import re
+
 import pytest
 from playwright.sync_api import expect
 from scipy.special import logit
@@ -50,6 +52,14 @@ def test_a_held_back_version_is_explained_promoted_and_rolled_back(page, server)
     expect(page.get_by_role("link", name="Roll back")).to_have_count(0)
 
 
+def test_every_held_back_version_is_marked_with_its_reason(server):
+    name = imported(server, 2)
+    for threshold in (0.3, 0.4):
+        ok(server.post(f"/models/{name}/import", json=DESCRIBED | {"threshold": threshold}), 201)
+    text = server.get(f"/ui/models/{name}/versions").text
+    assert re.findall(r">held back</span>\s*<small>Its threshold is (...)", text) == ["0.4", "0.3"]
+
+
 def test_a_confirmation_shows_the_versions_notes(page, server):
     frame = customers(gaps=False)
     name = server.train(as_csv(frame.assign(closed=frame.left)), target="left")["model"]
@@ -71,13 +81,14 @@ def test_a_stale_confirmation_changes_nothing_and_leads_back(page, server, path)
 
 
 @pytest.mark.parametrize("path", ["versions/2/promote", "aliases/live/rollback"])
-def test_a_confirmation_that_is_sent_twice_acts_once(page, server, path):
+def test_a_confirmation_that_is_sent_twice_acts_once_and_says_so(page, server, path):
     name = imported(server, 3)
     page.goto(f"{server.url}/ui/models/{name}/{path}")
     action, fields = page.locator("form").evaluate(
         "form => [form.getAttribute('action'), [...new FormData(form)]]"
     )
-    assert [server.post(action, fields).status_code for _ in range(2)] == [200, 200]
+    told = ["had been made already" in server.post(action, fields).text for _ in range(2)]
+    assert told == [False, True]
     assert serving(server, name) == 2
 
 
