@@ -3,14 +3,12 @@
 import re
 
 import numpy as np
-import re
-
 import pytest
 from playwright.sync_api import expect
 from scipy.special import logit
 
 from tests.pages.using import DESCRIBED, PHONE, choose, is_in_view, reads, words_of
-from tests.servers import Server, new_name, ok
+from tests.servers import Server, eventually, new_name, ok
 from tests.tables import CUSTOMER, PEOPLE, as_csv, customers
 
 
@@ -90,6 +88,57 @@ def test_a_confirmation_that_is_sent_twice_acts_once_and_says_so(page, server, p
     told = ["had been made already" in server.post(action, fields).text for _ in range(2)]
     assert told == [False, True]
     assert serving(server, name) == 2
+
+
+def test_a_canary_is_started_watched_changed_and_ended(page, server):
+    name = imported(server, 1)
+    ok(server.post(f"/models/{name}/import", json=DESCRIBED | {"threshold": 0.3}), 201)
+    page.goto(f"{server.url}/ui/models/{name}/versions")
+    page.get_by_role("link", name="Try version 2 as a canary").click()
+    page.get_by_label("Its share").fill("100")
+    page.get_by_label("The callers are ready").check()
+    page.get_by_role("button", name="Start the canary").click()
+    expect(page.locator("#canary")).to_contain_text("Recording is off")
+    assert [server.predict(name, {"months": 1, "plan": "a"})["version"] for _ in "abc"] == [2] * 3
+    eventually(lambda: "Answered\t0\t3" in (page.reload() and page.inner_text("#canary")))
+
+    page.get_by_label("Its share").fill("7")
+    page.get_by_role("button", name="Change the share").click()
+    expect(page.get_by_role("row", name="Share")).to_contain_text("93%")
+    assert ok(server.get(f"/models/{name}/canary"))["share"] == 0.07
+    page.get_by_label("Why").fill("Too few alarms")
+    page.get_by_role("button", name="End the canary").click()
+    expect(page.locator("#history tr")).to_contain_text(
+        ["Too few alarms", "version 2 a share of 7%", "version 2, on 100% forced"]
+    )
+
+
+def test_an_outdated_form_neither_starts_a_canary_nor_touches_a_later_one(server):
+    name = imported(server, 3)
+
+    def send(action, **fields):
+        return server.post(f"/ui/models/{name}/canary/{action}", fields | {"percent": 20})
+
+    confirmed = {"expected": "", "expected_position": 3}
+    assert "Version 1 is a canary" in send("start", version=1, **confirmed).text
+    assert "had been made already" in send("start", version=1, **confirmed).text
+    assert send("start", version=2, **confirmed).status_code == 409
+    since = ok(server.get(f"/models/{name}/canary"))["since"]
+    later = ok(server.put(f"/models/{name}/canary", json={"version": 2}))
+    assert [send(action, since=since).status_code for action in ("change", "end")] == [409, 409]
+    assert ok(server.get(f"/models/{name}/canary")) == later
+
+
+def test_the_history_says_what_began_to_serve_after_a_deletion_or_an_unset(server):
+    name = imported(server, 4)
+    assert server.delete(f"/models/{name}/versions/4").ok
+    ok(server.put(f"/models/{name}/aliases/live", json={"version": 2}))
+    assert server.delete(f"/models/{name}/aliases/live").ok
+    assert server.delete(f"/models/{name}/versions/1").ok
+    text = " ".join(server.get(f"/ui/models/{name}/versions").text.split())
+    assert "Deleted version 4, and version 3 began to serve" in text
+    assert "off version 2, and version 3 began to serve" in text
+    assert text.count("began to serve") == 2
 
 
 def test_the_comparison_shows_only_real_differences(page, server):

@@ -1,10 +1,11 @@
-"""A model's versions: the list, two compared, the history, and promoting and rolling back.
+"""A model's versions: the list, two compared, the history, promoting, rolling back and the canary.
 
 A confirmation does exactly what it showed, or nothing. It shows a dry run, and its form holds the
 version's number and the history's position at that moment. Any later change of the model moves
 the position, and so voids the confirmation.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -14,9 +15,17 @@ from werkzeug import Response
 
 from logitd.errors import Conflict, Unavailable
 from logitd.model.version import Version
-from logitd.options import CompareOptions, PromoteOptions, RollbackOptions, parse
+from logitd.options import (
+    CanaryOptions,
+    CompareOptions,
+    EndCanaryOptions,
+    PromoteOptions,
+    RollbackOptions,
+    parse,
+)
 from logitd.registry import aliases
 from logitd.registry.aliases import Move, earlier_version, read_history
+from logitd.registry.canary import end_canary
 from logitd.registry.listings import describe_model
 from logitd.registry.refs import LIVE, Refs
 from logitd.registry.releases import holding_back
@@ -95,6 +104,13 @@ def confirm_promotion(name: str, ref: str) -> Reply:
     return _confirmation("promote", aliases.promote(service().store, name, alias, options))
 
 
+@blueprint.get("/ui/models/<name>/versions/<ref>/canary")
+@page
+def confirm_canary(name: str, ref: str) -> Reply:
+    options = PromoteOptions(version=ref, dry_run=True)
+    return _confirmation("start_canary", aliases.promote(service().store, name, LIVE, options))
+
+
 @blueprint.get("/ui/models/<name>/aliases/<alias>/rollback")
 @page
 def confirm_rollback(name: str, alias: str) -> Reply:
@@ -106,14 +122,55 @@ def confirm_rollback(name: str, alias: str) -> Reply:
 @page
 def promote(name: str, alias: str) -> Response:
     options = parse(PromoteOptions, _confirmed() | {"force": "force" in request.form})
-    return _move(name, alias, lambda: aliases.promote(service().store, name, alias, options))
+    return _once(name, lambda: aliases.promote(service().store, name, alias, options), alias)
 
 
 @blueprint.post("/ui/models/<name>/aliases/<alias>/rollback")
 @page
 def roll_back(name: str, alias: str) -> Response:
     options = parse(RollbackOptions, _confirmed())
-    return _move(name, alias, lambda: aliases.roll_back(service().store, name, alias, options))
+    return _once(name, lambda: aliases.roll_back(service().store, name, alias, options), alias)
+
+
+@blueprint.post("/ui/models/<name>/canary/start")
+@page
+def start_canary(name: str) -> Response:
+    """It is confirmed as a promotion is, so a dry run of that checks that nothing has changed."""
+    shown = parse(PromoteOptions, _confirmed() | {"dry_run": True})
+
+    def start() -> None:
+        aliases.promote(service().store, name, LIVE, shown)
+        _set_canary(name, version=shown.version, reason=shown.reason, force="force" in request.form)
+
+    return _once(name, start, alias=None)
+
+
+@blueprint.get("/ui/models/<name>/canary")
+@page
+def canary(name: str) -> Reply | Response:
+    if (refs := service().store.refs(name)).canary is None:
+        return redirect(url_for(".versions", name=name, _anchor="history"))
+    state = unless_damaged(lambda: service().canaries.report(name))
+    return render("canary", refs=refs, state=state)
+
+
+@blueprint.post("/ui/models/<name>/canary/<any(change, end):action>")
+@page
+def change_canary(name: str, action: str) -> Response:
+    """The form names its canary by when that began, and leaves a later one alone."""
+    running = service().store.refs(name).canary
+    if running is None or running.since != request.form["since"]:
+        raise Conflict("no_canary", "That canary has ended already. The history says how.")
+    if action == "end":
+        end_canary(service().store, name, parse(EndCanaryOptions, _reason()).reason)
+    else:
+        _set_canary(name)
+    return redirect(url_for(".canary", name=name), 303)
+
+
+def _set_canary(name: str, **options: object) -> None:
+    share = request.form.get("percent", math.nan, type=float) / 100
+    service().canaries.set(name, parse(CanaryOptions, {"share": round(share, 12), **options}))
 
 
 def _confirmation(template: str, move: Move) -> Reply:
@@ -134,16 +191,22 @@ def _confirmed() -> dict[str, Any]:
         "version": int(form["version"]) if form["version"].isdecimal() else 0,
         "expected": form["expected"] or None,
         "expected_position": form["expected_position"] or None,
-        "reason": form.get("reason", "").strip() or None,
+        **_reason(),
     }
 
 
-def _move(name: str, alias: str, move: Callable[[], Move]) -> Response:
-    """A second click, or a second tab, finds the alias where it was to go. That is no error."""
+def _reason() -> dict[str, str | None]:
+    return {"reason": request.form.get("reason", "").strip() or None}
+
+
+def _once(name: str, move: Callable[[], object], alias: str | None) -> Response:
+    """A second click, or a second tab, finds the alias or else the canary where it was to go."""
     try:
         move()
     except Conflict:
-        if service().store.refs(name).aliases.get(alias) != _confirmed()["version"]:
+        refs = service().store.refs(name)
+        number = refs.aliases.get(alias) if alias else refs.canary and refs.canary.version
+        if number != _confirmed()["version"]:
             raise
-        return redirect(url_for(".versions", name=name, repeated=alias), 303)
-    return redirect(url_for(".versions", name=name), 303)
+        return redirect(url_for(".versions", name=name, repeated="true"), 303)
+    return redirect(url_for(".versions" if alias else ".canary", name=name), 303)
