@@ -98,7 +98,7 @@ def test_a_canary_is_started_watched_changed_and_ended(page, server):
     page.get_by_label("Its share").fill("100")
     page.get_by_label("The callers are ready").check()
     page.get_by_role("button", name="Start the canary").click()
-    expect(page.locator("#canary")).to_contain_text("Recording is off")
+    expect(page.locator(".caution")).to_contain_text("Recording is off")
     assert [server.predict(name, {"months": 1, "plan": "a"})["version"] for _ in "abc"] == [2] * 3
     eventually(lambda: "Answered\t0\t3" in (page.reload() and page.inner_text("#canary")))
 
