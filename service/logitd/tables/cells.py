@@ -118,13 +118,13 @@ def read_texts(series: pl.Series) -> Cells:
     if texts.has_nulls():
         texts = texts.alias("").fill_null("")
     ids = texts.cast(pl.Categorical(pl.Categories.random())).to_physical()
-    firsts, places = ids.arg_unique(), ids.to_numpy()
-    codes = np.empty(places.max(initial=0) + 1, np.min_scalar_type(-len(firsts) - 2))
-    codes[places[firsts.to_numpy()]] = np.arange(len(firsts))
+    firsts, by_row = ids.arg_unique(), ids.to_numpy()
+    codes = np.empty(by_row.max(initial=0) + 1, np.min_scalar_type(-len(firsts) - 2))
+    codes[by_row[firsts.to_numpy()]] = np.arange(len(firsts))
     distinct = texts.gather(firsts).alias("")
     if series.dtype.is_float():  # as JSON spells them: polars writes 0.00001 for 1e-05
         distinct = pl.Series([text and spell(float(text)) for text in distinct], dtype=pl.String)
-    return Cells(None, distinct, codes.take(places))
+    return Cells(None, distinct, codes.take(by_row))
 
 
 def find_missing(texts: pl.Series, missing: Missing) -> Mask:
@@ -134,8 +134,8 @@ def find_missing(texts: pl.Series, missing: Missing) -> Mask:
     longest = max(map(len, missing.texts))
     short = texts.str.strip_chars().str.len_chars().to_numpy() <= longest
     found = np.zeros(len(texts), np.bool_)
-    places = np.flatnonzero(short)
-    found[places] = [text in missing for text in texts.gather(places).to_list()]
+    indexes = np.flatnonzero(short)
+    found[indexes] = [text in missing for text in texts.gather(indexes).to_list()]
     return found
 
 
@@ -174,11 +174,11 @@ def read_cells(series: pl.Series, mark: str | None, missing: Missing) -> Cells:
     values = np.where(plain, values, np.nan)
     texts, codes = others.texts, others.codes
     if not _are_words(texts):
-        dressed = read_numbers(texts, mark).to_numpy()
-        worded = np.isnan(dressed) | np.isin(dressed, list(missing.numbers))
-        values[~plain] = np.where(worded, np.nan, dressed)[codes]
-        texts = texts.filter(pl.Series(worded))
-        codes = (np.cumsum(worded) - 1).astype(codes.dtype)[codes[worded[codes]]]
+        formatted = read_numbers(texts, mark).to_numpy()
+        is_word = np.isnan(formatted) | np.isin(formatted, list(missing.numbers))
+        values[~plain] = np.where(is_word, np.nan, formatted)[codes]
+        texts = texts.filter(pl.Series(is_word))
+        codes = (np.cumsum(is_word) - 1).astype(codes.dtype)[codes[is_word[codes]]]
     return Cells(values if len(codes) < len(values) else None, texts, codes)
 
 
@@ -207,11 +207,11 @@ def read_numbers(texts: pl.Series, mark: str | None) -> pl.Series:
     digits = pl.col("digits")
     point, comma = (
         pl.when(digits.str.contains(pattern)).then(
-            digits.str.replace_all(GROUPING[own], "")
+            digits.str.replace_all(GROUPING[decimal], "")
             .str.replace(",", ".", literal=True)
             .cast(pl.Float64, strict=False)
         )
-        for own, pattern in ((".", WITH_POINT), (",", WITH_COMMA))
+        for decimal, pattern in ((".", WITH_POINT), (",", WITH_COMMA))
     )
     size = pl.coalesce(comma, point) if mark == "," else pl.coalesce(point, comma)
     negative = (pl.col("open") != "") | (pl.col("inner_sign") != "") | (pl.col("last_sign") != "")
@@ -253,11 +253,11 @@ class _Votes(Counter[tuple[str, str]]):
         return None
 
     def mark_of(self, column: "_Votes") -> str | None:
-        """A table has one mark. A column has the other only if half of its cells prove that."""
-        usual, own = self.winner(column), column.winner(column)
-        if usual and own and own != usual and column.of(own) < column.ambiguous:
+        """A table has one mark. For the other, a column needs a vote for each ambiguous cell."""
+        usual, shown = self.winner(column), column.winner(column)
+        if usual and shown and shown != usual and column.of(shown) < column.ambiguous:
             return None
-        return own or usual
+        return shown or usual
 
 
 def with_marks(
@@ -279,14 +279,14 @@ def with_marks(
     names = [name for name in texts if name in readable]
     everywhere, columns, examples = _count_votes(table, names, possible)
     marks, faults, notes = dict[str, str](), {}, list[Note]()
-    for name, own in columns.items():
-        mark = everywhere.mark_of(own)
+    for name, votes in columns.items():
+        mark = everywhere.mark_of(votes)
         # `1.234` is taken for thousands only between semicolons, or among many like `1.234,5`.
-        mostly_grouped = own["grouped", ","] >= own["ambiguous", "."]
+        mostly_grouped = votes["grouped", ","] >= votes["ambiguous", "."]
         in_doubt = not mark if separator == ";" else mark == "," and not mostly_grouped
         in_doubt &= name in examples
-        is_mixed = separator == "," and not own.winner(own) and everywhere["grouped", ","] < _FEW
-        if in_doubt and is_mixed:
+        is_weak = not votes.winner(votes) and everywhere["grouped", ","] < _FEW
+        if in_doubt and is_weak and separator == ",":
             notes.append(_mixed_marks(name, examples[name]))
         elif in_doubt:
             faults[name] = either_way(name, examples[name])
@@ -300,12 +300,12 @@ def _count_votes(
 ) -> tuple[_Votes, dict[str, _Votes], dict[str, str]]:
     """The table's votes, those of each column of numbers, and its first cell like `1.234`."""
     everywhere, columns, examples = _Votes(), {name: _Votes() for name in names}, dict[str, str]()
-    for place, part in enumerate(table.parts):
+    for index, part in enumerate(table.parts):
         if not names:
             break
         for name, series in zip(names, part.read(names, names), strict=True):
             texts = pl.Series(dtype=pl.String) if series.dtype.is_numeric() else as_text(series)
-            if not place and not _may_be_numbers(texts.head(1000)):
+            if not index and not _may_be_numbers(texts.head(1000)):
                 del columns[name]
                 continue
             marked = texts.filter(texts.alias("").str.contains("[.,]")).alias("")
@@ -315,16 +315,16 @@ def _count_votes(
                 everywhere[key] += count
                 if key == ("ambiguous", ".") and count:
                     examples.setdefault(name, marked.filter(matches)[0].strip())
-        names = [n for n, own in columns.items() if not _is_settled(own, everywhere, possible)]
+        names = [n for n, votes in columns.items() if not _is_settled(votes, everywhere, possible)]
     return everywhere, columns, examples
 
 
-def _is_settled(own: _Votes, everywhere: _Votes, possible: Collection[str]) -> bool:
+def _is_settled(votes: _Votes, everywhere: _Votes, possible: Collection[str]) -> bool:
     """Whether the rest of a column need not be read. Its first fraction may come late."""
-    if not (mark := everywhere.mark_of(own)):
+    if not (mark := everywhere.mark_of(votes)):
         return False
     if _OTHER[mark] in possible:
-        return mark == "." and own.of(mark) >= _ENOUGH_VOTES
+        return mark == "." and votes.of(mark) >= _ENOUGH_VOTES
     return everywhere.of(mark) >= _ENOUGH_VOTES
 
 

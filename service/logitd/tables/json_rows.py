@@ -115,7 +115,7 @@ def _columns(rows: list[dict[str, Any]], max_columns: int) -> dict[str, list[Any
                 )
     if len(shapes) == 1:
         cells = list(chain.from_iterable(map(dict.values, rows)))
-        return {name: cells[place :: len(names)] for place, name in enumerate(names)}
+        return {name: cells[index :: len(names)] for index, name in enumerate(names)}
     if len(names) > 1000 and len(rows) * len(names) > 20 * sum(map(len, rows)) + 2_000_000:
         raise TooLarge(
             "too_many_columns",
@@ -171,7 +171,7 @@ def _has_other_values(data: bytes, columns: list[pl.Series]) -> bool:
 
 def _may_have_changed(frame: pl.DataFrame) -> bool:
     """polars turns a number among texts into text, and a long whole number into a float."""
-    frame = frame.rename({name: str(place) for place, name in enumerate(frame.columns)})
+    frame = frame.rename({name: str(index) for index, name in enumerate(frame.columns)})
     signs = (
         pl.col(pl.String).str.contains(_RESPELLED).any(),
         pl.col(pl.Float64).abs().max() >= 2**53,

@@ -43,7 +43,7 @@ class TableScorer:
 
     def __call__(self, part: Part) -> Scored:
         names = list(dict.fromkeys([*self.inputs, *self.extras]))
-        texts = {*(self.inputs[place] for place in self.scorer.worded_places), *self.extras}
+        texts = {*(self.inputs[index] for index in self.scorer.worded_places), *self.extras}
         by_name = {series.name: series for series in part.read(names, texts)}
         columns = [
             self._column(by_name[name], feature, self._spellings.get(name))

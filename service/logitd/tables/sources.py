@@ -73,12 +73,12 @@ def open_sources(
                 if problem.code == "empty_table" and len(locations) > 1:
                     continue  # writers of partitioned data leave empty files
                 raise
-            own = {fold(name): name for name in table.names}
-            names = names or own
-            if odd := names.keys() ^ own.keys():
+            here = {fold(name): name for name in table.names}
+            names = names or here
+            if odd := names.keys() ^ here.keys():
                 detail = f"Its columns differ from the first file's in {listing(sorted(odd))}."
                 raise Invalid("columns_differ", f"{detail} Name files of one layout.")
-            spellings = {name: own[key] for key, name in names.items()}
+            spellings = {name: here[key] for key, name in names.items()}
             for name, spelling in spellings.items():
                 if (mark := table.marks.get(spelling)) and marks.setdefault(name, mark) != mark:
                     detail = f"Column {quote(name)} has another decimal mark in an earlier file."

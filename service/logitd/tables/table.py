@@ -102,7 +102,7 @@ def checked_names(header: Sequence[str], max_columns: int) -> list[str]:
             f"The table has {len(header):,} columns, over the limit of {max_columns:,}. "
             "Send fewer, or raise LOGITD_MAX_COLUMNS.",
         )
-    return [name.strip() or f"(column {place + 1})" for place, name in enumerate(header)]
+    return [name.strip() or f"(column {index + 1})" for index, name in enumerate(header)]
 
 
 def table_of(header: Sequence[str], readers: Sequence[Reader]) -> Table:

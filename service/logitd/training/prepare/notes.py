@@ -14,7 +14,7 @@ from logitd.model.spelling import Vocabulary, fold
 from logitd.model.version import Note, Version
 from logitd.options import NA_VALUES
 from logitd.phrases import counted, listing, quote
-from logitd.training.prepare.roles import Roles
+from logitd.training.prepare.columns import Roles
 from logitd.training.prepare.selection import Dropped, Selection
 from logitd.training.prepare.survey import ColumnSurvey, Survey
 from logitd.training.recipe import ROLE_OPTIONS, named_in

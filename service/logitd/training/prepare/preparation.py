@@ -15,11 +15,10 @@ from logitd.phrases import quote
 from logitd.settings import Settings
 from logitd.tables.table import Table
 from logitd.training.prepare import inputs, notes
-from logitd.training.prepare.columns import Choice, Reason, no_inputs
+from logitd.training.prepare.columns import Choice, Reason, Roles, no_inputs
 from logitd.training.prepare.inputs import Moments, TableProfile
 from logitd.training.prepare.outcomes import Outcomes, choose_outcomes
 from logitd.training.prepare.reading import Scatter, read_dates, read_table, read_words
-from logitd.training.prepare.roles import Roles
 from logitd.training.prepare.sampling import RowSource, draw_sample
 from logitd.training.prepare.selection import Selection, Selector
 from logitd.training.prepare.survey import FEW_VALUES, MOST_TEXTS, Survey
@@ -70,7 +69,7 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
     pooled = {name: category.vocabulary for name, category in categories.items()}
     selection = selection.changed(vocabularies=seen | pooled, time=time)
     first_sign = 1 if str(outcomes.positive) < str(outcomes.negative) else -1
-    sample, shuffler, copies = draw_sample(selection, used, first_sign)
+    sample, row_keys, copies = draw_sample(selection, used, first_sign)
 
     # Describe the inputs, and give them their effects.
     bulks, outlier_notes = inputs.find_outliers(selection, used.numbers, sample)
@@ -94,7 +93,7 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
         outcomes,
         scope,
         effects,
-        RowSource(selection, shuffler, sample, totals),
+        RowSource(selection, row_keys, sample, totals),
         used,
         survey[roles.target].rows - used.used,
         choice.group,

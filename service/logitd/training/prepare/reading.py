@@ -22,8 +22,7 @@ from logitd.model.words import split_words
 from logitd.tables import dates
 from logitd.tables.cells import Cells, find_missing
 from logitd.tables.table import Part, Table, no_rows
-from logitd.training.prepare.columns import Choice, bad_weights, require_usual_weights
-from logitd.training.prepare.roles import Roles
+from logitd.training.prepare.columns import Choice, Roles, bad_weights, require_usual_weights
 from logitd.training.prepare.survey import ColumnSurvey, Parsed, Survey, parse, survey
 from logitd.training.recipe import named_in
 

@@ -35,19 +35,19 @@ _WHOLE_ROWS = 50_000
 _SAMPLE_ROWS = 40_000
 _SAMPLE_CELLS = 6_000_000
 _FEWEST_ROWS = 8_000
-_COPIES_DRAWN_TOGETHER = 8
+_COPIES_DRAWN_TOGETHER = 8  # so that a sample shows them to be copies
 Integers = NDArray[np.intp]
 Scales = dict[str, tuple[float, float]]
 """Each number's mean and standard deviation."""
 _ROUNDER = 1.5 * 2**26
 """Adding it rounds to 2**-26, which drops the digits that a change of units disturbs."""
-_BY_CHANCE = 0.02
+_BY_CHANCE = 0.02  # a row that is expected to recur this often is no copy when it does
 _DISAGREEING = 0.2  # of as often as unrelated rows would
 _NOTICEABLE = 1.02  # rows for each observation
-_DISTINCT_FOR_A_MULTIPLE = 30
+_DISTINCT_FOR_A_MULTIPLE = 30  # the counts of fewer rows may share a factor by chance
 
 
-def input_prints(rows: Rows, scales: Scales) -> Hashes:
+def _input_hashes(rows: Rows, scales: Scales) -> Hashes:
     """The same for rows whose inputs are the same, once those with a scale are rounded."""
     total, cells = np.zeros(len(rows), np.uint64), np.empty(len(rows))
     bits = cells.view(np.uint64)
@@ -68,81 +68,83 @@ def input_prints(rows: Rows, scales: Scales) -> Hashes:
 
 
 @dataclass(frozen=True)
-class Shuffler:
+class RowKeys:
+    """Gives rows their keys, alike in the sample and in every part."""
+
     scales: Scales
     first_sign: int
     """The sign of the outcome that sorts first, so that the choice of `positive` moves no row."""
-    natural: Hashes | None = None
-    """Where copies of a row share its key: the fingerprints of equal rows that are no copies."""
+    by_chance: Hashes | None = None
+    """Where copies of a row share its key: the hashes of rows that are equal, and yet no copies."""
 
-    def fingerprints(self, rows: Rows) -> Hashes:
+    def hashes(self, rows: Rows) -> Hashes:
         """The same for rows whose inputs and outcome are the same."""
         is_first = rows.response.signs == self.first_sign
-        prints: Hashes = input_prints(rows, self.scales) * np.uint64(2) + is_first
-        return prints
+        hashes: Hashes = _input_hashes(rows, self.scales) * np.uint64(2) + is_first
+        return hashes
 
-    def keys(self, prints: Hashes, earlier: Integers, rows: Rows) -> Floats:
+    def of(self, hashes: Hashes, earlier: Integers, rows: Rows) -> Floats:
         """Rows that happen to be equal get different keys, by how many `earlier` ones there are."""
-        if self.natural is not None:
-            earlier = earlier * np.isin(prints, self.natural)
+        if self.by_chance is not None:
+            earlier = earlier * np.isin(hashes, self.by_chance)
         if not earlier.any():
-            return uniform(prints)
+            return uniform(hashes)
         part_starts = np.asarray(rows.response.positions) >> 32 << 32
         steps: Any = np.where(earlier, earlier + part_starts, 0)
-        return uniform(prints + steps.view(np.uint64) * GOLDEN)
+        return uniform(hashes + steps.view(np.uint64) * GOLDEN)
 
     def keyed(self, rows: Rows) -> Rows:
         if (groups := rows.response.groups) is not None:
             keys = uniform(groups)
         else:
-            prints = self.fingerprints(rows)
-            keys = self.keys(prints, _occurrences(prints), rows)
+            hashes = self.hashes(rows)
+            keys = self.of(hashes, _occurrences(hashes), rows)
         return replace(rows, response=replace(rows.response, keys=keys, positions=None))
 
 
-def _occurrences(prints: Hashes) -> Integers:
-    """How many earlier rows have the same fingerprint as each."""
-    earlier, ranked = np.zeros(len(prints), np.intp), np.sort(prints)
+def _occurrences(hashes: Hashes) -> Integers:
+    """How many earlier rows have the same hash as each."""
+    earlier, ranked = np.zeros(len(hashes), np.intp), np.sort(hashes)
     if (same := ranked[1:] == ranked[:-1]).any():
-        indexes = np.arange(len(prints))
+        indexes = np.arange(len(hashes))
         firsts = np.maximum.accumulate(np.where(np.append(False, same), 0, indexes))
-        earlier[np.argsort(prints)] = indexes - firsts
+        earlier[np.argsort(hashes)] = indexes - firsts
     return earlier
 
 
 def draw_sample(
     selection: Selection, used: TableProfile, first_sign: int
-) -> tuple[RowSample, Shuffler, float]:
+) -> tuple[RowSample, RowKeys, float]:
     """The sample, what gave its rows their keys, and how many rows there are to an observation."""
-    shuffler = Shuffler({name: (x.mean, x.sd) for name, x in used.numbers.items()}, first_sign)
+    row_keys = RowKeys({name: (x.mean, x.sd) for name, x in used.numbers.items()}, first_sign)
     most = max(_SAMPLE_CELLS // len(selection.select.types), _FEWEST_ROWS)
     negatives, positives = used.rows.tolist()
     if negatives + positives <= min(most, _WHOLE_ROWS):
         rows, rates = Rows.join(selection.gather(lambda rows: rows)), (1.0, 1.0)
-        earlier = _occurrences(prints := shuffler.fingerprints(rows))
+        earlier = _occurrences(hashes := row_keys.hashes(rows))
     else:
         sizes = sample_sizes(negatives, positives, min(most, _SAMPLE_ROWS))
         rates = (sizes[0] / negatives, sizes[1] / positives)
-        pieces, *others = zip(*selection.gather(partial(_draw, shuffler, rates)), strict=True)
-        rows, (prints, earlier) = Rows.join(pieces), map(np.concatenate, others)
+        pieces, *others = zip(*selection.gather(partial(_draw, row_keys, rates)), strict=True)
+        rows, (hashes, earlier) = Rows.join(pieces), map(np.concatenate, others)
 
     has_counts = selection.select.roles.options.has_counts
-    copies = _Copies() if has_counts else _find_copies(RowSample(rows, rates), prints)
-    shuffler = replace(shuffler, natural=copies.natural)
+    copies = _Copies() if has_counts else _find_copies(RowSample(rows, rates), hashes)
+    row_keys = replace(row_keys, by_chance=copies.by_chance)
     # The rows get the keys that they have in the table, and an order that is drawn from those.
-    keys = shuffler.keys(prints, earlier // copies.multiple, rows)
+    keys = row_keys.of(hashes, earlier // copies.multiple, rows)
     rows = replace(rows, response=replace(rows.response, keys=keys))
     order = np.argsort(uniform(keys.view(np.uint64)))
-    return RowSample(rows[order], rates), shuffler, copies.per_observation
+    return RowSample(rows[order], rates), row_keys, copies.per_observation
 
 
 def _draw(
-    shuffler: Shuffler, rates: tuple[float, float], rows: Rows
+    row_keys: RowKeys, rates: tuple[float, float], rows: Rows
 ) -> tuple[Rows, Hashes, Integers]:
-    earlier = _occurrences(prints := shuffler.fingerprints(rows))
-    draws = shuffler.keys(~prints, earlier // _COPIES_DRAWN_TOGETHER, rows)
+    earlier = _occurrences(hashes := row_keys.hashes(rows))
+    draws = row_keys.of(~hashes, earlier // _COPIES_DRAWN_TOGETHER, rows)
     kept = np.flatnonzero(draws < rows.response.by_outcome(*rates))
-    return rows[kept], prints[kept], earlier[kept]
+    return rows[kept], hashes[kept], earlier[kept]
 
 
 @dataclass(frozen=True)
@@ -150,7 +152,7 @@ class RowSource:
     """The table and its sample, whose rows can be given any group and time."""
 
     selection: Selection
-    shuffler: Shuffler
+    row_keys: RowKeys
     sample: RowSample
     totals: TableTotals
 
@@ -169,13 +171,13 @@ class RowSource:
             response = replace(response, groups=groups, keys=uniform(groups))
         sample = replace(self.sample, rows=replace(self.sample.rows, response=response))
         selection = self.selection.changed(group=group, time=time)
-        return TrainingRows(sample, self.totals, partial(_map_keyed, selection, self.shuffler))
+        return TrainingRows(sample, self.totals, partial(_map_keyed, selection, self.row_keys))
 
 
 def _map_keyed(
-    selection: Selection, shuffler: Shuffler, function: Callable[[Rows], U], release: bool
+    selection: Selection, row_keys: RowKeys, function: Callable[[Rows], U], release: bool
 ) -> Shards[U]:
-    return selection.map(lambda rows: function(shuffler.keyed(rows)), release)
+    return selection.map(lambda rows: function(row_keys.keyed(rows)), release)
 
 
 class _Copies(NamedTuple):
@@ -183,13 +185,13 @@ class _Copies(NamedTuple):
     """How many rows the table has for each observation."""
     multiple: int = 1
     """How many times over it holds every row."""
-    natural: Hashes | None = None
-    """If some rows are copies: the fingerprints of the equal rows that are not."""
+    by_chance: Hashes | None = None
+    """If some rows are copies: the hashes of the equal rows that are not."""
 
 
-def _find_copies(sample: RowSample, fingerprints: Hashes) -> _Copies:
-    prints = input_prints(sample.rows, {})  # unrounded, since a copy is exact
-    marked = prints * np.uint64(2) + (sample.response.signs > 0)
+def _find_copies(sample: RowSample, row_hashes: Hashes) -> _Copies:
+    hashes = _input_hashes(sample.rows, {})  # unrounded, since a copy is exact
+    marked = hashes * np.uint64(2) + (sample.response.signs > 0)
     _, firsts, counts = np.unique(marked, return_index=True, return_counts=True)
     multiple = 1
     if sample.is_whole and len(counts) >= _DISTINCT_FOR_A_MULTIPLE:
@@ -197,19 +199,19 @@ def _find_copies(sample: RowSample, fingerprints: Hashes) -> _Copies:
     counts //= multiple
     if counts.sum() >= _NOTICEABLE * len(counts):
         # Each pattern of inputs counts once, so that its copies do not make its values common.
-        _, distinct, patterns = np.unique(prints, return_index=True, return_inverse=True)
+        _, distinct, patterns = np.unique(hashes, return_index=True, return_inverse=True)
         patterns, rows = patterns[firsts], counts.sum() / min(sample.rates)
-        natural = _could_recur(sample.rows[distinct], rows)
+        by_chance = _could_recur(sample.rows[distinct], rows)
         has_both = np.bincount(patterns) == 2
         sizes, positives = np.bincount(patterns, counts), np.mean(sample.response.signs > 0)
         both_by_chance = 1 - positives**sizes - (1 - positives) ** sizes
         # Copies agree on the outcome. Where equal rows often do not, they are observations.
-        if has_both[~natural].sum() > _DISAGREEING * both_by_chance[~natural].sum():
+        if has_both[~by_chance].sum() > _DISAGREEING * both_by_chance[~by_chance].sum():
             return _Copies(multiple, multiple)
-        natural = (natural | has_both)[patterns]
-        observations = np.where(natural, counts, 1).sum()
+        by_chance = (by_chance | has_both)[patterns]
+        observations = np.where(by_chance, counts, 1).sum()
         if counts.sum() >= _NOTICEABLE * observations:
-            return _Copies(len(sample) / observations, multiple, fingerprints[firsts[natural]])
+            return _Copies(len(sample) / observations, multiple, row_hashes[firsts[by_chance]])
     return _Copies(multiple, multiple)
 
 

@@ -20,8 +20,8 @@ from logitd.model.spelling import Missing, Vocabulary
 from logitd.model.version import ROW_ORDER
 from logitd.tables import dates
 from logitd.tables.cells import Cells, find_missing
+from logitd.training.prepare.columns import Roles
 from logitd.training.prepare.outcomes import OTHER_OUTCOME, UNLABELLED, split_counts
-from logitd.training.prepare.roles import Roles
 from logitd.training.prepare.survey import Parsed
 from logitd.training.rows import Rows, uniform
 
@@ -184,9 +184,9 @@ def group_hashes(columns: Sequence[Cells], missing: Missing, part: int) -> Hashe
 
 def _hashes(cells: Cells, missing: Missing, part: int) -> Hashes:
     hashes = (cells.floats() + 0.0).view(np.uint64)
-    worded = np.flatnonzero(np.isnan(cells.floats()))
+    of_texts = np.flatnonzero(np.isnan(cells.floats()))
     tidied = cells.texts.str.strip_chars().str.to_lowercase()
-    hashes[worded] = tidied.hash().to_numpy()[cells.codes]
-    alone = worded[find_missing(cells.texts, missing)[cells.codes]]
+    hashes[of_texts] = tidied.hash().to_numpy()[cells.codes]
+    alone = of_texts[find_missing(cells.texts, missing)[cells.codes]]
     hashes[alone] = pl.Series(alone + (part << 32)).hash().to_numpy()
     return hashes

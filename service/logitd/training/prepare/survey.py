@@ -1,11 +1,12 @@
-"""The first look at a table: each part parsed, and a summary of what each column holds."""
+"""The first look at a table: each part parsed, and what each column holds and is named like."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from enum import Enum
+from functools import cached_property, lru_cache
 from itertools import compress, islice
 from typing import Any
 
@@ -20,7 +21,6 @@ from logitd.phrases import quote
 from logitd.tables import dates
 from logitd.tables.cells import Cells, either_way, find_missing, read_cells, read_texts
 from logitd.tables.table import Part
-from logitd.training.prepare.roles import is_date, is_identifier, may_be_identifier
 from logitd.training.rows import uniform
 from logitd.training.shards import ByColumn
 
@@ -35,6 +35,49 @@ _CODE = re.compile(r"\s*(?=\S*\d)\S+\s*")
 _BOUND = re.compile(r"\s*([<>≤≥]=?\s*\d+|\d+\s*(\+|or more))\s*")
 # A spreadsheet's days, digits such as 20240131, and Unix time in seconds and in milliseconds.
 _DATE_RANGES = [(10_000, 70_000), (19000101, 21001231), (6e8, 3e9), (6e11, 3e12)]
+_SUBJECTS = (
+    "customer|cust|client|user|account|member|patient|passenger|employee|student|person|subject"
+    "|participant|respondent|visitor|household|borrower|applicant"
+)
+_THINGS = (
+    "order|invoice|record|row|case|transaction|loan|session|serial|product|item|phone|policy"
+    "|contract|application"
+)
+_NUMBER = "(?:id|no|nr|num|number|key)"
+
+
+class Named(Enum):
+    """What a column may be named like. Patterns are of lower-case words: "passenger id"."""
+
+    BARE_SUBJECT = f"{_SUBJECTS}|pid|uid|hhid|mrn"
+    """Such as `patient` or `student`, which may as well be a yes or no, or a topic."""
+    SUBJECT = f"{BARE_SUBJECT}|(.* )?({_SUBJECTS}) ?{_NUMBER}( [0-9]+)?|id|(.* )?e ?mail"
+    """It identifies the kind of thing that a model is later asked about, new ones too."""
+    IDENTIFIER = (
+        f"{SUBJECT}|(.* )?(id|uuid|guid|({_THINGS}) ?{_NUMBER})( [0-9]+)?|id .*|index|idx|nr"
+        r"|(s|sl|sr)? ?no|row ?names?|unnamed [0-9]+|index level [0-9]+|\(column 1\)"
+    )
+    PERHAPS_IDENTIFIER = f"(.* )?({_NUMBER}|code|ref|reference)"
+    """Such as `lead_number`, which is one if its values are distinct, and else may be a count."""
+    ROW_INDEX = r"\(?column 1\)?|index|unnamed 0( [0-9]+)?|(index )?level 0"
+    """What pandas calls its index in a file."""
+    PERSON = "(.* )?(name|surname)"
+    POSTAL = "(.* )?(zip|zip ?code|postal|postal ?code|post ?code|plz|cep)( 5)?"
+    DATE = r"(?!.*\bto date)(.* )?(date|datetime|timestamp|time stamp|at|ts)|date .*"
+    PERHAPS_DATE = f"{DATE}|(.* )?(time|day|week|month|period|when|dt|created|recorded)"
+    """Such as `time` or `month`, which may as well hold a duration."""
+    BIRTH = r".*\b(birth|born\b|dob\b).*"
+
+    def fits(self, name: str) -> bool:
+        return bool(re.fullmatch(self.value, _as_words(name)))
+
+
+@lru_cache(10_000)
+def _as_words(name: str) -> str:
+    if name == "(column 1)":  # a first column that has no name
+        return name
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", " ", re.sub("[#№]$", " no", name))
+    return " ".join(re.findall(r"[^\W_]+", spaced)).lower()
 
 
 @dataclass(frozen=True)
@@ -167,7 +210,7 @@ class ColumnSurvey:
         """Or times of day."""
         if self.numbers > self.words:
             in_range = any(low <= self.low and self.high <= high for low, high in _DATE_RANGES)
-            return in_range and is_date(self.name)
+            return in_range and Named.DATE.fits(self.name)
         return self._share(lambda text: dates.LIKE_A_DATE.fullmatch(text.strip())) >= 0.9
 
     @property
@@ -239,7 +282,7 @@ def _survey_column(name: str, parsed: Parsed, missing: Missing) -> ColumnSurvey:
         numbers = numbers[~np.isnan(numbers)]
     head = numbers[: 4 * FEW_VALUES]
     whole, distinct = _are_whole(head) and _are_whole(numbers), np.unique(head)
-    is_named = whole and (is_identifier(name) or may_be_identifier(name))
+    is_named = whole and (Named.IDENTIFIER.fits(name) or Named.PERHAPS_IDENTIFIER.fits(name))
     may_identify = is_named or (whole and len(distinct) == len(head))
     if may_identify or column.words or len(distinct) <= FEW_VALUES:
         distinct = np.unique(numbers)
@@ -263,11 +306,11 @@ def _with_texts(column: ColumnSurvey, cells: Cells, missing: Missing) -> ColumnS
     values = cells.texts.to_list()
     counts = np.bincount(cells.codes, minlength=len(values))
     blank = find_missing(cells.texts, missing)
-    worded = ~blank & (counts > 0)
-    texts = Counter(dict(compress(zip(values, counts.tolist(), strict=True), worded.tolist())))
+    is_word = ~blank & (counts > 0)
+    texts = Counter(dict(compress(zip(values, counts.tolist(), strict=True), is_word.tolist())))
     first_word = None
     if texts:
-        index = int(worded[cells.codes].argmax())
+        index = int(is_word[cells.codes].argmax())
         row = index if cells.numbers is None else np.flatnonzero(np.isnan(cells.numbers))[index]
         first_word = (int(row), values[cells.codes[index]])
     blanks = frozenset(values[code].strip() for code in np.flatnonzero(blank).tolist())
