@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from logitd.arrays import Floats, weighted
+from logitd.arrays import Floats, Mask, weighted
 from logitd.cores import in_parallel
 from logitd.gam.blocks import Response, pointwise
 from logitd.gam.screening import Binned, Screen, bin_category, bin_number
@@ -32,7 +32,6 @@ from logitd.training.design import (
     used_effects,
 )
 from logitd.training.encoding import dense_columns
-from logitd.training.folds import TimeFold
 from logitd.training.rows import RowSample, TableTotals
 from logitd.training.shards import LocalShards
 from logitd.training.validation import Fitted
@@ -48,6 +47,7 @@ _TERMS_BY_EVIDENCE = 4
 """A pair has so many more terms for each unit of its log Bayes factor."""
 _MOST_CURVES = 100
 _FEW_LEVELS = 10
+_FEW_BEYOND = 0.01  # of the rows
 
 Key = TypeVar("Key", bound=tuple[Any, ...])
 
@@ -195,16 +195,22 @@ class Learned(NamedTuple):
 def learn(space: SearchSpace, sample: RowSample, folds: Sequence[Fold | None]) -> list[Learned]:
     """Without each fold, or for None on all the rows.
 
-    Folds share their knots, and so their columns. Those by time cannot: a curve is level beyond its
-    last knot, and later rows must find it so.
+    Folds share their knots, and so their columns, unless one holds out the end of a number's range,
+    as the latest period may. A curve is level beyond its last knot, and such rows must find it so.
     """
-    if not folds:
-        return []
     ones = weighted(np.ones(len(sample)), sample.response.weights)
     weightings = [fold.kept(sample.response) if fold else ones for fold in folds]
-    if any(isinstance(fold, TimeFold) for fold in folds):
-        return list(in_parallel(lambda one: _Learner(space, sample, [one]).learn()[0], weightings))
-    return _Learner(space, sample, weightings).learn()
+    numbers = [sample.rows.values[name] for name in space.lines]
+    if weightings and all(_is_spanned(x, weights > 0) for weights in weightings for x in numbers):
+        return _Learner(space, sample, weightings).learn()
+    return list(in_parallel(lambda one: _Learner(space, sample, [one]).learn()[0], weightings))
+
+
+def _is_spanned(numbers: Floats, kept: Mask) -> bool:
+    """Whether hardly any number lies beyond those that are kept."""
+    some = numbers[kept]
+    low, high = np.fmin.reduce(some, initial=np.inf), np.fmax.reduce(some, initial=-np.inf)
+    return bool(np.count_nonzero((numbers < low) | (numbers > high)) <= _FEW_BEYOND * len(numbers))
 
 
 class _Learner:
