@@ -11,7 +11,7 @@ from scipy.optimize import nnls
 from logitd.arrays import Floats, Mask
 from logitd.errors import Invalid
 
-_SMALL_TRIANGLE = 128
+_SMALL_TRIANGLE = 128  # which LAPACK inverts in too short a time to hold up another thread
 
 
 def not_converged() -> Invalid:

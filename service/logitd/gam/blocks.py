@@ -28,7 +28,7 @@ from scipy.sparse import csc_array, csr_array, hstack
 from logitd.arrays import Codes, Floats, Mask, weighted
 from logitd.gam.shards import Sums
 
-_CACHE_BYTES = 4 * 2**20
+_CACHE_BYTES = 4 * 2**20  # about a core's share of the last cache
 
 Weigh = Callable[["Response"], Floats | None]
 """Gives each row's weight in a sweep. None is 1 for all."""

@@ -26,7 +26,7 @@ from logitd.gam.blocks import (
 )
 from logitd.gam.shards import Shards, Sums
 
-SINGLE_ROUNDING = 1e-7
+SINGLE_ROUNDING = 1e-7  # about float32's epsilon
 _USUAL_LENGTH = 100  # in standard deviations
 
 

@@ -14,12 +14,11 @@ from scipy.special import chdtrc
 
 from logitd.arrays import Codes, Floats
 
-_DEGREE = 3
-_MOST_LEVELS = 5
+_DEGREE, _MOST_LEVELS = 3, 5
+"""An input's contrasts: up to a cubic, or its commonest levels. More would dilute the test."""
 _VARIANCES = 4.0 ** np.arange(-7, 1)
 """The prior variances under which a pair's evidence is worked out."""
-_MOST_PAIRS = 40
-_BAR = 0.5  # tuned on the tables of the accuracy benchmark
+_MOST_PAIRS, _BAR = 40, 0.5  # tuned on public tables
 
 
 class Binned(NamedTuple):

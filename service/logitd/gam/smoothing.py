@@ -32,7 +32,7 @@ Singles = NDArray[np.float32]
 
 _FIRST_VARIANCE, _LARGEST_VARIANCE = 0.05, 100.0
 """Of a coefficient whose column has variance 1: a slight effect to start from, and a vast one."""
-_MOST_STEPS = 10
+_MOST_STEPS = 10  # public tables take from two to six
 _SETTLED, _SETTLED_PER_TERM = 10, 0.02
 """The variances stay once a step gains less deviance. To go on did no better on public tables."""
 _HESSIAN_ROWS, _HESSIAN_ROWS_PER_TERM = 1000, 3

@@ -17,14 +17,13 @@ from logitd.gam.objective import Iterate, Objective
 
 TOLERANCE = 1e-12
 """The decrement, per unit of weight, at which a fit has converged."""
-_NEGLIGIBLE = 1e-6
-_NEWTON_STEPS = 500
-_DESCENT_STEPS = 20_000
+_NEGLIGIBLE = 1e-6  # a decrement, in observations, that is a thousandth of a standard error
+_NEWTON_STEPS, _DESCENT_STEPS, _LBFGS_STEPS = 500, 20_000, 10_000
+"""Far more than a fit that converges takes."""
 _SMALL_HESSIAN = 3e7  # rows * terms ** 2 below which a Hessian costs little more than a gradient
-_CLOSE_ENOUGH = 1e-4
-_MOST_STEPS = 10_000
-_MEMORY = 8
-_REFRESH_AT = {0, 4, 16, 64}
+_CLOSE_ENOUGH = 1e-4  # a decrement that is a hundredth of a standard error
+_MEMORY = 8  # Nocedal and Wright advise from 3 to 20
+_REFRESH_AT = {0, 4, 16, 64}  # ever more rarely, as the curvature settles
 
 
 class Solution(NamedTuple):
@@ -155,7 +154,7 @@ def lbfgs(objective: Objective, start: Floats, tolerance: float) -> Solution:
     if X.rows > 10_000:
         goal = max(tolerance * X.weight, _CLOSE_ENOUGH * X.totals.observation)
     trace, updates = [point.value], deque[tuple[Floats, Floats]](maxlen=_MEMORY)
-    for count in range(_MOST_STEPS):
+    for count in range(_LBFGS_STEPS):
         if count in _REFRESH_AT:
             guess = _first_guess(objective, point.beta)
         slope = _slope(objective, point)

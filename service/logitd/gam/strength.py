@@ -16,9 +16,8 @@ from logitd.gam.linear import Fit, LinearProblem
 from logitd.gam.objective import Penalty
 from logitd.gam.solvers import gradient_descent, newton
 
-_SEARCH_TOLERANCE = 1e-10
-_FOLD_TOLERANCE = 3e-6
-_REFIT_TOLERANCE = 1e-7
+_SEARCH_TOLERANCE, _FOLD_TOLERANCE, _REFIT_TOLERANCE = 1e-10, 3e-6, 1e-7
+"""Looser than a fit's own, as only the first few digits of a held-out loss are used."""
 _ROWS_FOR_A_WARM_START = 5  # of the rarer outcome, for each term of an unpenalised fit
 _STEADYING = 4e-4
 """So much of an average row's Hessian keeps a fold's fit finite, where its rows are separated."""

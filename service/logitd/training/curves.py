@@ -27,7 +27,7 @@ from logitd.training.validation import Fitted, FoldFit, Validation, linear_rule
 
 _ENOUGH_ROWS, _ENOUGH_OF_THE_RARER = 12_000, 1_000
 """Held-out rows that give an AUC to about 0.01."""
-_MOST_TERMS = 1000
+_MOST_TERMS = 1000  # before its curves, whose every step factors the Hessian twice
 
 
 def search_space(

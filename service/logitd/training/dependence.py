@@ -20,16 +20,17 @@ from logitd.model.version import ROW_ORDER
 from logitd.training.prepare.preparation import Prepared
 from logitd.training.rows import RowSample
 
-_NEIGHBOURS = 20
+_NEIGHBOURS = 20  # rows in a short stretch of a series
 _CLEAR_Z, _LIKELY_Z = 4, 2
+"""For a guess, which is one of many that are tried, and for a column that the user named."""
 _NOTICEABLE = 1.5
 """A design effect that narrows a 95% interval to one that covers 89%."""
 _ALIKE = 0.025
 """The correlation at which 20 neighbours have that design effect."""
 _ALIKE_TRAITS = 0.05
 """Rows with equal inputs also share whatever a linear fit misses, so they must be more alike."""
-_FEWEST_GROUPS = 15
-_MOST_TRAITS = 6
+_FEWEST_GROUPS, _MOST_TRAITS = 15, 6
+"""A number of fewer values is more likely a scale than a name. More traits only cost time."""
 
 
 class InCommon(NamedTuple):

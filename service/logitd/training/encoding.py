@@ -25,8 +25,8 @@ from logitd.training.design import Design, EffectTerms, expand
 from logitd.training.rows import Rows, RowSample, TrainingRows
 from logitd.training.shards import LocalShards
 
-_SMALL_BASIS = 20_000
-_SAMPLE_BLOCK_ROWS = 4096
+_SMALL_BASIS = 20_000  # entries, up to which a dense product beats scipy's overhead
+_SAMPLE_BLOCK_ROWS = 4096  # the fewest that repay a second thread
 
 
 class _Coded(NamedTuple):

@@ -33,11 +33,11 @@ from logitd.training.encoding import Encoder, make_encoder
 from logitd.training.rows import RowSample, TableTotals, TrainingRows
 from logitd.training.validation import Fitted, FoldFit, Validation, linear_rule
 
-MOST_DENSE_TERMS = 1500
+MOST_DENSE_TERMS = 1500  # past which Newton's cubic steps give way to L-BFGS
 _MOST_PLAIN_TERMS = 5000  # where the plain fit, or Firth's, is asked for
-_FEWEST_SPARSE_TERMS = 150
+_FEWEST_SPARSE_TERMS = 150  # so few are cheap for Newton, even if they outnumber the rows
 _ROWS_PER_TERM = 20  # of the rarer outcome: twice the usual rule of ten events for each variable
-_FEW_TERMS = 200
+_FEW_TERMS = 200  # up to which a plain fit is tried only to learn whether it is separated
 _FAR = 5  # in log-odds, between a fold's coefficient and that of the full fit
 
 

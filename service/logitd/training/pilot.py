@@ -15,7 +15,7 @@ from logitd.training.linear import Specification, fit_sample
 from logitd.training.prepare.preparation import Prepared
 from logitd.training.smooths import BinnedSample, SearchSpace
 
-_ROWS = 20_000
+_ROWS = 20_000  # a curve that so many rows do not show is too slight to matter
 _CLEAR, _LIKELY, _POSSIBLE = 0.002, 0.01, 0.1
 """P-values of the score tests for curves and pairs."""
 

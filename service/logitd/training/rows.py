@@ -16,7 +16,7 @@ from logitd.gam.shards import Shards, U
 from logitd.model.arrays import Columns
 from logitd.training.shards import LocalShards
 
-_ROWS_FOR_A_THREAD = 12_000
+_ROWS_FOR_A_THREAD = 12_000  # the fewest that repay one
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """2**64 over the golden ratio, which is SplitMix64's step."""
 

@@ -16,7 +16,7 @@ from logitd.gam.shards import S, Shards, U
 from logitd.tables.files import write_scratch
 
 T = TypeVar("T")
-_ALIGNMENT = 64
+_ALIGNMENT = 64  # bytes: a cache line
 
 
 class LocalShards(Shards[T]):

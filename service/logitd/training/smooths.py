@@ -45,8 +45,8 @@ _CURVE_TERMS, _PAIR_TERMS = 240, 450
 _FEWEST_TERMS_PER_PAIR, _MOST_TERMS_PER_PAIR = 6, 100
 _TERMS_BY_EVIDENCE = 4
 """A pair has so many more terms for each unit of its log Bayes factor."""
-_MOST_CURVES = 100
-_FEW_LEVELS = 10
+_MOST_CURVES = 100  # with more, each would have hardly a knot
+_FEW_LEVELS = 10  # too few to learn groups of rows by heart
 _FEW_BEYOND = 0.01  # of the rows
 
 Key = TypeVar("Key", bound=tuple[Any, ...])
