@@ -176,13 +176,13 @@ def refusal(step: Any, reason: str) -> Untranslatable:
 def _column_transformer(step: Any, columns: Columns) -> Iterator[Column]:
     names = list(getattr(step, "feature_names_in_", ()))
     for name, part, selection in step.transformers_:
-        chosen = [columns[place] for place in _places(selection, names, len(columns))]
+        chosen = [columns[index] for index in _indices(selection, names, len(columns))]
         if chosen and part != "drop":
             factor = (step.transformer_weights or {}).get(name, 1)
             yield from (column.scaled(factor) for column in follow(steps_of(part), chosen))
 
 
-def _places(selection: Any, names: list[str], count: int) -> list[int]:
+def _indices(selection: Any, names: list[str], count: int) -> list[int]:
     """A selection is names, positions, a mask, or a slice of names or positions."""
     import numpy as np
 
@@ -193,7 +193,7 @@ def _places(selection: Any, names: list[str], count: int) -> list[int]:
         return list(range(count)[start : stop : selection.step])
     keys = np.atleast_1d(selection).tolist()
     if all(isinstance(key, bool) for key in keys):
-        return [place for place, chosen in enumerate(keys) if chosen]
+        return [index for index, chosen in enumerate(keys) if chosen]
     return [names.index(key) if isinstance(key, str) else key for key in keys]
 
 
@@ -208,16 +208,16 @@ def _select(step: Any, columns: Columns) -> Columns:
 
 
 def _standard_scaler(step: Any, columns: Columns) -> Iterator[Column]:
-    for place, column in enumerate(columns):
-        if step.mean_ is not None and column.kind == "value" and not is_null(step.mean_[place]):
-            column.feature.mean = column.unscaled(step.mean_[place])
+    for index, column in enumerate(columns):
+        if step.mean_ is not None and column.kind == "value" and not is_null(step.mean_[index]):
+            column.feature.mean = column.unscaled(step.mean_[index])
     return _rescale(columns, step.mean_ if step.with_mean else None, step.scale_)
 
 
 def _rescale(columns: Columns, centres: Any, scales: Any) -> Iterator[Column]:
-    for place, column in enumerate(columns):
-        centred = column if centres is None else column.scaled(1, -centres[place])
-        yield centred if scales is None else centred.scaled(1 / float(scales[place]))
+    for index, column in enumerate(columns):
+        centred = column if centres is None else column.scaled(1, -centres[index])
+        yield centred if scales is None else centred.scaled(1 / float(scales[index]))
 
 
 def _imputer(step: Any, columns: Columns) -> Iterator[Column]:
@@ -235,9 +235,9 @@ def _imputer(step: Any, columns: Columns) -> Iterator[Column]:
             fill = fill if column.is_raw else column.unscaled(fill)
             column = replace(column, takes_null=True, fill=fill)
         yield column
-    for place in step.indicator_.features_ if step.add_indicator else ():
+    for index in step.indicator_.features_ if step.add_indicator else ():
         yield Column(
-            columns[place].feature, "missing", float(can_be_missing[place]), takes_null=True
+            columns[index].feature, "missing", float(can_be_missing[index]), takes_null=True
         )
 
 
@@ -248,8 +248,8 @@ def _fills(imputer: Any) -> Any:
 
 
 def _one_hot_encoder(step: Any, columns: Columns) -> Iterator[Column]:
-    for place, column in enumerate(columns):
-        feature, seen = column.feature, list(step.categories_[place])
+    for index, column in enumerate(columns):
+        feature, seen = column.feature, list(step.categories_[index])
         if not column.is_raw or feature.levels:
             raise refusal(step, f"encodes {feature.name!r} after it was scaled or encoded")
         if OTHER in seen:
@@ -265,20 +265,20 @@ def _one_hot_encoder(step: Any, columns: Columns) -> Iterator[Column]:
         if fill == OTHER and "" in feature.levels:  # it was fitted on blanks for missing values
             feature.marker = fill = ""
         takes_null = fill != OTHER or lenient
-        for group in _groups(step, place):
+        for group in _groups(step, index):
             yield Column(feature, "level", hot=group, takes_null=takes_null, fill=fill)
 
 
-def _groups(encoder: Any, place: int) -> list[frozenset[Any]]:
+def _groups(encoder: Any, index: int) -> list[frozenset[Any]]:
     """The levels that each of one feature's columns stands for. Infrequent ones share the last."""
-    seen = _nulls_as_none(encoder.categories_[place])
+    seen = _nulls_as_none(encoder.categories_[index])
     infrequent = getattr(encoder, "infrequent_categories_", None)
-    rare = set(_nulls_as_none(infrequent[place] if infrequent else None))
+    rare = set(_nulls_as_none(infrequent[index] if infrequent else None))
     groups = [frozenset([level]) for level in seen if level not in rare]
     if rare:
         takes_unseen = encoder.handle_unknown in ("infrequent_if_exist", "warn")
         groups.append(frozenset(rare | {OTHER} if takes_unseen else rare))
-    dropped = None if encoder.drop_idx_ is None else encoder.drop_idx_[place]
+    dropped = None if encoder.drop_idx_ is None else encoder.drop_idx_[index]
     return [group for group in groups if dropped is None or seen[dropped] not in group]
 
 

@@ -127,11 +127,11 @@ class Jobs:
         """Remove what crashed workers left, and the records of old jobs."""
         alive = sweep(self._settings.state_dir)
         oldest = time.time() - self._settings.job_retention_seconds
-        for place, job_id in enumerate(self.ids()):
+        for index, job_id in enumerate(self.ids()):
             with suppress(FileNotFoundError):
                 record = self._directory / f"{job_id}.json"
                 if job_id not in alive and (
-                    place >= _MOST_RECORDS or record.stat().st_mtime < oldest
+                    index >= _MOST_RECORDS or record.stat().st_mtime < oldest
                 ):
                     self._cancel_flag(job_id).unlink(missing_ok=True)
                     record.unlink()
