@@ -1,53 +1,55 @@
-"""Held-out log-loss and training time on real tables, with only a target given.
+"""Held-out log-loss on real tables, with only a target given.
 
 A peer's loss does not depend on the machine and takes long to find, so it is kept between runs.
 """
 
 import hashlib
 import json
-import statistics
-from functools import partial
 
 import numpy as np
 from sklearn.metrics import log_loss
 
 from benchmarks import servers
-from benchmarks.measuring import heading, row, seconds
-from benchmarks.real_tables import TABLES, folds_of
+from benchmarks.measuring import heading, row
+from benchmarks.real_tables import TABLES, folds_of, r_tables
 from tests.in_process import probabilities, train
 from tests.tables import REAL_DATA
 
-PEERS = ("ebm", "lightgbm")
+FORMS = ("auto", "linear")
 
 
 def run(home):
     if not REAL_DATA.is_dir():
         print("Skipped: the folder of real tables is absent.")
         return
-    losses = ["Log-loss", "`form=linear`", "EBM", "LightGBM"]
-    heading("Table", "Rows", *losses, "Time, s", "Times the EBM", "Times LightGBM")
-    results = []
-    with servers.logitd(home) as server:
-        server.wait_for("/readyz")
-        for name, read in TABLES.items():
-            frame = read()
-            folds = folds_of(frame)
-            frame.to_csv(whole := home / "whole.csv", index=False)
-            frame.assign(fold=folds).to_csv(folded := home / "folded.csv", index=False)
-            own = [_our_loss(frame, folds, form) for form in ("auto", "linear")]
-            own += [_peer_loss(peer, folded) for peer in PEERS]
-            path = f"/models/{name.lower()}/train?target=y"
-            taken = seconds(partial(server.post_file, path, whole), 3)
-            speeds = [
-                servers.script("boosted", "seconds", peer, whole)[0] / taken for peer in PEERS
-            ]
-            row(name, len(frame), *(f"{loss:.4f}" for loss in own), taken, *speeds)
-            results.append([*(loss / own[0] for loss in own), taken, *speeds])
-    means = [statistics.geometric_mean(column) for column in zip(*results, strict=True)]
-    row("Geometric mean, with our loss as 1", "", *(f"{x:.3f}" for x in means[:4]), *means[4:])
+    losses = {}
+    for name, read in TABLES.items():
+        frame = read()
+        folds = folds_of(frame, 5 if len(frame) < 2000 else 3, seed=0)
+        frame.assign(fold=folds).to_csv(file := home / "folded.csv", index=False)
+        peers = [_peer_loss(peer, file) for peer in ("ebm", "lightgbm")]
+        losses[name] = [*(our_loss(frame, folds, form) for form in FORMS), *peers]
+    _show(losses, "EBM", "LightGBM")
+
+    losses = {}
+    for name, frame, theirs in r_tables(home):
+        ours = (our_loss(frame, folds_of(frame, 3, seed=1), form) for form in FORMS)
+        losses[name] = [*ours, theirs["catboost"], theirs["lightgbm"]]
+    _show(losses, "CatBoost", "LightGBM")
 
 
-def _our_loss(frame, folds, form):
+def _show(losses, *peers):
+    heading("Table", "Log-loss", "`form=linear`", *peers)
+    for name, figures in losses.items():
+        row(name, *(f"{loss:.4f}" for loss in figures))
+    ratios = np.array([np.divide(figures, figures[0]) for figures in losses.values()])
+    row(
+        "Geometric mean, with ours as 1", *(f"{x:.3f}" for x in np.exp(np.log(ratios).mean(axis=0)))
+    )
+    print()
+
+
+def our_loss(frame, folds, form):
     scores = np.empty(len(frame))
     for held in folds == np.unique(folds)[:, None]:
         scores[held] = probabilities(train(frame[~held], target="y", form=form), frame[held])

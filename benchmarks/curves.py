@@ -29,13 +29,13 @@ def run(home):
 
         data.bent_table(5000).write_csv(training := home / "training.csv")
         data.bent_table(1_000_000, seed=1).write_csv(file)
-        server.post_file("/models/bent/train?target=y", training)
-        servers.script("boosted", "save", "ebm", training, ebm := home / "ebm.pickle")
+        taken = seconds(partial(server.post_file, "/models/bent/train?target=y", training), 3)
+        (boosted,) = servers.script("boosted", "save", "ebm", training, ebm := home / "ebm.pickle")
         ours = seconds(partial(server.post_file, "/models/bent/predict", file), 3)
     theirs = statistics.median(
         servers.script("boosted", "score", "ebm", file, ebm)[0] for _ in range(3)
     )
     print()
-    heading("Scoring 1,000,000 rows, CSV to CSV", "Time, s", "logitd is faster by")
-    row("logitd", ours, 1)
-    row("pandas and the EBM", theirs, theirs / ours)
+    heading("Bent rows", "logitd, s", "pandas and the EBM, s", "logitd is faster by")
+    row("Training on 5,000", taken, boosted, boosted / taken)
+    row("Scoring 1,000,000, CSV to CSV", ours, theirs, theirs / ours)

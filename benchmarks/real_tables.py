@@ -3,11 +3,14 @@
 Identifiers and known leaks are taken out, so that every method gets the same inputs.
 """
 
+import json
+
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedKFold
 from statsmodels import datasets
 
+from benchmarks import servers
 from tests.tables import REAL_DATA
 
 
@@ -54,10 +57,20 @@ TABLES = {
 }
 
 
-def folds_of(frame):
-    """Each row's fold: five stratified folds under 2,000 rows, else three."""
+def r_tables(home):
+    """The name of each of some more tables, its rows, and the losses that peers had on it."""
+    for name, table in json.loads((REAL_DATA / "more_tables.json").read_text()).items():
+        servers.script("r_table", table["package"], table["item"], file := home / "r.csv")
+        frame = pd.read_csv(file).dropna(subset=table["target"])
+        frame = frame.sample(30_000, random_state=0) if len(frame) > 30_000 else frame
+        labelled = _labelled(frame, table["target"], table["positive"], *table["drop"])
+        yield name, labelled, table["log_loss"]
+
+
+def folds_of(frame, count, seed):
+    """Each row's stratified fold."""
     folds = np.empty(len(frame), int)
-    splitter = StratifiedKFold(5 if len(frame) < 2000 else 3, shuffle=True, random_state=0)
+    splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
     for fold, (_, held_out) in enumerate(splitter.split(frame, frame.y)):
         folds[held_out] = fold
     return folds
