@@ -73,9 +73,10 @@ def mean_error(influences: Floats, observations: Floats, clusters: Clusters) -> 
     """Of a figure that each row moves by its influence. None for one observation, or one cluster.
 
     A row stands for so many `observations`. By groups and periods at once, the error is Cameron,
-    Gelbach and Miller's: the two variances, less that of their intersections.
+    Gelbach and Miller's: the two variances, less that of their intersections. The clusters must be
+    `usable()`.
     """
-    groups, times = clusters = clusters.usable()
+    groups, times = clusters
     if not clusters:
         count = observations.sum()
         variance = influences @ (influences / observations)

@@ -1,5 +1,7 @@
 """How good some predictions are: the part of a document that training and evaluation share."""
 
+from typing import Any
+
 from logitd.documents import Data
 
 
@@ -82,6 +84,22 @@ class Metrics(Data):
     """Up to ten groups of rows, from the lowest probabilities to the highest."""
     cuts: Cuts | None = None
     """What other thresholds would give."""
+
+
+def label_metrics(tp: float, fp: float, tn: float, fn: float) -> dict[str, Any]:
+    """The fields of `Metrics` that depend on the threshold."""
+    rows = tp + fp + tn + fn
+    return {
+        "accuracy": (tp + tn) / rows,
+        "label_rate": (tp + fp) / rows,
+        "precision": tp / (tp + fp) if tp + fp else None,
+        "recall": tp / (tp + fn) if tp + fn else None,
+        "confusion": Confusion(tp=as_count(tp), fp=as_count(fp), tn=as_count(tn), fn=as_count(fn)),
+    }
+
+
+def as_count(weight: float) -> int | float:
+    return round(weight) if abs(weight - round(weight)) < 1e-9 else float(weight)
 
 
 class Baseline(Data):

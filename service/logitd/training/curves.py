@@ -129,7 +129,7 @@ class _Curves:
         weights = np.asarray(response.weights)
         mean = float(np.average(each, weights=weights))
         observations = weights / self._rows.totals.observation_weights(weights)
-        clusters = self._validation.clusters(response)
+        clusters = self._validation.clusters(response).usable()
         error = mean_error((each - mean) * weights / weights.sum(), observations, clusters)
         return mean / error.size if error and error.size else 0
 

@@ -10,6 +10,7 @@ from logitd.gam.covariance import effective_parameters
 from logitd.gam.screening import ScoreTest
 from logitd.model.arrays import Columns, cell_totals
 from logitd.model.covariance import against_average, combine
+from logitd.model.cutoffs import Cutoffs
 from logitd.model.effects import Effect, Point, Scope
 from logitd.model.expression import KnotAxis
 from logitd.model.inputs import Histogram, Input
@@ -19,7 +20,7 @@ from logitd.phrases import listing, quote
 from logitd.training.dependence import Dependence
 from logitd.training.design import Design, Estimate, directions, used_effects, without_rounding
 from logitd.training.inference import Inference, summarise
-from logitd.training.metrics import Learning, Tally, auc_influences
+from logitd.training.metrics import Learning, Ranking, Tally
 from logitd.training.prepare.inputs import histogram
 from logitd.training.prepare.preparation import Prepared
 from logitd.training.rows import RowSample
@@ -54,6 +55,7 @@ def make_draft(
     ranks = {effect.name: rank for rank, effect in enumerate(effects)}
     coefficients.sort(key=lambda coefficient: ranks.get(coefficient.effect or "", -1))
     tallies = [fit.tally for fit in fitted.fold_fits]
+    held_out = Tally.join(tallies) if tallies else None
     baselines = [fit.baseline for fit in fitted.fold_fits]
     scores = (estimate.log_odds(sample.columns) + correction).round(9)
     parameters = inference.parameters or effective_parameters(fitted.fit)
@@ -62,7 +64,7 @@ def make_draft(
         target=str(options.target),
         positive=prepared.outcomes.positive,
         negative=prepared.outcomes.negative,
-        threshold=options.threshold,
+        threshold=validation.threshold,
         on_unknown=options.on_unknown,
         points=options.points,
         odds=options.odds,
@@ -77,13 +79,14 @@ def make_draft(
         coefficients=coefficients,
         terms=terms_of(effects, coefficients),
         fit=summarise(inference, parameters, prepared, validation.dependence),
-        metrics=validation.metrics(tallies, baselines, learning),
+        metrics=validation.metrics(tallies, baselines, learning, held_out),
+        cutoffs=held_out and Cutoffs.of_scores(held_out.ranking.table).packed(),
         notes=[
             *fitted.notes,
             *prepared.notes,
             *_interval_notes(inference, prepared, effects, bend),
         ],
-        score_histogram=_score_histogram(scores, sample, validation, tallies, parameters),
+        score_histogram=_score_histogram(scores, sample, validation, held_out, parameters),
         covariance=inference.packed_root(slice(1)),
     )
 
@@ -94,8 +97,7 @@ def _learning(
     """None where earlier rows score later ones, or there are too many rows for it to matter."""
     if dependence.time or not (sample.is_whole or dependence.group):
         return None
-    positive = sample.response.signs > 0
-    own_auc, _ = auc_influences(scores, sample.weights * positive, sample.weights * ~positive)
+    own_auc = Ranking.of(scores, sample.response.signs > 0, sample.weights).auc
     # With groups, the effects that they share outweigh the others, so fewer parameters count.
     sizes = np.array([dependence.design_effect(e.inputs) for e in design.effects])
     evenness = sizes.mean() ** 2 / np.mean(sizes**2)
@@ -106,15 +108,13 @@ def _score_histogram(
     scores: Floats,
     sample: RowSample,
     validation: Validation,
-    tallies: list[Tally],
+    held_out: Tally | None,
     parameters: float,
 ) -> Histogram | None:
     """Of held-out scores where a fit has so many parameters that it is surer of its own rows."""
-    if tallies and parameters > max(
-        _MANY_PARAMETERS, sum(validation.split.totals.observations) / 20
-    ):
-        held_out, *by_outcome = Tally.join(tallies).scores
-        return histogram(held_out.round(9), np.sum(by_outcome, axis=0))
+    many = max(_MANY_PARAMETERS, sum(validation.split.totals.observations) / 20)
+    if held_out and parameters > many:
+        return histogram(held_out.scores[0].round(9), held_out.scores[1:].sum(axis=0))
     return histogram(
         scores, sample.weights * sample.response.by_outcome(*validation.outcome_weights)
     )

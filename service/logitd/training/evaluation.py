@@ -34,7 +34,7 @@ from logitd.tables import dates
 from logitd.tables.cells import Cells, read_cells, read_texts
 from logitd.tables.predictions import Scored, TableScorer
 from logitd.tables.table import Part, Table, no_rows
-from logitd.training.metrics import Tally, auc_influences, report
+from logitd.training.metrics import Ranking, Tally, report
 from logitd.training.prepare.columns import bad_weights, require_usual_weights
 from logitd.training.prepare.outcomes import UNLABELLED, read_amount, split_counts
 from logitd.training.prepare.selection import group_hashes
@@ -327,18 +327,14 @@ def compare(
 
     positive = np.concatenate([part.positive for part in parts])
     observations = weights / np.concatenate([part.observations for part in parts])
-    difference = partial(_difference, observations, Clusters.join([p.clusters for p in parts]))
+    clusters = Clusters.join([part.clusters for part in parts]).usable()
+    difference = partial(_difference, observations, clusters)
     log_loss = difference(*(_log_loss(x, positive, weights) for x in (one, other)))
     auc = Difference(a=None, b=None, difference=None, low=None, high=None)
     if positive.any() and not positive.all():
-        auc = difference(
-            *(auc_influences(x, weights * positive, weights * ~positive) for x in (one, other))
-        )
-    update = {
-        "log_loss": log_loss,
-        "auc": auc,
-        "verdict": _verdict(log_loss),
-    }
+        rankings = (Ranking.of(log_odds, positive, weights) for log_odds in (one, other))
+        auc = difference(*((ranking.auc, ranking.influences()) for ranking in rankings))
+    update = {"log_loss": log_loss, "auc": auc, "verdict": _verdict(log_loss)}
     return comparison.model_copy(update=update)
 
 

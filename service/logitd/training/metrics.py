@@ -11,7 +11,8 @@ import numpy as np
 from logitd.arrays import Floats, Mask, sigmoids
 from logitd.gam.blocks import pointwise
 from logitd.gam.covariance import Clusters, Error, mean_error
-from logitd.model.metrics import CalibrationPoint, Confusion, Cuts, Metrics, RocPoint
+from logitd.model.cutoffs import Cutoffs
+from logitd.model.metrics import CalibrationPoint, Cuts, Metrics, RocPoint, as_count, label_metrics
 from logitd.scoring.predictions import is_positive
 
 _EXACT_SCORES = 2**19
@@ -65,18 +66,19 @@ class Tally:
         return replace(self, scores=self.scores + np.array([[log_odds], [0], [0]]))
 
     @cached_property
-    def ranked(self) -> Floats:
-        """`scores`, highest first, with ties joined."""
-        scores = self.scores[:, np.argsort(-self.scores[0])]
-        starts = np.flatnonzero(np.diff(scores[0], prepend=np.inf))
-        return np.vstack([scores[0, starts], np.add.reduceat(scores[1:], starts, axis=1)])
+    def ranking(self) -> "Ranking":
+        return Ranking(self.scores)
 
     def coarsened(self, most: int) -> "Tally":
-        """With neighbouring scores joined, so that a summary stays small. Totals stay exact."""
+        """With neighbouring scores joined, so that a summary stays small. Totals stay exact.
+
+        The highest scores stay apart, since a rare outcome's threshold lies among them.
+        """
         if self.scores.shape[1] <= most or self.clusters:
             return self
-        log_odds, *weights = self.ranked
-        starts = np.arange(0, len(log_odds), -(-len(log_odds) // most))
+        log_odds, *weights = self.ranking.table
+        count, half = len(log_odds), most // 2
+        starts = np.r_[: min(half, count), half : count : -(-count // half)]
         joined = np.add.reduceat([log_odds * sum(weights), *weights], starts, axis=1)
         joined[0] /= joined[1] + joined[2]
         return Tally(self.totals, joined)
@@ -87,43 +89,74 @@ class Tally:
         effective: Floats = self.scores[1:].sum(axis=1) ** 2 / np.maximum(self.totals[-2:], 1e-300)
         return effective
 
+    def error_of_mean(self, values: Floats) -> Error | None:
+        """`values` are what a positive and a negative row have at each score: (2, n), or (n,)."""
+        weights = self.scores[1:]
+        shares = weights / weights.sum()
+        apart = values - (values * shares).sum()
+        if clusters := self.clusters.usable():
+            return mean_error((apart * shares).sum(axis=0), weights.sum(axis=0), clusters)
+        sizes = shares.sum(axis=1) / np.maximum(self.observations, 1e-300)
+        return Error(math.sqrt((apart**2 * shares).sum(axis=1) @ sizes))
+
     def log_loss_error(self) -> Error | None:
-        log_odds, positives, negatives = self.scores
-        weight = self.totals[2:6].sum()
-        if_positive = np.logaddexp(0, -log_odds) - self.totals[0] / weight
-        apart = np.array([if_positive, if_positive + log_odds])  # each loss, less their mean
-        if self.clusters.usable():
-            influences = (apart * self.scores[1:]).sum(axis=0) / weight
-            return mean_error(influences, positives + negatives, self.clusters)
-        squares = (apart**2 * self.scores[1:]).sum(axis=1) / weight
-        sizes = self.scores[1:].sum(axis=1) / weight / np.maximum(self.observations, 1e-300)
-        return Error(math.sqrt(squares @ sizes))
-
-    def ranking(self) -> "Ranking | None":
-        """None unless there are both outcomes."""
-        if not self.scores[1:].any(axis=1).all():
-            return None
-        _, positives, negatives = self.ranked
-        precision = np.cumsum(positives) / np.cumsum(positives + negatives)
-        positives, negatives = positives / positives.sum(), negatives / negatives.sum()
-        found, alarms = np.cumsum(positives), np.cumsum(negatives)
-        # DeLong's placements: the share of the other outcome that a row is ranked rightly against.
-        of_negatives, of_positives = found - positives / 2, 1 - alarms + negatives / 2
-        auc = float(of_negatives @ negatives)
-        variances = np.array(
-            [positives @ (of_positives - auc) ** 2, negatives @ (of_negatives - auc) ** 2]
-        )
-        variance = float((variances / np.maximum(self.observations - 1, 1)).sum())
-        return Ranking(
-            auc, variance, float(precision @ positives), float(np.abs(found - alarms).max())
-        )
+        if_positive = np.logaddexp(0, -self.scores[0])
+        return self.error_of_mean(np.array([if_positive, if_positive + self.scores[0]]))
 
 
-class Ranking(NamedTuple):
-    auc: float
-    auc_variance: float
-    average_precision: float
-    ks: float
+class Ranking:
+    """How well scores put positive rows above negative ones, by DeLong's placements.
+
+    A row's placement is the share of the other outcome's rows that it is ranked rightly against.
+    """
+
+    def __init__(self, scores: Floats) -> None:
+        """`scores` are as in a tally."""
+        self._scores, self._order = scores, np.argsort(-scores[0])
+        ordered = scores[:, self._order]
+        self._is_new = np.diff(ordered[0], prepend=np.inf) != 0
+        starts = np.flatnonzero(self._is_new)
+        self.table = np.vstack([ordered[0, starts], np.add.reduceat(ordered[1:], starts, axis=1)])
+        """The scores, highest first, with ties joined."""
+
+    @staticmethod
+    def of(log_odds: Floats, positive: Mask, weights: Floats) -> "Ranking":
+        return Ranking(np.array([log_odds, weights * positive, weights * ~positive]))
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """Of all the positive rows at each score, and of the negative. From here on, both occur."""
+        shares: Floats = self.table[1:] / self.table[1:].sum(axis=1, keepdims=True)
+        return shares
+
+    @cached_property
+    def _placements(self) -> Floats:
+        found, alarms = np.cumsum(self._shares, axis=1) - self._shares / 2
+        return np.array([1 - alarms, found])
+
+    @cached_property
+    def auc(self) -> float:
+        return float(self._placements[1] @ self._shares[1])
+
+    def auc_variance(self, observations: Floats) -> float:
+        """For so many independent rows of each outcome."""
+        variances = ((self._placements - self.auc) ** 2 * self._shares).sum(axis=1)
+        return float((variances / np.maximum(observations - 1, 1)).sum())
+
+    def influences(self) -> Floats:
+        """How far each column of the scores moves the AUC."""
+        ranks = np.empty_like(self._order)
+        ranks[self._order] = np.cumsum(self._is_new) - 1
+        shares = self._scores[1:] / self._scores[1:].sum(axis=1, keepdims=True)
+        influences: Floats = ((self._placements - self.auc)[:, ranks] * shares).sum(axis=0)
+        return influences
+
+    def average_precision(self) -> float:
+        found, alarms = np.cumsum(self.table[1:], axis=1)
+        return float(found / (found + alarms) @ self._shares[0])
+
+    def ks(self) -> float:
+        return float(np.abs(np.cumsum(self._shares[0] - self._shares[1])).max())
 
 
 class Learning(NamedTuple):
@@ -138,26 +171,11 @@ class Learning(NamedTuple):
     parameters: float
 
 
-def auc_influences(log_odds: Floats, positives: Floats, negatives: Floats) -> tuple[float, Floats]:
-    """The AUC of rows that have these weights, and how far each row moves it (DeLong's method).
-
-    A row's placement is the share of the other outcome's rows that it is ranked rightly against.
-    """
-    ranks = np.unique(log_odds, return_inverse=True)[1]
-    positives, negatives = positives / positives.sum(), negatives / negatives.sum()
-    positives_below, negatives_below = (
-        (np.cumsum(masses) - masses / 2)[ranks]
-        for masses in (np.bincount(ranks, positives), np.bincount(ranks, negatives))
-    )
-    auc = float(negatives_below @ positives)
-    return auc, (negatives_below - auc) * positives + (1 - positives_below - auc) * negatives
-
-
 def _clustered_auc_error(folds: Sequence[Tally], mean: float, clusters: Clusters) -> Error | None:
     """A fold's influences add up to zero, so its rows also share its distance from the mean."""
     influences, weights = [], []
     for fold in folds:
-        auc, moves = auc_influences(*fold.scores)
+        auc, moves = fold.ranking.auc, fold.ranking.influences()
         weights.append(fold.scores[1:].sum(axis=0))
         influences.append((moves + (auc - mean) * weights[-1] / weights[-1].sum()) / len(folds))
     return mean_error(np.concatenate(influences), np.concatenate(weights), clusters)
@@ -165,13 +183,14 @@ def _clustered_auc_error(folds: Sequence[Tally], mean: float, clusters: Clusters
 
 def _ranking_metrics(tallies: Sequence[Tally], learning: Learning | None) -> dict[str, Any]:
     """Each is the mean over the folds: scores of different fits do not rank against each other."""
-    if not (ranked := [(fold, ranking) for fold in tallies if (ranking := fold.ranking())]):
+    if not (folds := [fold for fold in tallies if fold.scores[1:].any(axis=1).all()]):
         return {}
-    folds, rankings = zip(*ranked, strict=True)
-    auc, variance, average_precision, ks = np.mean(rankings, axis=0).tolist()
-    auc, error = min(auc, 1), Error(math.sqrt(variance / len(folds)))
-    if clusters := Clusters.join([fold.clusters for fold in folds]).usable():
-        error = _clustered_auc_error(folds, auc, clusters) or error
+    figures = [(r.auc, r.average_precision(), r.ks()) for r in (fold.ranking for fold in folds)]
+    auc, average_precision, ks = np.mean(figures, axis=0).clip(max=1).tolist()
+    clusters = Clusters.join([fold.clusters for fold in folds]).usable()
+    if not (clusters and (error := _clustered_auc_error(folds, auc, clusters))):
+        variance = sum(fold.ranking.auc_variance(fold.observations) for fold in folds)
+        error = Error(math.sqrt(variance) / len(folds))
     if learning:
         more = max(learning.own_auc - auc, 0) * math.sqrt(2 / learning.parameters)
         error = error._replace(size=math.hypot(error.size, more)) if error.size else error
@@ -200,33 +219,23 @@ def report(
     tally = Tally.join(folds)
     loss, squares, tp, fp, tn, fn, *_ = tally.totals.tolist()
     rows = tp + fp + tn + fn
-    probabilities = sigmoids(tally.ranked[0])
-    found = np.hstack([np.zeros((2, 1)), np.cumsum(tally.ranked[1:], axis=1)])
-    at_cuts = found[:, np.searchsorted(-probabilities, -np.arange(101) / 100, side="right")]
+    cutoffs = Cutoffs.of_scores(tally.ranking.table)
+    found = np.array([cutoffs.tp, cutoffs.fp])
+    at_cuts = found[:, cutoffs.index(np.arange(101) / 100)]
     return Metrics(
         method=method,
-        rows=_count(rows),
+        rows=as_count(rows),
         log_loss=loss / rows,
         log_loss_std_error=error.size if (error := tally.log_loss_error()) else None,
         **_ranking_metrics(ranked or folds, learning),
         brier=squares / rows,
-        accuracy=(tp + tn) / rows,
         base_rate=(tp + fn) / rows,
-        label_rate=(tp + fp) / rows,
         majority_accuracy=max(tp + fn, tn + fp) / rows,
-        precision=tp / (tp + fp) if tp + fp else None,
-        recall=tp / (tp + fn) if tp + fn else None,
-        confusion=Confusion(tp=_count(tp), fp=_count(fp), tn=_count(tn), fn=_count(fn)),
+        **label_metrics(tp, fp, tn, fn),
         roc=_roc(found) if found[:, -1].all() else [],
-        calibration=_calibration(
-            probabilities[::-1], tally.ranked[1:, ::-1], tally.observations.sum()
-        ),
-        cuts=Cuts(tp=list(map(_count, at_cuts[0])), fp=list(map(_count, at_cuts[1]))),
+        calibration=_calibration(tally),
+        cuts=Cuts(tp=list(map(as_count, at_cuts[0])), fp=list(map(as_count, at_cuts[1]))),
     )
-
-
-def _count(weight: float) -> int | float:
-    return round(weight) if abs(weight - round(weight)) < 1e-9 else float(weight)
 
 
 def _roc(found: Floats) -> list[RocPoint]:
@@ -237,17 +246,16 @@ def _roc(found: Floats) -> list[RocPoint]:
     return [RocPoint(fpr=fpr, tpr=tpr) for tpr, fpr in points.T.tolist()]
 
 
-def _calibration(
-    probabilities: Floats, weights: Floats, observations: float
-) -> list[CalibrationPoint]:
+def _calibration(tally: Tally) -> list[CalibrationPoint]:
     """Up to ten groups of about equal size, from the lowest probabilities to the highest."""
-    rows = weights.sum(axis=0)
-    groups = int(np.clip((observations + 1e-6) // 10, 1, 10))
+    log_odds, positives, negatives = tally.ranking.table[:, ::-1]
+    probabilities, rows = sigmoids(log_odds), positives + negatives
+    groups = int(np.clip((tally.observations.sum() + 1e-6) // 10, 1, 10))
     group = ((np.cumsum(rows) - rows / 2) / rows.sum() * groups).astype(np.intp)
-    sums = [np.bincount(group, x).tolist() for x in (rows, rows * probabilities, weights[0])]
+    sums = [np.bincount(group, x).tolist() for x in (rows, rows * probabilities, positives)]
     return [
         CalibrationPoint(
-            predicted=round(predicted / n, 6), observed=round(observed / n, 6), rows=_count(n)
+            predicted=round(predicted / n, 6), observed=round(observed / n, 6), rows=as_count(n)
         )
         for n, predicted, observed in zip(*sums, strict=True)
         if n

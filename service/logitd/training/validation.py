@@ -21,7 +21,7 @@ from logitd.phrases import listing, quote
 from logitd.training.dependence import Dependence
 from logitd.training.design import Design, Estimate
 from logitd.training.folds import Split, split_rows
-from logitd.training.metrics import Learning, Tally, auc_influences, report
+from logitd.training.metrics import Learning, Ranking, Tally, report
 from logitd.training.prepare.preparation import Prepared
 from logitd.training.rows import RowSample, uniform
 
@@ -116,8 +116,9 @@ class Validation:
         tallies: list[Tally],
         baselines: Sequence[float] = (),
         learning: Learning | None = None,
+        joined: Tally | None = None,
     ) -> Metrics:
-        """`baselines` are the folds' log-odds of an average row.
+        """`baselines` are the folds' log-odds of an average row, and `joined` the tallies' sum.
 
         Within a fold of a few groups, too many pairs of rows are of one group. So with groups the
         folds are ranked together, each against its own baseline, which held-out groups push away.
@@ -125,10 +126,11 @@ class Validation:
         method = self.split.method(len(tallies))
         if not tallies:
             return Metrics(method=method)
+        ranked = tallies
         if baselines and self.dependence.group and not self.dependence.time:
             level = [tally.shifted(-x) for tally, x in zip(tallies, baselines, strict=True)]
-            return report(method, tallies, [Tally.join(level)], learning)
-        return report(method, tallies, learning=learning)
+            ranked = [Tally.join(level)]
+        return report(method, [joined] if joined else tallies, ranked, learning)
 
 
 def linear_rule(X: DesignMatrix, beta: Floats) -> Rule:
@@ -231,7 +233,7 @@ class OtherFolds:
         )
         others = [name not in effect.inputs for effect in estimate.effects]
         whole, rest = (
-            auc_influences(x.sum(axis=0), sample.weights * positive, sample.weights * ~positive)[0]
+            Ranking.of(x.sum(axis=0), positive, sample.weights).auc
             for x in (parts, parts[others])
         )
         return whole - rest
