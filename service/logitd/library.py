@@ -41,11 +41,12 @@ from logitd.errors import Problem, status_of
 from logitd.exchange.importing import parse_model, read_model
 from logitd.jobs import tasks
 from logitd.jobs.context import Context
+from logitd.model.cutoffs import revise
 from logitd.model.inputs import NumberInput
 from logitd.model.spelling import fold
 from logitd.model.upgrade import upgrade_version
 from logitd.model.version import Draft, Version
-from logitd.options import OptionsT, PredictOptions, TrainOptions, from_query
+from logitd.options import OptionsT, PredictOptions, ReviseOptions, TrainOptions, from_query
 from logitd.registry.refs import Refs
 from logitd.registry.releases import describe_version, publish
 from logitd.registry.sealing import seal, unseal
@@ -115,6 +116,11 @@ class Model:
             if frames.is_frame(data):
                 return self._predict_frame(data, options)
             return json.loads(self._answer(data, read_options(PredictOptions, options)))
+
+    def revise(self, **options: Any) -> "Model":
+        """A model with the same effects and another `threshold`, with no table or fit."""
+        with _client_errors():
+            return Model(revise(self._version, read_options(ReviseOptions, options)))
 
     def log_odds(self, frame: Any) -> Floats:
         """Of each row of a frame. Unlike in `predict`, a bad row raises."""

@@ -38,6 +38,7 @@ GUARD_CODES = (
     *("new_input", "type_changed", "null_refused", "level_removed", "scale_changed"),
     *("outcome_changed", "threshold_changed", "no_skill", "much_worse", "rolled_back"),
 )
+_LARGEST_IN_RULE = {"cost": 1e12, "precision": 1, "recall": 1, "rate": 1}
 
 
 def _split(value: object) -> object:
@@ -80,11 +81,26 @@ def _in_utc(text: str) -> str:
         raise ValueError("write it as 2024-01-31 or 2024-01-31T17:30:00Z") from None
 
 
+def _number_or_rule(value: object) -> float | str:
+    """A rule comes out in one spelling, so that two can be compared."""
+    kind, _, text = "".join(str(value).lower().split()).rpartition(":")
+    with suppress(ValueError):
+        number = float(text)
+        if not kind and 0 <= number <= 1:
+            return number
+        if kind in _LARGEST_IN_RULE and 0 < number <= _LARGEST_IN_RULE[kind]:
+            return f"{kind}:{number:.15g}"
+    raise ValueError(
+        "give a number from 0 to 1, or a rule such as cost:5, precision:0.9, recall:0.8 or rate:0.1"
+    )
+
+
 Value = str | bool | int | float
 Names = Annotated[list[str], BeforeValidator(_split)]
 Pairs = Annotated[dict[str, Value], BeforeValidator(_pairs)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Moment = Annotated[str, AfterValidator(_in_utc)]
+Threshold = Annotated[Share | str, BeforeValidator(_number_or_rule)]
 OnUnknown = Literal["reject", "average"]
 Points = Annotated[float, Field(ge=-1e6, le=1e6)]
 Odds = Annotated[float, Field(gt=0)]
@@ -242,8 +258,9 @@ class TrainOptions(ScaleOptions, TableOptions):
     """The share of positives before the table was sampled or balanced."""
     solver: Literal["newton", "gradient_descent"] = "newton"
     """Both reach the same minimum."""
-    threshold: Share = 0.5
-    """The probability from which the label is 1."""
+    threshold: Threshold = 0.5
+    """The probability from which the label is 1, or a rule that settles it on the held-out rows:
+    `cost:5` if a miss costs five false alarms, `precision:0.9`, `recall:0.8` or `rate:0.1`."""
     description: str = Field(default="", max_length=10_000)
     """Free text, stored with the version."""
     baselines: bool = False
@@ -348,12 +365,23 @@ class CompareOptions(LabelledOptions):
     """The version to compare with it."""
 
 
-# Importing, exporting and moving aliases
+# Importing, revising, exporting and moving aliases
 
 
 class ImportOptions(Options):
     force: Force = False
     """While `live` is unset, serve the new version despite the guard, or these of its codes."""
+
+
+class ReviseOptions(ImportOptions, ScaleOptions):
+    """What is left out stays as it is."""
+
+    threshold: Threshold | None = None
+    """The probability from which the label is 1, or a rule such as `cost:5`, as in training."""
+    on_unknown: OnUnknown | None = None
+    """What predictions do with a null or a level that training never saw."""
+    description: str | None = Field(default=None, max_length=10_000)
+    """Free text, stored with the version."""
 
 
 class ExportOptions(Options):

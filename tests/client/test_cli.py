@@ -20,6 +20,7 @@ ONE_ROW = [f"{name}={value}" for name, value in PERSON.items()]
     [
         ("train", options.TrainOptions),
         ("import", options.ImportOptions),
+        ("revise", options.ReviseOptions),
         ("predict", options.PredictOptions),
         ("evaluate", options.EvaluateOptions),
         ("export", options.ExportOptions),
@@ -49,6 +50,14 @@ def test_only_the_flags_that_were_given_are_sent(logitd):
     sent = {name: x for name, x in json.loads(result.stdout)["options"].items() if x is not None}
     assert sent == {"target": "left", "exclude": ["paper", "spend"], "reference": {"plan": "plus"}}
     assert result.stderr == ""
+
+
+def test_a_revision_is_held_back_until_it_is_forced(logitd):
+    name = new_name()
+    logitd("train", PEOPLE_FILE, "--name", name, "--target", "sex")
+    held = logitd("revise", name, "--threshold", "recall:0.95").stdout
+    assert all(text in held for text in ("by the rule recall:0.95", "Version 2 is not served"))
+    assert "3 is being served" in logitd("revise", f"{name}@2", "--points=600", "--force").stdout
 
 
 def test_a_retrain_is_compared_promoted_and_rolled_back(logitd):

@@ -54,6 +54,20 @@ def test_a_stored_registry_answers_as_it_did_and_takes_changes(stored, number):
     assert stored.predict("customers", CUSTOMER)["version"] == 1
 
 
+def test_a_stored_version_is_revised_into_one_that_is_guarded_and_rolled_back(stored):
+    path = "/models/customers/versions/2/revise"
+    made = ok(stored.post(path, params={"threshold": "rate:0.2"}, json={"points": 600}), 201)
+    assert (made["version"], made["revised_from"], made["serving"]) == (4, 2, False)
+    assert made["metrics"]["label_rate"] == pytest.approx(0.2, abs=0.02)
+    assert [note["code"] for note in made["changes"]["breaking"]] == ["threshold_changed"]
+    before = stored.predict("customers", CUSTOMER)
+    ok(stored.put("/models/customers/aliases/live?version=4&force=true"))
+    after = stored.predict("customers", CUSTOMER)
+    assert (after["probability"], after["threshold"]) == (before["probability"], made["threshold"])
+    assert "version 4" in stored.get("/ui/models/customers/versions").text
+    assert ok(stored.post("/models/customers/aliases/live/rollback"))["version"] == 2
+
+
 def test_a_stored_version_imports_as_an_export(server, number):
     name, (_, body, answer) = new_name(), answers(number)[0]
     export = (HERE / f"format-{number}/customers/2/version.json").read_bytes()

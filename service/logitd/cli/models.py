@@ -49,6 +49,13 @@ def import_model(run: Run, file: str, name: str, **options: Any) -> None:
     _announce(run, run.client.import_model(name, arguments.table_at(file), **options))
 
 
+@command(options="ReviseOptions")
+@arguments.model_argument
+def revise(run: Run, model: ModelRef, **options: Any) -> None:
+    """Store a version with another threshold, without a new fit."""
+    _announce(run, run.client.revise(*model, **options))
+
+
 def _announce(run: Run, version: Document) -> None:
     run.answer(version, show_version)
     if run.as_json:
@@ -187,4 +194,4 @@ def delete(run: Run, model: ModelRef, yes: bool) -> None:
         run.answer(deleted, lambda _: say(f"Deleted {what}."))
 
 
-COMMANDS = [train, import_model, jobs, cancel, list_models, show, export, delete]
+COMMANDS = [train, import_model, revise, jobs, cancel, list_models, show, export, delete]

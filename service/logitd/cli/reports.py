@@ -49,9 +49,11 @@ _TITLES = {
 def show_version(version: Document) -> None:
     say(f"{version['model']}, version {version['version']}", "bold")
     positive, negative = (as_typed(version[side]) for side in ("positive", "negative"))
+    asked = version["options"].get("threshold")
+    rule = f", by the rule {asked}" if isinstance(asked, str) else ""
     say(
         f"The probability that {version['target']} is {positive} rather than {negative}. "
-        f"The threshold is {version['threshold']:g}."
+        f"The threshold is {version['threshold']:g}{rule}."
     )
     say(_origin(version))
     if version["description"]:

@@ -154,6 +154,10 @@ class Client:
         file: Any = as_json(model) if is_row(model) else model
         return self._post(_model_path(name, None, "import"), file, query=options)
 
+    def revise(self, name: str, ref: Ref | None = None, **options: Any) -> Document:
+        """Store a version with the same effects and another `threshold`, with no table or fit."""
+        return self._call("POST", _model_path(name, ref, "revise"), body=as_json(options))
+
     # Using a version
 
     @overload

@@ -66,6 +66,8 @@ def _exported(sealed: dict[str, Any]) -> Draft:
         raise Invalid("corrupt_export", detail) from None
     is_stamped = isinstance(content, dict) and content.keys() >= Stamp.model_fields.keys()
     draft = (Version if is_stamped else Draft).model_validate(content)
+    if isinstance(draft, Version):
+        draft = draft.model_copy(update={"revised_from": None})  # a number in another registry
     if draft.options.get("recorded") and "until" not in draft.options:
         # The copy has a new time, and must not seem to have seen the records made since.
         draft.options.update(Span(until=content.get("created_at")).given())

@@ -56,14 +56,14 @@ class Cutoffs(NamedTuple):
             shares = np.arange(1001) / 1000
             rates = np.append(shares, np.geomspace(1e-6, 0.1, 300))  # finer where few are labelled
             kept = [
-                self.index(shares),
+                self.index_at(shares),
                 self.tp.searchsorted(shares * self.tp[-1] * _NEARLY),
                 labelled.searchsorted(rates * labelled[-1] * _NEARLY),
             ]
             table = table[:, np.unique(np.hstack(kept))]
         return pack(table)
 
-    def index(self, threshold: Any) -> Any:
+    def index_at(self, threshold: Any) -> Any:
         """Of the cut-off that a threshold gives, or else the next higher. Also for an array."""
         return np.maximum(np.searchsorted(-self.above, -threshold, side="right") - 1, 0)
 
@@ -97,9 +97,9 @@ def _short_number(below: float, above: float) -> float:
     return next((number for number in rounded if below < number <= above), above)
 
 
-def with_threshold(draft: DraftT, asked: float | str, cutoffs: Cutoffs | None) -> DraftT:
+def with_threshold(draft: DraftT, asked: float | str) -> DraftT:
     """With this threshold, or the one that this rule settles on, and the metrics that it gives."""
-    metrics = draft.metrics or Metrics(method="")
+    metrics, cutoffs = draft.metrics or Metrics(method=""), Cutoffs.stored_in(draft)
     if not isinstance(asked, str):
         threshold = asked
     elif cutoffs and metrics.base_rate and metrics.base_rate < 1:
@@ -113,7 +113,7 @@ def with_threshold(draft: DraftT, asked: float | str, cutoffs: Cutoffs | None) -
         raise Invalid.about("threshold", "unreachable_threshold", detail)
     update: dict[str, Any] = {"threshold": threshold}
     if cutoffs and (threshold != draft.threshold or isinstance(asked, str)):
-        above, below, tp, fp = np.array(cutoffs)[:, cutoffs.index(threshold)].tolist()
+        above, below, tp, fp = np.array(cutoffs)[:, cutoffs.index_at(threshold)].tolist()
         labels = label_metrics(tp, fp, float(cutoffs.fp[-1] - fp), float(cutoffs.tp[-1] - tp))
         is_exact, message = threshold > below or threshold in (above, 0), ""
         if draft.cutoffs and not is_exact:
@@ -122,8 +122,8 @@ def with_threshold(draft: DraftT, asked: float | str, cutoffs: Cutoffs | None) -
             labels = labels if is_exact else dict.fromkeys(labels)
             loss = "the rule chose among those" if is_exact else "the labels' metrics are unknown"
             message = (
-                f"Its release kept held-out counts only for thresholds in steps of 0.01, so {loss}. "
-                "To do better, train again with like=."
+                "The release that trained it kept held-out counts only for thresholds in steps of "
+                f"0.01, so {loss}. To do better, train again with like=."
             )
         notes = [Note(code=_COARSE, message=message)] if message else []
         update["notes"] = notes + [note for note in draft.notes if note.code != _COARSE]
@@ -137,12 +137,14 @@ def with_threshold(draft: DraftT, asked: float | str, cutoffs: Cutoffs | None) -
 
 def revise(version: Version, options: ReviseOptions) -> Version:
     """The same effects with other decisions. Its `options` say so, for `like` to repeat."""
-    given = options.model_dump(exclude_none=True, exclude={"force"})
+    given = options.model_dump(exclude_unset=True, exclude_none=True, exclude={"force"})
     if not given:
         detail = "Say what to revise, as in ?threshold=cost:5."
         raise Invalid.about("threshold", "missing_option", detail)
-    update = given | {"options": version.options | given, "revised_from": version.version}
-    if version.options.get("recorded"):  # it must not seem to have seen the records made since
-        update["options"].setdefault("until", version.created_at)
-    threshold = update.pop("threshold", version.threshold)
-    return with_threshold(version.model_copy(update=update), threshold, Cutoffs.stored_in(version))
+    options.require_points(given.get("points", version.points))
+    stored = version.options | given
+    if stored.get("recorded"):  # it must not seem to have seen the records made since
+        stored.setdefault("until", version.created_at)
+    threshold = given.pop("threshold", version.threshold)
+    update = given | {"options": stored, "revised_from": version.version}
+    return with_threshold(version.model_copy(update=update), threshold)

@@ -214,6 +214,14 @@ class Draft(Model):
     """The release that made it."""
     covariance: str | None = None
     """The intercept's row of the root of the covariance. Only a JSON export carries it."""
+    cutoffs: str | None = None
+    """The held-out counts by threshold, as `Cutoffs` packs them. Only a JSON export has them."""
+
+    @property
+    def threshold_rule(self) -> str | None:
+        """The rule that the threshold was settled by, if any."""
+        asked = self.options.get("threshold")
+        return asked if isinstance(asked, str) else None
 
     @property
     def is_one_against_the_rest(self) -> bool:
@@ -233,6 +241,8 @@ class Stamp(Data):
 class Version(Draft, Stamp):
     changes: Changes | None = None
     """How it differs from the version that was being served."""
+    revised_from: int | None = None
+    """The version whose effects it has, if it was made by a revision."""
 
 
 class Summary(Stamp):

@@ -29,7 +29,8 @@ def breaking(before: Draft, after: Draft) -> Iterator[Note]:
     if _as_callers_see(before) != _as_callers_see(after):
         message = f"It predicts {after.question}, in place of {before.question}."
         yield Note(code="outcome_changed", message=message)
-    if before.threshold != after.threshold:
+    has_same_rule = before.threshold_rule and before.threshold_rule == after.threshold_rule
+    if before.threshold != after.threshold and not has_same_rule:
         message = f"Its threshold is {after.threshold}, in place of {before.threshold}."
         yield Note(code="threshold_changed", message=message)
     yield from _lost_skill(before, after)

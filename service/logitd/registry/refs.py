@@ -16,6 +16,7 @@ LIVE = "live"
 Action = Literal[
     "train",
     "import",
+    "revise",
     "promote",
     "rollback",
     "unset",

@@ -34,6 +34,7 @@ class VersionAnswer(Version, _Opening):
     """The version document."""
 
     covariance: Any = Field(default=None, exclude=True)
+    cutoffs: Any = Field(default=None, exclude=True)
 
 
 def describe_version(refs: Refs, version: Version) -> VersionAnswer:
@@ -66,7 +67,11 @@ def _held_back(refs: Refs, version: Version) -> list[Note]:
 
 
 def publish(
-    store: Store, name: str, draft: Draft, action: Literal["train", "import"], force: Force = False
+    store: Store,
+    name: str,
+    draft: Draft,
+    action: Literal["train", "import", "revise"],
+    force: Force = False,
 ) -> VersionAnswer:
     """Store the next version. While `live` is unset, it takes over if it could be promoted."""
     with store.changing(name, create=True) as refs:

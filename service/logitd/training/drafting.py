@@ -80,7 +80,7 @@ def make_draft(
         terms=terms_of(effects, coefficients),
         fit=summarise(inference, parameters, prepared, validation.dependence),
         metrics=validation.metrics(tallies, baselines, learning, held_out),
-        cutoffs=held_out and Cutoffs.of_scores(held_out.ranking.table).packed(),
+        cutoffs=Cutoffs.of_scores(held_out.ranking.table).packed() if held_out else None,
         notes=[
             *fitted.notes,
             *prepared.notes,

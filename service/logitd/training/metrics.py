@@ -78,7 +78,7 @@ class Tally:
             return self
         log_odds, *weights = self.ranking.table
         count, half = len(log_odds), most // 2
-        starts = np.r_[: min(half, count), half : count : -(-count // half)]
+        starts = np.r_[: min(half, count), half : count : max((count - 1) // half, 1)]
         joined = np.add.reduceat([log_odds * sum(weights), *weights], starts, axis=1)
         joined[0] /= joined[1] + joined[2]
         return Tally(self.totals, joined)
@@ -221,7 +221,7 @@ def report(
     rows = tp + fp + tn + fn
     cutoffs = Cutoffs.of_scores(tally.ranking.table)
     found = np.array([cutoffs.tp, cutoffs.fp])
-    at_cuts = found[:, cutoffs.index(np.arange(101) / 100)]
+    at_cuts = found[:, cutoffs.index_at(np.arange(101) / 100)]
     return Metrics(
         method=method,
         rows=as_count(rows),

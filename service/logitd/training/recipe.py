@@ -140,7 +140,8 @@ def _like(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[s
 def _inherited(like: Version, options: TrainOptions, given: dict[str, Any]) -> dict[str, Any]:
     """The version's options, but for those that the given ones contradict."""
     inherited = {name: x for name, x in like.options.items() if name not in _NEVER_INHERITED}
-    inherited |= {name: getattr(like, name) for name in ("threshold", "on_unknown", "na_values")}
+    inherited |= {name: getattr(like, name) for name in ("on_unknown", "na_values")}
+    inherited["threshold"] = like.threshold_rule or like.threshold
     inherited |= {name: getattr(like, name) for name in _SCALE if like.points is not None}
     inherited["form"] = like.fit.requested_form if like.fit else "linear"
     if fold(like.target) == fold(given["target"]) and not _asks_the_same(like, options):

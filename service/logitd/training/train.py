@@ -8,6 +8,7 @@ from functools import partial
 from logitd.arrays import Floats
 from logitd.gam.objective import Penalty
 from logitd.gam.strength import Fold
+from logitd.model.cutoffs import with_threshold
 from logitd.model.version import Draft
 from logitd.settings import Settings
 from logitd.tables.table import Table
@@ -48,7 +49,8 @@ def train(
     dependence = pilot.dependence()
     rows = prepared.source.rows(dependence.group, dependence.time)
     split = split_rows(rows.sample, rows.totals, dependence)
-    validation = Validation(split, dependence, options.threshold, options.true_base_rate)
+    threshold = 0.5 if isinstance(options.threshold, str) else options.threshold  # a rule waits
+    validation = Validation(split, dependence, threshold, options.true_base_rate)
 
     # Fit and measure: lines, or curves, or under `auto` both if the pilot shows a sign of curves.
     space, is_auto = search_space(prepared, specification, dependence), options.form == "auto"
@@ -74,14 +76,17 @@ def train(
     ]
     inputs, folds = {f.name for f in draft.features}, [fit.fold for fit in fitted.fold_fits]
     given = recipe.options.model_dump(exclude_unset=True, exclude_none=True)
-    return draft.model_copy(
+    draft = draft.model_copy(
         update={
             "left_out": [name for name in table.names if name not in inputs],
-            "baselines": score_baselines(model, validation, folds) if options.baselines else [],
             "notes": arranged(notes),
             "options": given | recipe.dormant | prepared.outcomes.inherited,
         }
     )
+    draft = with_threshold(draft, options.threshold)
+    validation = replace(validation, threshold=draft.threshold)
+    baselines = score_baselines(model, validation, folds) if options.baselines else []
+    return draft.model_copy(update={"baselines": baselines})
 
 
 def _fit_again(

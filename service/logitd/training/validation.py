@@ -233,8 +233,7 @@ class OtherFolds:
         )
         others = [name not in effect.inputs for effect in estimate.effects]
         whole, rest = (
-            Ranking.of(x.sum(axis=0), positive, sample.weights).auc
-            for x in (parts, parts[others])
+            Ranking.of(x.sum(axis=0), positive, sample.weights).auc for x in (parts, parts[others])
         )
         return whole - rest
 

@@ -7,6 +7,7 @@ from logitd.errors import NotInstalled
 from logitd.exchange import importing
 from logitd.exchange.description import Description
 from logitd.exchange.sql import to_sql
+from logitd.model import cutoffs
 from logitd.model.version import Version
 from logitd.monitoring.stability import DriftReport, drift_report
 from logitd.options import (
@@ -14,6 +15,7 @@ from logitd.options import (
     ImportOptions,
     Page,
     PromoteOptions,
+    ReviseOptions,
     RollbackOptions,
     UnsetOptions,
     Window,
@@ -73,6 +75,23 @@ def read_version(name: str, ref: str) -> Reply:
     call().refuse_options()
     store = service().store
     return json_reply(describe_version(store.refs(name), store.version(name, ref)))
+
+
+@version_route(blueprint, "POST", "/revise")
+@Policy(has_large_answer=True)
+@Operation(
+    Tag.MODELS,
+    "Store a version with the same effects and another threshold",
+    {201: {JSON: VersionAnswer}},
+    query=ReviseOptions,
+    body={JSON: ReviseOptions},
+    example={"threshold": "cost:5"},
+    model=SCRATCH,
+)
+def revise(name: str, ref: str | None = None) -> Reply:
+    store, options = service().store, json_options(ReviseOptions)
+    revised = cutoffs.revise(store.version(name, ref), options)
+    return created(releases.publish(store, name, revised, "revise", options.force))
 
 
 @version_route(blueprint, "GET", "/drift")
