@@ -354,8 +354,10 @@ class LabelledOptions(TableOptions):
 class EvaluateOptions(LabelledOptions):
     threshold: Share | None = None
     """The probability from which the label is 1. The default is the version's."""
-    by: str | None = None
-    """A column for each of whose values the metrics are also given."""
+    by: Names = []
+    """Columns for each of whose values the metrics are also given. A number is cut into bands."""
+    categorical: Names = []
+    """Columns of `by` whose numbers are codes, and are not to be cut."""
 
 
 class CompareOptions(LabelledOptions):

@@ -131,10 +131,17 @@ def test_evaluate_gives_the_metrics_of_the_stored_versions_predictions(server):
     assert evaluation["metrics"]["log_loss"] == pytest.approx(log_loss(fresh.left, chances))
 
 
-@pytest.mark.parametrize(
-    ("row", "cause"), [(b"3,5,plus,no,maybe", "'maybe'"), (b"3,5,gold,no,no", "'gold'")]
-)
-def test_evaluate_refuses_a_row_that_it_cannot_count(server, row, cause):
-    detail = refused(server.post("/models/customers/evaluate", as_csv(FRAME) + row), 422)
-    assert cause in detail
-    assert "row 601" in detail
+def test_evaluate_refuses_an_outcome_that_it_does_not_know(server):
+    table = as_csv(FRAME) + b"3,5,plus,no,maybe"
+    assert "'maybe' in row 601" in refused(server.post("/models/customers/evaluate", table), 422)
+
+
+def test_evaluate_gives_the_stability_that_drift_would_and_counts_nothing_for_it(server):
+    name = server.train(as_csv(FRAME), target="left")["model"]
+    later = customers(500, seed=3)
+    table = as_csv(later.assign(spend=later.spend * 3)) + b"3,5,gold,no,no"
+    stability = ok(server.post(f"/models/{name}/evaluate", table))["stability"]
+    assert ok(server.get(f"/models/{name}/drift"))["rows"] == 0
+    assert server.post(f"/models/{name}/predict", table).ok
+    assert stability == ok(server.get(f"/models/{name}/drift"))["files"]
+    assert [one["name"] for one in stability["features"] if one["status"] != "ok"] == ["spend"]

@@ -63,8 +63,14 @@ def test_of_very_many_terms_the_strongest_are_shown(client, capsys):
 def test_each_group_gets_a_line(logitd):
     table = as_csv(customers(seed=1))
     output = logitd("evaluate", "customers@1", "-", "--by", "paper", input=table).stdout
-    groups = output.partition("Groups")[2].splitlines()[2:4]
+    groups = output.partition("By paper")[2].splitlines()[2:4]
     assert sorted(line.split()[0] for line in groups) == ["no", "yes"]
+
+
+def test_an_evaluation_that_refused_a_row_is_printed_and_exits_with_3(logitd):
+    table = as_csv(customers(seed=1)) + b"3,5,gold,no,no"
+    output = logitd("evaluate", "customers@1", "-", input=table, code=3).stdout
+    assert all(text in output for text in ("1 refused", "Lift", "PSI", "'gold'"))
 
 
 def test_a_whole_number_is_explained_as_it_was_typed(logitd):

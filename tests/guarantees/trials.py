@@ -1,6 +1,7 @@
 """Repeated use of a real server in one world, by every route that gives a figure."""
 
 import io
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from tests.tables import as_rows
 _PROBES = 100
 _SIGNIFICANT = 0.05
 _CLEAR_LOSS = 0.055
+_GROUPED_BY = {"kind": "a level", "treat": "a treatment"}
 
 
 class Trials:
@@ -182,8 +184,11 @@ class Trials:
             self.ledger.note(figure, promises.FINDS, is_claimed["dose"])
 
     def _measuring(self, source, number, truth, table, **options):
-        evaluation = ok(self.server.post(self._path(number, "evaluate"), table, params=options))
+        by = [self.world.names[name] for name in _GROUPED_BY]
+        query = options | {"by": by, "threshold": self.fresh.chance.mean()}
+        evaluation = ok(self.server.post(self._path(number, "evaluate"), table, params=query))
         self._auc(f"AUC of /evaluate on {source}", evaluation["metrics"], truth)
+        self._label_rates(source, number, evaluation["groups"], query["threshold"])
 
         def compare(rival):
             query = options | {"a": rival, "b": number}
@@ -198,6 +203,26 @@ class Trials:
         is_ample = self.world.rows > 1000 and self.world.dependence != "few groups"
         if is_ample and self._poorer["log_loss"] - truth["log_loss"] > _CLEAR_LOSS:
             self.ledger.note(f"verdict of {figure}", promises.FINDS, compare(2)["verdict"] == "b")
+
+    def _label_rates(self, source, number, groups, threshold):
+        crowd, file = self._crowd
+        labels = self._predict(number, file, threshold=threshold).label
+        for name, title in _GROUPED_BY.items():
+            truths = labels.groupby(crowd[name].astype(str)).mean()
+            ends = ("label_rate", "label_rate_low", "label_rate_high")
+            rows = [
+                [truths[group["value"]], *map(group.get, ends)]
+                for group in groups
+                if group["column"] == self.world.names[name]
+            ]
+            self._interval(f"label rate of {title} on {source}", *np.transpose(rows))
+
+    @cached_property
+    def _crowd(self):
+        """So many rows that a label rate among them is the truth, beside that of one table."""
+        rows = 12 * self.world.rows * (4 if self.world.weighting == "trials" else 1)
+        crowd = self.world.population(rows, self.seeds[0] + 1)
+        return crowd, self._parquet(crowd)
 
     def _invariance(self, version, table):
         again, probes = self.train(table, seed=10**6), self.fresh[:_PROBES]

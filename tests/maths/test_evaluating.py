@@ -46,6 +46,74 @@ def test_each_value_of_by_gets_the_metrics_of_its_rows():
     assert sum(point.rows for point in groups[2].calibration) == len(own)
 
 
+def test_each_column_of_by_gives_label_rates_with_wilsons_interval_and_their_ratios():
+    version, frame = train(customers(), target="left"), customers(900, seed=1)
+    frame["store"], frame["owed"] = np.arange(900) % 30, np.maximum(np.arange(900) - 500.5, 0)
+    groups = evaluate(version, frame, by="paper,spend,store,owed", categorical="store").groups
+    by_column = {name: [g for g in groups if g.column == name] for name in frame}
+    assert len(by_column["store"]) == 30
+    assert [g.value for g in by_column["owed"]][::3] == ["under 0.5", "220 or more"]
+
+    bands = [g for g in by_column["spend"] if g.value]
+    edges = [-np.inf, *(float(g.value.split()[0]) for g in bands[1:]), np.inf]
+    labels = pd.Series(probabilities(version, frame) >= 0.5)
+    expected = labels.groupby(pd.cut(frame.spend, edges, right=False), observed=True)
+    assert [g.rows for g in bands] == expected.size().tolist()
+    assert expected.size().to_numpy() == pytest.approx([frame.spend.count() / 5] * 5, rel=0.15)
+    lows, highs = sm.stats.proportion_confint(expected.sum(), expected.size(), method="wilson")
+    assert [g.label_rate_low for g in bands] == pytest.approx(lows.tolist())
+    assert [g.label_rate_high for g in bands] == pytest.approx(highs.tolist())
+    rates = labels.groupby(frame.paper).mean()
+    assert [g.label_rate_ratio for g in by_column["paper"]] == pytest.approx(
+        list(rates / rates.max())
+    )
+
+
+def test_bands_are_the_tenths_by_score():
+    version, frame = train(twins(500, 0), target="y"), twins(1000, 1)
+    frame["p"] = probabilities(version, frame)
+    tenths = list(frame.groupby(pd.qcut(-frame.p, 10, labels=False)))
+    for band, (_, rows) in zip(evaluate(version, frame).bands, tenths, strict=True):
+        assert dict(band) == pytest.approx(
+            {
+                "low": rows.p.min(),
+                "high": rows.p.max(),
+                "rows": 100,
+                "predicted": rows.p.mean(),
+                "rate": rows.y.mean(),
+                "lift": rows.y.mean() / frame.y.mean(),
+                "share_of_positives": rows.y.sum() / frame.y.sum(),
+            }
+        )
+
+
+def test_stability_follows_the_weights():
+    frame = twins(2000, 0)
+    frame["w"] = np.exp(frame.u)
+    version = train(frame, target="y", weights="w")
+    same, unweighted = (evaluate(version, x).stability for x in (frame, frame.drop(columns="w")))
+    assert max(one.psi for one in [same.score, *same.features]) < 0.002
+    assert [one.status for one in unweighted.features] == ["drifted", "ok"]
+
+
+def test_rows_that_cannot_be_scored_are_counted_by_cause_and_the_others_measured():
+    version, good = train(customers(), target="left"), customers(300, seed=1)
+    bad = customers(4, seed=2).assign(
+        plan=["gold", "gold", "plus", "gold"], months=[1, "x", "x", 1]
+    )
+    frame = pd.concat([good, bad.assign(left=["no", "no", "no", None])])
+    evaluation = evaluate(version, frame)
+    assert (evaluation.rows, evaluation.refused_rows, evaluation.dropped_rows) == (300, 3, 1)
+    assert evaluation.metrics == evaluate(version, good).metrics
+    causes = {note.column: note.message for note in evaluation.notes}
+    assert all(text in causes["plan"] for text in ("2 rows", "row 301", "'gold'"))
+    assert all(text in causes["months"] for text in ("2 rows", "row 302", "'x'"))
+    with pytest.raises(Invalid, match="'gold'"):
+        evaluate(version, bad)
+    with pytest.raises(Invalid, match="row 301"):
+        compare(version, version, frame)
+
+
 def twins(rows, seed):
     frame = pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, 2)), columns=["u", "v"])
     return with_outcome(frame, frame.u + frame.v, seed)

@@ -8,7 +8,7 @@ import click
 from logitd.cli import arguments
 from logitd.cli.arguments import ModelRef
 from logitd.cli.calling import Exit, Run, command
-from logitd.cli.reports import metrics_table
+from logitd.cli.reports import metrics_table, show_traffic, status
 from logitd.cli.terminal import (
     Document,
     as_typed,
@@ -20,22 +20,12 @@ from logitd.cli.terminal import (
     open_answer,
     progress_bar,
     say,
-    say_left_out,
     table,
     tell,
 )
-from logitd.phrases import counted, fixed, percent
+from logitd.phrases import counted
 
 _FORMATS = ("csv", "parquet")
-_MOST_INPUTS = 50
-_RATES = {
-    "missing_rate": ">Missing",
-    "training_missing_rate": ">In training",
-    "unknown_rate": ">Unknown",
-    "out_of_range_rate": ">Out of range",
-    "unseen_rate": ">New words",
-    "training_unseen_rate": ">In training",
-}
 
 
 _id = click.argument("id", required=False)
@@ -156,27 +146,10 @@ def drift(run: Run, model: ModelRef, check: bool, **options: Any) -> None:
 
 
 def _show_drift(report: Document) -> None:
-    say(f"{_version(report)}, in the last {report['hours']} hours: {_status(report)}", "bold")
-    _show_traffic(report, "in files" if report["traffic"] == "files" else "of live traffic")
+    say(f"{_version(report)}, in the last {report['hours']} hours: {status(report)}", "bold")
+    show_traffic(report, "in files" if report["traffic"] == "files" else "of live traffic")
     if report["traffic"] == "live" and report["files"] and report["files"]["rows"]:
-        _show_traffic(report["files"], "in files")
-
-
-def _show_traffic(traffic: Document, source: str) -> None:
-    """The inputs that have drifted come first."""
-    heading(f"{counted(traffic['rows'], 'row')} {source}")
-    if not traffic["rows"]:
-        return
-    inputs = sorted(traffic["features"], key=lambda row: row["status"] != "drifted")
-    table(
-        ["Input", "Status", ">PSI", *_RATES.values()],
-        (
-            [row["name"], _status(row), fixed(row["psi"])]
-            + [percent(row.get(rate)) for rate in _RATES]
-            for row in [{"name": "(score)"} | traffic["score"], *inputs[:_MOST_INPUTS]]
-        ),
-    )
-    say_left_out(len(inputs) - _MOST_INPUTS, "more inputs")
+        show_traffic(report["files"], "in files")
 
 
 @command(options="PerformanceOptions")
@@ -191,7 +164,7 @@ def performance(run: Run, model: ModelRef, check: bool, **options: Any) -> None:
 
 
 def _show_performance(report: Document) -> None:
-    say(f"{_version(report)}: {_status(report)}", "bold")
+    say(f"{_version(report)}: {status(report)}", "bold")
     say(report["reason"])
     say(f"{report['rows']:,} predictions have an outcome, and {report['pending']:,} await one.")
     if not report["metrics"]:
@@ -200,17 +173,12 @@ def _show_performance(report: Document) -> None:
     rows = [("Real outcomes", report["metrics"]), ("Held out in training", report["held_out"])]
     metrics_table("", [row for row in rows if row[1]], "auc log_loss accuracy base_rate")
     heading(f"By {report['period']}")
-    periods = [(f"{moment(row['start'])} {_status(row)}", row) for row in report["periods"]]
+    periods = [(f"{moment(row['start'])} {status(row)}", row) for row in report["periods"]]
     metrics_table("From (UTC)", periods, "auc log_loss accuracy base_rate")
 
 
 def _version(report: Document) -> str:
     return f"{report['model']}, version {report['version']}"
-
-
-def _status(row: Document) -> str:
-    causes = f" ({', '.join(row['causes'])})" if row.get("causes") else ""
-    return f"{row['status']}{causes}".replace("_", " ")
 
 
 COMMANDS = [record, recording, predictions, outcomes, erase, drift, performance]

@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from itertools import groupby
+from operator import itemgetter
 
 from logitd.cli.terminal import (
     DECIMALS,
@@ -34,6 +36,15 @@ from logitd.phrases import (
 _FORMS = {"linear": "a linear model", "curves": "curves", "pairs": "curves and pairs"}
 _MOST_EFFECTS = 25
 _MOST_COEFFICIENTS = 60
+_MOST_INPUTS = 50
+_RATES = {
+    "missing_rate": ">Missing",
+    "training_missing_rate": ">In training",
+    "unknown_rate": ">Unknown",
+    "out_of_range_rate": ">Out of range",
+    "unseen_rate": ">New words",
+    "training_unseen_rate": ">In training",
+}
 _TITLES = {
     "auc": "AUC",
     "log_loss": "Log-loss",
@@ -42,7 +53,6 @@ _TITLES = {
     "precision": "Precision",
     "recall": "Recall",
     "base_rate": "Base rate",
-    "label_rate": "Labelled 1",
 }
 
 
@@ -271,10 +281,11 @@ def _show_metrics(metrics: Document) -> None:
 
 
 def show_evaluation(evaluation: Document) -> None:
-    dropped = f" ({evaluation['dropped_rows']:,} dropped)" if evaluation["dropped_rows"] else ""
+    left_out = {why: evaluation[f"{why}_rows"] for why in ("dropped", "refused")}
+    others = "".join(f" ({rows:,} {why})" for why, rows in left_out.items() if rows)
     say(
         f"{evaluation['model']}, version {evaluation['version']}, "
-        f"on {counted(evaluation['rows'], 'row')}{dropped}",
+        f"on {counted(evaluation['rows'], 'row')}{others}",
         "bold",
     )
     _show_metrics(evaluation["metrics"])
@@ -282,11 +293,69 @@ def show_evaluation(evaluation: Document) -> None:
         tp, fn, fp, tn = (count(confusion[cell]) for cell in ("tp", "fn", "fp", "tn"))
         heading("Rows")
         table(["", ">Label 1", ">Label 0"], [["Positive", tp, fn], ["Negative", fp, tn]])
-    if groups := evaluation["groups"]:
-        heading("Groups")
-        rows = [(group["value"] or "(missing)", group) for group in groups]
-        metrics_table("Value", rows, "auc log_loss precision recall base_rate label_rate")
+    _show_bands(evaluation["bands"])
+    show_traffic(evaluation["stability"], "against training")
+    for column, groups in groupby(evaluation["groups"] or [], itemgetter("column")):
+        _show_groups(column, list(groups))
     show_notes(evaluation["notes"])
+
+
+def _show_bands(bands: list[Document]) -> None:
+    heading("Bands, by probability")
+    table(
+        [">From", ">To", ">Rows", ">Predicted", ">Positive", ">Lift", ">Of all positives"],
+        (
+            [
+                *(figure(band[end]) for end in ("low", "high")),
+                count(band["rows"]),
+                *(percent(band[rate]) for rate in ("predicted", "rate")),
+                fixed(band["lift"], 2),
+                percent(band["share_of_positives"]),
+            ]
+            for band in bands
+        ),
+    )
+
+
+def _show_groups(column: str, groups: list[Document]) -> None:
+    heading(f"By {column}")
+    rows = [(group["value"] or "(missing)", group) for group in groups]
+    metrics_table("Value", rows, "auc log_loss precision recall base_rate")
+    say("")
+    table(
+        ["Value", ">Labelled 1", ">95% interval", ">Ratio to the highest"],
+        (
+            [
+                value,
+                metric(group["label_rate"]),
+                _interval(group["label_rate_low"], group["label_rate_high"]),
+                fixed(group["label_rate_ratio"], 2),
+            ]
+            for value, group in rows
+        ),
+    )
+
+
+def show_traffic(traffic: Document, source: str) -> None:
+    """The inputs that have drifted come first."""
+    heading(f"{counted(traffic['rows'], 'row')} {source}")
+    if not traffic["rows"]:
+        return
+    inputs = sorted(traffic["features"], key=lambda row: row["status"] != "drifted")
+    table(
+        ["Input", "Status", ">PSI", *_RATES.values()],
+        (
+            [row["name"], status(row), fixed(row["psi"])]
+            + [percent(row.get(rate)) for rate in _RATES]
+            for row in [{"name": "(score)"} | traffic["score"], *inputs[:_MOST_INPUTS]]
+        ),
+    )
+    say_left_out(len(inputs) - _MOST_INPUTS, "more inputs")
+
+
+def status(row: Document) -> str:
+    causes = f" ({', '.join(row['causes'])})" if row.get("causes") else ""
+    return f"{row['status']}{causes}".replace("_", " ")
 
 
 def show_comparison(comparison: Document) -> None:

@@ -112,13 +112,18 @@ def _predict_table(
 @arguments.model_argument
 @arguments.optional_file
 def evaluate(run: Run, model: ModelRef, file: str | None, **options: Any) -> None:
-    """Measure a version on a labelled table."""
+    """Measure a version on a labelled table.
+
+    If some rows cannot be scored, the others are measured, and the exit code is 3.
+    """
     body = arguments.one_table(file, options)
     with progress_bar("evaluating") as progress:
         evaluation = run.client.evaluate(
             model.name, body, ref=model.ref, progress=progress, **options
         )
     run.answer(evaluation, show_evaluation)
+    if evaluation["refused_rows"]:
+        sys.exit(Exit.SOME_ROWS_FAILED)
 
 
 @command()

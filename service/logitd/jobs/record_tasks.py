@@ -149,7 +149,7 @@ def records_to_score(
         span=options,
         target=versions[0].target,
         inputs=[feature.name for version in versions for feature in version.features],
-        named=[options.group or "id", getattr(options, "by", None) or ""],
+        named=[options.group or "id", *getattr(options, "by", [])],
         unseen_by=versions,
         needs_outcomes=isinstance(options, EvaluateOptions),
     )

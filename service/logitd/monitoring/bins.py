@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logitd.arrays import Floats
+from logitd.arrays import Codes, Floats
 from logitd.model.inputs import CategoryInput, DateInput, Input, NumberInput, TextInput
 from logitd.model.inputs.date import NO_DATE
 from logitd.model.version import Version
+from logitd.scoring.batch import Batch
 
 Totals = NDArray[np.int64]
 Counts = list[list[int]]
@@ -38,6 +39,16 @@ def level_bins(feature: CategoryInput) -> NDArray[np.int8]:
     bins = np.empty(len(shares), np.int8)
     bins[order] = np.unique(before.astype(np.intp).clip(max=_MOST_LEVELS), return_inverse=True)[1]
     return bins
+
+
+def counted_cells(batch: Batch, rows: Codes | slice) -> tuple[list[Any], list[int], Floats]:
+    """What `Bins.count` takes, for some rows of a batch."""
+    log_odds = batch.log_odds
+    if batch.succeeded < len(batch):
+        log_odds = np.where(batch.failed, np.nan, log_odds)
+    states = (column.in_state("unknown") for column in batch.columns)
+    unknown = [0 if found is None else int(np.count_nonzero(found[rows])) for found in states]
+    return [values[rows] for values in batch.values.values()], unknown, log_odds[rows]
 
 
 class Bins:

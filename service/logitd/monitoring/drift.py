@@ -18,7 +18,7 @@ from logitd.arrays import Floats
 from logitd.disk import locked, replace_file
 from logitd.model.inputs import CategoryInput, TextInput
 from logitd.model.version import Version
-from logitd.monitoring.bins import Bins, Counts, Totals, level_bins
+from logitd.monitoring.bins import Bins, Counts, Totals, counted_cells, level_bins
 from logitd.options import DRIFT_HOURS
 from logitd.scoring.batch import Batch
 from logitd.scoring.scorer import Score, Scorer
@@ -90,13 +90,7 @@ class Drift:
 
     def observe_batch(self, batch: Batch, is_file: bool) -> None:
         """A request of very many rows counts as a file."""
-        scorer, log_odds = batch.scorer, batch.log_odds
-        if batch.succeeded < len(batch):
-            log_odds = np.where(batch.failed, np.nan, log_odds)
-        values, unknown = list(batch.values.values()), [0] * len(batch.columns)
-        for place, column in enumerate(batch.columns):
-            if (rows := column.in_state("unknown")) is not None:
-                unknown[place] = int(np.count_nonzero(rows))
+        scorer, (values, unknown, log_odds) = batch.scorer, counted_cells(batch, slice(None))
         if is_file or len(batch) > _MOST_LIVE_ROWS:
             return self._count(scorer.version, "files", values, unknown, log_odds)
         with self._lock:

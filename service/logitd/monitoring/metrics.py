@@ -23,8 +23,9 @@ from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 
 from logitd.disk import replace_file
+from logitd.model.evaluation import FeatureDrift, TrafficDrift
 from logitd.monitoring.records.answers import Performance
-from logitd.monitoring.stability import DriftReport, FeatureDrift, TrafficDrift
+from logitd.monitoring.stability import DriftReport
 from logitd.settings import Settings
 
 Labels = tuple[str | int, ...]

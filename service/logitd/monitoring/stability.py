@@ -11,68 +11,31 @@ Each test must pass both a size that matters and what chance would give.
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from logitd.arrays import Floats
 from logitd.documents import Data
+from logitd.model.evaluation import Cause, FeatureDrift, Stability, Status, TrafficDrift
 from logitd.model.inputs import AnyInput, CategoryInput, DateInput, NumberInput, TextInput
 from logitd.model.version import Version
-from logitd.monitoring.bins import Counts, level_bins
+from logitd.monitoring.bins import Bins, Counts, counted_cells, level_bins
 from logitd.monitoring.drift import Recent, Traffic
+from logitd.scoring.batch import Batch
 
 _ENOUGH_ROWS = 100
 _DRIFTED_PSI = 0.2
+_FEWEST_DRAWS = 10_000
 _FALSE_ALARMS = 0.001
 """The most that chance may give, for each kind of test over all of a report's inputs."""
 
-Status = Literal["ok", "drifted", "too_few"]
-Cause = Literal["distribution", "missing", "unknown", "out_of_range", "unseen_words"]
 _SMALLEST_RISE: dict[Cause, float] = {
     "missing": 0.03,
     "unknown": 0.02,
     "out_of_range": 0.02,
     "unseen_words": 0.05,
 }
-
-
-class Stability(Data):
-    psi: float | None
-    """The population stability index against training."""
-    status: Status
-    """`too_few` is for under 100 rows, or a model that was fitted elsewhere."""
-
-
-class FeatureDrift(Stability):
-    name: str
-    """The input's name."""
-    causes: list[Cause]
-    """What has drifted."""
-    missing_rate: float | None
-    """The share of rows with no value."""
-    unknown_rate: float | None
-    """The share with an unseen level, or a value that could not be read."""
-    out_of_range_rate: float | None
-    """The share with a number far outside the training range."""
-    unseen_rate: float | None
-    """Of a text, the share of its words that the vocabulary lacks."""
-    training_missing_rate: float
-    """The share of training rows with no value."""
-    training_unseen_rate: float | None
-    """Of a text, the share of unseen words that training expected."""
-
-
-class TrafficDrift(Data):
-    rows: int
-    """The rows that were counted, refused ones too."""
-    features: list[FeatureDrift]
-    """Each input."""
-    score: Stability
-    """The log-odds."""
-
-    @property
-    def statuses(self) -> set[Status]:
-        return {self.score.status, *(feature.status for feature in self.features)}
 
 
 class _Heading(Data):
@@ -116,6 +79,29 @@ def drift_report(version: Version, recent: Recent) -> DriftReport:
         traffic="files" if only_files else "live",
         files=files,
     )
+
+
+class TableStability:
+    """One table against training. It keeps its own counts, which live drift never sees."""
+
+    def __init__(self, version: Version) -> None:
+        self._version, self._bins = version, Bins(version)
+        self._totals: list[Floats] = []
+        self._rows = 0
+
+    def add(self, batch: Batch, weights: Floats) -> None:
+        """Bins count rows, so weighted rows are drawn at even steps along their total weight."""
+        if not (total := weights.sum()):
+            return
+        draws = max(len(batch), _FEWEST_DRAWS) if np.ptp(weights) else len(batch)
+        rows = np.cumsum(weights).searchsorted((np.arange(draws) + 0.5) * total / draws)
+        self._totals.append(self._bins.count(*counted_cells(batch, rows)) * (total / draws))
+        self._rows += int(np.count_nonzero(weights))
+
+    def report(self) -> TrafficDrift:
+        totals = np.sum(self._totals, axis=0)
+        counts = np.rint(totals * self._rows / totals[0]).astype(np.int64)
+        return _traffic_drift(self._version, self._bins.counts(counts))
 
 
 def _traffic_drift(version: Version, counts: Counts) -> TrafficDrift:

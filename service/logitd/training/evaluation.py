@@ -1,14 +1,17 @@
 """Stored versions on a labelled table: one version's metrics, or two compared on the same rows."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from logitd.arrays import Floats, Mask, sigmoids
+from logitd.arrays import Codes, Floats, Mask, sigmoids
 from logitd.cores import in_parallel
 from logitd.errors import Invalid, TooLarge
 from logitd.gam.blocks import pointwise
@@ -22,11 +25,13 @@ from logitd.model.spelling import (
     level_key,
     level_order,
     read_number,
+    spell,
     tidy_level,
 )
 from logitd.model.version import Note, Version
+from logitd.monitoring.stability import TableStability
 from logitd.options import CompareOptions, EvaluateOptions, LabelledOptions
-from logitd.phrases import quote
+from logitd.phrases import counted, quote
 from logitd.scoring.batch import Batch
 from logitd.scoring.predictions import is_positive, threshold_of
 from logitd.scoring.scorer import Scorer
@@ -34,7 +39,7 @@ from logitd.tables import dates
 from logitd.tables.cells import Cells, read_cells, read_texts
 from logitd.tables.predictions import Scored, TableScorer
 from logitd.tables.table import Part, Table, no_rows
-from logitd.training.metrics import Ranking, Tally, report
+from logitd.training.metrics import Ranking, Tally, bands, label_rate_interval, report
 from logitd.training.prepare.columns import bad_weights, require_usual_weights
 from logitd.training.prepare.outcomes import UNLABELLED, read_amount, split_counts
 from logitd.training.prepare.selection import group_hashes
@@ -42,6 +47,8 @@ from logitd.training.recipe import WEIGHT_OPTIONS
 
 _METHOD = "the table that was sent, scored by the stored version"
 _MOST_GROUPS = 500
+_MOST_UNCUT = 24
+"""A number with no more values than this, such as an hour or a month, has a group for each."""
 _NEGLIGIBLE = 1e-9  # a difference in log-loss that is only rounding
 
 
@@ -56,9 +63,13 @@ class Labelled:
     observations: Floats
     """The weight of one observation of each row."""
     clusters: Clusters
-    extra: pl.Series | None
-    read: int
+    by: list[pl.Series]
     used: int
+    batch: Batch
+    """All the part's rows, as the first version scored them."""
+    batch_weights: Floats
+    refused: Mask
+    """Those of the batch that would be used, if they could be scored."""
 
 
 def present(name: object, table: Table) -> str | None:
@@ -73,8 +84,8 @@ class LabelledTable:
         scorers: Sequence[Scorer],
         table: Table,
         options: LabelledOptions,
-        extra: str | None,
         target: str | None,
+        by: Sequence[str] = (),
     ) -> None:
         """With no target, every row is used.
 
@@ -82,7 +93,7 @@ class LabelledTable:
         the group and the time are.
         """
         self._version, self._table = scorers[0].version, table
-        self._target, self._extra = target, extra
+        self._target, self._by = target, by
         newest_first = sorted((one.version for one in scorers), key=lambda v: -v.version)
         weighted = (v.options for v in newest_first if v.options.keys() & set(WEIGHT_OPTIONS))
         stored = next(weighted, {})
@@ -97,7 +108,7 @@ class LabelledTable:
         time = next((fit.time for fit in fits if fit.time), None)
         self._is_series, self._time = bool(time), present(time, table)
         self._missing = scorers[0].missing
-        extras = list(filter(None, [target, self.weights, extra, *self._group, self._time]))
+        extras = list(filter(None, [target, self.weights, *by, *self._group, self._time]))
         self._scorers = [TableScorer(one, table, options.on_unknown, extras) for one in scorers]
 
     def _group_columns(self, options: LabelledOptions) -> list[str]:
@@ -135,12 +146,15 @@ class LabelledTable:
         if self.weights:
             weights = _weights(columns[self.weights], self._table.marks.get(self.weights))
         usable = (labels != UNLABELLED) & (weights > 0)
-        for batch in (one.batch for one in scored):
-            if batch.scorer.version.options.get("missing") == "drop":
-                usable &= ~(batch.failed & _has_gap(batch))
         for one in scored:
-            one.batch.require(usable, first_row=first_row)
-        rows = np.flatnonzero(usable)
+            if one.batch.scorer.version.options.get("missing") == "drop":
+                usable &= ~(one.batch.failed & _has_gap(one.batch))
+        batch, batch_weights = scored[0].batch, weights
+        refused = usable & batch.failed
+        if len(scored) > 1:  # a version must not win a comparison by refusing the hard rows
+            for one in scored:
+                one.batch.require(usable, first_row=first_row)
+        rows = np.flatnonzero(usable := usable & ~refused)
         labels, weights = labels[rows], weights[rows]
         if has_counts:
             are_trials = self._role == "trials"
@@ -154,9 +168,11 @@ class LabelledTable:
             weights,
             np.ones(len(rows)) if has_counts else weights,
             self._clusters(columns, first_row, read).of_rows(rows),
-            columns[self._extra].gather(rows) if self._extra else None,
-            read,
+            [columns[name].gather(rows) for name in self._by],
             int(usable.sum()),
+            batch,
+            batch_weights,
+            refused,
         )
 
     def _clusters(self, columns: dict[str, pl.Series], first_row: int, count: int) -> Clusters:
@@ -240,26 +256,36 @@ def evaluate(
     """`data_sha256` is the hash of the upload, by which the training file is known."""
     version = scorer.version
     (target,) = find_columns([version.target], table.names, "The target")
-    by = find_columns([options.by], table.names, "In by=, the column")[0] if options.by else None
-    threshold = threshold_of(version, options)
-    labelled = LabelledTable([scorer], table, options, by, target)
-    total, groups, read, used = None, _Groups(by or "", scorer.missing), 0, 0
+    by = list(dict.fromkeys(find_columns(options.by, table.names, "In by=, the column")))
+    codes = find_columns(options.categorical, table.names, "In categorical=, the column")
+    codes += [feature.name for feature in version.features if feature.type == "category"]
+    threshold, uncut = threshold_of(version, options), set(map(fold, codes))
+    groups = [_Groups(name, table, scorer.missing, threshold, fold(name) in uncut) for name in by]
+    labelled = LabelledTable([scorer], table, options, target, by)
+    stability, refusals = TableStability(version), _Refusals()
+    total, read, used = None, 0, 0
     for part in labelled:
         tally = _tally(part, slice(None), threshold)
         total = tally if total is None else total + tally
-        if part.extra is not None:
-            groups.add(part, part.extra, threshold)
-        read, used = read + part.read, used + part.used
+        for grouping, column in zip(groups, part.by, strict=True):
+            grouping.add(part, column)
+        stability.add(part.batch, part.batch_weights)
+        refusals.add(part, first_row=read)
+        read, used = read + len(part.batch), used + part.used
     if total is None or not used:
-        raise no_rows(f"Rows need a value for the target, {quote(version.target)}.")
+        advice = f"Rows need a value for the target, {quote(version.target)}."
+        raise refusals.first or no_rows(advice)
     return Evaluation(
         model=version.model,
         version=version.version,
         rows=used,
-        dropped_rows=read - used,
-        notes=[*training_data_notes([version], data_sha256), *labelled.notes()],
+        dropped_rows=read - used - refusals.rows,
+        refused_rows=refusals.rows,
+        notes=[*refusals.notes(), *training_data_notes([version], data_sha256), *labelled.notes()],
         metrics=report(_METHOD, [total]),
-        groups=list(groups.metrics()) if by else None,
+        bands=bands(total, 10),
+        stability=stability.report(),
+        groups=[group for grouping in groups for group in grouping.metrics()] if by else None,
     )
 
 
@@ -269,29 +295,104 @@ def _tally(part: Labelled, rows: Mask | slice, threshold: float) -> Tally:
     return Tally.of(log_odds, part.positive[rows], weights, threshold, observations, clusters)
 
 
-class _Groups:
-    """A tally for each value of a column. Spellings of one level are one value."""
+class _Refusals:
+    """The rows that could not be scored, by the input at fault."""
 
-    def __init__(self, name: str, missing: Missing) -> None:
-        self._name, self._missing = name, missing
-        self._shown: dict[str, str | None] = {}
+    def __init__(self) -> None:
+        self.rows = 0
+        self.first: Invalid | None = None
+        self._counts = Counter[str]()
+        self._examples: dict[str, str] = {}
+
+    def add(self, part: Labelled, first_row: int) -> None:
+        self.rows += int(part.refused.sum())
+        try:
+            part.batch.require(part.refused, first_row)
+        except Invalid as problem:
+            self.first = self.first or problem
+        for column, failed in part.batch.having("error"):
+            if rows := np.flatnonzero(failed & part.refused).tolist():
+                faults = part.batch.problem(rows[0]).errors
+                cause = next(x["message"] for x in faults if x["column"] == column.name)
+                self._examples.setdefault(column.name, f"row {first_row + rows[0] + 1:,}, {cause}")
+                self._counts[column.name] += len(rows)
+
+    def notes(self) -> Iterator[Note]:
+        for name, rows in self._counts.most_common():
+            message = (
+                f"The metrics leave out {counted(rows, 'row')} whose {quote(name)} was refused. "
+                f"In {self._examples[name]}"
+            )
+            yield Note(code="refused_rows", column=name, message=message)
+
+
+class _Groups:
+    """A tally for each value of a column, or band of a number. A level's spellings are one."""
+
+    def __init__(
+        self, name: str, table: Table, missing: Missing, threshold: float, is_category: bool
+    ) -> None:
+        self._name, self._missing, self._threshold = name, missing, threshold
+        self._read = partial(read_cells, mark=table.marks.get(name), missing=missing)
+        self._edges = [] if is_category else self._fifths(table)
+        ends = list(map(spell, self._edges))
+        between = [f"{low} to under {high}" for low, high in pairwise(ends)]
+        self._bands = [f"under {ends[0]}", *between, f"{ends[-1]} or more"] if ends else []
+        self._shown = {level_key(band): band for band in self._bands}
         self._tallies: dict[str, Tally] = {}
 
-    def add(self, part: Labelled, column: pl.Series, threshold: float) -> None:
-        cells = read_texts(column)
-        for code, text in enumerate(cells.texts.to_list()):
-            key = "" if text in self._missing else level_key(text)
-            self._shown.setdefault(key, tidy_level(text) if key else None)
+    def _fifths(self, table: Table) -> list[float]:
+        """Round numbers that cut the column into about five equal bands, if it has many numbers."""
+        sample = [np.zeros(0)]
+        for part in table.parts:
+            numbers = self._read(part.read([self._name], {self._name}).to_series()).numbers
+            if numbers is not None:
+                sample.append(np.sort(numbers[~np.isnan(numbers)])[:: len(table.parts)].copy())
+        if len(distinct := np.unique(numbers := np.concatenate(sample))) <= _MOST_UNCUT:
+            return []
+        # The lowest value gets a band to itself if it fills one, as an amount of 0 may.
+        edges = np.quantile(numbers, [0.2, 0.4, 0.6, 0.8], method="higher").clip(min=distinct[1])
+        gaps = np.diff(np.unique([distinct[0], *edges]))
+        digits = [1 - math.floor(math.log10(gap)) for gap in np.minimum(gaps, [*gaps[1:], np.inf])]
+        return list(map(round, np.unique(edges).tolist(), digits))
+
+    def _values(self, column: pl.Series) -> tuple[list[str], Codes]:
+        """The distinct ones, and each row's index among them."""
+        cells = self._read(column) if self._bands else read_texts(column)
+        if cells.numbers is None:
+            return cells.texts.to_list(), cells.codes
+        codes = np.searchsorted(self._edges, cells.numbers, side="right")
+        codes[np.isnan(cells.numbers)] = cells.codes.astype(np.intp) + len(self._bands)
+        return [*self._bands, *cells.texts], codes
+
+    def add(self, part: Labelled, column: pl.Series) -> None:
+        texts, codes = self._values(column)
+        for code in np.unique(codes).tolist():
+            key = "" if texts[code] in self._missing else level_key(texts[code])
+            self._shown.setdefault(key, tidy_level(texts[code]))
             if len(self._shown) > _MOST_GROUPS:
                 detail = f"Column {quote(self._name)} has over {_MOST_GROUPS} values."
                 raise TooLarge("too_many_groups", f"{detail} Give by= a column with fewer.")
-            tally = _tally(part, np.equal(cells.codes, code), threshold)
+            tally = _tally(part, codes == code, self._threshold)
             self._tallies[key] = self._tallies[key] + tally if key in self._tallies else tally
 
     def metrics(self) -> Iterator[GroupMetrics]:
-        for key in sorted(self._tallies, key=lambda key: (not key, level_order(key))):
+        """Bands come first, and missing values last."""
+        keys, count = list(self._shown), len(self._bands)
+        keys[count:] = sorted(keys[count:], key=lambda key: (not key, level_order(key)))
+        reports = {
+            key: report(_METHOD, [self._tallies[key]]) for key in keys if key in self._tallies
+        }
+        highest = max(metrics.label_rate or 0 for metrics in reports.values())
+        for key, metrics in reports.items():
+            low, high = label_rate_interval(self._tallies[key], self._threshold)
             yield GroupMetrics(
-                **dict(report(_METHOD, [self._tallies[key]])), value=self._shown[key]
+                **dict(metrics),
+                column=self._name,
+                value=self._shown[key] if key else None,
+                label_rate_low=low,
+                label_rate_high=high,
+                label_rate_ratio=(metrics.label_rate or 0) / highest if highest else None,
             )
 
 
@@ -301,7 +402,7 @@ def compare(
     first, second = a.version, b.version
     is_flipped = _is_flipped(first, second)
     target = present(first.target, table)
-    labelled = LabelledTable([a, b], table, options, None, target)
+    labelled = LabelledTable([a, b], table, options, target)
     parts = list(labelled)
     if not (rows := sum(part.used for part in parts)):
         raise no_rows(f"Rows need a value for the target, {quote(first.target)}.")

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitd.arrays import Floats, Mask, sigmoids
+from logitd.arrays import Z_95, Floats, Mask, sigmoids
 from logitd.gam.blocks import pointwise
 from logitd.gam.covariance import Clusters, Error, mean_error
 from logitd.model.cutoffs import Cutoffs
+from logitd.model.evaluation import Band
 from logitd.model.metrics import CalibrationPoint, Cuts, Metrics, RocPoint, as_count, label_metrics
 from logitd.scoring.predictions import is_positive
 
@@ -248,15 +249,54 @@ def _roc(found: Floats) -> list[RocPoint]:
 
 def _calibration(tally: Tally) -> list[CalibrationPoint]:
     """Up to ten groups of about equal size, from the lowest probabilities to the highest."""
-    log_odds, positives, negatives = tally.ranking.table[:, ::-1]
-    probabilities, rows = sigmoids(log_odds), positives + negatives
-    groups = int(np.clip((tally.observations.sum() + 1e-6) // 10, 1, 10))
-    group = ((np.cumsum(rows) - rows / 2) / rows.sum() * groups).astype(np.intp)
-    sums = [np.bincount(group, x).tolist() for x in (rows, rows * probabilities, positives)]
+    count = int(np.clip((tally.observations.sum() + 1e-6) // 10, 1, 10))
     return [
         CalibrationPoint(
-            predicted=round(predicted / n, 6), observed=round(observed / n, 6), rows=as_count(n)
+            predicted=round(band.predicted, 6), observed=round(band.rate, 6), rows=band.rows
         )
-        for n, predicted, observed in zip(*sums, strict=True)
-        if n
+        for band in reversed(bands(tally, count))
     ]
+
+
+def bands(tally: Tally, count: int) -> list[Band]:
+    """Up to so many of about equal size, the highest probabilities first."""
+    log_odds, positives, negatives = tally.ranking.table
+    probabilities, rows = sigmoids(log_odds), positives + negatives
+    numbers = ((np.cumsum(rows) - rows / 2) / rows.sum() * count).astype(np.intp)
+    starts = np.flatnonzero(np.diff(numbers.clip(max=count - 1), prepend=-1))
+    sums = np.add.reduceat([rows, rows * probabilities, positives], starts, axis=1)
+    ends = np.minimum.reduceat(probabilities, starts), probabilities[starts]
+    all_rows, _, all_found = sums.sum(axis=1).tolist()
+    return [
+        Band(
+            low=low,
+            high=high,
+            rows=as_count(size),
+            predicted=predicted / size,
+            rate=found / size,
+            lift=found / size * all_rows / all_found if all_found else None,
+            share_of_positives=found / all_found if all_found else None,
+        )
+        for low, high, size, predicted, found in np.vstack([*ends, sums]).T.tolist()
+    ]
+
+
+def label_rate_interval(tally: Tally, threshold: float) -> tuple[float, float]:
+    """Wilson's, for as many independent rows as would give the rate's own standard error.
+
+    That is Korn and Graubard's effective size. A rate of 0 or 1 shows no error to go by.
+    """
+    _, _, tp, fp, tn, fn, *sizes = tally.totals.tolist()
+    weight = tp + fp + tn + fn
+    rate, rows, z = (tp + fp) / weight, weight**2 / sum(sizes), Z_95
+    error = tally.error_of_mean(is_positive(sigmoids(tally.scores[0]), threshold))
+    if error is None:  # a single cluster
+        rows = 1
+    elif 0 < rate < 1 and error.size:
+        rows, z = min(rows, rate * (1 - rate) / error.size**2), error.margin / error.size
+    else:
+        rows = min(rows, error.freedom + 1)
+    middle = rows * rate + z**2 / 2
+    margin = z * math.sqrt(rows * rate * (1 - rate) + z**2 / 4)
+    low, high = (middle - margin) / (rows + z**2), (middle + margin) / (rows + z**2)
+    return min(max(low, 0), rate), max(min(high, 1), rate)
