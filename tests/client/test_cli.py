@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 
 import click
@@ -36,6 +37,22 @@ def test_each_of_the_servers_options_is_a_flag_of_its_type(command, kind):
         assert flags[name].multiple == (first["type"] in ("array", "object"))
         assert flags[name].is_flag == (first["type"] == "boolean")
         assert flags[name].help
+
+
+def test_the_help_of_train_groups_its_flags_as_the_docs_do(logitd):
+    parts = re.split(r"^(\w[\w ]+):\n", logitd("train", "--help").stdout, flags=re.M)[1:]
+    flags = (re.findall(r"^  (?:-\w, )?--([\w-]+)", text, re.M) for text in parts[1::2])
+    shown = dict(zip(parts[::2], flags, strict=True))
+    first = shown.pop(parts[0])
+    assert (first[:2], shown.pop("Other options")) == (
+        ["name", "target"],
+        ["json", "url", "token", "help"],
+    )
+    docs = (ROOT / "docs/training.md").read_text()
+    for title, listed in shown.items():
+        table = re.search(rf"^\| \[?{title}\b.*?\n\n", docs, re.M | re.S)[0]
+        names = re.findall(r"`([\w-]+)`", " ".join(re.findall(r"^\| ([^|]*)", table, re.M)))
+        assert {name.replace("_", "-") for name in names} - set(first) == set(listed)
 
 
 def test_only_the_flags_that_were_given_are_sent(logitd):

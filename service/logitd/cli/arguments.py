@@ -96,6 +96,8 @@ class OptionsCommand(click.Command):
     def __init__(self, *arguments: Any, options: str, without: str, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         self._options, self._without = options.split(), without.split()
+        self.sections: dict[str, str] = {}
+        """For the help: under each title, the names of some flags."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         completing = ctx.resilient_parsing
@@ -109,6 +111,14 @@ class OptionsCommand(click.Command):
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         return ([] if ctx.meta.get("no_flags") else self._flags) + super().get_params(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = {one.name: one.get_help_record(ctx) for one in self.get_params(ctx)}
+        for title, names in self.sections.items():
+            with formatter.section(title):
+                formatter.write_dl(filter(None, map(records.pop, names.split())))
+        with formatter.section("Other options" if self.sections else "Options"):
+            formatter.write_dl(filter(None, records.values()))
 
     @cached_property
     def _flags(self) -> list[click.Parameter]:

@@ -46,14 +46,14 @@ class Run:
 
 def command(
     name: str | None = None, *, options: str = "", without: str = ""
-) -> Callable[[Callable[..., None]], click.Command]:
+) -> Callable[[Callable[..., None]], OptionsCommand]:
     """Make a command of a function whose first argument is a `Run`.
 
     `options` names classes in `logitd.options`. Their fields become flags, except those that
     `without` names. The flags that are given arrive as keyword arguments.
     """
 
-    def decorate(function: Callable[..., None]) -> click.Command:
+    def decorate(function: Callable[..., None]) -> OptionsCommand:
         @wraps(function)
         def call(url: str | None, token: str | None, as_json: bool, **arguments: Any) -> None:
             from logitd.client import Client

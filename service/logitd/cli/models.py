@@ -41,6 +41,18 @@ def train(run: Run, file: str | None, name: str, **options: Any) -> None:
     _announce(run, version)
 
 
+train.sections = {
+    "To begin with": "name target exclude like",
+    "The outcome": "positive negative threshold points odds pdo true_base_rate",
+    "The columns": "features numeric categorical dates text reference min_level_rows missing "
+    "na_values on_unknown",
+    "The fit": "form increasing decreasing log interactions offset penalty "
+    "strength l1_ratio solver",
+    "The rows": "weights counts trials group time dependence baselines",
+    "The request": "force description source recorded since until columns decimal encoding sheet",
+}
+
+
 @command("import", options="ImportOptions")
 @click.argument("file", type=arguments.FILE)
 @_name
