@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from logitd.web.pages import wording
-from tests.pages.using import DESCRIBED, PHONE
+from tests.pages.using import DESCRIBED, PHONE, choose, reads
 from tests.servers import Server, new_name, ok
 from tests.tables import PEOPLE, ROOT, as_csv, customers
 
@@ -107,6 +107,49 @@ def test_long_levels_are_whole_on_a_phone_and_on_paper(page, server):
         assert max(hidden) <= 2
     page.goto(f"{server.url}/ui/models/{name}/try")
     assert page.get_by_label("plan").bounding_box()["width"] > 250
+
+
+def test_the_sliders_threshold_is_saved_as_a_version_with_the_counts_shown(page, server):
+    name = open_report(page, server, PEOPLE, target="sex")["model"]
+    save = page.get_by_role("button", name="Save as a new version")
+    expect(save).to_be_disabled()
+    page.get_by_role("slider").fill("30")
+    shown = {
+        kind: int(page.inner_text(f"[data-count={kind}]")) for kind in ("tp", "fp", "tn", "fn")
+    }
+    save.click()
+    expect(page.locator("#held-back")).to_contain_text("threshold is 0.3")
+    revised = ok(server.get(f"/models/{name}/versions/2"))
+    assert (revised["threshold"], revised["metrics"]["confusion"]) == (0.3, shown)
+    assert not revised["serving"]
+
+
+def test_a_validation_gives_the_apis_figures_and_prints_with_the_card(page, server, tmp_path):
+    later = customers(seed=1).assign(spend=lambda rows: rows.spend * 3)
+    later.loc[:2, "plan"] = "<b>new</b>"
+    answer = ok(server.post("/models/customers/evaluate?by=paper", as_csv(later)))
+    page.set_viewport_size(PHONE)
+    page.goto(f"{server.url}/ui/models/customers")
+    page.emulate_media(media="print")
+    expect(page.locator("#validation")).to_be_hidden()
+    page.emulate_media(media="screen")
+    choose(page, tmp_path, as_csv(later), "later.csv")
+    page.get_by_label("break the figures down").fill("paper")
+    page.get_by_role("button", name="Validate").click()
+    result = page.locator("#validation .result")
+    reads(page, "#validation .result", "Could not be scored: 3 rows")
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    page.emulate_media(media="print")
+    expect(page.locator("#validation label:visible")).to_have_count(0)
+    for words in (
+        "later.csv",
+        "<b>new</b>",
+        f"KS {answer['metrics']['ks']:.3f}",
+        f"{answer['bands'][0]['lift']:.2f}",
+        wording.percent(answer["groups"][0]["label_rate_low"]),
+        "spend drifted",
+    ):
+        assert words in " ".join(result.inner_text().split())
 
 
 def test_noise_is_called_no_better_than_guessing(page, server):

@@ -3,10 +3,15 @@
 import math
 from typing import NamedTuple
 
-from flask import Blueprint
+from flask import Blueprint, redirect, request, url_for
+from werkzeug import Response
 
+from logitd.jobs.processes import tasks
+from logitd.model import cutoffs
 from logitd.model.metrics import Confusion, Metrics
 from logitd.model.version import Version
+from logitd.options import EvaluateOptions, ReviseOptions, parse
+from logitd.registry.releases import publish
 from logitd.scoring.profiles import TypicalRow
 from logitd.web.calls import Reply
 from logitd.web.pages.effects.drawings import (
@@ -19,10 +24,11 @@ from logitd.web.pages.effects.drawings import (
 )
 from logitd.web.pages.effects.findings import finding
 from logitd.web.pages.monitoring import drift_of
-from logitd.web.pages.rendering import page, render
+from logitd.web.pages.rendering import for_script, page, render
 from logitd.web.pages.wording import percent, quoted
 from logitd.web.routes import models
 from logitd.web.service import service
+from logitd.web.uploads import Upload
 
 blueprint = Blueprint("report", __name__)
 _MOST_TOLD = 100
@@ -78,6 +84,26 @@ def report(name: str, ref: str | None = None) -> Reply:
 def export(name: str, ref: str) -> Reply:
     """As the API exports, but a refusal is a page."""
     return models.export(name, ref)
+
+
+@blueprint.post("/ui/models/<name>/versions/<ref>/revise")
+@page
+def revise(name: str, ref: str) -> Response:
+    """Store the slider's threshold, and show the new version's report."""
+    store, options = service().store, parse(ReviseOptions, {"threshold": request.form["threshold"]})
+    revised = publish(store, name, cutoffs.revise(store.version(name, ref), options), "revise")
+    return redirect(url_for(".report", name=name, ref=revised.version), 303)
+
+
+@blueprint.post("/ui/models/<name>/versions/<ref>/validate")
+@for_script
+def validate(name: str, ref: str) -> Reply:
+    """What `/evaluate` answers, as a piece of the page."""
+    version, upload = service().store.version(name, ref), Upload()
+    evaluation = service().run_on_file(
+        tasks.evaluate_version, upload.path, name, version.version, upload.options(EvaluateOptions)
+    )
+    return render("evaluation", version=version, evaluation=evaluation)
 
 
 def _catch(metrics: Metrics) -> Catch | None:

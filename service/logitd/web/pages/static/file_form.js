@@ -3,6 +3,9 @@
 import { clearMessage, fieldFor, say } from "./messages.js";
 import { send } from "./requests.js";
 
+// For an answer that is a piece of the page.
+export const nodesOf = async ({ response }) => new DOMParser().parseFromString(await response.text(), "text/html").body.childNodes;
+
 // `show` turns the finished request into the nodes of the result.
 export function sendOnSubmit(form, show) {
   const result = form.querySelector(".result");
