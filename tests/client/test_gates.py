@@ -6,7 +6,7 @@ import pytest
 
 from logitd import Client
 from tests.servers import eventually, new_name
-from tests.tables import as_csv, customers
+from tests.tables import CUSTOMER, as_csv, customers
 
 
 @pytest.fixture
@@ -76,6 +76,24 @@ def test_a_command_that_finds_its_work_done_says_so(logitd, client, model, comma
     history = client.history(model)
     assert "already" in logitd(*words).stdout
     assert client.history(model) == history
+
+
+def test_a_canary_is_started_shown_raised_and_ended(logitd, client, model):
+    assert "no canary" in logitd("canary", model, code=1).stderr
+    logitd("canary", f"{model}@2", "--reason", "Try it.")
+    logitd("canary", model, "--share", 1)
+    assert client.predict(model, CUSTOMER)["version"] == 2
+    eventually(lambda: client.canary(model)["canary"]["rows"])
+    assert logitd("canary", model).stdout.splitlines()[-1].split()[:4] == [
+        "canary",
+        "2",
+        "100%",
+        "1",
+    ]
+    logitd("canary", model, 2, "--end", code=2)
+    assert "has ended" in logitd("canary", model, "--end").stdout
+    assert "no canary" in logitd("canary", model, "--end").stdout
+    assert "canary change at 100%" in logitd("history", model).stdout
 
 
 def test_work_that_cannot_be_done_still_fails(logitd, model):

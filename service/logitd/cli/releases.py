@@ -9,7 +9,7 @@ from logitd.cli import arguments
 from logitd.cli.arguments import ModelRef, fields_of
 from logitd.cli.calling import Exit, Run, command, unless_done
 from logitd.cli.reports import show_breaking, show_comparison
-from logitd.cli.terminal import Document, moment, progress_bar, say, table
+from logitd.cli.terminal import Document, count, moment, progress_bar, say, table
 from logitd.phrases import percent
 
 
@@ -151,6 +151,45 @@ def unset(run: Run, name: str, alias: str, **options: Any) -> None:
         run.answer({"model": name, "alias": alias, "serving": serving}, lambda _: say(message))
 
 
+@command(options="CanaryOptions", without="version")
+@arguments.name_argument
+@click.argument("ref", required=False)
+@click.option("--end", is_flag=True, help="End the canary.")
+def canary(run: Run, name: str, ref: str | None, end: bool, **options: Any) -> None:
+    """Try a version on a share of the one-row requests.
+
+    REF or --share starts or changes the canary. With neither, this shows how it is doing.
+    """
+    name, ref = ModelRef.parse(name) if ref is None else (name, ref)
+    if end and (ref or options.keys() - {"reason"}):
+        raise click.UsageError("--end takes only the model's name, and --reason.")
+    if end:
+        with unless_done(run, f"{name} has no canary to end.", lambda code: code == "no_canary"):
+            run.client.end_canary(name, **options)
+            run.answer({"model": name}, lambda _: say(f"The canary of {name} has ended."))
+    elif ref or options:
+        run.answer(run.client.set_canary(name, ref, **options), _show_canary)
+    else:
+        run.answer(run.client.canary(name), _show_canary)
+
+
+def _show_canary(state: Document) -> None:
+    def row(role: str) -> list[object]:
+        side = state[role]
+        counts = count(side["rows"]), count(side["refusals"])
+        status = side["performance"] and side["performance"]["status"].replace("_", " ")
+        rates = percent(side["share"]), percent(side["label_rate"])
+        return [role, side["version"], rates[0], *counts, rates[1], status]
+
+    since = moment(state["since"])
+    say(f"{state['model']}: version {state['version']} is the canary, since {since} UTC", "bold")
+    titles = ["", ">Version", ">Share", ">Rows", ">Refusals", ">Labelled 1", "Performance"]
+    table(titles, map(row, ("served", "canary")))
+    if state["comparison"]:
+        say("")
+        show_comparison(state["comparison"])
+
+
 @command()
 @arguments.name_argument
 def history(run: Run, name: str) -> None:
@@ -169,4 +208,4 @@ def _show_history(events: list[Document]) -> None:
     table(titles, map(row, events))
 
 
-COMMANDS = [compare, promote, rollback, unset, history]
+COMMANDS = [compare, promote, rollback, unset, canary, history]

@@ -278,6 +278,18 @@ class Client:
     def unset(self, name: str, *, alias: str = "live", **options: Any) -> None:
         self._move("DELETE", _model_path(name, None, "aliases", alias), **options)
 
+    def set_canary(self, name: str, ref: Ref | None = None, **options: Any) -> Document:
+        """Send a `share` of the one-row requests to a version, by default the running canary."""
+        return self._move("PUT", _model_path(name, None, "canary"), version=ref, **options)
+
+    def canary(self, name: str) -> Document:
+        """How the `served` version and the `canary` have done since that began."""
+        path = _model_path(name, None, "canary")
+        return self._call("GET", path, read_timeout=self._table_timeout)
+
+    def end_canary(self, name: str, **options: Any) -> None:
+        self._move("DELETE", _model_path(name, None, "canary"), **options)
+
     def delete_version(self, name: str, ref: Ref) -> None:
         self._call("DELETE", _path("models", name, "versions", ref))
 
