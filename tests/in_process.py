@@ -1,6 +1,8 @@
 """Training and scoring as a runner does them, with no server in between."""
 
+import io
 import json
+import math
 import tempfile
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from logitd.registry.store import Store
 from logitd.scoring.batch import Batch
 from logitd.scoring.rows import read_rows
 from logitd.scoring.scorer import Scorer
+from logitd.serving.predictor import Predictor
 from logitd.settings import Settings
 from logitd.tables.formats import identify, open_table
 from logitd.tables.table import Expectation
@@ -46,12 +49,12 @@ def store_people(server, name="people"):
 
 def score_file(version, table, as_json=True, **options):
     """The predictions for a file, or the CSV."""
+    predictor, output = Predictor(Scorer(version), None, math.inf), io.BytesIO()
     with tempfile.TemporaryDirectory() as home:
-        publish(Store(Path(home, "models"), 1), "m", version, "import")
-        answer = tasks.predict(
-            *_prepare(home, table), "m", 1, parse(PredictOptions, options), as_json, True
-        )
-        text = answer["path"].read_text()
+        context, upload = _prepare(home, table)
+        scoring = tasks.Scoring(context, predictor, upload, output)
+        tasks.predict(scoring, parse(PredictOptions, options), as_json, is_file=True)
+    text = output.getvalue().decode()
     return json.loads(text)["predictions"] if as_json else text
 
 

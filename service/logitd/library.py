@@ -5,6 +5,7 @@ would call. So a model, an answer and an error are the same here as over HTTP.
 """
 
 import csv
+import io
 import json
 import math
 import os
@@ -52,7 +53,7 @@ from logitd.registry.releases import describe_version, publish
 from logitd.registry.sealing import seal, unseal
 from logitd.scoring.answers import describe
 from logitd.scoring.scorer import Scorer
-from logitd.serving import files
+from logitd.serving.files import TablePredictions
 from logitd.serving.predictor import Predictor
 from logitd.serving.protocols import native
 from logitd.settings import Settings
@@ -126,7 +127,7 @@ class Model:
         """Of each row of a frame. Unlike in `predict`, a bad row raises."""
         with _client_errors():
             parts = self._score_frame(frame, _DEFAULT_OPTIONS, all_or_none=True)
-            return np.concatenate([part.predictions.batch.log_odds for part in parts])
+            return np.concatenate([predictions.batch.log_odds for predictions, _, _ in parts])
 
     @cached_property
     def _sealed(self) -> bytes:
@@ -138,24 +139,23 @@ class Model:
         if isinstance(data, list):  # spares the disk
             return native.answer_body(self._predictor, as_json({"rows": data}), options)
         with _as_in_a_runner, _received(data) as (context, upload, is_file):
-            written = tasks.answer_beside(upload)
-            tasks.answer_upload(context, self._predictor, upload, options, True, is_file, written)
-            return written["path"].read_bytes()
+            scoring = tasks.Scoring(context, self._predictor, upload, output := io.BytesIO())
+            tasks.predict(scoring, options, as_json=True, is_file=is_file)
+            return output.getvalue()
 
     def _predict_frame(self, frame: Any, given: dict[str, Any]) -> Any:
         kept = frames.kept_columns(frame, given.pop("keep", None) or ())
         options = read_options(PredictOptions, given)
-        scores = files.as_frame(self._score_frame(frame, options), options)
+        scores = self._score_frame(frame, options).as_frame()
         return frames.frame_like(frame, kept, {s.name: _as_column_of(frame, s) for s in scores})
 
     def _score_frame(
         self, frame: Any, options: PredictOptions, all_or_none: bool = False
-    ) -> Iterator[files.PredictedPart]:
+    ) -> TablePredictions:
         table = _open_frame(frame, self._version, options)
         for note in table.notes:
-            warnings.warn(note.message, stacklevel=5)
-        with tables.explaining(table.notes):
-            yield from files.predict_table(self._predictor, table, options, all_or_none)
+            warnings.warn(note.message, stacklevel=4)
+        return TablePredictions(self._predictor, table, options, all_or_none)
 
 
 def fit(

@@ -3,15 +3,13 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from dataclasses import replace
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-from typing_extensions import TypedDict
+from typing import IO, Any
 
 from logitd.documents import is_json_object
 from logitd.errors import Invalid
@@ -23,7 +21,7 @@ from logitd.model.version import Draft, Note
 from logitd.monitoring.records.export import Caveats
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions, merge
-from logitd.serving import files
+from logitd.serving.files import TablePredictions
 from logitd.serving.predictor import Observers, Predictor
 from logitd.serving.protocols import invocations, native
 from logitd.serving.protocols.frames import Scores
@@ -39,152 +37,112 @@ from logitd.training.recipe import Recipe, make_recipe
 from logitd.training.shards import LocalShards
 from logitd.training.train import train
 
-
-class Written(TypedDict):
-    """The answer to a prediction, which was written beside its upload."""
-
-    path: Path
-    media_type: str
-    headers: dict[str, str]
-    scored: int
-    """How many rows, for the worker to count."""
+Headers = dict[str, str]
+"""Those of an answer. It is JSON, unless they have a `Content-Type`."""
 
 
-def answer_beside(upload: Path) -> Written:
-    path = upload.with_name("answer")
-    return {"path": path, "media_type": "application/json", "headers": {}, "scored": 0}
+@dataclass(frozen=True)
+class Scoring:
+    """An upload to score, and the file to write its answer to."""
+
+    context: Context
+    predictor: Predictor
+    upload: Path
+    output: IO[bytes]
+
+    @property
+    def fits_in_memory(self) -> bool:
+        return self.upload.stat().st_size <= self.context.settings.max_document_bytes
+
+    def read(self) -> bytes:
+        if not self.fits_in_memory:
+            raise too_large(self.context.settings.max_document_bytes, setting="MAX_DOCUMENT_BYTES")
+        return self.upload.read_bytes()
+
+    def identify(self, options: PredictOptions) -> Content:
+        return self.context.identify(self.upload, options, self.predictor.version)
+
+    def open_table(self, content: Content, options: PredictOptions) -> Table:
+        if isinstance(content.document, dict):
+            content = replace(content, document=[content.document])
+        # With no column beside the inputs, only its place ties an answer to its row.
+        scorer = self.predictor.scorer
+        rules = scorer.rules(options.on_unknown)
+        refuses_gaps = not all(feature.accepts_null(rules) for feature in scorer.inputs)
+        widest = len(scorer.names) if refuses_gaps else self.context.settings.max_columns
+        expected = self.context.expect(options, scorer.names, [scorer.version])
+        return open_table(content, replace(expected, empty_rows_up_to=widest))
 
 
-def predict(
-    context: Context,
-    upload: Path,
-    name: str,
-    version: int,
-    options: PredictOptions,
-    as_json: bool,
-    is_file: bool,
-) -> Written:
-    with _predicting(context, upload, name, version) as (predictor, written):
-        rows = answer_upload(context, predictor, upload, options, as_json, is_file, written)
-    written["headers"] |= {"X-Rows": str(rows), "X-Failed-Rows": str(rows - written["scored"])}
-    return written
+def score(
+    context: Context, upload: Path, name: str, version: int, protocol: Callable[[Scoring], Headers]
+) -> tuple[Path, Headers, int]:
+    """The answer of `predict`, `infer` or `invoke`, and the rows scored, for the worker to count.
+
+    They are recorded only if all goes well.
+    """
+    path, counts = upload.with_name("answer"), list[int]()
+    with closing(Recorder(context.settings, staging=upload.parent)) as recorder:
+        observers = Observers(context.drift, recorder, lambda _, __, rows: counts.append(rows))
+        predictor = Predictor(context.store.scorer(name, version), observers, math.inf)
+        try:
+            with path.open("wb") as output:
+                headers = protocol(Scoring(context, predictor, upload, output))
+            recorder.commit()
+        finally:
+            context.drift.flush()
+    return path, headers, sum(counts)
 
 
-def answer_upload(
-    context: Context,
-    predictor: Predictor,
-    upload: Path,
-    options: PredictOptions,
-    as_json: bool,
-    is_file: bool,
-    written: Written,
-) -> int:
-    """Gives the number of rows. `is_file` reads a lone JSON object as a row."""
-    answer, as_csv = None, is_file and not as_json
-    may_be_plain = not as_csv and native.PLAIN_ROWS.may_read(first_bytes(str(upload)))
-    if may_be_plain and _fits(context, upload):
-        answer = native.answer_plain_rows(predictor, upload.read_bytes(), options)
+def predict(scoring: Scoring, options: PredictOptions, as_json: bool, is_file: bool) -> Headers:
+    """`is_file` reads a lone JSON object as a row."""
+    predictor, answer, as_csv = scoring.predictor, None, is_file and not as_json
+    may_be_plain = not as_csv and native.PLAIN_ROWS.may_read(first_bytes(str(scoring.upload)))
+    if may_be_plain and scoring.fits_in_memory:
+        answer = native.answer_plain_rows(predictor, scoring.read(), options)
     if answer is None:
-        content = context.identify(upload, options, predictor.version)
+        content = scoring.identify(options)
         if (is_request := _is_request(content.document, is_file)) and as_csv:
             held = native.take_content(content.document, predictor.scorer.names)
             options, content = merge(options, content.document), replace(content, document=held)
         elif is_request:
             answer = native.answer_document(predictor, content.document, options)
     if answer:
-        written["path"].write_bytes(answer.body)
-        return answer.rows
+        scoring.output.write(answer.body)
+        return {"X-Rows": str(answer.rows), "X-Failed-Rows": str(answer.failed)}
 
-    table = _open_to_score(context, predictor, content, options)
-    parts = files.predict_table(predictor, table, options)
-    with explaining(table.notes), written["path"].open("wb") as file:
-        if as_json:
-            rows = files.write_json(parts, options, table.notes, file)
-        else:
-            rows, warned = files.write_csv(parts, options, file)
-            written["media_type"], written["headers"]["X-Warned-Rows"] = "text/csv", str(warned)
+    table = scoring.open_table(content, options)
+    scored, headers = TablePredictions(predictor, table, options), Headers()
+    if as_json:
+        scored.write_json(scoring.output)
+    else:
+        warned = scored.write_csv(scoring.output)
+        headers = {"Content-Type": "text/csv", "X-Warned-Rows": str(warned)}
     if table.notes:
-        written["headers"]["X-Notes"] = json.dumps(list(map(dict, table.notes)))
-    return rows
+        headers["X-Notes"] = json.dumps(list(map(dict, table.notes)))
+    return headers | {"X-Rows": str(scored.rows), "X-Failed-Rows": str(scored.failed)}
 
 
-def infer(
-    context: Context,
-    upload: Path,
-    name: str,
-    version: int,
-    query: InferParameters,
-    request_id: str,
-    json_length: str | None,
-) -> Written:
-    with _predicting(context, upload, name, version) as (predictor, written):
-        answer = infer_body(predictor, _read_whole(context, upload), query, request_id, json_length)
-        written["path"].write_bytes(answer.body)
-        written.update({"media_type": answer.media_type, "headers": answer.headers})
-    return written
+def infer(scoring: Scoring, query: InferParameters, request_id: str, length: str | None) -> Headers:
+    body, headers = infer_body(scoring.predictor, scoring.read(), query, request_id, length)
+    scoring.output.write(body)
+    return headers
 
 
-def invoke(
-    context: Context, upload: Path, name: str, version: int, params: invocations.InvocationParams
-) -> Written:
-    with _predicting(context, upload, name, version) as (predictor, written):
-        if is_json_object(first_bytes(str(upload))):
-            answer = invocations.invoke(predictor, _read_whole(context, upload), params)
-        else:
-            options = params.for_predicting
-            content = context.identify(upload, options, predictor.version)
-            if _is_request(content.document, is_file=True):  # in our own form
-                raise Invalid("invalid_request", invocations.ADVICE)
-            table = _open_to_score(context, predictor, content, options)
-            with explaining(table.notes):
-                parts = files.predict_table(predictor, table, options, all_or_none=True)
-                scores = (Scores.of(part.predictions) for part in parts)
-                answer = invocations.answer(scores, predictor.version, params)
-        written["path"].write_bytes(answer)
-    return written
-
-
-@contextmanager
-def _predicting(
-    context: Context, upload: Path, name: str, version: int
-) -> Iterator[tuple[Predictor, Written]]:
-    """The rows are recorded only if all goes well."""
-    written = answer_beside(upload)
-
-    def count(model: str, number: int, rows: int) -> None:
-        written["scored"] += rows
-
-    with closing(Recorder(context.settings, staging=upload.parent)) as recorder:
-        observers = Observers(context.drift, recorder, count)
-        try:
-            yield Predictor(context.store.scorer(name, version), observers, math.inf), written
-            recorder.commit()
-        finally:
-            context.drift.flush()
-
-
-def _open_to_score(
-    context: Context, predictor: Predictor, content: Content, options: PredictOptions
-) -> Table:
-    if isinstance(content.document, dict):
-        content = replace(content, document=[content.document])
-    # With no column beside the inputs, only its place ties an answer to its row.
-    scorer = predictor.scorer
-    rules = scorer.rules(options.on_unknown)
-    refuses_gaps = not all(feature.accepts_null(rules) for feature in scorer.inputs)
-    widest = len(scorer.names) if refuses_gaps else context.settings.max_columns
-    expected = context.expect(options, scorer.names, [scorer.version])
-    return open_table(content, replace(expected, empty_rows_up_to=widest))
-
-
-def _fits(context: Context, upload: Path) -> bool:
-    return upload.stat().st_size <= context.settings.max_document_bytes
-
-
-def _read_whole(context: Context, upload: Path) -> bytes:
-    if not _fits(context, upload):
-        raise too_large(context.settings.max_document_bytes, setting="MAX_DOCUMENT_BYTES")
-    return upload.read_bytes()
+def invoke(scoring: Scoring, params: invocations.InvocationParams) -> Headers:
+    predictor, options = scoring.predictor, params.for_predicting
+    if is_json_object(first_bytes(str(scoring.upload))):
+        answer = invocations.invoke(predictor, scoring.read(), params)
+    else:
+        content = scoring.identify(options)
+        if _is_request(content.document, is_file=True):  # in our own form
+            raise Invalid("invalid_request", invocations.ADVICE)
+        table = scoring.open_table(content, options)
+        parts = TablePredictions(predictor, table, options, all_or_none=True)
+        scores = (Scores.of(predictions) for predictions, _, _ in parts)
+        answer = invocations.answer(scores, predictor.version, params)
+    scoring.output.write(answer)
+    return {}
 
 
 def _is_request(document: Any, is_file: bool) -> bool:

@@ -1,7 +1,7 @@
 """Predicting a table, in a runner: parts are scored side by side, and answered in order."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, NamedTuple
+from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,6 @@ from logitd.arrays import Codes
 from logitd.cores import in_parallel
 from logitd.model.inputs import Input, NumberInput, TextInput
 from logitd.model.spelling import spell
-from logitd.model.version import Note
 from logitd.options import PredictOptions
 from logitd.phrases import REASONS, reason_verbs
 from logitd.scoring.answers import (
@@ -25,106 +24,97 @@ from logitd.scoring.answers import (
 from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Remark
 from logitd.scoring.explanation import describe_contribution, worded
-from logitd.scoring.predictions import Ids, Predictions
+from logitd.scoring.predictions import Predictions
 from logitd.serving.predictor import Predictor
 from logitd.tables import writing
 from logitd.tables.cells import as_text, null_texts, read_ids
 from logitd.tables.predictions import TableScorer
-from logitd.tables.table import Table
+from logitd.tables.table import Table, explaining
 
 _LONGEST_BRIEF_ERROR = 500
 
 
-class PredictedPart(NamedTuple):
-    predictions: Predictions
-    kept: dict[str, pl.Series]
-    """By their names in the answer."""
-    given_ids: pl.Series | None
-    failed_before: int
+class TablePredictions:
+    """A table's predictions, which are made as they are read or written, and so only once."""
 
+    def __init__(
+        self, predictor: Predictor, table: Table, options: PredictOptions, all_or_none: bool = False
+    ) -> None:
+        if options.keep == ["*"] and "*" not in table.names:
+            options = options.model_copy(update={"keep": table.names})
+        self._predictor, self._table, self._options = predictor, table, options
+        self._all_or_none = all_or_none
+        self.rows = self.failed = 0
+        """Of the parts before the one that is at hand."""
 
-def predict_table(
-    predictor: Predictor, table: Table, options: PredictOptions, all_or_none: bool = False
-) -> Iterator[PredictedPart]:
-    predictor.check(options)
-    if options.keep == ["*"] and "*" not in table.names:
-        options = options.model_copy(update={"keep": table.names})
-    id_column, kept = extra_columns(predictor.scorer, options, table.names, predictor.is_recorded)
-    extras = [*kept.values(), id_column] if id_column else [*kept.values()]
-    table_scorer = TableScorer(predictor.scorer, table, options.on_unknown, extras)
-    rows = failed = 0
-    for scored in in_parallel(table_scorer, table.parts):
-        batch, by_name = scored.batch, dict(zip(table_scorer.extras, scored.extras, strict=True))
-        ids = read_ids(by_name[id_column]) if id_column else None
-        predictions = predictor.predict_batch(
-            batch,
-            options,
-            None if ids is None else ids.to_list(),
-            is_file=True,
-            all_or_none=all_or_none,
-            first_row=rows,
-        )
-        kept_cells = {name: by_name[column] for name, column in kept.items()}
-        yield PredictedPart(predictions, kept_cells, ids, failed)
-        rows, failed = rows + len(batch), failed + len(batch) - batch.succeeded
+    def __iter__(self) -> Iterator[tuple[Predictions, pl.Series | None, dict[str, pl.Series]]]:
+        """Each part's predictions, the caller's ids, and the columns to keep by their new names."""
+        predictor, table, options = self._predictor, self._table, self._options
+        with explaining(table.notes):
+            predictor.check(options)
+            scorer = predictor.scorer
+            id_column, kept = extra_columns(scorer, options, table.names, predictor.is_recorded)
+            extras = [*kept.values(), id_column] if id_column else [*kept.values()]
+            table_scorer = TableScorer(scorer, table, options.on_unknown, extras)
+            for scored in in_parallel(table_scorer, table.parts):
+                batch, cells = (
+                    scored.batch,
+                    dict(zip(table_scorer.extras, scored.extras, strict=True)),
+                )
+                ids = read_ids(cells[id_column]) if id_column else None
+                predictions = predictor.predict_batch(
+                    batch,
+                    options,
+                    None if ids is None else ids.to_list(),
+                    is_file=True,
+                    all_or_none=self._all_or_none,
+                    first_row=self.rows,
+                )
+                yield predictions, ids, {name: cells[column] for name, column in kept.items()}
+                self.rows += len(batch)
+                self.failed += len(batch) - batch.succeeded
 
+    def write_csv(self, file: IO[bytes]) -> int:
+        """Gives the number of rows that were scored with a warning."""
+        warned = 0
+        for index, (predictions, given_ids, kept) in enumerate(self):
+            columns = {name: as_text(series) for name, series in kept.items()}
+            columns |= _score_columns(predictions, self._options.explain, self.failed)
+            ids = _id_column(predictions, given_ids)
+            # Ids that the caller did not ask for come last, so that recording moves no column.
+            columns = ids | columns | ids if self._options.id_column else columns | ids
+            writing.write_csv(columns, file, with_header=not index)
+            warned += _without_blanks(columns["warnings"]).count()
+        return warned
 
-def write_csv(
-    parts: Iterable[PredictedPart], options: PredictOptions, file: IO[bytes]
-) -> tuple[int, int]:
-    """Gives the number of rows, and of those that were scored with a warning."""
-    rows = warned = 0
-    for index, part in enumerate(parts):
-        count, ids = len(part.predictions.batch), part.predictions.ids
-        columns = {name: as_text(series) for name, series in part.kept.items()}
-        columns |= _score_columns(part.predictions, options.explain, part.failed_before)
-        if ids:
-            columns = _with_ids(columns, _id_column(ids, part.given_ids, count), options)
-        writing.write_csv(columns, file, with_header=not index)
-        rows, warned = rows + count, warned + _without_blanks(columns["warnings"]).count()
-    return rows, warned
+    def write_json(self, file: IO[bytes]) -> None:
+        options, notes = self._options, self._table.notes
+        file.write(encode(heading(self._predictor.version, options))[:-1] + b',"predictions":[')
+        for predictions, _, kept in self:
+            if len(predictions.batch):
+                cells = {name: _as_json(series) for name, series in kept.items()}
+                file.write(b"," if self.rows else b"")
+                file.write(encode_rows(predictions, cells, options.explain, self.failed)[1:-1])
+        ending = {"failed": self.failed} | ({"notes": list(map(dict, notes))} if notes else {})
+        file.write(b"]," + encode(ending)[1:])
 
-
-def write_json(
-    parts: Iterable[PredictedPart], options: PredictOptions, notes: Sequence[Note], file: IO[bytes]
-) -> int:
-    """Gives the number of rows."""
-    rows = failed = 0
-    for index, part in enumerate(parts):
-        batch = part.predictions.batch
-        if not index:
-            opening = encode(heading(batch.scorer.version, options))
-            file.write(opening[:-1] + b',"predictions":[')
-        if len(batch):
-            kept = {name: _as_json(series) for name, series in part.kept.items()}
-            file.write(b"," if rows else b"")
-            file.write(encode_rows(part.predictions, kept, options.explain, failed)[1:-1])
-            rows, failed = rows + len(batch), failed + len(batch) - batch.succeeded
-    ending = {"failed": failed} | ({"notes": [dict(note) for note in notes]} if notes else {})
-    file.write(b"]," + encode(ending)[1:])
-    return rows
-
-
-def as_frame(parts: Iterable[PredictedPart], options: PredictOptions) -> pl.DataFrame:
-    """The columns that the client makes of the JSON answer, but for those that are kept."""
-    frames = []
-    for predictions, _, given_ids, failed_before in parts:
-        batch, columns = predictions.batch, {}
-        if predictions.ids:
-            columns["id"] = _id_column(predictions.ids, given_ids, len(batch))
-        columns |= _score_columns(predictions, options.explain, failed_before)
-        columns["label"] = columns["label"].cast(pl.Int64)
-        columns |= {name: _without_blanks(columns[name]) for name in ("warnings", "error")}
-        outcomes = pl.Series(batch.scorer.version.outcomes, strict=False)
-        columns["outcome"] = outcomes.gather(columns["label"])
-        if options.explain:
-            sentences = [
-                None if failed else batch.explain(row)["sentence"]
-                for row, failed in enumerate(batch.failed.tolist())
-            ]
-            columns["explanation"] = pl.Series(sentences, dtype=pl.String)
-        frames.append(pl.DataFrame(columns))
-    return pl.concat(frames)
+    def as_frame(self) -> pl.DataFrame:
+        """The columns that the client makes of the JSON answer, but for those that are kept."""
+        frames, outcomes = [], pl.Series(self._predictor.version.outcomes, strict=False)
+        for predictions, given_ids, _ in self:
+            batch, columns = predictions.batch, _id_column(predictions, given_ids)
+            columns |= _score_columns(predictions, self._options.explain, self.failed)
+            columns["label"] = columns["label"].cast(pl.Int64)
+            columns |= {name: _without_blanks(columns[name]) for name in ("warnings", "error")}
+            columns["outcome"] = outcomes.gather(columns["label"])
+            if self._options.explain:
+                sentences = [
+                    None if failed else batch.explain(row)["sentence"]
+                    for row, failed in enumerate(batch.failed.tolist())
+                ]
+                columns["explanation"] = pl.Series(sentences, dtype=pl.String)
+            frames.append(pl.DataFrame(columns))
+        return pl.concat(frames)
 
 
 def _without_blanks(texts: pl.Series) -> pl.Series:
@@ -135,18 +125,15 @@ def _as_json(series: pl.Series) -> list[object]:
     return (series if series.dtype.is_numeric() else as_text(series)).to_list()
 
 
-def _id_column(ids: Ids, given: pl.Series | None, rows: int) -> pl.Series:
+def _id_column(predictions: Predictions, given: pl.Series | None) -> dict[str, pl.Series]:
+    """Empty if the rows have no ids."""
+    if not predictions.ids:
+        return {}
     if given is not None and not given.has_nulls():
-        return given
-    made = pl.select(ids.prefix + pl.int_range(rows).cast(pl.String)).to_series()
-    return made if given is None else given.fill_null(made)
-
-
-def _with_ids(
-    columns: dict[str, pl.Series], ids: pl.Series, options: PredictOptions
-) -> dict[str, pl.Series]:
-    """Ids that the caller did not ask for come last, so that recording moves no other column."""
-    return ({"id": ids} if options.id_column else {}) | columns | {"id": ids}
+        return {"id": given}
+    indices = pl.int_range(len(predictions.batch)).cast(pl.String)
+    made = pl.select(predictions.ids.prefix + indices).to_series()
+    return {"id": made if given is None else given.fill_null(made)}
 
 
 def _score_columns(

@@ -6,7 +6,7 @@ import struct
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
 import orjson
@@ -115,12 +115,6 @@ class InferResponse(TypedDict):
     """Each has a value for each row."""
 
 
-class InferAnswer(NamedTuple):
-    body: bytes
-    media_type: str
-    headers: dict[str, str]
-
-
 def output_types(model: Model) -> dict[str, Datatype]:
     """`outcome` keeps the type of the target's values."""
     outcomes: tuple[Any, Any] = model.outcomes
@@ -133,14 +127,10 @@ def output_types(model: Model) -> dict[str, Datatype]:
 
 
 def infer_body(
-    predictor: Predictor,
-    body: bytes,
-    query: InferParameters,
-    request_id: str,
-    json_length: str | None,
-) -> InferAnswer:
-    """`json_length` is the header Inference-Header-Content-Length."""
-    length = _checked_length(json_length, len(body))
+    predictor: Predictor, body: bytes, query: InferParameters, request_id: str, header: str | None
+) -> tuple[bytes, dict[str, str]]:
+    """The answer, with its headers unless it is plain JSON. `header` is that of `JSON_LENGTH`."""
+    length = _checked_length(header, len(body))
     predictor.admit_json(text := body[:length].removeprefix(BOM_UTF8))
     request = read_message(InferRequest, parse_with_arrays(text), _ADVICE)
     parameters, tensors = with_query(query, request.get("parameters")), request["inputs"]
@@ -178,9 +168,9 @@ def infer_body(
         response["parameters"]["warnings"] = "; ".join(scores.warnings)
     head = encode(response)
     if binary:
-        headers = {JSON_LENGTH: str(len(head))}
-        return InferAnswer(b"".join([head, *binary]), "application/octet-stream", headers)
-    return InferAnswer(head + b"\n", "application/json", {})
+        headers = {"Content-Type": "application/octet-stream", JSON_LENGTH: str(len(head))}
+        return b"".join([head, *binary]), headers
+    return head + b"\n", {}
 
 
 def _checked_length(given: str | None, size: int) -> int:

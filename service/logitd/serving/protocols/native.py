@@ -21,7 +21,8 @@ PLAIN_ROWS = PlainRows("rows", beside=["threshold", "on_unknown", "explain", "in
 
 class Answer(NamedTuple):
     body: bytes
-    rows: int
+    rows: int = 1
+    failed: int = 0
 
 
 def answer_body(predictor: Predictor, body: bytes, query: PredictOptions) -> bytes:
@@ -56,7 +57,7 @@ def answer_document(predictor: Predictor, document: Any, query: PredictOptions) 
         rows = read_rows(predictor.scorer, content, id_key)
         return _answer_rows(predictor, rows, options, content, kept)
     answer = predictor.predict_row(content, options, content[id_key] if id_key else options.id)
-    return Answer(encode({name: content[key] for name, key in kept.items()} | answer) + b"\n", 1)
+    return Answer(encode({name: content[key] for name, key in kept.items()} | answer) + b"\n")
 
 
 def take_content(document: Any, names: list[str]) -> dict[str, Any] | list[Any]:
@@ -90,7 +91,7 @@ def _answer_rows(
     cells = {name: cells_of(objects, key) for name, key in kept.items()}
     document = {
         **heading(predictor.version, options),
-        "failed": batch.sent - batch.succeeded,
+        "failed": (failed := batch.sent - batch.succeeded),
         "predictions": Raw(encode_rows(predictions, cells, options.explain, 0)),
     }
-    return Answer(encode(document) + b"\n", batch.sent)
+    return Answer(encode(document) + b"\n", batch.sent, failed)

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Concatenate
+from functools import partial
+from typing import TYPE_CHECKING
 
 from flask import Blueprint, Response, request
 from typing_extensions import TypedDict
 
 from logitd.documents import is_json_object
 from logitd.errors import Unreadable
-from logitd.jobs.processes import Arguments, Task, tasks
+from logitd.jobs.processes import tasks
 from logitd.options import PredictOptions
 from logitd.scoring.answers import Heading, Prediction
 from logitd.scoring.rows import features_schema
@@ -46,11 +46,11 @@ from logitd.web.service import Service, call, service
 from logitd.web.uploads import IN_MEMORY_BYTES, OFFERED, Upload
 
 if TYPE_CHECKING:
-    from logitd.jobs.tasks import Written
+    from logitd.jobs.tasks import Scoring
 
 blueprint = Blueprint("predictions", __name__)
 _FILE_TYPES = (b"multipart/", b"application/x-ndjson", b"application/jsonl", b"application/x-jsonl")
-Answerer = Callable[[Service, Predictor, Call, bytes], Reply | None]
+Answerer = Callable[[Predictor, Call, bytes], Reply | None]
 """Answers a body that is in memory. It gives None for a file."""
 
 
@@ -62,7 +62,7 @@ def on_the_loop(answer: Answerer) -> Quick:
     ) -> Reply | None:
         predictor = service.predictors_on_the_loop[name, ref]
         try:
-            return predictor.answer(lambda chosen: answer(service, chosen, call, body))
+            return predictor.answer(lambda chosen: answer(chosen, call, body))
         except TooLargeForWorker:
             return None
 
@@ -75,25 +75,20 @@ def in_this_thread(answer: Answerer, upload: Upload, name: str, ref: str | None)
         return None
     with service().one_batch_at_a_time, suppress(TooLargeForWorker):
         predictor, body = service().predictor(name, ref), upload.read()
-        return predictor.answer(lambda chosen: answer(service(), chosen, call(), body))
+        return predictor.answer(lambda chosen: answer(chosen, call(), body))
     return None
 
 
 def in_a_runner(
-    task: Task[Concatenate[Path, str, int, Arguments], "Written"],
-    upload: Upload,
-    name: str,
-    ref: str | None,
-    *arguments: Arguments.args,
-    **keywords: Arguments.kwargs,
+    protocol: Callable[["Scoring"], dict[str, str]], upload: Upload, name: str, ref: str | None
 ) -> Response:
     version = service().store.version(name, ref)
-    written = service().run_on_file(
-        task, upload.path, name, version.version, *arguments, **keywords
+    path, headers, scored = service().run_on_file(
+        tasks.score, upload.path, name, version.version, protocol
     )
-    service().metrics.count_predictions(name, version.version, written["scored"])
-    headers = [*version_headers(version), *as_bytes(written["headers"].items())]
-    return send_file(written["path"], written["media_type"], headers)
+    service().metrics.count_predictions(name, version.version, scored)
+    media_type = headers.pop("Content-Type", JSON)
+    return send_file(path, media_type, version_headers(version) + as_bytes(headers.items()))
 
 
 class OneRow(PredictOptions):
@@ -128,7 +123,7 @@ def _is_file(call: Call) -> bool:
     return call.headers.get(b"content-type", b"").startswith(_FILE_TYPES)
 
 
-def _answer(service: Service, predictor: Predictor, call: Call, body: bytes) -> Reply | None:
+def _answer(predictor: Predictor, call: Call, body: bytes) -> Reply | None:
     if not is_json_object(body) or _is_file(call):
         return None
     try:
@@ -157,7 +152,8 @@ def predict(name: str, ref: str | None = None) -> Reply | Response:
         return reply
     accepted = request.accept_mimetypes.best_match(["text/csv", "application/json"])
     options, as_json = upload.options(PredictOptions), accepted == "application/json"
-    return in_a_runner(tasks.predict, upload, name, ref, options, as_json, _is_file(call()))
+    protocol = partial(tasks.predict, options=options, as_json=as_json, is_file=_is_file(call()))
+    return in_a_runner(protocol, upload, name, ref)
 
 
 @version_route(blueprint, "GET", "/schema")

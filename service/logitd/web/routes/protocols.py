@@ -122,19 +122,17 @@ def _v2_refusal(problem: Problem, status: int) -> Reply:
     return _error_reply(InferError(error=problem.detail), status)
 
 
-def _beside_the_body(call: Call) -> tuple[InferParameters, str, str | None]:
-    """The query, the request's id, and any length of the JSON."""
+def _json_length(call: Call) -> str | None:
     length = call.headers.get(_JSON_LENGTH)
-    query, request_id = call.options(InferParameters), call.id
-    return query, request_id, None if length is None else length.decode("latin-1")
+    return None if length is None else length.decode("latin-1")
 
 
-def _infer(service: Service, predictor: Predictor, call: Call, body: bytes) -> Reply:
-    answer = infer_body(predictor, body, *_beside_the_body(call))
-    if not answer.headers:
-        return json_answer(predictor.version, answer.body)
-    headers = as_bytes([("Content-Type", answer.media_type), *answer.headers.items()])
-    return Reply(200, answer.body, headers + version_headers(predictor.version))
+def _infer(predictor: Predictor, call: Call, body: bytes) -> Reply:
+    query = call.options(InferParameters)
+    answer, headers = infer_body(predictor, body, query, call.id, _json_length(call))
+    if not headers:
+        return json_answer(predictor.version, answer)
+    return Reply(200, answer, as_bytes(headers.items()) + version_headers(predictor.version))
 
 
 @version_route(v2, "POST", "/infer")
@@ -151,7 +149,9 @@ def infer(name: str, ref: str | None = None) -> Reply | Response:
     upload = Upload()
     if reply := in_this_thread(_infer, upload, name, ref):
         return reply
-    return in_a_runner(tasks.infer, upload, name, ref, *_beside_the_body(call()))
+    query, length = call().options(InferParameters), _json_length(call())
+    protocol = partial(tasks.infer, query=query, request_id=call().id, length=length)
+    return in_a_runner(protocol, upload, name, ref)
 
 
 @version_route(v2, "GET", "")
@@ -238,7 +238,7 @@ def _mlflow_refusal(problem: Problem, status: int) -> Reply:
     return _error_reply(InvocationError(error_code=code, message=problem.detail), status)
 
 
-def _invoke(service: Service, predictor: Predictor, call: Call, body: bytes) -> Reply | None:
+def _invoke(predictor: Predictor, call: Call, body: bytes) -> Reply | None:
     if not is_json_object(body):
         return None
     answer = invocations.invoke(predictor, body, call.options(InvocationParams))
@@ -258,7 +258,8 @@ def invoke(name: str, ref: str | None = None) -> Reply | Response:
     upload = Upload()
     if reply := in_this_thread(_invoke, upload, name, ref):
         return reply
-    return in_a_runner(tasks.invoke, upload, name, ref, upload.options(InvocationParams))
+    protocol = partial(tasks.invoke, params=upload.options(InvocationParams))
+    return in_a_runner(protocol, upload, name, ref)
 
 
 @version_route(mlflow, "GET", "/ping")
