@@ -28,6 +28,7 @@ stress: .venv/dev  ## The fault tests at full size
 
 verify: .venv/dev bytecode  ## Every statistical promise, by simulation
 	$(BIN)/python -m tests.guarantees
+	$(BIN)/python -m tests.guarantees.test_canary
 
 bench: .venv/dev bytecode  ## The benchmarks; ONLY="serving fit" picks some
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)

@@ -1,6 +1,6 @@
 """The end of a canary is an alarm that is asked again and again, as outcomes come in.
 
-`python -m tests.guarantees.test_canary` gives the rates from many more repetitions.
+`make verify` gives the rates from many more repetitions.
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ import pytest
 from scipy.optimize import brentq
 
 from logitd.jobs.canaries import is_clearly_worse
+from tests.guarantees.promises import ALARM, FALSE_ALARM
 from tests.in_process import compare, train
 from tests.tables import with_outcome
 
@@ -81,4 +82,7 @@ def test_only_a_worse_canary_is_ended(world):
 
 if __name__ == "__main__":
     for title, each in WORLDS.items():
-        print(title, rates(each, 200, np.geomspace(30, 8000, 20).astype(int)), flush=True)
+        measured = rates(each, 200, np.geomspace(30, 8000, 20).astype(int))
+        for pair, (share, of_verdicts) in measured.items():
+            print(f"canary, {title}, {pair}: ended {share:.1%}, a plain verdict {of_verdicts:.1%}")
+            assert share >= ALARM.low if pair == "worse" else share <= FALSE_ALARM.high

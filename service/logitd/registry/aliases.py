@@ -112,9 +112,11 @@ def objections(store: Store, refs: Refs, alias: str, number: int) -> list[Note]:
     notes = _breaking(store, refs, alias, number)
     with suppress(Unavailable):  # a damaged history must not stop a promotion
         if event := _rolled_back(store.history(refs), alias).get(number):
-            cause = f", for the reason {quote(event.reason)}." if event.reason else "."
-            deed = "was rolled back" if event.action == "rollback" else "failed as a canary"
-            notes.append(Note(code="rolled_back", message=f"It {deed} on {event.at[:10]}{cause}"))
+            day, reason = event.at[:10], event.reason
+            message = f"It was rolled back on {day}{f' ({quote(reason)})' if reason else ''}."
+            if event.action == "canary_fail":
+                message = f"It failed as a canary on {day}. {reason}"
+            notes.append(Note(code="rolled_back", message=message))
     return notes if number != refs.in_use(alias) else []
 
 
