@@ -119,7 +119,7 @@ def test_weights_at_their_limits_give_the_same_curves(weight):
 
 
 def test_what_a_product_holds_of_one_input_counts_for_that_input():
-    frame = bent(4000).assign(a=lambda frame: frame.a + 50)
+    frame = bent(20_000).assign(a=lambda frame: frame.a + 50)
     frame = with_outcome(frame, 1.5 * (frame.kind == "r") + 0.3 * (frame.a - 50))
     options = {"target": "y", "features": "a,kind", "penalty": "none"}
     alone, multiplied = train(frame, **options), train(frame, **options, interactions="a:kind")

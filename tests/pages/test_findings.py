@@ -118,6 +118,7 @@ def test_a_bar_is_how_far_the_training_values_move_the_typical_row(multiplied):
     for profile in (profile for profile in row.profiles() if profile.shape != "pair"):
         others = {name: cell for name, cell in row.cells.items() if name != profile.name}
         scores = log_odds(multiplied, frame.assign(**others))
+        assert profile.effect.importance == profile.importance
         assert profile.importance == pytest.approx(np.abs(scores - scores.mean()).mean(), rel=0.01)
 
 

@@ -13,12 +13,13 @@ from logitd.model.covariance import against_average, combine
 from logitd.model.cutoffs import Cutoffs
 from logitd.model.effects import Effect, Point, Scope
 from logitd.model.expression import KnotAxis
-from logitd.model.inputs import Histogram, Input
+from logitd.model.inputs import Histogram
 from logitd.model.upgrade import terms_of
 from logitd.model.version import Draft, Note
 from logitd.phrases import listing, quote
+from logitd.scoring.profiles import TypicalRow
 from logitd.training.dependence import Dependence
-from logitd.training.design import Design, Estimate, directions, used_effects, without_rounding
+from logitd.training.design import Design, directions, used_effects, without_rounding
 from logitd.training.inference import Inference, summarise
 from logitd.training.metrics import Learning, Ranking, Tally
 from logitd.training.prepare.inputs import histogram
@@ -60,7 +61,7 @@ def make_draft(
     scores = (estimate.log_odds(sample.columns) + correction).round(9)
     parameters = inference.parameters or effective_parameters(fitted.fit)
     learning = _learning(fitted.design, parameters, validation.dependence, sample, scores)
-    return Draft(
+    draft = Draft(
         target=str(options.target),
         positive=prepared.outcomes.positive,
         negative=prepared.outcomes.negative,
@@ -89,6 +90,7 @@ def make_draft(
         score_histogram=_score_histogram(scores, sample, validation, held_out, parameters),
         covariance=inference.packed_root(slice(1)),
     )
+    return _with_profiled_importances(draft)
 
 
 def _learning(
@@ -155,7 +157,7 @@ def describe_effects(
     effects: list[Effect], inference: Inference, sample: RowSample
 ) -> list[Effect]:
     design, shares = inference.fitted.design, sample.weights / sample.weights.sum()
-    importances = _importances(inference.fitted.estimate, sample.columns, shares)
+    contributions = inference.fitted.estimate.contributions(sample.columns)
     described = []
     for at, (effect, indexes) in enumerate(zip(effects, design.spans(), strict=True)):
         labels, mesh = effect.mesh(design.scope)
@@ -172,7 +174,7 @@ def describe_effects(
         )
         points: list[Point] = [dict(zip(["at", *fields], row, strict=True)) for row in rows]  # type: ignore[misc]
         update = {
-            "importance": next(importances),
+            "importance": float(np.abs(next(contributions)) @ shares),
             "p_value": inference.test(indexes),
             "points": points,
             "covariance": inference.packed_root(design.cells(at)),
@@ -181,25 +183,13 @@ def describe_effects(
     return described
 
 
-def _importances(estimate: Estimate, rows: Columns, shares: Floats) -> Iterator[float]:
-    """The mean size of each effect's contribution, as it holds for a row that is otherwise average.
-
-    A product such as gpa * rank holds an effect of rank at the average gpa. That counts for rank.
-    """
-    scope = estimate.design.scope
-    moved: dict[str, Floats] = {}
-    for effect in (effect for effect in estimate.effects if effect.kind == "product"):
-        for name, other in (effect.inputs, effect.inputs[::-1]):
-            feature: Input = scope.inputs[other]
-            average = feature.column([feature.missing_value])
-            alone = Columns({name: rows.values[name], other: average.repeat(len(shares))})
-            part, main = alone.evaluate(effect.expression(scope)), scope.main_effects[name].name
-            moved[main], moved[effect.name] = (
-                moved.get(main, 0) + part,
-                moved.get(effect.name, 0) - part,
-            )
-    for effect, contribution in zip(estimate.effects, estimate.contributions(rows), strict=True):
-        yield float(np.abs(contribution + moved.get(effect.name, 0)) @ shares)
+def _with_profiled_importances(draft: Draft) -> Draft:
+    """A pair holds some of what each of its inputs does alone, which must count for that input."""
+    if all(len(effect.inputs) == 1 for effect in draft.effects):
+        return draft
+    found = {profile.name: profile.importance for profile in TypicalRow(draft).profiles()}
+    effects = [e.model_copy(update={"importance": found.get(e.name, 0)}) for e in draft.effects]
+    return draft.model_copy(update={"effects": effects})
 
 
 def _errors(
