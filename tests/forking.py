@@ -1,22 +1,22 @@
 """`logitd serve`, forked from a process that has done its imports, which are most of a start.
 
-That process imports this module too, so this imports nothing that a server would not.
+The server imports this module too, so it stays apart from pytest and the tests' libraries.
 """
 
 import multiprocessing
 import os
 import subprocess
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does before it imports numpy
-_context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["logitd.cli", "logitd.web.server", "uvloop"])
+from threadpoolctl import threadpool_limits
 
 
 class ForkedServer:
     """Acts as the `subprocess.Popen` of the command would, in a session of its own."""
 
     def __init__(self, environment, log):
-        self._process = _context.Process(target=_serve, args=(environment, log))
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["logitd.cli", "logitd.web.server", "uvloop"])
+        self._process = context.Process(target=_serve, args=(environment, log))
         self._process.start()
         self.pid, self.terminate = self._process.pid, self._process.terminate
         self.kill = self._process.kill
@@ -33,6 +33,7 @@ class ForkedServer:
 def _serve(environment, log):
     from logitd.cli import main
 
+    threadpool_limits(1)  # the command asks for this before it imports numpy
     os.setsid()
     os.environ.clear()
     os.environ.update(environment)
