@@ -127,6 +127,7 @@ def draw_sample(
         rates = (sizes[0] / negatives, sizes[1] / positives)
         pieces, *others = zip(*selection.gather(partial(_draw, row_keys, rates)), strict=True)
         rows, (hashes, earlier) = Rows.join(pieces), map(np.concatenate, others)
+        del pieces
 
     has_counts = selection.select.roles.options.has_counts
     copies = _Copies() if has_counts else _find_copies(RowSample(rows, rates), hashes)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import repeat
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -25,9 +25,29 @@ from logitd.training.prepare.outcomes import OTHER_OUTCOME, UNLABELLED, split_co
 from logitd.training.prepare.survey import Parsed
 from logitd.training.rows import Rows, uniform
 
+_FEW_TEXTS = 200
 T = TypeVar("T")
 Dropped = Counter[tuple[str, str]]
 """How many rows were dropped, by a note's code and the column."""
+
+
+class _Lookup:
+    """From cells to their texts' values. Among many texts polars is quicker than a dictionary."""
+
+    def __init__(self, by_text: dict[str, Any], default: int, dtype: Any) -> None:
+        self._indexes = dict(zip(by_text, count()))
+        self._many = pl.Enum(list(by_text)) if len(by_text) > _FEW_TEXTS else None
+        self._values: NDArray[Any] = np.array([*by_text.values(), default], dtype)
+
+    def __call__(self, cells: Cells) -> NDArray[Any]:
+        indexes: Any
+        if self._many is None:
+            indexes = [self._indexes.get(text, -1) for text in cells.texts.to_list()]
+        else:
+            known = cells.texts.cast(self._many, strict=False).to_physical()
+            indexes = known.cast(pl.Int64).fill_null(-1).to_numpy()
+        values: NDArray[Any] = self._values[indexes]
+        return values[cells.codes]
 
 
 class Selected(NamedTuple):
@@ -52,9 +72,8 @@ class Selector:
     time: str | None = None
 
     def __call__(self, parsed: Parsed) -> Selected:
-        roles, has_counts = self.roles, self.roles.options.has_counts
-        label_type = np.float64 if has_counts else np.int8
-        labels = _look_up(parsed.columns[roles.target], self.labels, UNLABELLED, label_type)
+        roles = self.roles
+        labels = self._lookups[roles.target](parsed.columns[roles.target])
         response = Response(
             signs=np.where(labels > 0, np.int8(1), np.int8(-1)),
             weights=parsed.columns[roles.weights].floats() if roles.weights else None,
@@ -69,7 +88,7 @@ class Selector:
         if dropped:
             used = ~np.logical_or.reduce(list(faults.values()))
             rows, labels = rows[used], labels[used]
-        if has_counts:
+        if roles.options.has_counts:
             return self._split(rows, labels, dropped)
         return Selected(rows, len(rows), dropped, np.zeros(2))
 
@@ -93,13 +112,20 @@ class Selector:
         """Of a category or a date. It comes after all the other codes."""
         return len(self.vocabularies[name].levels) if name in self.vocabularies else NO_DATE
 
+    @cached_property
+    def _lookups(self) -> dict[str, _Lookup]:
+        label_type = np.float64 if self.roles.options.has_counts else np.int8
+        return {self.roles.target: _Lookup(self.labels, UNLABELLED, label_type)} | {
+            name: _Lookup(codes, len(levels), np.min_scalar_type(-len(levels) - 3))
+            for name, (levels, codes) in self.vocabularies.items()
+        }
+
     def _values(self, name: str, parsed: Parsed) -> Any:
         if (kind := self.types[name]) == "text":
             return parsed.words[name].by_row()
         cells = parsed.columns[name]
         if kind == "category":
-            codes, missing = self.vocabularies[name].codes, self.missing_code(name)
-            return _look_up(cells, codes, missing, np.min_scalar_type(-missing - 3))
+            return self._lookups[name](cells)
         return dates.to_codes(cells.floats()) if kind == "date" else cells.floats()
 
     def _faults(self, rows: Rows, labels: Floats) -> dict[tuple[str, str], Mask]:
@@ -149,11 +175,6 @@ class Selection:
     @cached_property
     def _sizes(self) -> list[int]:
         return self.parts.sum(lambda parsed: [parsed.rows])
-
-
-def _look_up(cells: Cells, by_text: dict[str, Any], default: int, dtype: Any) -> NDArray[Any]:
-    found = map(by_text.get, cells.texts.to_list(), repeat(default))
-    return np.fromiter(found, dtype, len(cells.texts))[cells.codes]
 
 
 def _groups_at(select: Selector, positions: NDArray[np.int64], parsed: Parsed) -> list[Hashes]:
