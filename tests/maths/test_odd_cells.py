@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from logitd.tables import delimited
-from tests.in_process import coefficients_of, notes_of, probabilities, train
+from tests.in_process import coefficients_of, note_on, notes_of, probabilities, train
 from tests.tables import measurements, with_outcome
 
 
@@ -136,3 +136,11 @@ def test_with_more_terms_than_rows_only_a_copy_is_dropped():
     version = train(frame.assign(x7_again=3 * frame.x7 + 1), target="y", form="linear")
     assert notes_of(version, "repeated_terms") == ["x7_again"]
     assert len(version.features) == 60
+
+
+def test_an_outliers_note_names_the_first_row_that_is_used(monkeypatch):
+    monkeypatch.setattr(delimited, "PART_BYTES", 500)
+    lines = [f"{row % 40},{row % 3 % 2}" for row in range(400)]
+    lines[9], lines[299] = "99999,", "99999,1"
+    version = train("\n".join(["x,y", *lines]), target="y", form="linear")
+    assert "99999 in row 300," in note_on(version, "outliers")
