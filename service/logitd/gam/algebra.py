@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.optimize import nnls
 
 from logitd.arrays import Floats, Mask
 from logitd.errors import Invalid
@@ -127,6 +126,8 @@ def bounded_step(hessian: Floats, step: Floats, beta: Floats, rising: Floats) ->
     """
     if (rising @ (beta + step) >= 0).all():
         return step
+    from scipy.optimize import nnls  # few fits need it, and it is a tenth of a runner's start
+
     factored = Factored(hessian)
     multipliers = nnls(factored.whiten(rising.T), -factored.whiten(hessian @ (beta + step)))[0]
     return step + factored.solve(rising.T @ multipliers)
