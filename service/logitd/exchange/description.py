@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, Strict, model_validator
 
@@ -108,29 +108,22 @@ class Description(Data):
     """Rows whose probability must be reproduced to 1e-9, or nothing is stored."""
 
 
-class _Translated(NamedTuple):
-    feature: AnyInput
-    terms: list[Term]
-    average: float
-    """Its contribution to an average row's log-odds."""
-    filled: float
-    """Its contribution at the fill value."""
-
-
 def translate(description: Description) -> Draft:
     _check_spellings(description)
     given = _given_terms(description)
     by_input: dict[str, list[Term]] = {feature.name: [] for feature in description.features}
     for term in given:
         by_input[term.input].append(term)
-    inputs = [
-        (_category if feature.levels else _number)(feature, by_input[feature.name])
-        for feature in description.features
-    ]
+    features = [_input(feature, by_input[feature.name]) for feature in description.features]
+    terms, averages = [term for term in given if term.kind != "missing"], []
+    for described, feature in zip(description.features, features, strict=True):
+        average, when_missing = _contributions(described, by_input[feature.name])
+        averages.append(average)
+        # A model scores a missing value at the average, so its term makes up the difference.
+        if feature.nullable and when_missing != average:
+            terms.append(Term(input=feature.name, kind="missing", weight=when_missing - average))
     loose = [feature for feature in description.features if not feature.exact]
     levels = Missing(level for feature in loose for level in _levels(feature))
-    features = [translated.feature for translated in inputs]
-    terms = [term for translated in inputs for term in _centred_terms(translated)]
     return Draft(
         **description.model_dump(
             include={"target", "positive", "negative", "threshold", "on_unknown", "description"}
@@ -138,7 +131,7 @@ def translate(description: Description) -> Draft:
         na_values=[text for text in description.na_values if not text or text not in levels],
         features=features,
         effects=effects_of(features, terms),
-        baseline=math.fsum([description.intercept, *(translated.average for translated in inputs)]),
+        baseline=math.fsum([description.intercept, *averages]),
         terms=terms,
         coefficients=[
             Coefficient.of("(Intercept)", description.intercept),
@@ -210,52 +203,41 @@ def _unknown_term(label: str, labels: list[str]) -> Invalid:
     return _fault("coefficients", f"{quote(label)} is no term of the features. {hint}")
 
 
-def _nullable(described: DescribedFeature, terms: list[Term]) -> bool:
-    return described.fill is not None or any(term.kind == "missing" for term in terms)
-
-
-def _number(described: DescribedFeature, terms: list[Term]) -> _Translated:
-    slope = next((term.weight for term in terms if term.kind == "value"), None)
-    if slope is None:
-        raise _fault("coefficients", f"{quote(described.name)} has none. Give it one, even 0.")
-    fill = float(described.fill or 0)
-    mean = fill if described.mean is None else described.mean
-    feature = NumberInput(
-        name=described.name, nullable=_nullable(described, terms), mean=mean, flag=described.flag
-    )
-    return _Translated(feature, terms, slope * mean, slope * fill)
-
-
-def _category(described: DescribedFeature, terms: list[Term]) -> _Translated:
-    """How common the levels are is not known, so the average is over them all alike."""
-    levels = _levels(described)
-    by_level = {term.level: term.weight for term in terms if term.kind == "level"}
-    coefficients = [by_level.get(level, 0.0) for level in levels]
-    without_term = [level for level in levels if level not in by_level]
+def _input(described: DescribedFeature, terms: list[Term]) -> AnyInput:
+    name, kinds = described.name, {term.kind for term in terms}
+    nullable = described.fill is not None or "missing" in kinds
+    if not (levels := _levels(described)):
+        if "value" not in kinds:
+            raise _fault("coefficients", f"{quote(name)} has none. Give it one, even 0.")
+        return NumberInput(name=name, nullable=nullable, mean=_mean(described), flag=described.flag)
+    without_term = set(levels) - {term.level for term in terms}
     texts = {level for level in described.levels if isinstance(level, str)}
-    feature = CategoryInput(
-        name=described.name,
-        nullable=_nullable(described, terms),
+    return CategoryInput(
+        name=name,
+        nullable=nullable,
         levels=levels,
-        shares=[1 / len(levels)] * len(levels),
-        reference=without_term[0] if len(without_term) == 1 else None,
+        shares=[1 / len(levels)] * len(levels),  # how common each is, is not known
+        reference=min(without_term) if len(without_term) == 1 else None,
         pooled=OTHER in levels,
         exact=described.exact,
         by_number=described.exact and not texts - {OTHER},
     )
+
+
+def _mean(number: DescribedFeature) -> float:
+    return float(number.fill or 0) if number.mean is None else number.mean
+
+
+def _contributions(described: DescribedFeature, terms: list[Term]) -> tuple[float, float]:
+    """What an input adds to the log-odds on average, and when it is missing."""
+    coefficients = {(term.kind, term.level): term.weight for term in terms}
+    missing = coefficients.get(("missing", None), 0.0)
+    if not described.levels:
+        slope = coefficients["value", None]
+        return slope * _mean(described), missing + slope * float(described.fill or 0)
+    by_level = [coefficients.get(("level", level), 0.0) for level in _levels(described)]
     fill = described.fill_level
-    average = math.fsum(coefficients) / len(levels)
-    return _Translated(feature, terms, average, 0.0 if fill is None else coefficients[fill])
-
-
-def _centred_terms(translated: _Translated) -> Iterator[Term]:
-    """A model scores a missing value at the average, so its term makes up the way to the fill."""
-    yield from (term for term in translated.terms if term.kind != "missing")
-    given = sum(term.weight for term in translated.terms if term.kind == "missing")
-    if translated.feature.nullable and (
-        coefficient := given + translated.filled - translated.average
-    ):
-        yield Term(input=translated.feature.name, kind="missing", weight=coefficient)
+    return math.fsum(by_level) / len(by_level), missing + (0.0 if fill is None else by_level[fill])
 
 
 def _notes(description: Description) -> Iterator[Note]:
