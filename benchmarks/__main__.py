@@ -7,7 +7,7 @@ from pathlib import Path
 
 BENCHMARKS = [
     *("serving", "batches", "routes", "records", "library"),
-    *("accuracy", "trees", "curves", "words", "training", "fit", "options", "scale"),
+    *("accuracy", "trees", "curves", "scorecards", "words", "training", "fit", "options", "scale"),
 ]
 
 for name in sys.argv[1:] or BENCHMARKS:

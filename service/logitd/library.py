@@ -39,6 +39,7 @@ from logitd.client.encoding import (
 from logitd.client.files import open_output, open_upload
 from logitd.documents import dump_json, now
 from logitd.errors import Problem, status_of
+from logitd.exchange.exporting import render
 from logitd.exchange.importing import parse_model, read_model
 from logitd.jobs import tasks
 from logitd.jobs.context import Context
@@ -47,7 +48,14 @@ from logitd.model.inputs import NumberInput
 from logitd.model.spelling import fold
 from logitd.model.upgrade import upgrade_version
 from logitd.model.version import Draft, Version
-from logitd.options import OptionsT, PredictOptions, ReviseOptions, TrainOptions, from_query
+from logitd.options import (
+    ExportOptions,
+    OptionsT,
+    PredictOptions,
+    ReviseOptions,
+    TrainOptions,
+    from_query,
+)
 from logitd.registry.refs import Refs
 from logitd.registry.releases import describe_version, publish
 from logitd.registry.sealing import seal, unseal
@@ -90,9 +98,12 @@ class Model:
         document: Document = json.loads(dump_json(describe_version(refs, self._version)))
         return document
 
-    def export(self) -> bytes:
-        """The JSON export."""
-        return self._sealed
+    def export(self, **options: Any) -> bytes:
+        """The model as a file, in the `format` json, onnx, sql or scorecard."""
+        if not options:
+            return self._sealed
+        with _client_errors():
+            return render(self._version, read_options(ExportOptions, options)).content
 
     def save(self, output: FilePath | IO[bytes]) -> None:
         """Write the JSON export. A file at the path is replaced only once the new one is whole."""

@@ -31,12 +31,13 @@ from logitd.phrases import listing, nearest, quote
 
 NA_VALUES = ["", "NA", "N/A", "#N/A", "NaN", "null", "?", "."]
 ALL_OTHERS = "*"
-RequestedForm = Literal["auto", "linear", "curves", "pairs"]
+RequestedForm = Literal["auto", "linear", "curves", "pairs", "steps"]
 _REBALANCING = re.compile("class.?weight|pos.?weight|balanc|smote|(over|under|re).?sampl", re.I)
 DRIFT_HOURS = 7 * 24
 GUARD_CODES = (
     *("new_input", "type_changed", "null_refused", "level_removed", "scale_changed"),
-    *("outcome_changed", "threshold_changed", "no_skill", "much_worse", "rolled_back"),
+    *("outcome_changed", "threshold_changed", "points_changed"),
+    *("no_skill", "much_worse", "rolled_back"),
 )
 _LARGEST_IN_RULE = {"cost": 1e12, "precision": 1, "recall": 1, "rate": 1}
 
@@ -215,7 +216,7 @@ class TrainOptions(ScaleOptions, TableOptions):
     reference: Pairs = {}
     """The level that a column's others are compared with, as `column:level`."""
     form: RequestedForm = "auto"
-    """`auto` is `linear`, unless held-out rows clearly favour curves, or curves and pairs."""
+    """`auto` is `linear`, unless held-out rows favour curves or pairs. `steps` is a scorecard."""
     increasing: Names = []
     """Numbers whose effect may only rise."""
     decreasing: Names = []
@@ -308,11 +309,13 @@ class TrainOptions(ScaleOptions, TableOptions):
         if self.l1_ratio is not None and self.penalty != "elasticnet":
             raise ValueError("l1_ratio needs penalty=elasticnet")
         chosen = self.penalty not in ("auto", "l2") or self.strength or self.solver != "newton"
-        if self.form in ("curves", "pairs") and chosen:
+        if self.form in ("curves", "pairs", "steps") and chosen:
             raise ValueError(
                 f"form={self.form} chooses its own penalties. Leave out penalty, strength and "
                 "solver, or set form=linear"
             )
+        if self.form == "steps" and (self.log or self.interactions or self.offset):
+            raise ValueError("form=steps has no log, interactions or offset. Leave them out")
         if (self.increasing or self.decreasing) and self.penalty in ("l1", "elasticnet", "firth"):
             raise ValueError("increasing and decreasing need penalty=auto, none or l2")
         if sum(bool(column) for column in (self.weights, self.counts, self.trials)) > 1:
@@ -387,8 +390,8 @@ class ReviseOptions(ImportOptions, ScaleOptions):
 
 
 class ExportOptions(Options):
-    format: Literal["json", "onnx", "sql"] = "json"
-    """`json` can be imported again. `onnx` and `sql` score without this service."""
+    format: Literal["json", "onnx", "sql", "scorecard"] = "json"
+    """`json` can be imported again. `onnx` and `sql` score elsewhere. `scorecard` is a CSV."""
     table: str | None = None
     """The table that the SQL reads, as `name` or `schema.name`. The default is the model's name."""
     keep: Names = []

@@ -59,6 +59,11 @@ def test_a_pages_examples_run(run, page, tmp_path):
         run(language, "".join(script for kind, script in blocks if kind == language))
     if any(re.search(r"[ \"]scores.csv", script) for _, script in blocks):
         assert len((tmp_path / "scores.csv").read_text().splitlines()) == 501
+    if page == "scorecards.md":
+        (shown,) = re.findall(r"```text\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+        assert {*shown.splitlines()} - {*(tmp_path / "card.csv").read_text().splitlines()} == {
+            "..."
+        }
 
 
 def test_the_loop_closes_as_its_page_says(run):

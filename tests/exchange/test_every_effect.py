@@ -34,6 +34,7 @@ RECIPES = {
     "terms": {"log": "income", "offset": "exposure", "dates": "start", "form": "linear"}
     | {"interactions": "a:c,income:kind,kind:owner"},
     "pairs": {"form": "pairs", "exclude": "start"},
+    "steps": {"form": "steps", "dates": "start", "increasing": "income"},
     "words": {"text": "message", "exclude": "start"},
 }
 ROWS = as_rows(table(120, seed=1).drop(columns="y"))
@@ -94,13 +95,13 @@ def test_one_row_a_batch_a_file_the_protocols_and_a_copy_agree(server, versions,
     assert [probability for probability, _ in served(server, imported, ROWS)] == expected
 
 
-@pytest.mark.parametrize("recipe", ["terms", "pairs"])
+@pytest.mark.parametrize("recipe", ["terms", "pairs", "steps"])
 def test_sql_and_onnx_agree(server, versions, engine, recipe):
     rows = ROWS + BAD_ROWS
     assert engine.score(versions[recipe], rows) == served(server, versions[recipe], rows)
 
 
-@pytest.mark.parametrize("recipe", ["terms", "pairs"])
+@pytest.mark.parametrize("recipe", ["terms", "pairs", "steps"])
 def test_onnx_scores_no_rows(server, versions, recipe):
     assert Runtime(server).score(versions[recipe], []) == []
 

@@ -9,13 +9,13 @@ import polars as pl
 import pytest
 
 import logitd
-from tests.exchange.engines import TYPES, Runtime, export
+from tests.exchange.engines import TYPES, Runtime, export, served
 from tests.in_process import retrain, train
-from tests.servers import ok
+from tests.servers import ok, refused
 from tests.tables import as_csv, as_rows, bent, messages
 
 SCALE = {"points": 500, "odds": 10, "pdo": 40}
-FORMS = ["linear", "pairs"]
+FORMS = ["linear", "pairs", "steps"]
 REASONS = [f"reason_{rank}" for rank in "1234"]
 
 
@@ -151,6 +151,15 @@ def test_later_versions_keep_the_scale_of_the_same_outcome():
         logitd.fit(frame, target="y", pdo=40)
 
 
+def test_another_scale_is_held_back_and_a_first_one_is_not(server):
+    name = server.train(as_csv(table(300, seed=0)), target="y", form="steps")["model"]
+    first, second = (
+        ok(server.post(f"/models/{name}/revise", json=scale), 201) for scale in (SCALE, {"pdo": 20})
+    )
+    assert (first["serving"], second["serving"]) == (True, False)
+    assert [note["code"] for note in second["changes"]["breaking"]] == ["points_changed"]
+
+
 def test_no_answer_shows_the_word_that_stands_for_numbers_or_addresses():
     frame = messages(400)
     frame.loc[frame.y == 1, "message"] += " call 0800 123456 or a@b.example"
@@ -161,3 +170,26 @@ def test_no_answer_shows_the_word_that_stands_for_numbers_or_addresses():
     assert "(mail address)" in shown
     assert "_number_" not in shown
     assert "_address_" not in shown
+
+
+def test_a_cut_in_single_precision_is_still_the_cut(server, versions, engine):
+    version = versions["steps"]
+    cuts = next(effect["cuts"] for effect in version["effects"] if effect["name"] == "b")
+    singles = np.array(cuts, np.float32).tolist()
+    assert min(np.subtract(singles, cuts)) < 0
+    exact, rounded = ([ROWS[2] | {"b": x} for x in xs] for xs in (cuts, singles))
+    expected = served(server, version, exact)
+    assert [row[:2] for row in engine.score(version, rounded)] == expected
+    answers = (server.predict(version["model"], row) for row in rounded)
+    assert [(answer["probability"], answer["label"]) for answer in answers] == expected
+
+
+def test_the_scorecard_is_exported_as_csv(server, versions):
+    answer = export(server, versions["steps"], format="scorecard")
+    assert answer.headers["content-type"].startswith("text/csv")
+    model = logitd.load(export(server, versions["steps"]).content)
+    assert model.export(format="scorecard") == answer.content
+    assert ".csv" in answer.headers["content-disposition"]
+    assert set(pd.read_csv(io.StringIO(answer.text)).input) == {"(base)", *FRAME}
+    answer = server.get(f"/models/{versions['linear']['model']}/export?format=scorecard")
+    assert "form=steps" in refused(answer, 422, "not_exportable")

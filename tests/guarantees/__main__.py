@@ -38,6 +38,8 @@ GRID = [
     ("figures", World(dependence="groups", penalty="l2", gaps=True), 120),
     ("figures", World(dependence="groups", penalty="firth"), 120),
     ("figures", World("text", "groups"), 80),
+    *(("figures", World("steps", dependence), 120) for dependence in ("none", "time")),
+    *(("figures", World("cut curves", dependence), 120) for dependence in ("none", "groups")),
     *(
         ("figures", World(form, dependence, weighting), 120)
         for weighting in ("weights", "trials", "balanced")

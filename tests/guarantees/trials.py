@@ -154,9 +154,14 @@ class Trials:
         """Each point is against the average training row."""
         effects, rows = {effect["name"]: effect for effect in version["effects"]}, []
         for name in (*REAL, *NOISE):
-            points = effects[self.world.names[name]]["points"]
-            average = np.average(self.world.effect(name, table[name]), weights=table.get("w"))
-            truths = self.world.effect(name, [point["at"][0] for point in points]) - average
+            effect = effects[self.world.names[name]]
+            points, by_row = effect["points"], self.world.effect(name, table[name])
+            average = np.average(by_row, weights=table.get("w"))
+            if effect["kind"] == "steps":  # an interval's truth is its rows' average
+                intervals = np.searchsorted(effect["cuts"], table[name], "right")
+                truths = np.bincount(intervals, by_row) / np.bincount(intervals) - average
+            else:
+                truths = self.world.effect(name, [point["at"][0] for point in points]) - average
             given = [[point[x] for point in points] for x in ("log_odds", "low", "high")]
             rows.append([truths, *given])
             if self.world.is_clear(name):

@@ -26,8 +26,9 @@ _VOCABULARY = np.array([*WORDS, *(f"word{n}" for n in range(400))])
 @dataclass(frozen=True)
 class World:
     form: str = "straight"
-    """`straight`, `mild` (a slight curve), `curves`, `pairs`, `text`, or `faint` for straight
-    effects of which none but the treatment's is clear."""
+    """`straight`, `mild` (a slight curve), `curves`, `pairs`, `text`, `steps`, `cut curves` for
+    curves that are fitted as steps, or `faint` for straight effects of which none but the
+    treatment's is clear."""
     dependence: str = "none"
     """`none`; `groups` or `few groups`, which are named; `traits`, of groups that no column names;
     `time`, with a date; `order`, of a series with no date; or `both`, groups and a date."""
@@ -78,6 +79,8 @@ class World:
             options["group"] = "site"
         if self.form == "text":
             options["text"] = self.names["message"]
+        if self.form in ("steps", "cut curves"):
+            options["form"] = "steps"
         if self.weighting == "balanced":
             options["true_base_rate"] = self.population(200_000).chance.mean()
         elif self.weighting != "none":
@@ -91,7 +94,9 @@ class World:
             return size * pd.Series(values).map(KINDS).to_numpy(float)
         if name in NOISE:
             return np.zeros(len(values))
-        x, is_bent = np.asarray(values, float), self.form in ("curves", "pairs")
+        x, is_bent = np.asarray(values, float), self.form in ("curves", "pairs", "cut curves")
+        if self.form == "steps" and name != "treat":
+            x = np.floor(x).clip(-2, 1) + 0.5
         if name == "dose":
             return size * 0.6 * x + np.sin(2 * x) * 0.7 * is_bent
         if name == "age":

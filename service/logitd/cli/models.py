@@ -19,7 +19,7 @@ from logitd.cli.terminal import (
     table,
 )
 
-_FORMATS = ("json", "onnx", "sql")
+_FORMATS = ("json", "onnx", "sql", "scorecard")
 
 
 _name = click.option("--name", "-n", required=True, help="The model that gets a new version.")
@@ -171,8 +171,9 @@ def show(run: Run, model: ModelRef) -> None:
 @arguments.output_option
 @arguments.format_option(*_FORMATS)
 def export(run: Run, model: ModelRef, output: str, format: str | None, **options: Any) -> None:
-    """Write a version as JSON, ONNX or SQL."""
-    format = arguments.output_format(format, output, _FORMATS)
+    """Write a version as JSON, ONNX or SQL, or its scorecard as CSV."""
+    is_card = not format and output.lower().endswith(".csv")
+    format = "scorecard" if is_card else arguments.output_format(format, output, _FORMATS)
     with open_answer(output) as file:
         file.write(run.client.export(*model, format=format, **options))
 

@@ -33,7 +33,12 @@ from logitd.phrases import (
     turning_points,
 )
 
-_FORMS = {"linear": "a linear model", "curves": "curves", "pairs": "curves and pairs"}
+_FORMS = {
+    "linear": "a linear model",
+    "curves": "curves",
+    "pairs": "curves and pairs",
+    "steps": "steps",
+}
 _MOST_EFFECTS = 25
 _MOST_COEFFICIENTS = 60
 _MOST_INPUTS = 50

@@ -297,7 +297,7 @@ class Client:
         self._call("DELETE", _model_path(name))
 
     def export(self, name: str, ref: Ref | None = None, **options: Any) -> bytes:
-        """The version as a file, in the `format` json, onnx or sql."""
+        """The version as a file, in the `format` json, onnx, sql or scorecard."""
         path, headers = _model_path(name, ref, "export"), {"Accept": "*/*"}
         return self._transport.send("GET", path, query=options, headers=headers).content
 

@@ -22,6 +22,7 @@ from logitd.model.expression import (
     Logarithm,
     Multiply,
     Number,
+    StepAxis,
 )
 from logitd.model.inputs import AnyInput, CategoryInput, DateInput, NumberInput, Rules
 from logitd.model.model import Model
@@ -270,6 +271,13 @@ def _along(graph: Graph, axis: Axis, value: str) -> list[tuple[str, list[str]]]:
             return [(graph.look_up(axis.points.astype(np.float64), value), [])]
         case GapAxis():
             return [(graph.as_double(add("Not", add("IsNaN", value))), [])]
+        case StepAxis(_, cuts):
+            point = add("Where", add("IsNaN", value), axis.size - 1, 0)
+            for at, cut in enumerate(cuts, 1):
+                point = add("Where", add("GreaterOrEqual", value, cut), at, point)
+            for exception, at in axis.exceptions.items():
+                point = add("Where", add("Equal", value, exception), at, point)
+            return [(point, [])]
         case KnotAxis(_, knots):
             # The position is the sum, over the segments, of how much of each lies below the value.
             missing, across = add("IsNaN", value), np.array([1])

@@ -43,6 +43,7 @@ from logitd.model.expression import (
     Logarithm,
     Multiply,
     Number,
+    StepAxis,
 )
 from logitd.model.inputs import OTHER, AnyInput, CategoryInput, DateInput, NumberInput, Rules
 from logitd.model.inputs.date import NO_DATE, PARTS
@@ -346,6 +347,13 @@ class _Contributions:
                 return f"floor({column(self._positions[axis])})", np.arange(axis.size)
             case GapAxis():
                 return f"CAST({x} {_IS_PRESENT} AS INTEGER)", np.arange(axis.size)
+            case StepAxis():
+                exact = [
+                    (f"{x} = {number(value)}", str(at)) for value, at in axis.exceptions.items()
+                ]
+                ends = [*(f"< {number(cut)}" for cut in axis.cuts), _IS_PRESENT]
+                steps = [(f"{x} {end}", str(at)) for at, end in enumerate(ends)]
+                return case(exact + steps, otherwise=str(axis.size - 1)), np.arange(axis.size)
             case CodeAxis():
                 return _part_of_date(x, axis.points) or (x, axis.points)
 

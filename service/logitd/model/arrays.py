@@ -17,6 +17,7 @@ from logitd.model.expression import (
     Logarithm,
     Multiply,
     Number,
+    StepAxis,
     WordSum,
 )
 
@@ -120,6 +121,12 @@ class Columns:
                 return axis.points.take(values), None
             case GapAxis():
                 return (values == values).astype(np.intp), None
+            case StepAxis():
+                points = np.searchsorted(axis.cuts, values, "right")
+                for value, point in axis.exceptions.items():
+                    points[values == value] = point
+                points[np.isnan(values)] = axis.size - 1
+                return points, None
             case KnotAxis():
                 if axis not in self._between:
                     self._between[axis] = _between_knots(values, np.array(axis.knots, np.float64))

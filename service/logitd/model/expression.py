@@ -6,6 +6,7 @@ comes to NaN refuses the row.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,7 +72,33 @@ class GapAxis:
     size = 2
 
 
-Axis = KnotAxis | CodeAxis | GapAxis
+@dataclass(frozen=True)
+class StepAxis:
+    """A point for each interval of a number, then for each code, then for a missing value."""
+
+    input: str
+    cuts: tuple[float, ...]
+    """Each is the lowest value of its interval."""
+    codes: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.cuts) + len(self.codes) + 2
+
+    @cached_property
+    def exceptions(self) -> dict[float, int]:
+        """The values whose point is not their interval's.
+
+        Beside the codes, they are cuts in single precision: SQL's REAL holds 0.7 as 0.69999999.
+        """
+        points = {code: at for at, code in enumerate(self.codes, len(self.cuts) + 1)}
+        for at, cut in enumerate(self.cuts, 1):
+            if abs(cut) < 1e6 and float(single := np.float32(cut)) < cut == float(str(single)):
+                points[float(single)] = at
+        return points
+
+
+Axis = KnotAxis | CodeAxis | GapAxis | StepAxis
 
 
 @dataclass(frozen=True, eq=False)

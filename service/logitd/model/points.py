@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitd.arrays import Floats
+from logitd.errors import Invalid
 from logitd.model.version import Draft
 
 LARGEST_SCORE = 10**9
 """Either way from 0, so that a score fits SQL's INTEGER."""
-USUAL_POINTS = 600
+_USUAL_POINTS = 600
 
 
 class Scale(NamedTuple):
@@ -30,7 +31,7 @@ class Scale(NamedTuple):
 
     @staticmethod
     def of(version: Draft) -> "Scale":
-        points = USUAL_POINTS if version.points is None else version.points
+        points = _USUAL_POINTS if version.points is None else version.points
         at_even_odds = points - version.pdo * math.log2(version.odds)
         is_scorecard = version.fit is not None and version.fit.form == "steps"
         return Scale(at_even_odds, -version.pdo / math.log(2), version.baseline, is_scorecard)
@@ -57,6 +58,38 @@ class Scale(NamedTuple):
         if self.is_scorecard:
             return sum(map(self.points, contributions), self.baseline_points)
         return _rounded(self.at_even_odds + self.per_log_odds * log_odds)
+
+
+class Bin(NamedTuple):
+    """A line of a scorecard."""
+
+    input: str
+    bin: str
+    rows: float
+    """Of the training table."""
+    positive_rate: float
+    points: int
+
+
+def scorecard(version: Draft) -> list[Bin]:
+    """The base points, and then each input's bins. A value that is in none has no points.
+
+    A version without `points` is given the usual ones.
+    """
+    scale, scope = Scale.of(version), version.scope
+    if not scale.is_scorecard:
+        detail = "Only steps and levels fit on a scorecard. Train a version with form=steps."
+        raise Invalid("not_exportable", detail)
+    rows, positives = sum(version.effects[0].rows), sum(version.effects[0].positive_rows)
+    card = [Bin("(base)", "", rows, positives / rows, int(scale.baseline_points))]
+    for effect in version.effects:
+        name = effect.name if effect.is_main else effect.inputs[0]  # such as `hour(start)`
+        for cell, label in enumerate(effect.bins(scope)):
+            rows, points = effect.rows[cell], scale.points(effect.values[cell] - effect.values[-1])
+            card.append(
+                Bin(name, str(label), rows, effect.positive_rows[cell] / (rows or 1), points)
+            )
+    return card
 
 
 def _rounded(points: Any) -> Any:

@@ -27,6 +27,9 @@ EITHER_WAY = r"^[^0-9.,]*[1-9][0-9]{0,2},[0-9]{3}[^0-9.,]*$"
 """`1,234`: a thousand and more, or one and a bit."""
 GROUPING = {".": r"[,'’\s]", ",": r"[.'’\s]"}
 """What may stand between groups of digits, by decimal mark."""
+FORMULA = r"^[\t\r]|^\s*[-=+@＝＋－＠]"
+NUMERAL = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
+"""A spreadsheet runs a cell that begins like a formula, unless it is such a numeral."""
 
 _TRUTHS = {"true": True, "1": True, "y": True, "t": True}
 _TRUTHS |= {"false": False, "0": False, "-0": False, "n": False, "f": False}
@@ -46,6 +49,11 @@ def spell(value: object) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         return str(int(value))
     return json.dumps(value, ensure_ascii=False)
+
+
+def inert(text: str) -> str:
+    """With an apostrophe in front, if a spreadsheet would run it as a formula."""
+    return f"'{text}" if re.search(FORMULA, text) and not re.search(NUMERAL, text) else text
 
 
 def tidy_level(text: str) -> str:

@@ -34,6 +34,9 @@ def breaking(before: Draft, after: Draft) -> Iterator[Note]:
         message = f"Its threshold is {after.threshold}, in place of {before.threshold}."
         yield Note(code="threshold_changed", message=message)
     yield from _lost_skill(before, after)
+    if before.points is not None and _scale_of(before) != _scale_of(after):
+        message = f"It has {_scale_of(after)}, in place of {_scale_of(before)}."
+        yield Note(code="points_changed", message=message)
 
     old_inputs = {fold(feature.name): feature for feature in before.features}
     old_rules, new_rules = before.rules(), after.rules()
@@ -101,6 +104,12 @@ def _auc_error(metrics: Metrics, auc: float) -> float:
         return (auc - metrics.auc_low) / Z_95
     rate = metrics.base_rate or 0
     return math.sqrt(auc * (1 - auc) / max(metrics.rows * min(rate, 1 - rate), 1))
+
+
+def _scale_of(model: Draft) -> str:
+    if model.points is None:
+        return "no score"
+    return f"a score of {model.points:g} at odds of {model.odds:g}, with a pdo of {model.pdo:g}"
 
 
 def _is_yes_or_no(feature: AnyInput) -> bool:

@@ -33,6 +33,7 @@ from logitd.model.expression import (
     Logarithm,
     Multiply,
     Number,
+    StepAxis,
     WordSum,
 )
 from logitd.model.inputs import CategoryInput, Input, NumberInput, Rules
@@ -171,6 +172,10 @@ class _Writer:
                     self.statements.append(f"{i} = {self._table(axis.points)}[{x}]")
                 case GapAxis():
                     self.statements.append(f"{i} = {x} == {x}")
+                case StepAxis():
+                    exceptions, cuts = self._constant(axis.exceptions), self._constant(axis.cuts)
+                    point = f"{exceptions}.get({x}, bisect({cuts}, {x}))"
+                    self.statements.append(f"{i} = {point} if {x} == {x} else -1")
                 case KnotAxis():
                     self.statements += self._among_knots(np.array(axis.knots, float), x, i, u)
         return self._positions[axis]
@@ -188,6 +193,9 @@ class _Writer:
         ]
 
     def _table(self, values: Any) -> str:
+        return self._constant(values.tolist())
+
+    def _constant(self, value: object) -> str:
         name = f"t{len(self.names)}"
-        self.names[name] = values.tolist()
+        self.names[name] = value
         return name

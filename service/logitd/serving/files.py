@@ -188,8 +188,11 @@ def _reasons(batch: Batch, labels: Codes) -> dict[str, pl.Series]:
     pushes = np.zeros((len(batch), len(groups) + 1))
     with np.errstate(over="ignore", invalid="ignore"):
         for column, group in enumerate(groups, 1):
-            own = (batch.contributions[index] for index in group)
-            pushes[:, column] = -sum(map(scale.points, own)) if scale else sum(own)
+            own = [batch.contributions[index] for index in group]
+            push = sum(own)
+            if scale:  # equal whole points go by their log-odds, as in an explanation
+                push = -sum(map(scale.points, own)) * (1 + 1e-9 * np.tanh(np.abs(push)))
+            pushes[:, column] = push
     pushes *= labels[:, None] * 2.0 - 1
     pushes[batch.failed] = 0
     chosen, amounts = np.empty((REASONS, len(batch)), np.int16), np.empty((REASONS, len(batch)))

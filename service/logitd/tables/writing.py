@@ -7,8 +7,7 @@ from typing import IO, Any
 
 import polars as pl
 
-_FORMULA = r"^[\t\r]|^\s*[-=+@＝＋－＠]"
-_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
+from logitd.model.spelling import FORMULA, NUMERAL
 
 
 class _Relay(io.RawIOBase):
@@ -53,9 +52,9 @@ def _inert(series: pl.Series) -> pl.Series:
     """An apostrophe in front of any text that a spreadsheet would run as a formula."""
     if series.dtype != pl.String or series.null_count() == len(series):
         return series
-    if not series.alias("").str.contains(f"^$|{_FORMULA}").any():
+    if not series.alias("").str.contains(f"^$|{FORMULA}").any():
         return series
     text = pl.col("text")
-    runs = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    runs = text.str.contains(FORMULA) & ~text.str.contains(NUMERAL)
     safe = pl.when(runs).then("'" + text).when(text != "").then(text)
     return series.to_frame("text").select(safe).to_series()

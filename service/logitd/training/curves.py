@@ -40,7 +40,7 @@ def search_space(
         if form == "auto":
             return None
         detail = (
-            f"form={form} takes no text, and at most {_MOST_TERMS:,} terms before its curves. "
+            f"form={form} takes no text, and at most {_MOST_TERMS:,} terms as a linear model. "
             "Set form=linear, or exclude columns."
         )
         raise Invalid("invalid_option", detail)

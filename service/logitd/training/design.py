@@ -29,6 +29,13 @@ class EffectTerms(NamedTuple):
     effect: Effect
     terms: Terms
 
+    def basis(self, scope: Scope) -> Floats:
+        """(cells, terms): spelled out, and with a term for every level."""
+        cells, indexes, entries, names, *_ = expand(self.terms, every_level=True)
+        basis = np.zeros((math.prod(self.effect.shape(scope)), len(names)))
+        basis[cells, indexes] = entries
+        return basis
+
     def keep(self, kept: Codes | slice) -> "EffectTerms":
         """With only some of the terms of a curve or a pair."""
         basis, families = np.asarray(self.terms.basis), np.array(self.terms.families)
@@ -250,7 +257,8 @@ def rising_combinations(design: Design, wanted: dict[str, int]) -> Floats | None
     rows = []
     for at, direction in _bound(design, wanted):
         cells = design.table_basis(at)
-        changes = direction * (cells if len(cells) == 1 else np.diff(cells[:-1], axis=0))
+        ordered = cells[design.effects[at].ordered_cells]
+        changes = direction * (cells if len(cells) == 1 else np.diff(ordered, axis=0))
         lengths = np.abs(changes).max(axis=1, keepdims=True)
         rows.append((changes / np.where(lengths, lengths, 1))[lengths[:, 0] > 0])
     return np.vstack(rows) if sum(map(len, rows)) else None
@@ -263,7 +271,8 @@ def without_rounding(design: Design, effects: list[Effect], wanted: dict[str, in
         signed = direction * np.array(effects[at].values)
         if len(signed) == 1:
             signed = signed.clip(min=0)
-        signed[:-1] = np.maximum.accumulate(signed[:-1])
+        ordered = effects[at].ordered_cells
+        signed[ordered] = np.maximum.accumulate(signed[ordered])
         effects[at] = effects[at].model_copy(update={"values": (direction * signed).tolist()})
     return effects
 

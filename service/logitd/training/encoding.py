@@ -21,7 +21,7 @@ from logitd.gam.matrix import DesignMatrix, Totals
 from logitd.model.arrays import Columns, Corner
 from logitd.model.effects import Effect, Scope
 from logitd.model.expression import Axis, Expression, KnotAxis, Linear
-from logitd.training.design import Design, EffectTerms, expand
+from logitd.training.design import Design, EffectTerms
 from logitd.training.rows import Rows, RowSample, TrainingRows
 from logitd.training.shards import LocalShards
 
@@ -112,10 +112,7 @@ def _corner_matrix(corners: Sequence[Corner], cells: int, precision: Any) -> spa
 
 def dense_columns(planned: EffectTerms, scope: Scope, columns: Columns) -> NDArray[np.float32]:
     """(terms, rows): one effect's columns of X spelled out, as choosing its smoothness needs."""
-    effect, terms = planned
-    cells, indexes, entries, names, *_ = expand(terms, every_level=True)
-    basis = np.zeros((math.prod(effect.shape(scope)), len(names)))
-    basis[cells, indexes] = entries
+    effect, basis = planned.effect, planned.basis(scope)
     # A factor may be too small or too large for single precision, until it is scaled.
     precision = np.float64 if effect.factor(scope) else np.float32
     shares = _corner_matrix(effect.corners(scope, columns), len(basis), precision)

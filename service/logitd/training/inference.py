@@ -139,7 +139,7 @@ class Inference:
         if self.for_bands is None or design.starts[-1] * design.width > MOST_ENTRIES:
             return None
         covariance = self.for_bands.copy()
-        covariance[0, 0] += self.misfit
+        covariance[0, 0] += self.misfit + (self.fitted.step_variance or 0)
         return compact(design.to_cells @ Factored(covariance).lower)
 
     def coefficients(self, effects: list[Effect], correction: float) -> list[Coefficient]:

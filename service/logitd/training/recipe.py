@@ -198,10 +198,12 @@ def _factors(interaction: str) -> list[str]:
 def _overridden(given: dict[str, Any]) -> set[str]:
     """The inherited options that would contradict those that are given."""
     names = set(WEIGHT_OPTIONS) if given.keys() & set(WEIGHT_OPTIONS) else set()
-    if "penalty" in given or given.get("form") in ("curves", "pairs"):
+    if "penalty" in given or given.get("form") in ("curves", "pairs", "steps"):
         names |= {"penalty", "strength", "l1_ratio"}
-    if given.get("form") in ("curves", "pairs"):
+    if given.get("form") in ("curves", "pairs", "steps"):
         names.add("solver")
+    if given.get("form") == "steps":
+        names |= {"log", "interactions", "offset"}
     if given.keys() & {"penalty", "strength", "solver"}:
         names.add("form")
     return names

@@ -66,6 +66,19 @@ class SearchSpace:
         """Without the effects that are wholly collinear."""
         return replace(self, effects=list(compress(design.effects, used_effects(design))))
 
+    def priors(self, planned: EffectTerms, count: int) -> tuple[Sequence[str], Floats]:
+        """For each of an effect's terms, its family, and how many times as much its prior counts.
+
+        Dependent rows tell less, so a prior counts for more, lest groups be learned by heart. A
+        slope or a few levels cannot do that, and to shrink them further would only bias them.
+        """
+        effect, terms = planned
+        families = terms.families or ["line" if count == 1 else effect.kind] * count
+        is_flexible = [
+            bool(terms.families or count > _FEW_LEVELS) and x != "line" for x in families
+        ]
+        return families, np.where(is_flexible, self.dependence.design_effect(effect.inputs), 1.0)
+
     @property
     def lines(self) -> list[str]:
         """The numbers that may get a curve. One in a product keeps the line that was asked for."""
@@ -323,25 +336,11 @@ class _Learner:
         return plan_terms(effect, self._space.scope, self._sample, self._space.totals)
 
     def _smooth(self, planned: EffectTerms) -> Smooth:
-        """Dependent rows tell less, so a prior counts for more, lest groups be learned by heart.
-
-        A slope or a few levels cannot do that, and to shrink them further would only bias them.
-        """
         effect, terms = planned
         columns = dense_columns(planned, self._space.scope, self._sample.columns)
-        count, is_basis = len(columns), bool(terms.families)
-        families = terms.families or ["line" if count == 1 else effect.kind] * count
-        is_flexible = [(is_basis or count > _FEW_LEVELS) and x != "line" for x in families]
-        inflation = np.where(is_flexible, self._space.dependence.design_effect(effect.inputs), 1.0)
-        is_pair = isinstance(effect, Pair)
-        smooth = Smooth(
-            columns,
-            families,
-            inflation,
-            terms.prior_variance,
-            is_basis,
-            is_pair,
-        )
+        families, inflation = self._space.priors(planned, len(columns))
+        is_basis, is_pair = bool(terms.families), isinstance(effect, Pair)
+        smooth = Smooth(columns, families, inflation, terms.prior_variance, is_basis, is_pair)
         self._planned[smooth] = planned
         return smooth
 

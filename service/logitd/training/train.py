@@ -26,6 +26,7 @@ from logitd.training.prepare.reading import Scatter
 from logitd.training.recipe import Recipe
 from logitd.training.rows import RowSample
 from logitd.training.smooths import SearchSpace
+from logitd.training.steps import fit_steps, held_out_steps
 from logitd.training.validation import Fitted, OtherFolds, Validation
 
 Report = Callable[[str, float], None]
@@ -52,14 +53,16 @@ def train(
     threshold = 0.5 if isinstance(options.threshold, str) else options.threshold  # a rule waits
     validation = Validation(split, dependence, threshold, options.true_base_rate)
 
-    # Fit and measure: lines, or curves, or under `auto` both if the pilot shows a sign of curves.
+    # Fit and measure: lines, steps or curves. `auto` adds curves to lines if the pilot shows any.
     space, is_auto = search_space(prepared, specification, dependence), options.form == "auto"
     bending = pilot.bending(space) if space and is_auto else Bending(bar=-math.inf)
     space = space if bending.bar < math.inf else None
     model, fitted = LinearModel.of(specification, rows, options, release=space is None), None
     if is_auto or not space:
         fitted = model.validated(validation, prepared.separating, lambda: report("evaluating", 0.7))
-    if space:
+    if space and options.form == "steps":
+        fitted = fit_steps(space, rows, validation)
+    elif space:
         space = space.within(model.by_name)
         fitted = fit_curves(space, rows, validation, fitted, bending.bar)
     assert fitted is not None
@@ -72,7 +75,7 @@ def train(
     notes = [
         *draft.notes,
         *OtherFolds(prepared, validation, rows.sample).notes(draft, fitted.estimate, fit_again),
-        *collinear_notes(specification.design, kept, is_linear),
+        *(() if fitted.form == "steps" else collinear_notes(specification.design, kept, is_linear)),
     ]
     inputs, folds = {f.name for f in draft.features}, [fit.fold for fit in fitted.fold_fits]
     given = recipe.options.model_dump(exclude_unset=True, exclude_none=True)
@@ -99,7 +102,8 @@ def _fit_again(
 ) -> list[Floats]:
     """The same form on other folds. A linear one keeps its penalty, or gets a faint one."""
     if space and fitted.form != "linear":
-        return held_out_log_odds(replace(space, dependence=dependence), sample, folds)
+        held_out = held_out_steps if fitted.form == "steps" else held_out_log_odds
+        return held_out(replace(space, dependence=dependence), sample, folds)
     penalty, totals = fitted.fit.penalty, fitted.fit.objective.X.totals
     if not penalty.strength:
         penalty = Penalty("l2", _FAINT_RIDGE * totals.observation / sum(totals.weights))

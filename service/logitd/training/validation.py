@@ -57,6 +57,8 @@ class Fitted:
     fit: Fit
     fold_fits: Sequence[FoldFit] = ()
     notes: Sequence[Note] = ()
+    step_variance: float | None = None
+    """Of a fit of steps: the variance of the true log-odds among rows of the same steps."""
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -64,6 +66,8 @@ class Fitted:
 
     @property
     def form(self) -> Form:
+        if self.step_variance is not None:
+            return "steps"
         if not self.fit.is_smooth:
             return "linear"
         return "pairs" if any(e.kind == "pair" for e in self.design.effects) else "curves"

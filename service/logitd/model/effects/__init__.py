@@ -14,9 +14,12 @@ from logitd.model.effects.missing import IsMissing
 from logitd.model.effects.offset import Offset
 from logitd.model.effects.pair import Pair
 from logitd.model.effects.product import Product
+from logitd.model.effects.steps import Steps
 from logitd.model.effects.words import Words
 
-_Kind = Offset | Log | Line | PerLevel | Calendar | Words | IsMissing | Curve | Pair | Product
+_Kind = (
+    Offset | Log | Line | PerLevel | Calendar | Words | IsMissing | Curve | Steps | Pair | Product
+)
 AnyEffect = Annotated[_Kind, Field(discriminator="kind")]
 KINDS: tuple[type[Effect], ...] = get_args(_Kind)
 """In the order in which they are offered each input."""

@@ -113,6 +113,10 @@ class Effect(Data):
     """What to draw."""
     values: list[Bounded] = []
     """Its table, row by row."""
+    rows: list[float] = Field(default=[], exclude_if=lambda x: not x)
+    """In a scorecard, the training rows in each cell of that table."""
+    positive_rows: list[float] = Field(default=[], exclude_if=lambda x: not x)
+    """How many of those were positive."""
     covariance: SkipJsonSchema[str | None] = Field(default=None, exclude_if=lambda x: x is None)
     """Its cells' rows of the root of the version's covariance. Only a JSON export carries them."""
 
@@ -125,6 +129,11 @@ class Effect(Data):
     def plan(cls, feature: AnyInput, options: TrainOptions) -> Iterator[Self]:
         """The effects of this kind that an input gets in a linear model."""
         yield from ()
+
+    @property
+    def ordered_cells(self) -> slice:
+        """Of a number's table, the cells that `increasing` and `decreasing` keep in order."""
+        return slice(-1)
 
     def axes(self, scope: Scope) -> tuple[Axis, ...]:
         return ()
@@ -182,6 +191,10 @@ class Effect(Data):
     def grids(self, scope: Scope) -> list[dict[float | str, Any]]:
         """For each input, the values at which the effect is drawn, by their labels."""
         return [scope.inputs[name].grid() for name in self.inputs]
+
+    def bins(self, scope: Scope) -> list[float | str]:
+        """On a scorecard, the label of each cell but the last."""
+        return list(self.grids(scope)[0])
 
     def mesh(self, scope: Scope) -> tuple[list[list[float | str]], Columns]:
         """Every combination of the `grids`: their labels, and their values as rows."""

@@ -35,6 +35,9 @@ class PerLevel(Effect):
     def axes(self, scope: Scope) -> tuple[Axis, ...]:
         return (level_axis(scope, self.inputs[0]),)
 
+    def bins(self, scope: Scope) -> list[float | str]:
+        return list(scope.input(self.inputs[0], CategoryInput).levels)
+
     def terms(self, scope: Scope, sample: Sample) -> Terms:
         """Two levels are penalised like the same column written as 0 and 1."""
         feature = scope.input(self.inputs[0], CategoryInput)

@@ -139,7 +139,12 @@ LABELS = {
 """The forms' fields, by the options that they set."""
 
 CHOICES = {
-    "form": {"linear": "Straight lines", "curves": "Curves", "pairs": "Curves and pairs of inputs"},
+    "form": {
+        "linear": "Straight lines",
+        "curves": "Curves",
+        "pairs": "Curves and pairs of inputs",
+        "steps": "Steps, for a scorecard",
+    },
     "decimal": {"point": "Point, as in 1.5", "comma": "Comma, as in 1,5"},
     "on_unknown": {"average": "Score it as average"},
     "negative": {ALL_OTHERS: "all the others"},

@@ -3,12 +3,10 @@
 from flask import Blueprint
 from typing_extensions import TypedDict
 
-from logitd.errors import NotInstalled
 from logitd.exchange import importing
 from logitd.exchange.description import Description
-from logitd.exchange.sql import to_sql
+from logitd.exchange.exporting import render
 from logitd.model import cutoffs
-from logitd.model.version import Version
 from logitd.monitoring.stability import DriftReport, drift_report
 from logitd.options import (
     ExportOptions,
@@ -25,7 +23,6 @@ from logitd.registry.aliases import Move
 from logitd.registry.listings import History, ModelDetail, ModelList
 from logitd.registry.refs import check_model_name
 from logitd.registry.releases import VersionAnswer, describe_version
-from logitd.registry.sealing import seal
 from logitd.web.calls import Reply, attachment, json_reply, no_content, version_headers
 from logitd.web.routes.training import created
 from logitd.web.routing import (
@@ -170,36 +167,18 @@ class Export(TypedDict):
     """The version document."""
 
 
-def _render(version: Version, options: ExportOptions) -> tuple[bytes, bytes]:
-    """The content and its media type."""
-    if options.format == "json":
-        return seal(version), b"application/json"
-    if options.format == "sql":
-        table = version.model if options.table is None else options.table
-        return to_sql(
-            version, table, options.keep, options.explain
-        ).encode(), b"text/plain; charset=utf-8"
-    try:
-        from logitd.exchange.onnx import to_onnx
-    except ModuleNotFoundError:
-        detail = "This server lacks the onnx package. Install logitd[onnx], or use format=sql."
-        raise NotInstalled("missing_extra", detail) from None
-    return to_onnx(version), b"application/octet-stream"
-
-
 @version_route(blueprint, "GET", "/export")
 @Policy(has_large_answer=True)
 @Operation(
     Tag.EXCHANGE,
     "Take a version out",
-    {200: {JSON: Export, "text/plain": TEXT, BYTES: FILE}},
+    {200: {JSON: Export, "text/plain": TEXT, "text/csv": TEXT, BYTES: FILE}},
     query=ExportOptions,
 )
 def export(name: str, ref: str | None = None) -> Reply:
     options, version = call().options(ExportOptions), service().store.version(name, ref)
-    content, media_type = _render(version, options)
-    filename = f"{name}-{version.version}.{options.format}"
-    headers = [(b"content-type", media_type), attachment(filename)]
+    content, media_type, extension = render(version, options)
+    headers = [(b"content-type", media_type), attachment(f"{name}-{version.version}.{extension}")]
     return Reply(200, content, headers + version_headers(version))
 
 
