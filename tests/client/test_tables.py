@@ -152,5 +152,12 @@ def test_a_file_is_scored_from_a_pipe_into_a_file_that_keeps_its_mode(client, tm
     assert output.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.parametrize(("format", "start"), [("csv", b"probability,"), ("json", b'{"model"')])
+def test_a_list_of_rows_is_scored_into_a_file(client, format, start):
+    scored = client.predict_file("people", [PERSON] * 2, output := io.BytesIO(), format=format)
+    assert (scored["rows"], scored["failed"]) == (2, 0)
+    assert output.getvalue().startswith(start)
+
+
 def test_one_line_of_json_lines_is_a_row(client):
     assert len(client.predict("people", json.dumps(PERSON).encode())["predictions"]) == 1

@@ -202,6 +202,10 @@ class Client:
         **options: Any,
     ) -> Scored:
         """Score a table of any size into a file. Neither is held in memory."""
+        headers = {
+            "Accept": "application/json" if format == "json" else "text/csv",
+            "Content-Type": "application/x-ndjson",  # so that a list of rows counts as a file too
+        }
         with (
             open_output(output) as file,
             open_upload(table, progress) as upload,
@@ -210,7 +214,7 @@ class Client:
                 _model_path(name, ref, "predict"),
                 query=options,
                 body=upload,
-                headers={"Accept": "application/json" if format == "json" else "text/csv"},
+                headers=headers,
                 repeatable=True,
                 read_timeout=self._table_timeout,
                 stream=True,
