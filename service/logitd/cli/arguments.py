@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from importlib import import_module
 from itertools import pairwise
@@ -59,18 +59,15 @@ def one_table(path: str | None, options: dict[str, Any]) -> str | bytes | IO[byt
     return b"" if path is None else table_at(path)
 
 
-def format_option(*formats: str) -> Callable[[Any], Any]:
-    text = f"[default: the output's extension, or {formats[0]}]"
-    return click.option("--format", type=click.Choice(formats), help=text)
-
-
-def output_format(given: str | None, output: str, formats: tuple[str, ...]) -> str:
-    """The one that is given, or that the file's extension names, or else the first."""
+def with_format(kind: str, options: dict[str, Any], output: str) -> dict[str, Any]:
+    """The options of this class, with the `format` that the file's extension names by default."""
     extension = Path(output).suffix[1:].lower()
-    chosen = given or (extension if extension in formats else formats[0])
-    if chosen in _BINARY_FORMATS and output == "-" and sys.stdout.isatty():
-        raise click.UsageError(f"{_BINARY_FORMATS[chosen]} is binary. Name a file with --output.")
-    return chosen
+    if extension in get_args(fields_of(kind)["format"].annotation):
+        options = {"format": extension} | options
+    binary = _BINARY_FORMATS.get(options.get("format", ""))
+    if binary and output == "-" and sys.stdout.isatty():
+        raise click.UsageError(f"{binary} is binary. Name a file with --output.")
+    return options
 
 
 def confirm(deed: str, yes: bool) -> None:

@@ -37,9 +37,12 @@ class Run:
     client: "Client"
     as_json: bool
 
-    def answer(self, document: T, show: Callable[[T], object]) -> None:
+    def answer(self, document: T, show: str | Callable[[T], object]) -> None:
+        """Print it as JSON, or else for a person: as this sentence, or with this function."""
         if self.as_json:
             click.echo(json.dumps(document, indent=2))
+        elif isinstance(show, str):
+            terminal.say(show)
         else:
             show(document)
 
@@ -87,7 +90,7 @@ def unless_done(run: Run, message: str, is_done: Callable[[str], bool]) -> Itera
     except LogitdError as error:
         if not is_done(error.code):
             raise
-        run.answer({"done_already": True, "detail": message}, lambda _: terminal.say(message))
+        run.answer({"done_already": True, "detail": message}, message)
 
 
 @contextmanager

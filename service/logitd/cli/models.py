@@ -19,9 +19,6 @@ from logitd.cli.terminal import (
     table,
 )
 
-_FORMATS = ("json", "onnx", "sql", "scorecard")
-
-
 _name = click.option("--name", "-n", required=True, help="The model that gets a new version.")
 
 
@@ -88,12 +85,10 @@ def jobs(run: Run) -> None:
 
 
 def _show_jobs(jobs: list[Document]) -> None:
-    if not jobs:
-        say("There are no jobs.")
-        return
     table(
         ["Job", "Model", ">Started (UTC)", "State"],
         ([job["id"], job["model"], moment(job["created_at"]), _state(job)] for job in jobs),
+        empty="There are no jobs.",
     )
 
 
@@ -123,9 +118,6 @@ def list_models(run: Run, name: str | None) -> None:
 
 
 def _show_models(models: list[Document]) -> None:
-    if not models:
-        say("There are no models. `logitd train` makes one.")
-        return
     table(
         ["Model", ">Serving", ">Latest", "Aliases", "Error"],
         (
@@ -138,6 +130,7 @@ def _show_models(models: list[Document]) -> None:
             ]
             for model in models
         ),
+        empty="There are no models. `logitd train` makes one.",
     )
 
 
@@ -169,13 +162,16 @@ def show(run: Run, model: ModelRef) -> None:
 @command(options="ExportOptions")
 @arguments.model_argument
 @arguments.output_option
-@arguments.format_option(*_FORMATS)
-def export(run: Run, model: ModelRef, output: str, format: str | None, **options: Any) -> None:
-    """Write a version as JSON, ONNX or SQL, or its scorecard as CSV."""
-    is_card = not format and output.lower().endswith(".csv")
-    format = "scorecard" if is_card else arguments.output_format(format, output, _FORMATS)
+def export(run: Run, model: ModelRef, output: str, **options: Any) -> None:
+    """Write a version as JSON, ONNX or SQL, or its scorecard as CSV.
+
+    Without --format, the extension of --output says which.
+    """
+    if output.lower().endswith(".csv"):
+        options.setdefault("format", "scorecard")
+    options = arguments.with_format("ExportOptions", options, output)
     with open_answer(output) as file:
-        file.write(run.client.export(*model, format=format, **options))
+        file.write(run.client.export(*model, **options))
 
 
 @command()
@@ -204,7 +200,7 @@ def delete(run: Run, model: ModelRef, yes: bool) -> None:
             run.client.delete_model(name)
         else:
             run.client.delete_version(name, number)
-        run.answer(deleted, lambda _: say(f"Deleted {what}."))
+        run.answer(deleted, f"Deleted {what}.")
 
 
 COMMANDS = [train, import_model, revise, jobs, cancel, list_models, show, export, delete]

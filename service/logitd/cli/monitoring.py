@@ -25,9 +25,6 @@ from logitd.cli.terminal import (
 )
 from logitd.phrases import counted
 
-_FORMATS = ("csv", "parquet")
-
-
 _id = click.argument("id", required=False)
 
 
@@ -61,19 +58,16 @@ def _show_recording(state: Document) -> None:
 @arguments.name_argument
 @_id
 @arguments.output_option
-@arguments.format_option(*_FORMATS)
-def predictions(
-    run: Run, name: str, id: str | None, output: str, format: str | None, **options: Any
-) -> None:
+def predictions(run: Run, name: str, id: str | None, output: str, **options: Any) -> None:
     """Write the recorded predictions, or show those of one ID."""
     if id is not None:
-        if options or format or output != "-":
+        if options or output != "-":
             raise click.UsageError("An ID's predictions are printed, and take none of these flags.")
         run.answer(run.client.prediction(name, id), _show_predictions)
         return
-    format = arguments.output_format(format, output, _FORMATS)
+    options = arguments.with_format("RecordsOptions", options, output)
     with open_answer(output) as file:
-        rows = run.client.export_predictions(name, file, format=format, **options)
+        rows = run.client.export_predictions(name, file, **options)
     if output != "-":
         tell(f"Wrote {counted(rows, 'row')} to {output}.")
 
@@ -128,7 +122,7 @@ def erase(run: Run, name: str, id: str | None, yes: bool) -> None:
         run.client.erase_records(name)
     else:
         run.client.erase_prediction(name, id)
-    run.answer({"model": name, "id": id}, lambda _: say(f"Erased {what}."))
+    run.answer({"model": name, "id": id}, f"Erased {what}.")
 
 
 # Drift, and performance on real outcomes

@@ -97,7 +97,7 @@ def _promote_if_better(
     if not run.as_json:
         show_comparison(comparison)
     if comparison["verdict"] != "b":
-        run.answer({"comparison": comparison}, lambda _: say("Nothing was promoted."))
+        run.answer({"comparison": comparison}, "Nothing was promoted.")
         sys.exit(Exit.CHECK_FAILED)
     reason = f"Better than version {comparison['a']} on {comparison['rows']:,} rows."
     options = {"reason": reason, "expected_position": plan["position"]} | options
@@ -148,7 +148,7 @@ def unset(run: Run, name: str, alias: str, **options: Any) -> None:
         run.client.unset(name, alias=alias, **options)
         serving = run.client.model(name)["serving"]
         message = f"{name}@{alias} is unset. Version {serving} is being served."
-        run.answer({"model": name, "alias": alias, "serving": serving}, lambda _: say(message))
+        run.answer({"model": name, "alias": alias, "serving": serving}, message)
 
 
 @command(options="CanaryOptions", without="version")
@@ -166,7 +166,7 @@ def canary(run: Run, name: str, ref: str | None, end: bool, **options: Any) -> N
     if end:
         with unless_done(run, f"{name} has no canary to end.", lambda code: code == "no_canary"):
             run.client.end_canary(name, **options)
-            run.answer({"model": name}, lambda _: say(f"The canary of {name} has ended."))
+            run.answer({"model": name}, f"The canary of {name} has ended.")
     elif ref or options:
         run.answer(run.client.set_canary(name, ref, **options), _show_canary)
     else:

@@ -58,6 +58,14 @@ _TITLES = {
     "precision": "Precision",
     "recall": "Recall",
     "base_rate": "Base rate",
+    "label_rate": "Labelled 1",
+    "label_rate_low": "95%: from",
+    "label_rate_high": "to",
+    "label_rate_ratio": "Ratio to the highest",
+    "predicted": "Predicted",
+    "rate": "Positive",
+    "lift": "Lift",
+    "share_of_positives": "Of all positives",
 }
 
 
@@ -298,47 +306,17 @@ def show_evaluation(evaluation: Document) -> None:
         tp, fn, fp, tn = (count(confusion[cell]) for cell in ("tp", "fn", "fp", "tn"))
         heading("Rows")
         table(["", ">Label 1", ">Label 0"], [["Positive", tp, fn], ["Negative", fp, tn]])
-    _show_bands(evaluation["bands"])
+    heading("Bands")
+    bands = [(f"{figure(one['low'])} to {figure(one['high'])}", one) for one in evaluation["bands"]]
+    metrics_table("Probability", bands, "predicted rate lift share_of_positives")
     show_traffic(evaluation["stability"], "against training")
     for column, groups in groupby(evaluation["groups"] or [], itemgetter("column")):
-        _show_groups(column, list(groups))
+        heading(f"By {column}")
+        rows = [(group["value"] or "(missing)", group) for group in groups]
+        metrics_table("Value", rows, "auc log_loss precision recall base_rate")
+        say("")
+        metrics_table("Value", rows, "label_rate label_rate_low label_rate_high label_rate_ratio")
     show_notes(evaluation["notes"])
-
-
-def _show_bands(bands: list[Document]) -> None:
-    heading("Bands, by probability")
-    table(
-        [">From", ">To", ">Rows", ">Predicted", ">Positive", ">Lift", ">Of all positives"],
-        (
-            [
-                *(figure(band[end]) for end in ("low", "high")),
-                count(band["rows"]),
-                *(percent(band[rate]) for rate in ("predicted", "rate")),
-                fixed(band["lift"], 2),
-                percent(band["share_of_positives"]),
-            ]
-            for band in bands
-        ),
-    )
-
-
-def _show_groups(column: str, groups: list[Document]) -> None:
-    heading(f"By {column}")
-    rows = [(group["value"] or "(missing)", group) for group in groups]
-    metrics_table("Value", rows, "auc log_loss precision recall base_rate")
-    say("")
-    table(
-        ["Value", ">Labelled 1", ">95% interval", ">Ratio to the highest"],
-        (
-            [
-                value,
-                metric(group["label_rate"]),
-                _interval(group["label_rate_low"], group["label_rate_high"]),
-                fixed(group["label_rate_ratio"], 2),
-            ]
-            for value, group in rows
-        ),
-    )
 
 
 def show_traffic(traffic: Document, source: str) -> None:

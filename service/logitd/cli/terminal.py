@@ -68,26 +68,22 @@ def show_notes(notes: list[Document]) -> None:
 
 def messages(notes: list[Document]) -> None:
     """The first notes as a list, with their advice in flags."""
-    from rich.table import Table
-
-    grid = Table.grid(padding=(0, 1))
-    grid.add_column()
-    grid.add_column(overflow="fold")
     for note in notes[:_MOST_NOTES]:
-        grid.add_row("-", _escaped(in_flags(note["message"])))
-    if len(notes) > _MOST_NOTES:
-        grid.add_row("-", f"{len(notes) - _MOST_NOTES:,} more, which --json has.")
-    _console(sys.stdout).print(grid)
+        say(f"- {in_flags(note['message'])}")
+    say_left_out(len(notes) - _MOST_NOTES, "more notes")
 
 
-def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(titles: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> None:
     """A title that starts with > is of figures: they stand right, and text wraps before they do.
 
-    A column with nothing in it is left out.
+    A column with nothing in it is left out. With no rows, `empty` is said.
     """
     from rich.table import Table
 
     cells = [["" if cell is None else _escaped(str(cell)) for cell in row] for row in rows]
+    if not cells:
+        say(empty)
+        return
     used = [at for at in range(len(titles)) if any(row[at] for row in cells)]
     grid = Table(box=None, pad_edge=False, header_style="dim")
     for title in (titles[at] for at in used):

@@ -272,9 +272,10 @@ def evaluate(
         stability.add(part.batch, part.batch_weights)
         refusals.add(part, first_row=read)
         read, used = read + len(part.batch), used + part.used
+    if not used and (cause := next(refusals.notes(), None)):
+        raise Invalid.about(cause.column, "invalid_feature", f"No row is left. {cause.message}")
     if total is None or not used:
-        advice = f"Rows need a value for the target, {quote(version.target)}."
-        raise refusals.first or no_rows(advice)
+        raise no_rows(f"Rows need a value for the target, {quote(version.target)}.")
     return Evaluation(
         model=version.model,
         version=version.version,
@@ -300,16 +301,11 @@ class _Refusals:
 
     def __init__(self) -> None:
         self.rows = 0
-        self.first: Invalid | None = None
         self._counts = Counter[str]()
         self._examples: dict[str, str] = {}
 
     def add(self, part: Labelled, first_row: int) -> None:
         self.rows += int(part.refused.sum())
-        try:
-            part.batch.require(part.refused, first_row)
-        except Invalid as problem:
-            self.first = self.first or problem
         for column, failed in part.batch.having("error"):
             if rows := np.flatnonzero(failed & part.refused).tolist():
                 faults = part.batch.problem(rows[0]).errors
