@@ -20,6 +20,15 @@ groups:
           summary: "{{ $labels.model }} does worse on real outcomes than it did in training"
           description: "See GET /models/{{ $labels.model }}/performance."
 
+      - alert: LogitdOutcomesStale
+        expr: max by (model) (logitd_outcomes_stale) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Outcomes of {{ $labels.model }} have stopped coming, so nothing checks it"
+          description: "See GET /models/{{ $labels.model }}/performance, and whatever posts them."
+
       - alert: LogitdRecordsLost
         expr: max by (model) (delta(logitd_records_lost[15m])) > 0
         labels:

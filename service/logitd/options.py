@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
 
 from pydantic import (
@@ -34,6 +34,7 @@ ALL_OTHERS = "*"
 RequestedForm = Literal["auto", "linear", "curves", "pairs", "steps"]
 _REBALANCING = re.compile("class.?weight|pos.?weight|balanc|smote|(over|under|re).?sampl", re.I)
 DRIFT_HOURS = 7 * 24
+_HOURS_IN = {"h": 1, "d": 24, "w": 7 * 24}
 GUARD_CODES = (
     *("new_input", "type_changed", "null_refused", "level_removed", "scale_changed"),
     *("outcome_changed", "threshold_changed", "points_changed"),
@@ -74,12 +75,25 @@ def _flag_or_codes(value: object) -> object:
     return codes
 
 
-def _in_utc(text: str) -> str:
+def _read_moment(text: str) -> str:
+    """A time in ISO 8601, `now`, or so long ago. It comes back in UTC."""
     try:
+        if span := re.fullmatch(r"now|([0-9.]+)([hdw])", text):
+            hours = float(span[1]) * _HOURS_IN[span[2]] if span[1] else 0
+            return timestamp(datetime.now(UTC) - timedelta(hours=hours))
         moment = datetime.fromisoformat(text)
         return timestamp(moment.replace(tzinfo=moment.tzinfo or UTC))
     except (ValueError, OverflowError):
-        raise ValueError("write it as 2024-01-31 or 2024-01-31T17:30:00Z") from None
+        raise ValueError(
+            "write it as 2024-01-31, 2024-01-31T17:30:00Z or now, or as 12h, 7d or 4w ago"
+        ) from None
+
+
+def read_as_of(text: str) -> str:
+    """A date alone stands for the end of that day, so that it takes in that day's predictions."""
+    with suppress(ValueError):
+        text = f"{date.fromisoformat(text)}T{time.max}"
+    return _read_moment(text)
 
 
 def _number_or_rule(value: object) -> float | str:
@@ -100,7 +114,7 @@ Value = str | bool | int | float
 Names = Annotated[list[str], BeforeValidator(_split)]
 Pairs = Annotated[dict[str, Value], BeforeValidator(_pairs)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Moment = Annotated[str, AfterValidator(_in_utc)]
+Moment = Annotated[str, AfterValidator(_read_moment)]
 Threshold = Annotated[Share | str, BeforeValidator(_number_or_rule)]
 OnUnknown = Literal["reject", "average"]
 Points = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -159,7 +173,7 @@ class Span(Options):
     """Which of a model's recorded predictions to use."""
 
     since: Moment | None = None
-    """Only the predictions made from this time on, in ISO 8601. The default zone is UTC."""
+    """Only the predictions from this time on: ISO 8601, by default UTC, or such as `7d` ago."""
     until: Moment | None = None
     """Only the predictions made before this time."""
 
@@ -463,6 +477,14 @@ class RecordingOptions(Options):
     """How long a prediction is kept."""
     max_bytes: int = Field(default=10 * 2**30, ge=2**20, lt=2**63)
     """The most that the records may take on disk. Past it, the oldest are erased."""
+    negative_after_days: int | float | None = Field(default=None, gt=0)
+    """After how long a prediction with no outcome counts as negative. The default is never."""
+
+    @model_validator(mode="after")
+    def _records_outlast_the_wait(self) -> Self:
+        if (self.negative_after_days or 0) >= self.days:
+            raise ValueError(f"negative_after_days must be under days, which is {self.days:g}")
+        return self
 
 
 class RecordsOptions(Span):
@@ -475,6 +497,9 @@ class OutcomeOptions(ReadOptions):
     """The column that holds the predictions' ids."""
     outcome_column: str | None = None
     """The column that holds what happened. The default is `outcome`, or else the target's name."""
+    as_of: Annotated[str, AfterValidator(read_as_of)] | None = None
+    """Join each outcome to its id's latest prediction at or before this time, or `now`. A column
+    `as_of` gives each row's own."""
 
 
 class PerformanceOptions(Span):

@@ -20,6 +20,15 @@ from tests.servers import Server
 
 _SEEDS_PER_RIVAL = 20
 SUBJECTS = {"dependence": "groups", "group_rows": 5, "shared": 0.9}
+KINDS = [
+    *(World(form, gaps=form == "straight") for form in ("straight", "curves", "pairs", "text")),
+    World("steps"),
+    *(World(weighting=weighting) for weighting in ("weights", "trials", "balanced")),
+    World(penalty="l1"),
+    World(seasons=True),
+]
+"""The kinds of model that each monitor is tried on."""
+MONITORS = {"drift": 100, "alarms": 60}
 
 GRID = [
     *(("figures", World(penalty=penalty), 200) for penalty in ("auto", "none", "l2", "l1")),
@@ -49,16 +58,9 @@ GRID = [
     ("figures", World("pairs", "groups", rows=60_000), 40),
     *(("records", World(**traits), 120) for traits in ({}, SUBJECTS)),
     ("records", World("pairs", **SUBJECTS), 80),
-    *(
-        ("drift", world, 200)
-        for world in (
-            World(gaps=True),
-            World("text"),
-            World(dependence="groups"),
-            World(weighting="balanced"),
-        )
-    ),
-    ("drift", World("pairs"), 80),
+    *((monitor, world, count) for world in KINDS for monitor, count in MONITORS.items()),
+    *(("drift", World(**traits), 100) for traits in ({"rows": 200}, {"dependence": "groups"})),
+    *(("alarms", World(**traits), 60) for traits in (SUBJECTS, {"dependence": "time"})),
 ]
 """Each run is a method of `Trials`, a world and its repetitions."""
 

@@ -19,6 +19,7 @@ from tests.guarantees.worlds import World
         ("figures", World(weighting="weights"), 10),
         ("records", World(**SUBJECTS), 4),
         ("drift", World(dependence="groups"), 10),
+        ("alarms", World(seasons=True), 4),
     ],
     ids=str,
 )

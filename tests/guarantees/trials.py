@@ -12,6 +12,7 @@ from logitd.scoring.profiles import TypicalRow
 from logitd.web.pages.effects.findings import finding
 from tests.guarantees import promises
 from tests.guarantees.worlds import KINDS, NOISE, REAL
+from tests.records.history import history
 from tests.servers import eventually, new_name, ok
 from tests.tables import as_rows
 
@@ -57,7 +58,7 @@ class Trials:
         for seed in self.seeds:
             number = self.train(self.world.table(seed), seed)["version"]
             truth = self.truth(number)
-            self._serve(number, self._traffic(3 * 10**6 + seed))
+            self._serve(number, self.world.traffic(3 * 10**6 + seed))
             report = ok(self.server.get(self._path(number, "performance")))
             self.ledger.note("degraded", promises.FALSE_ALARM, report["status"] == "degraded")
             self._auc("AUC of /performance", report["metrics"], truth)
@@ -65,14 +66,40 @@ class Trials:
             retrained = self.server.train(None, self.name, recorded=True, like=number)
             self._stop_recording()
             self._held_out("training on records", retrained, self.truth(retrained["version"]))
+        return self.ledger
 
-            spoiled = self._traffic(4 * 10**6 + seed)
-            self._serve(
-                number, spoiled.assign(y=np.random.default_rng(seed).permutation(spoiled.y))
-            )
-            report = ok(self.server.get(self._path(number, "performance")))
-            self.ledger.note("degraded", promises.ALARM, report["status"] == "degraded")
-            self._stop_recording()
+    def alarms(self):
+        """Weeks in which negative outcomes come three weeks late, then a failure, then silence.
+
+        Every other version is as if imported, with nothing that training measured.
+        """
+        for seed in self.seeds:
+            version = self._version(self.train(self.world.table(seed), seed)["version"])
+            if seed % 2:
+                version = version.model_copy(update=dict.fromkeys(["metrics", "fit", "rows"]))
+            kind = ", of an import" * (seed % 2)
+            with history(version, days=365) as life:
+                tables, statuses = [], []
+                for rows in self._weeks(3 * 10**6 + seed, 8):
+                    tables.append(life.predict(rows))
+                    life.post(pd.concat([tables[-1].query("y == 1"), *tables[-4:-3]]))
+                    statuses += [life.performance().status] if len(tables) % 2 == 0 else []
+                    life.wait(7)
+                for status in ("degraded", "stale"):
+                    alarms = np.equal(statuses, status)
+                    self.ledger.note(status + kind, promises.FALSE_ALARM, alarms)
+
+                life.post(pd.concat(tables[-3:]))
+                random, weeks = np.random.default_rng(seed), self._weeks(4 * 10**6 + seed, 4)
+                life.live(rows.assign(y=random.permutation(rows.y)) for rows in weeks[:3])
+                is_degraded = life.performance().status == "degraded"
+                self.ledger.note("degraded" + kind, promises.ALARM, is_degraded)
+                for _ in range(3):
+                    life.predict(weeks[-1])
+                    life.wait(7)
+                self.ledger.note(
+                    "stale" + kind, promises.ALARM, life.performance().status == "stale"
+                )
         return self.ledger
 
     def drift(self):
@@ -80,7 +107,10 @@ class Trials:
         numbers = []
         for seed in self.seeds:
             numbers.append(number := self.train(self.world.table(seed), seed)["version"])
-            usual, moved = self._traffic(3 * 10**6 + seed), self._traffic(4 * 10**6 + seed)[:500]
+            usual, moved = (
+                self.world.traffic(3 * 10**6 + seed),
+                self.world.traffic(4 * 10**6 + seed)[:500],
+            )
             self._predict(number, self.world.csv(usual))
             rows = as_rows(self._inputs(moved.assign(dose=moved.dose + 1)))
             ok(self.server.post(self._path(number, "predict"), json={"rows": rows}))
@@ -251,12 +281,8 @@ class Trials:
         gaps = [again["metrics"][x] - version["metrics"][x] for x in ("log_loss", "auc", "auc_low")]
         self.ledger.note("metric in another order of columns", promises.SAME, np.abs(gaps).max())
 
-    def _traffic(self, seed):
-        table = self.world.table(seed, for_training=False)
-        return table.assign(id=table.get("site", np.arange(len(table))))
-
     def _serve(self, number, traffic):
-        """An outcome joins its id's newest prediction, so each subject comes once in a round."""
+        """A subject comes once in a round, so that the outcome is of its newest prediction."""
         ok(self.server.put(f"/models/{self.name}/recording"))
         for _, rows in traffic.groupby(traffic.groupby("id").cumcount().clip(upper=4)):
             rows = rows.drop_duplicates("id")
@@ -264,12 +290,21 @@ class Trials:
             outcomes = rows[["id", "y"]].to_csv(index=False)
             ok(self.server.post(f"/models/{self.name}/outcomes", outcomes))
 
+    def _weeks(self, seed, count):
+        """A row's id is its subject's, and a subject comes at most once in a week."""
+        traffic = self.world.traffic(seed).rename(columns=self.world.names).drop(columns="chance")
+        weeks = np.array_split(np.arange(len(traffic)), count)
+        return [traffic.iloc[rows].drop_duplicates("id").astype({"id": str}) for rows in weeks]
+
+    def _version(self, number):
+        return Version.model_validate(ok(self.server.get(self._path(number, "export")))["document"])
+
     def _stop_recording(self):
         assert self.server.delete(f"/models/{self.name}/recording").ok
 
     def _complete_drift_report(self, number):
         report = ok(self.server.get(self._path(number, "drift")))
-        return report if report["traffic"] == "live" and report["files"]["rows"] else None
+        return report if report["rows"] and report["files"]["rows"] else None
 
     def _predict(self, number, file, **options):
         path, headers = self._path(number, "predict"), {"Accept": "text/csv"}

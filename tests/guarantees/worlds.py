@@ -38,6 +38,8 @@ class World:
     penalty: str = "auto"
     gaps: bool = False
     """Whether there are missing values and rare levels."""
+    seasons: bool = False
+    """Whether a date is an input, whose month has an effect. Traffic is then of a single month."""
     group_rows: int = 25
     shared: float = 0.3
     """The share of an outcome's latent variance that is its group's, or its neighbours'."""
@@ -46,6 +48,7 @@ class World:
         dependence = f"{self.groups} groups" if self.dependence == "groups" else self.dependence
         penalty = "plain" if self.penalty == "none" else self.penalty
         traits = [self.form, dependence, self.weighting, penalty, "gaps" * self.gaps]
+        traits.append("seasons" * self.seasons)
         named = (trait for trait in traits if trait not in ("none", "auto", ""))
         return f"{', '.join(named)}, {self.rows:,} rows"
 
@@ -70,7 +73,8 @@ class World:
         """Each input's name in a table. They sort in an order that differs from world to world."""
         inputs = [*REAL, *NOISE, "message"]
         letters = np.random.default_rng(self.seed).permutation(list("abcdefg"))
-        return {name: f"{letter}_{name}" for name, letter in zip(inputs, letters, strict=True)}
+        names = {name: f"{letter}_{name}" for name, letter in zip(inputs, letters, strict=True)}
+        return names | {"date": "date"}
 
     @cached_property
     def options(self):
@@ -81,6 +85,8 @@ class World:
             options["text"] = self.names["message"]
         if self.form in ("steps", "cut curves"):
             options["form"] = "steps"
+        if self.seasons:
+            options["dates"] = "date"
         if self.weighting == "balanced":
             options["true_base_rate"] = self.population(200_000).chance.mean()
         elif self.weighting != "none":
@@ -117,6 +123,8 @@ class World:
             total += 1.6 * self.effect("kind", frame.kind) * frame.dose.to_numpy()
         if self.form == "text":
             total += [sum(WORDS.get(word, 0) for word in set(x.split())) for x in frame.message]
+        if self.seasons:
+            total += 1.2 * np.sin(pd.to_datetime(frame.date).dt.month.to_numpy() * np.pi / 6)
         return total
 
     def population(self, rows, seed=0):
@@ -160,6 +168,18 @@ class World:
             frame = frame[(frame.y == 1) | (random.random(rows) < _KEPT_NEGATIVES)]
         return frame if self.dependence == "order" else frame.sample(frac=1, random_state=random)
 
+    def traffic(self, seed):
+        """Rows as callers send them, one after another, each with its subject's `id`."""
+        if self.weighting == "trials" or self.seasons:
+            frame = self.population(self.rows, seed)
+            if self.seasons:
+                frame["date"] = f"2024-{seed % 12 + 1:02}-15"
+                frame["chance"] = expit(self.log_odds(frame))
+            frame["y"] = np.random.default_rng([self.seed, seed, 3]).binomial(1, frame.chance)
+        else:
+            frame = self.table(seed, for_training=False).sort_index()
+        return frame.assign(id=frame.get("site", np.arange(len(frame)) + seed * len(frame)))
+
     def csv(self, frame, seed=0):
         """As a user would send it: without the truth, and with its columns in any order."""
         sent = frame.drop(columns="chance").rename(columns=self.names)
@@ -181,6 +201,10 @@ class World:
             shares = 1 / (10 + np.arange(len(_VOCABULARY)))
             words = random.choice(_VOCABULARY, (rows, 10), p=shares / shares.sum())
             frame["message"] = list(map(" ".join, words))
+        if self.seasons:
+            frame["date"] = (np.datetime64("2023-01-01") + random.integers(365, size=rows)).astype(
+                str
+            )
         return frame.assign(chance=expit(self.log_odds(frame)))
 
 

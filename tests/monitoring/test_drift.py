@@ -1,18 +1,21 @@
 """Drift: the incidents that it must catch, and the traffic that must not alarm it."""
 
+import io
 import json
 import time
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from logitd.monitoring.bins import Bins
-from logitd.monitoring.drift import Recent
+from logitd.monitoring.drift import Drift, Recent
 from logitd.monitoring.stability import drift_report
+from logitd.settings import Settings
 from tests.in_process import batch_of, train
 from tests.servers import Server, eventually, ok
-from tests.tables import CUSTOMER, as_csv, as_rows, customers
+from tests.tables import CUSTOMER, as_csv, as_rows, customers, real, with_outcome
 
 
 def drift_after(server, frame, training=None, **options):
@@ -20,8 +23,12 @@ def drift_after(server, frame, training=None, **options):
     training = customers() if training is None else training
     name = server.train(as_csv(training), target="left", **options)["model"]
     ok(server.post(f"/models/{name}/predict", json={"rows": as_rows(frame)}))
-    report = eventually(lambda: (r := ok(server.get(f"/models/{name}/drift")))["rows"] and r)
-    assert report["rows"] == len(frame)
+
+    def counted():
+        whole = ok(server.get(f"/models/{name}/drift"))
+        return next((x for x in (whole, whole["files"]) if x["rows"] == len(frame)), None)
+
+    report = eventually(counted)
     return {feature["name"]: feature for feature in report["features"]} | {"score": report["score"]}
 
 
@@ -55,11 +62,12 @@ def test_drift_names_the_inputs_that_moved_and_how(server):
 def test_a_file_cannot_hide_bad_live_calls(server):
     name = server.train(as_csv(customers()), target="left")["model"]
     server.post(f"/models/{name}/predict", as_csv(customers(4000, seed=1)))
-    assert ok(server.get(f"/models/{name}/drift"))["traffic"] == "files"
+    report = ok(server.get(f"/models/{name}/drift"))
+    assert (report["status"], report["rows"], report["files"]["rows"]) == ("ok", 0, 4000)
     for row in as_rows(customers(120, seed=2).assign(months=1)):
         server.predict(name, row)
     report = eventually(lambda: (r := ok(server.get(f"/models/{name}/drift")))["rows"] == 120 and r)
-    assert (report["status"], report["traffic"]) == ("drifted", "live")
+    assert report["status"] == "drifted"
     assert (report["files"]["rows"], report["files"]["score"]["status"]) == (4000, "ok")
     labels = f'hours="1",input="months",model="{name}",traffic="live",version="1"'
     eventually(lambda: f"logitd_input_drifted{{{labels}}} 1.0" in server.get("/metrics").text)
@@ -77,7 +85,7 @@ def test_dates_and_texts_drift_too_but_todays_dates_do_not(server):
         return drift_after(server, frame, tickets(800, 0), dates="at", text="note", form="linear")
 
     frame = tickets(400, 1)
-    assert drifted(after(frame.assign(at="2025-03-04T10:15"))).keys() <= {"score"}
+    assert not drifted(after(frame.assign(at="2025-03-04T10:15")))
     frame = tickets(400, 1, words="late broken spät kaputt")
     report = after(frame.assign(at=frame["at"].str[:10]))
     assert (report["at"]["causes"], report["note"]["causes"]) == (
@@ -130,6 +138,80 @@ def awkward(rows, seed):
     return customers(rows, seed).assign(
         income=random.pareto(1.5, rows), town=np.char.add("t", town)
     )
+
+
+def report_on(version, frame):
+    """By input, of a file."""
+    with TemporaryDirectory() as home:
+        drift = Drift(Settings(state_dir=home))
+        drift.observe_batch(batch_of(version, frame), is_file=True)
+        report = drift_report(version, drift.recent(version, 1)).files.model_dump()
+    return {feature["name"]: feature for feature in report["features"]} | {"score": report["score"]}
+
+
+def as_0_2_0_stored(version):
+    return version.model_copy(update={"population": None})
+
+
+@pytest.mark.parametrize("spelled", [{0: 0, 1: 1}, {0: "clean", 1: "charged back"}])
+def test_a_rare_flag_that_dies_or_multiplies_has_drifted(spelled):
+    def flagged(share, seed):
+        flags = (np.random.default_rng([seed, 2]).random(3000) < share).astype(int)
+        return with_outcome(
+            customers(3000, seed).assign(flag=[spelled[x] for x in flags]), 3 * flags - 2
+        )
+
+    version = train(flagged(0.03, 0), target="y", exclude="left")
+    causes = [report_on(version, flagged(x, 1))["flag"]["causes"] for x in (0, 0.02, 0.04, 0.12)]
+    assert causes == [["distribution"], [], [], ["distribution"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_compared"),
+    [
+        ("month", range(1, 13), False),
+        ("DayOfWeek", range(7), False),
+        ("order_hour", range(24), False),
+        ("when", ["Jan", "Feb", "Mar", "Apr"], False),
+        ("months", range(1, 13), True),
+        ("visits_per_month", range(1, 13), True),
+        ("calls_month", range(0, 60, 5), True),
+    ],
+)
+def test_todays_rows_share_a_part_of_the_calendar(name, values, is_compared):
+    frame = customers(1000)
+    places = np.random.default_rng(0).integers(len(values), size=len(frame))
+    frame = with_outcome(frame.assign(**{name: np.array(values)[places]}), places / 3 - 1)
+    version = train(frame, target="y", exclude="left", form="linear")
+    report = report_on(version, customers(300, seed=1).assign(**{name: values[0]}))
+    assert name in drifted(report) if is_compared else not drifted(report)
+    assert (report[name]["psi"] is not None) == is_compared
+
+
+def test_a_balanced_table_is_compared_at_its_true_base_rate():
+    def population(rows, seed):
+        frame = customers(rows, seed).drop(columns="left")
+        is_risky = np.random.default_rng(seed).random(rows) < 0.05
+        frame["channel"] = np.where(is_risky, "phone", "shop")
+        return with_outcome(frame, 4 * is_risky - 0.12 * frame.months - 1, seed)
+
+    everyone = population(10_000, 0)
+    balanced = everyone.groupby("y").head(everyone.y.sum())
+    version = train(balanced, target="y", true_base_rate=everyone.y.mean(), form="linear")
+    usual = population(3000, 1)
+    assert not drifted(report_on(version, usual))
+    assert not drifted(report_on(as_0_2_0_stored(version), usual))
+    assert drifted(report_on(version, balanced)).keys() == {"months", "channel", "score"}
+
+
+def test_the_scores_of_a_text_model_are_compared_only_with_held_out_ones():
+    reviews = pd.read_csv(io.BytesIO(real("reviews.csv.gz")), compression="gzip")
+    reviews = reviews.sample(frac=1, random_state=0)
+    version = train(reviews[:1400], target="sentiment")
+    report = report_on(version, reviews[1400:])
+    assert not drifted(report)
+    assert report["score"]["psi"] < 0.1
+    assert report_on(as_0_2_0_stored(version), reviews[1400:])["score"]["psi"] is None
 
 
 def test_unchanged_data_seldom_raises_an_alarm():

@@ -1,9 +1,17 @@
-"""Drift counts that an earlier release wrote are still read."""
+"""Drift counts and records that an earlier release wrote are still read."""
 
 import json
+import shutil
 import time
+from pathlib import Path
 
+import pytest
+
+from logitd.jobs import record_tasks
+from logitd.jobs.context import Context
 from logitd.monitoring.drift import Drift
+from logitd.monitoring.stability import drift_report
+from logitd.options import PerformanceOptions
 from logitd.registry.store import Store
 from logitd.settings import Settings
 from tests.in_process import batch_of
@@ -28,3 +36,26 @@ def test_the_counts_of_0_1_0_are_those_that_the_same_rows_give_now(tmp_path):
     fresh.observe_batch(batch_of(version, ROWS), is_file=False)
     assert upgraded.recent(version, 1).live[0] == [300]
     assert upgraded.recent(version, 1) == fresh.recent(version, 1)
+
+
+def test_the_state_directory_of_0_2_0_gives_the_figures_that_it_gave(tmp_path):
+    """A server of that release wrote it, for the registry fixture of format 2."""
+    stored = Path(__file__).with_name("state-0.2.0")
+    answers = json.loads((stored / "answers.json").read_text())
+    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
+    for path in list(tmp_path.glob("drift/*/*.json")):  # as if they were of this hour
+        path.rename(path.with_name(f"{int(time.time() // 3600)}.{path.name.partition('.')[2]}"))
+    settings = Settings(registry=ROOT / "tests/registry/format-2", state_dir=tmp_path)
+    context = Context(settings, lambda stage, done: None)
+
+    for model, sides in answers["drift"].items():
+        version = context.store.version(model)
+        report = drift_report(version, context.drift.recent(version, 1))
+        for traffic, given in zip((report, report.files), sides, strict=True):
+            assert traffic.rows == given["rows"]
+            for x in traffic.features:
+                figures = [x.psi, x.missing_rate, x.unknown_rate, x.unseen_rate]
+                assert figures == pytest.approx(given["features"][x.name])
+    report = record_tasks.performance(context, "customers", 2, PerformanceOptions())
+    figures = dict(report.metrics) | dict(report)
+    assert {x: figures[x] for x in answers["performance"]} == pytest.approx(answers["performance"])

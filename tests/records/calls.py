@@ -38,9 +38,9 @@ class Recorded:
     def find(self, id):
         return ok(self.server.get(self.at(id)))["predictions"]
 
-    def outcomes(self, by_id):
+    def outcomes(self, by_id, **options):
         rows = [{"id": id, "outcome": outcome} for id, outcome in by_id.items()]
-        return ok(self.post("outcomes", json=rows))
+        return ok(self.post("outcomes", json=rows, **options))
 
     def export(self, **options):
         answer = self.server.get(f"{self.path}/predictions", params=options | {"format": "parquet"})

@@ -19,7 +19,7 @@ def test_an_outcome_joins_the_newest_prediction_and_sent_again_corrects_it(model
         model.predict("twice", CUSTOMER | {"months": months})
     model.predict(5)
     table = "id,outcome\ntwice,no\nnobody,yes\n5,\ntwice, YES\n,no\n"
-    assert ok(model.post("outcomes", table)) == {
+    assert ok(model.post("outcomes", table, as_of="now")) == {
         "model": model.name,
         "matched": 2,
         "unmatched": 2,
@@ -33,6 +33,58 @@ def test_an_outcome_joins_the_newest_prediction_and_sent_again_corrects_it(model
     model.predict("nobody")
     assert model.find("nobody")[0]["outcome"] is None
     assert model.state()["outcomes"] == 1
+
+
+def test_an_outcome_that_could_be_of_several_predictions_needs_as_of(model):
+    for months in (1, 2, 3):
+        model.predict("weekly", CUSTOMER | {"months": months})
+        model.predict("retried")
+    table = "id,outcome\nretried,no\nweekly,yes\n"
+    assert "'weekly' in row 2" in refused(model.post("outcomes", table), 422, "ambiguous_outcome")
+    assert model.state()["outcomes"] == 0
+    assert model.outcomes({"retried": "no"})["matched"] == 1
+
+    third, second, first = (record["time"] for record in model.find("weekly"))
+    assert model.outcomes({"weekly": "no"}, as_of="1h")["unmatched"] == 1
+    table = f"id,outcome,As_Of\nweekly,no,\nweekly,yes,{first}\n"
+    assert ok(model.post("outcomes", table, as_of=second))["matched"] == 2
+    assert [record["outcome"] for record in model.find("weekly")] == [None, "no", "yes"]
+    model.outcomes({"weekly": "yes"})
+    assert model.find("weekly")[0]["outcome"] == "yes"
+    model.outcomes({"weekly": "no"}, as_of=third[:10])  # a date takes in all of that day
+    assert model.find("weekly")[0]["outcome"] == "no"
+    slip = "id,outcome,as_of\nweekly,no,now\nweekly,no,Monday\n"
+    assert "'Monday' in row 2" in refused(model.post("outcomes", slip), 422, "not_a_date")
+
+
+def test_the_times_of_an_export_serve_as_as_of(model):
+    for months in range(1, 5):
+        model.predict("weekly", CUSTOMER | {"months": months})
+    outcomes = ["yes", "no", "no", "yes"]
+    table = model.export()[["id", "time"]].assign(outcome=outcomes)
+    ok(model.post("outcomes", table.rename(columns={"time": "as_of"}).to_parquet()))
+    assert model.export().outcome.tolist() == outcomes
+
+
+def test_a_span_counts_back_from_now(model):
+    model.live_through(customers(10), "a")
+    assert [len(model.export(since=span)) for span in ("4w", "7d", "0.5h", "0d")] == [10, 10, 10, 0]
+    assert model.performance(until="12h")["rows"] == 0
+    for span in ("7", "7 days", "-7d", "9" * 20 + "w"):
+        answer = model.server.get(f"{model.path}/performance", params={"since": span})
+        assert "7d" in refused(answer, 422, "invalid_option")
+
+
+def test_a_record_shows_the_outcome_that_it_is_taken_to_have(model):
+    model.predict("silent")
+    assert model.record(negative_after_days=1e-9)["negative_after_days"] == 1e-9
+    (record,) = model.find("silent")
+    assert (record["outcome"], record["outcome_time"]) == ("no", None)
+    assert model.record()["negative_after_days"] is None
+    assert model.find("silent")[0]["outcome"] is None
+    refused(
+        model.server.put(f"{model.path}/recording?negative_after_days=90"), 422, "invalid_option"
+    )
 
 
 def test_outcomes_come_in_any_format_and_keep_the_targets_type(server):

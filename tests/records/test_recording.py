@@ -25,6 +25,7 @@ def test_nothing_is_kept_until_recording_is_turned_on(server):
     assert model.record(days=30) | {"max_bytes": 0} == {
         **dict.fromkeys(["rows", "outcomes", "bytes", "lost", "evicted", "max_bytes"], 0),
         **{"model": name, "recording": True, "days": 30, "oldest": None, "lost_outcomes": 0},
+        "negative_after_days": None,
     }
 
 

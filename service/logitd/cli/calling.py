@@ -28,6 +28,7 @@ class Exit(enum.IntEnum):
     SOME_ROWS_FAILED = 3
     UNREACHABLE = 4
     CHECK_FAILED = 5
+    STALE = 6
     INTERRUPTED = 130
     PIPE_CLOSED = 141
 

@@ -25,6 +25,9 @@ from logitd.cli.terminal import (
 )
 from logitd.phrases import counted
 
+_ALARMS = {"degraded": Exit.CHECK_FAILED, "stale": Exit.STALE}
+
+
 _id = click.argument("id", required=False)
 
 
@@ -47,6 +50,8 @@ def _show_recording(state: Document) -> None:
         say(f"{state['model']} is not recorded. To start: logitd record {state['model']}")
         return
     say(f"{state['model']} is recorded. Predictions are kept for {state['days']:g} days.")
+    if days := state["negative_after_days"]:
+        say(f"One with no outcome after {days:g} days counts as negative.")
     counts = [count(state[x]) for x in ("rows", "outcomes", "bytes", "lost", "evicted")]
     titles = [">Predictions", ">Outcomes", ">Bytes", ">Lost", ">Evicted", ">Oldest (UTC)"]
     table(titles, [[*counts, moment(state["oldest"])]])
@@ -141,20 +146,25 @@ def drift(run: Run, model: ModelRef, check: bool, **options: Any) -> None:
 
 def _show_drift(report: Document) -> None:
     say(f"{_version(report)}, in the last {report['hours']} hours: {status(report)}", "bold")
-    show_traffic(report, "in files" if report["traffic"] == "files" else "of live traffic")
-    if report["traffic"] == "live" and report["files"] and report["files"]["rows"]:
+    if report["rows"] or not report["files"]["rows"]:
+        show_traffic(report, "of live traffic")
+    if report["files"]["rows"]:
         show_traffic(report["files"], "in files")
 
 
 @command(options="PerformanceOptions")
 @arguments.model_argument
-@click.option("--check", is_flag=True, help="Exit with 5 if it has degraded.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Exit with 5 if it has degraded, or with 6 if outcomes have stopped.",
+)
 def performance(run: Run, model: ModelRef, check: bool, **options: Any) -> None:
     """Measure a version on the real outcomes of its predictions."""
     report = run.client.performance(*model, **options)
     run.answer(report, _show_performance)
-    if check and report["status"] == "degraded":
-        sys.exit(Exit.CHECK_FAILED)
+    if check and report["status"] in _ALARMS:
+        sys.exit(_ALARMS[report["status"]])
 
 
 def _show_performance(report: Document) -> None:
@@ -164,7 +174,7 @@ def _show_performance(report: Document) -> None:
     if not report["metrics"]:
         return
     say("")
-    rows = [("Real outcomes", report["metrics"]), ("Held out in training", report["held_out"])]
+    rows = [("Real outcomes", report["metrics"]), ("Compared with", report["held_out"])]
     metrics_table("", [row for row in rows if row[1]], "auc log_loss accuracy base_rate")
     heading(f"By {report['period']}")
     periods = [(f"{moment(row['start'])} {status(row)}", row) for row in report["periods"]]

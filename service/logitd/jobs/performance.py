@@ -1,19 +1,22 @@
 """How a version has done on real outcomes, against what training measured."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.special import entr, logit
 
-from logitd.arrays import Z_95
 from logitd.cores import in_parallel
-from logitd.gam.covariance import Clusters
+from logitd.gam.covariance import PERIODS, Clusters
 from logitd.model.metrics import Metrics
-from logitd.model.spelling import spell
 from logitd.model.version import Version
 from logitd.monitoring.records.answers import (
+    ALWAYS,
+    DAY,
     Figures,
     Performance,
     Period,
@@ -22,147 +25,247 @@ from logitd.monitoring.records.answers import (
     bounds,
 )
 from logitd.monitoring.records.archive import Archive
-from logitd.monitoring.records.segments import header_key
+from logitd.monitoring.records.feed import Feed
+from logitd.monitoring.stability import is_calendar
 from logitd.options import PerformanceOptions
-from logitd.training.metrics import Tally, report
+from logitd.training.dependence import likeness
+from logitd.training.metrics import Ranking, Tally, report
 
 _METHOD = "the recorded predictions, against the outcomes that were posted"
-_ENOUGH_ROWS = 100
-_STANDARD_ERRORS = 3
+_ENOUGH_ROWS, _ENOUGH_OF_EACH = 100, 10
+_WINDOWS = [_ENOUGH_ROWS * 2**doublings for doublings in range(11)]
+"""How many of the latest outcomes are judged apart from the others."""
+_FIRST_OUTCOMES = 1000
+_STANDARD_ERRORS = 3.2
+"""A report takes several looks. At this margin they are wrong under 1% of the time together."""
 _SMALLEST_LOSS_RISE = 0.02  # as a share of the held-out log-loss
 _SMALLEST_AUC_FALL = 0.01
 _UNREPEATED = 0.99  # subjects for each prediction
 _ROWS_AT_ONCE = 2**19
-_DAY = 86_400 * 10**6
 _LENGTHS = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
+_TIME = pl.col("time")
+
+
+class Verdict(NamedTuple):
+    status: Status
+    reason: str
+    metrics: Metrics | None
 
 
 def measure(archive: Archive, version: Version, options: PerformanceOptions) -> Performance:
-    rows = _read(archive, version, options)
+    feed, span = Feed(archive), bounds(options)
+    is_settled, held_out = feed.settled_until() > _TIME, version.metrics
+    has_reference = held_out is not None and held_out.log_loss is not None
+    # A version that training did not measure has its first outcomes, whatever the span.
+    rows = read_scores(archive, version, span if has_reference else ALWAYS)
+    judge = Judge(version, is_series(rows, [version]), held_out)
+    if not has_reference:
+        judge = judge.by_first_outcomes(rows.filter(is_settled))
+        rows = rows.filter(_TIME.is_between(*span, closed="left"))
+
+    status, reason, metrics = _overall(judge, rows.filter(is_settled), rows.filter(~is_settled))
+    if len(rows) and (last := feed.stopped_at(rows["time"][-1])):
+        status = "stale"
+        reason = (
+            f"Predictions go on, and no outcome has come since {as_moment(last, 'seconds')}. "
+            f"Check what posts them. {reason}"
+        )
     length = options.period or _suitable_length(rows["time"])
-    start = pl.col("time").cast(pl.Datetime("us")).dt.truncate(_LENGTHS[length]).cast(pl.Int64)
-    by_start = rows.with_columns(start=start).partition_by("start", as_dict=True)
-    labelled = rows["positive"].count()
-    # Past so many rows, neighbouring scores are joined, which moves an AUC by under 1e-8.
-    add_up = partial(_tally, version, _ROWS_AT_ONCE if labelled <= _ROWS_AT_ONCE else 2**14)
-    periods, totals, reasons = [], [], []
-    for (begins,), own in sorted(by_start.items()):
-        pieces = list(own.drop_nulls("positive").iter_slices(_ROWS_AT_ONCE))
-        tallies = list(in_parallel(add_up, pieces))
-        metrics, status, reason = _judge(tallies, version)
-        totals += tallies
-        reasons.append(reason)
-        periods.append(
-            Period(
-                **dict(_figures(metrics) or Figures()),
-                start=as_moment(begins, "seconds"),
-                rows=own["positive"].count(),
-                pending=own["positive"].null_count(),
-                status=status,
-                mean_probability=own.select(pl.mean("probability")).item(),
-            )
-        )
-    metrics, status, reason = _judge(totals, version)
-    latest = _latest(periods, labelled / max(len(rows), 1))
-    if status == "ok" and latest is not None and periods[latest].status == "degraded":
-        status, reason = (
-            "degraded",
-            f"In the {length} from {periods[latest].start}: {reasons[latest]}",
-        )
     return Performance(
         model=version.model,
         version=version.version,
         status=status,
         reason=reason,
-        rows=labelled,
-        pending=len(rows) - labelled,
+        rows=rows["positive"].count(),
+        pending=rows["positive"].null_count(),
         metrics=metrics,
-        held_out=_figures(version.metrics),
+        held_out=_figures(judge.reference) if judge.reference else None,
         period=length,
-        periods=periods,
+        periods=list(_periods(judge, rows, length)),
     )
 
 
-def _read(archive: Archive, version: Version, options: PerformanceOptions) -> pl.DataFrame:
-    """A record's id is its subject. Where none comes twice, the rows need no groups."""
-    positive, group = pl.col("outcome") == spell(version.positive), pl.col("id").hash()
-    frames = [
-        rows.select("time", "probability", positive=positive, group=group)
-        for chunk, rows in archive.within(*bounds(options))
-        if chunk.header == header_key(version)
-    ]
-    empty = pl.DataFrame(schema={"time": pl.Int64, "probability": pl.Float64, "positive": bool})
-    if not frames:
-        return empty
-    table = pl.concat(frames).collect()
-    subjects = table["group"].filter(table["positive"].is_not_null())
-    return table.drop("group") if subjects.n_unique() > _UNREPEATED * len(subjects) else table
+def read_scores(archive: Archive, of: Version | None, span: tuple[int, int]) -> pl.DataFrame:
+    """A record's id is its subject. Where none comes twice, the rows need no `id`."""
+    rows = archive.scores(pl.col("id").hash(), of, span)
+    subjects = rows["id"].filter(rows["positive"].is_not_null())
+    return rows.drop("id") if subjects.n_unique() > _UNREPEATED * len(subjects) else rows
+
+
+def is_series(rows: pl.DataFrame, versions: list[Version]) -> bool:
+    """Whether records depend on each other by time, as training found or their residuals show."""
+    if any(version.fit and version.fit.time for version in versions):
+        return True
+    rows = rows.drop_nulls("positive")
+    if len(rows := rows.gather_every(len(rows) // _ROWS_AT_ONCE + 1)) < _ENOUGH_ROWS:
+        return False
+    residuals = (rows["positive"] - rows["probability"]).to_numpy()
+    periods = rows["time"].search_sorted(rows["time"]).to_numpy().astype(np.intp) * PERIODS
+    subjects = rows["id"].rank("dense").to_numpy().astype(np.intp) if "id" in rows else None
+    alike = likeness(residuals - residuals.mean(), periods // len(rows), subjects)
+    return alike.is_clear(correlation=0)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Measures some of a version's records, and says whether they are worse than the reference."""
+
+    version: Version
+    is_series: bool
+    reference: Metrics | None
+    reference_until: int = 0
+    """Where the reference is the version's first outcomes: the time at which those end."""
+
+    def by_first_outcomes(self, rows: pl.DataFrame) -> "Judge":
+        """With the first thousand as the reference, or the first half of fewer."""
+        times = rows.drop_nulls("positive")["time"]
+        if len(times) < 2 * _ENOUGH_ROWS:
+            return Judge(self.version, self.is_series, None)
+        until = times[min(_FIRST_OUTCOMES, len(times) // 2) - 1] + 1
+        first = self._metrics(rows.filter(until > _TIME))
+        return Judge(self.version, self.is_series, first, until)
+
+    def __call__(self, rows: pl.DataFrame) -> Verdict:
+        live, reference = self._metrics(rows), self.reference
+        if not live or live.rows < _ENOUGH_ROWS:
+            reason = f"{live.rows if live else 0} predictions have an outcome, of {_ENOUGH_ROWS}"
+            return Verdict("too_few", f"{reason} needed.", live)
+        pending = f"the {rows['positive'].null_count():,} outcomes that are pending"
+        is_open = rows["positive"].has_nulls()
+        if not reference or rows["time"][-1] < self.reference_until:
+            reason = "With no held-out metrics, later outcomes will be compared with these."
+            status: Status = "waiting" if is_open and live.auc is None else "too_few"
+            return Verdict(status, reason, live)
+
+        if any(map(is_calendar, self.version.features)):
+            reference = _in_season(reference, rows)
+        fall, rise = self._auc_fall(live, reference), self._loss_rise(live, reference)
+        # An AUC stays the same whichever outcome comes first, and a log-loss does not.
+        if rise and not fall and is_open and not self._loss_rise(live, reference, rows):
+            return Verdict("waiting", f"{rise} That could be explained by {pending}.", live)
+        if fall or rise:
+            return Verdict("degraded", f"{rise} {fall}".strip(), live)
+        if is_open and live.auc is None:
+            return Verdict("waiting", f"All outcomes so far are alike. Wait for {pending}.", live)
+        against = "its first outcomes" if self.reference_until else "held-out rows"
+        return Verdict("ok", f"Neither log-loss nor AUC is clearly worse than on {against}.", live)
+
+    def _loss_rise(self, live: Metrics, before: Metrics, rows: pl.DataFrame | None = None) -> str:
+        """With `rows`, it is of the log-loss that their pending outcomes could still bring."""
+        assert live.log_loss is not None
+        assert before.log_loss is not None
+        loss = live.log_loss if rows is None else _loss_once_complete(rows, live.log_loss)
+        size = live.rows / self._size(before)
+        margin = _margin(live.log_loss_std_error, before.log_loss_std_error, size)
+        if loss <= before.log_loss + max(margin, _SMALLEST_LOSS_RISE * before.log_loss):
+            return ""
+        return f"Log-loss has risen from {before.log_loss:.3f} to {loss:.3f}."
+
+    def _auc_fall(self, live: Metrics, before: Metrics) -> str:
+        rarer = live.rows * _rarer_share(live)
+        if live.auc is None or before.auc is None or rarer < _ENOUGH_OF_EACH:
+            return ""
+        size = rarer / max(self._size(before) * _rarer_share(before), 1)
+        margin = _margin(live.auc_error, before.auc_error, size)
+        if live.auc >= before.auc - max(margin, _SMALLEST_AUC_FALL):
+            return ""
+        return f"AUC has fallen from {before.auc:.3f} to {live.auc:.3f}."
+
+    def _size(self, reference: Metrics) -> float:
+        """In rows, where its own count may be a total weight."""
+        return min(reference.rows, self.version.rows or math.inf) or 1
+
+    def _metrics(self, rows: pl.DataFrame) -> Metrics | None:
+        if (rows := rows.drop_nulls("positive")).is_empty():
+            return None
+        # Past so many rows, neighbouring scores are joined, which moves an AUC by under 1e-8.
+        add_up = partial(self._tally, _ROWS_AT_ONCE if len(rows) <= _ROWS_AT_ONCE else 2**14)
+        tallies = in_parallel(add_up, list(rows.iter_slices(_ROWS_AT_ONCE)))
+        return report(_METHOD, [Tally.join(list(tallies))])
+
+    def _tally(self, most_scores: int, rows: pl.DataFrame) -> Tally:
+        log_odds = logit(rows["probability"].to_numpy().clip(1e-300, 1 - 2**-53))
+        clusters = Clusters(
+            rows["id"].to_numpy() if "id" in rows else None,
+            rows["time"].to_numpy().astype(np.float64) if self.is_series else None,
+        )
+        positive, weights = rows["positive"].to_numpy(), np.ones(len(rows))
+        tally = Tally.of(log_odds, positive, weights, self.version.threshold, clusters=clusters)
+        return tally.coarsened(most_scores)
+
+
+def _in_season(reference: Metrics, rows: pl.DataFrame) -> Metrics:
+    """One hour or month may be harder than the year. It need be no better than was forecast."""
+    chances = rows["probability"].gather_every(len(rows) // _ROWS_AT_ONCE + 1).to_numpy()
+    chances = chances.clip(1e-15, 1 - 1e-15)
+    loss = max(float(np.mean(entr(chances) + entr(1 - chances))), reference.log_loss or 0)
+    auc = min(Ranking(np.array([chances, chances, 1 - chances])).auc, reference.auc or 0)
+    return reference.model_copy(update={"log_loss": loss, "auc": auc})
+
+
+def _margin(live_error: float | None, reference_error: float | None, size: float) -> float:
+    """What chance allows between two figures, where the live one has `size` times the rows.
+
+    An error from few rows is unsteady, so each side varies at least as much per row as the other.
+    """
+    per_row = max((live_error or 0) * math.sqrt(size), reference_error or 0)
+    return _STANDARD_ERRORS * per_row * math.sqrt(1 + 1 / size)
+
+
+def _rarer_share(metrics: Metrics) -> float:
+    return min(rate := metrics.base_rate or 0, 1 - rate)
+
+
+def _loss_once_complete(rows: pl.DataFrame, loss_so_far: float) -> float:
+    """If the pending outcomes brought the count of positives as near as they can to forecast."""
+    pending = rows.filter(pl.col("positive").is_null())["probability"].to_numpy()
+    pending = pending.clip(1e-15, 1 - 1e-15)
+    to_come = rows["probability"].to_numpy().sum() - rows["positive"].sum()
+    chances = (pending * to_come / pending.sum()).clip(0, 1)
+    loss = -chances @ np.log(pending) - (1 - chances) @ np.log1p(-pending)
+    return float(loss_so_far * rows["positive"].count() + loss) / len(rows)
+
+
+def _overall(judge: Judge, settled: pl.DataFrame, early: pl.DataFrame) -> Verdict:
+    """That of the settled records, unless the latest of them, or the others, are degraded."""
+    whole = judge(settled)
+    if whole.status == "too_few" and early["positive"].count():
+        return judge(pl.concat([settled, early]))
+    if whole.status == "degraded":
+        return whole
+    times = settled.drop_nulls("positive")["time"]
+    starts = dict.fromkeys(times[-size] for size in _WINDOWS if size < len(times))
+    windows = [settled.slice(settled["time"].search_sorted(at)) for at in starts if at > times[0]]
+    for window in [*reversed(windows), early]:
+        if (recent := judge(window)).status == "degraded":
+            since = as_moment(window["time"][0], "seconds")
+            reason = (
+                f"In the {window['positive'].count():,} outcomes since {since}: {recent.reason}"
+            )
+            return Verdict("degraded", reason, whole.metrics)
+    if count := early["positive"].count():
+        left_out = f"{count:,} early outcomes are left out until those beside them have come."
+        return whole._replace(reason=f"{whole.reason} {left_out}")
+    return whole
 
 
 def _suitable_length(times: pl.Series) -> Literal["hour", "day", "week"]:
-    days = np.ptp(times.to_numpy()) / _DAY if len(times) else 0
+    days = (times[-1] - times[0]) / DAY if len(times) else 0
     return "hour" if days <= 2 else "day" if days <= 60 else "week"
 
 
-def _tally(version: Version, most_scores: int, rows: pl.DataFrame) -> Tally:
-    probabilities = rows["probability"].to_numpy().clip(1e-300, 1 - 2**-53)
-    log_odds, positive = np.log(probabilities / (1 - probabilities)), rows["positive"].to_numpy()
-    clusters = Clusters(
-        rows["group"].to_numpy() if "group" in rows else None,
-        rows["time"].to_numpy().astype(np.float64) if version.fit and version.fit.time else None,
-    )
-    tally = Tally.of(log_odds, positive, np.ones(len(rows)), version.threshold, clusters=clusters)
-    return tally.coarsened(most_scores)
-
-
-def _figures(metrics: Metrics | None) -> Figures | None:
-    return Figures.model_validate(dict(metrics)) if metrics else None
-
-
-def _latest(periods: list[Period], labelled_share: float) -> int | None:
-    """The last period that can be judged. The first outcomes to arrive are seldom typical."""
-    for place, period in reversed(list(enumerate(periods))):
-        is_settled = period.rows >= (period.rows + period.pending) * labelled_share / 2
-        if period.status != "too_few" and is_settled:
-            return place
-    return None
-
-
-def _judge(tallies: list[Tally], version: Version) -> tuple[Metrics | None, Status, str]:
-    """A figure is worse if it is so by a size that matters, and by more than both sides' error."""
-    live, held_out = report(_METHOD, [Tally.join(tallies)]) if tallies else None, version.metrics
-    if not live or live.rows < _ENOUGH_ROWS:
-        count = live.rows if live else 0
-        return live, "too_few", f"{count} predictions have an outcome, of {_ENOUGH_ROWS} needed."
-    if not held_out or held_out.log_loss is None or live.log_loss is None:
-        return live, "too_few", "The version has no held-out metrics to be compared with."
-    held_out_rows = min(held_out.rows, version.rows or held_out.rows) or 1
-    # A version that has no error of its own is taken to vary as much for each row.
-    error = live.log_loss_std_error or 0
-    like_live = error * math.sqrt(live.rows / held_out_rows)
-    error = math.hypot(error, max(held_out.log_loss_std_error or 0, like_live))
-    margin = max(_STANDARD_ERRORS * error, _SMALLEST_LOSS_RISE * held_out.log_loss)
-    faults = []
-    if live.log_loss > held_out.log_loss + margin:
-        faults.append(f"Log-loss has risen from {held_out.log_loss:.3f} to {live.log_loss:.3f}.")
-    if live.auc is not None and held_out.auc is not None:
-        auc = (live.auc + held_out.auc) / 2
-        error = math.sqrt(
-            _auc_variance(auc, live, live.rows) + _auc_variance(auc, held_out, held_out_rows)
+def _periods(judge: Judge, rows: pl.DataFrame, length: str) -> Iterator[Period]:
+    start = _TIME.cast(pl.Datetime("us")).dt.truncate(_LENGTHS[length]).cast(pl.Int64)
+    for (begins,), own in rows.group_by(start, maintain_order=True):
+        status, _, metrics = judge(own)
+        yield Period(
+            **dict(_figures(metrics) if metrics else Figures()),
+            start=as_moment(begins, "seconds"),
+            pending=own["positive"].null_count(),
+            status=status,
+            mean_probability=own["probability"].to_numpy().mean(),
         )
-        if live.auc < held_out.auc - max(_STANDARD_ERRORS * error, _SMALLEST_AUC_FALL):
-            faults.append(f"AUC has fallen from {held_out.auc:.3f} to {live.auc:.3f}.")
-    if faults:
-        return live, "degraded", " ".join(faults)
-    return live, "ok", "Neither log-loss nor AUC is clearly worse than on held-out rows."
 
 
-def _auc_variance(auc: float, metrics: Metrics, rows: float) -> float:
-    """What its interval says, which allows for dependent rows, or else Hanley and McNeil's formula.
-
-    The larger is taken. The formula has the larger of its two terms for both outcomes.
-    """
-    placement, rate = max(auc / (2 - auc), 2 * auc**2 / (1 + auc)) - auc**2, metrics.base_rate or 0
-    formula = placement * (1 / max(rows * rate, 1) + 1 / max(rows * (1 - rate), 1))
-    width = (metrics.auc_high or 0) - (metrics.auc_low or 0)
-    return max(formula, (width / 2 / Z_95) ** 2)
+def _figures(metrics: Metrics) -> Figures:
+    return Figures.model_validate(dict(metrics))

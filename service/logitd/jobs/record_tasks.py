@@ -10,9 +10,9 @@ from logitd.disk import replace_file
 from logitd.documents import dump_json
 from logitd.errors import Invalid
 from logitd.jobs.context import Context
-from logitd.jobs.performance import measure
+from logitd.jobs.performance import is_series, measure, read_scores
 from logitd.model.names import find_columns
-from logitd.model.spelling import fold
+from logitd.model.spelling import Missing, fold
 from logitd.model.version import Note, Version
 from logitd.monitoring.records import ids
 from logitd.monitoring.records.answers import (
@@ -20,12 +20,15 @@ from logitd.monitoring.records.answers import (
     PostedOutcomes,
     RecordingState,
     RecordsOfId,
+    as_microseconds,
     as_moment,
+    bounds,
 )
 from logitd.monitoring.records.archive import Archive, open_archive
 from logitd.monitoring.records.export import Caveats, Wanted, export, write_labelled
 from logitd.monitoring.records.folder import Folder
 from logitd.options import (
+    NA_VALUES,
     CompareOptions,
     EvaluateOptions,
     OutcomeOptions,
@@ -33,7 +36,9 @@ from logitd.options import (
     RecordsOptions,
     TrainOptions,
     merge,
+    read_as_of,
 )
+from logitd.phrases import quote
 from logitd.tables.cells import as_text, read_ids
 from logitd.tables.formats import Content, open_table
 from logitd.tables.table import explaining
@@ -52,6 +57,7 @@ def recording_state(context: Context, name: str) -> RecordingState:
             recording=True,
             days=recording.days,
             max_bytes=recording.max_bytes,
+            negative_after_days=recording.negative_after_days,
             rows=sum(chunk.rows for chunk in chunks),
             outcomes=sum(chunk.outcomes for chunk in chunks),
             bytes=sum((folder.sizes(folder.chunks) | folder.sizes(folder.inbox)).values()),
@@ -93,13 +99,34 @@ def post_outcomes(
         names = find_columns([options.id_column, outcome], table.names, "The column")
         if names[0] == names[1]:
             raise Invalid("invalid_option", "id_column and outcome_column name one column.")
+        names += [name for name in table.names if fold(name) == "as_of" and name not in names][:1]
         frames = (part.read(names, names) for part in table.parts)
-        posted = pl.concat(
-            pl.DataFrame({"id": read_ids(f[names[0]]), "outcome": as_text(f[names[1]])})
-            for f in frames
+        cells = pl.concat(
+            pl.DataFrame([read_ids(frame[names[0]]), *(as_text(frame[x]) for x in names[1:])])
+            for frame in frames
+        )
+        given, happened, *times = cells.get_columns()
+        posted = pl.DataFrame({"id": given, "outcome": happened}).with_columns(
+            as_of=pl.coalesce(
+                *map(_read_times, times),
+                pl.lit(options.as_of and as_microseconds(options.as_of), pl.Int64),
+            )
         )
         with _archive(context, name) as archive:
             return ids.post_outcomes(archive, posted, served.na_values if served else ())
+
+
+def _read_times(texts: pl.Series) -> pl.Series:
+    """A column `as_of`, whose cells are written as the option is. A blank one is null."""
+    times, missing = {}, Missing(NA_VALUES)
+    for text in texts.drop_nulls().unique(maintain_order=True):
+        try:
+            times[text] = None if text in missing else as_microseconds(read_as_of(text))
+        except ValueError as advice:
+            row = texts.index_of(text) or 0
+            detail = f"as_of is {quote(text)} in row {row + 1:,}: {advice}. Nothing was stored."
+            raise Invalid.about(texts.name, "not_a_date", detail, row) from None
+    return texts.replace_strict(times, default=None, return_dtype=pl.Int64)
 
 
 def performance(
@@ -133,9 +160,12 @@ def records_to_train(
         span=options,
         target=options.target or like.version.target,
         inputs=options.features or [x for x in like.names if fold(x) not in excluded],
-        named=[*options.features, *options.dates, options.time or "", options.group or "id"],
+        named=[*options.features, *options.dates, options.time or "time", options.group or "id"],
     )
-    content, caveats = _records(context, name, body, wanted)
+    with _archive(context, name, check_all=True) as archive:
+        content, caveats = _as_table(context, archive, body, wanted)
+    if caveats.cut_at:  # so that the version says which records it has not seen
+        options = options.model_copy(update={"until": caveats.cut_at})
     return content, options, caveats.notes
 
 
@@ -153,15 +183,19 @@ def records_to_score(
         unseen_by=versions,
         needs_outcomes=isinstance(options, EvaluateOptions),
     )
-    return _records(context, versions[0].model, body, wanted)
+    with _archive(context, versions[0].model, check_all=True) as archive:
+        rows = read_scores(archive, None, bounds(options))
+        wanted = wanted._replace(is_series=is_series(rows, versions))
+        return _as_table(context, archive, body, wanted)
 
 
-def _records(context: Context, name: str, body: Content, wanted: Wanted) -> tuple[Content, Caveats]:
+def _as_table(
+    context: Context, archive: Archive, body: Content, wanted: Wanted
+) -> tuple[Content, Caveats]:
     """The records as a file, in place of a body that has no rows."""
     if not body.is_empty:
         raise Invalid("invalid_option", "The request has both a table and recorded=. Send one.")
     assert body.scratch is not None
     path = body.scratch / "records"
-    with _archive(context, name, check_all=True) as archive:
-        caveats = write_labelled(archive, wanted, path)
+    caveats = write_labelled(archive, wanted, path)
     return Content("parquet", str(path), body.scratch, context.settings, None), caveats

@@ -104,7 +104,7 @@ class Records:
         if not self._recorder.is_on(name):
             return folder.finish_erasing()
         self._tidy(folder)
-        if refs and time.monotonic() > self._measure_after.get(name, 0) and self._is_stale(folder):
+        if refs and time.monotonic() > self._measure_after.get(name, 0) and self._is_due(folder):
             started = time.monotonic()
             self._runners.run(record_tasks.performance, name, refs.served, PerformanceOptions())
             taken = time.monotonic() - started
@@ -120,7 +120,8 @@ class Records:
                 folder.shed()
             raise
 
-    def _is_stale(self, folder: Folder) -> bool:
+    def _is_due(self, folder: Folder) -> bool:
+        """Whether the records have changed since they were last measured."""
         if self._last_report(folder) and folder.catalog_file.exists():
             return folder.performance_file.stat().st_mtime < folder.catalog_file.stat().st_mtime
         return any(chunk.outcomes for chunk in folder.catalog().chunks)

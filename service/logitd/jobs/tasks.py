@@ -203,7 +203,7 @@ def evaluate_version(
     options = merge(query, content.options)
     notes: list[Note] = []
     if options.recorded:
-        content, (notes, _) = records_to_score(context, content, options, [scorer.version])
+        content, (notes, *_) = records_to_score(context, content, options, [scorer.version])
     expected = context.expect(options, [scorer.version.target, *scorer.names], [scorer.version])
     table = open_table(content, expected)
     with explaining(table.notes):

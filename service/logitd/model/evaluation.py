@@ -12,7 +12,7 @@ Cause = Literal["distribution", "missing", "unknown", "out_of_range", "unseen_wo
 
 class Stability(Data):
     psi: float | None
-    """The population stability index against training."""
+    """The population stability index against training. Null for what is not compared."""
     status: Status
     """`too_few` is for under 100 rows, or a model that was fitted elsewhere."""
 

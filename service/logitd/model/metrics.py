@@ -1,7 +1,9 @@
 """How good some predictions are: the part of a document that training and evaluation share."""
 
+import math
 from typing import Any
 
+from logitd.arrays import Z_95
 from logitd.documents import Data
 
 
@@ -84,6 +86,14 @@ class Metrics(Data):
     """Up to ten groups of rows, from the lowest probabilities to the highest."""
     cuts: Cuts | None = None
     """What other thresholds would give."""
+
+    @property
+    def auc_error(self) -> float:
+        """The standard error that its interval shows. With none, the largest that it can have."""
+        if self.auc_low is not None and self.auc_high is not None:
+            return (self.auc_high - self.auc_low) / 2 / Z_95
+        auc, rate = self.auc or 0.5, self.base_rate or 0
+        return math.sqrt(auc * (1 - auc) / max(self.rows * min(rate, 1 - rate), 1))
 
 
 def label_metrics(tp: float, fp: float, tn: float, fn: float) -> dict[str, Any]:

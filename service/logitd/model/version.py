@@ -128,6 +128,15 @@ class Fit(Data):
     """The objective per row, at the start and after each step."""
 
 
+class Population(Data):
+    """What the table says of the rows that it was drawn from. Drift compares traffic with this."""
+
+    rows: float
+    """How many equally weighted rows would say as much."""
+    shares: dict[str, list[float]] = {}
+    """Under `true_base_rate`: each input's share in each bin or level, then its missing rate."""
+
+
 class Note(Data):
     """Something to know: a guess that was made, or a row or column that was left out."""
 
@@ -206,6 +215,8 @@ class Draft(Model):
     """What to know of this version, the most important first."""
     score_histogram: Histogram | None = None
     """How the training rows' log-odds were spread."""
+    population: Population | None = None
+    """Null for a model that was fitted elsewhere, or before release 0.3.0."""
     options: dict[str, Any] = {}
     """The training options that were given."""
     data_sha256: str | None = None

@@ -193,6 +193,7 @@ _OF_AN_INPUT = {
 
 _LOST = Metric("logitd_records_lost", "Predictions that were not recorded, or damaged.", ("model",))
 _DEGRADED = Metric("logitd_degraded", "1 if real outcomes show the version to be worse.", _VERSION)
+_STALE = Metric("logitd_outcomes_stale", "1 if outcomes have stopped coming.", _VERSION)
 _OUTCOMES = Metric("logitd_outcomes", "Recorded predictions that have an outcome.", _VERSION)
 _MEASURED_ON = (*_VERSION, "rows")
 _FIGURES = {
@@ -202,7 +203,7 @@ _FIGURES = {
 
 
 def drift_gauges(report: DriftReport) -> Iterator[Sample]:
-    sides: dict[str, TrafficDrift] = {report.traffic: report, "files": report.files}
+    sides: dict[str, TrafficDrift] = {"live": report, "files": report.files}
     for traffic, side in sides.items():
         if not side.rows:
             continue
@@ -230,6 +231,7 @@ def record_gauges(model: str, lost: int, report: Performance | None) -> Iterator
     labels = model, report.version
     yield Sample(_OUTCOMES, labels, report.rows)
     yield Sample(_DEGRADED, labels, report.status == "degraded")
+    yield Sample(_STALE, labels, report.status == "stale")
     for rows, figures in (("live", report.metrics), ("held_out", report.held_out)):
         for field, metric in _FIGURES.items():
             if (value := getattr(figures, field, None)) is not None:

@@ -4,11 +4,13 @@ An input has drifted if its distribution has, by the population stability index 
 
     psi = sum((recent share - training share) * log(recent share / training share))
 
+if one bin's share has changed severalfold, which the index overlooks in a rare bin,
 or if its rate of missing, unknown or out-of-range values, or of unseen words, has clearly risen.
 Each test must pass both a size that matters and what chance would give.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from statistics import NormalDist
 from typing import NamedTuple
@@ -19,14 +21,16 @@ from logitd.arrays import Floats
 from logitd.documents import Data
 from logitd.model.evaluation import Cause, FeatureDrift, Stability, Status, TrafficDrift
 from logitd.model.inputs import AnyInput, CategoryInput, DateInput, NumberInput, TextInput
+from logitd.model.inputs.date import PARTS
 from logitd.model.version import Version
 from logitd.monitoring.bins import Bins, Counts, counted_cells, level_bins
-from logitd.monitoring.drift import Recent, Traffic
+from logitd.monitoring.drift import Recent
 from logitd.scoring.batch import Batch
 
 _ENOUGH_ROWS = 100
 _DRIFTED_PSI = 0.2
 _FEWEST_DRAWS = 10_000
+_SEVERALFOLD, _SMALLEST_SHARE = 3, 0.005
 _FALSE_ALARMS = 0.001
 """The most that chance may give, for each kind of test over all of a report's inputs."""
 
@@ -36,6 +40,15 @@ _SMALLEST_RISE: dict[Cause, float] = {
     "out_of_range": 0.02,
     "unseen_words": 0.05,
 }
+_ROWS_PER_PARAMETER = 20
+_CYCLES = {"month": 12, "mnth": 12, "quarter": 4, "season": 4, "week": 53, "day": 366, "hour": 24}
+_CYCLES |= {"weekday": 7, "dow": 7, "weekend": 1, "hr": 24, "year": 2100, "yr": 2100}
+"""The words for a part of the calendar, with the largest value that each can have."""
+_CALENDAR = re.compile(
+    rf"(?!.*\b(?:per|last|past|this|next|prev|previous) )(?:.* )??({'|'.join(_CYCLES)})"
+    r"(?: ?of ?[a-z]+| no| num| number| name)?"
+)
+_LABELS = {x[:n].lower() for p in ("weekday", "month") for x in PARTS[p].labels for n in (3, 9)}
 
 
 class _Heading(Data):
@@ -47,11 +60,11 @@ class _Heading(Data):
     """The whole hours that were counted, before the present one."""
     status: Status
     """`drifted` if anything has, in live traffic or in files."""
-    traffic: Traffic
-    """What `rows`, `features` and `score` are of: live traffic, unless only files came."""
 
 
 class DriftReport(TrafficDrift, _Heading):
+    """`rows`, `features` and `score` are of live traffic."""
+
     files: TrafficDrift
     """The same of files, and of requests of over 1,000 rows."""
 
@@ -60,7 +73,7 @@ class _Sizes(NamedTuple):
     """What chance depends on."""
 
     rows: int
-    training_rows: int
+    training_rows: float
     inputs: int
     design_effect: float = 1
     """Rows that come in groups tell as much as so many times fewer, in training and in traffic."""
@@ -69,14 +82,12 @@ class _Sizes(NamedTuple):
 def drift_report(version: Version, recent: Recent) -> DriftReport:
     live, files = (_traffic_drift(version, counts) for counts in (recent.live, recent.files))
     statuses: list[Status] = ["drifted", "ok", "too_few"]
-    only_files = files.rows and not live.rows
     return DriftReport(
-        **dict(files if only_files else live),
+        **dict(live),
         model=version.model,
         version=version.version,
         hours=recent.hours,
         status=min(live.statuses | files.statuses, key=statuses.index),
-        traffic="files" if only_files else "live",
         files=files,
     )
 
@@ -106,60 +117,97 @@ class TableStability:
 
 def _traffic_drift(version: Version, counts: Counts) -> TrafficDrift:
     (rows,), scores, *by_input = counts
-    sizes = _Sizes(rows, version.rows or 0, len(by_input))
-    shares = version.score_histogram.shares if version.score_histogram else []
+    training_rows = version.population.rows if version.population else version.rows or 0
     inflated = version.fit.design_effects if version.fit else {}
+    sizes = _Sizes(rows, training_rows, len(by_input), max(inflated.values(), default=1))
+    shares = _score_shares(version)
+    psi = _psi(scores, shares, sizes) if shares else None
+    is_seasonal = any(map(is_calendar, version.features))  # then the day itself moves the score
+    has_drifted = psi is not None and not is_seasonal and _is_large(psi, scores, shares, sizes)
     return TrafficDrift(
         rows=rows,
         features=[
-            _feature_drift(
-                feature, own, sizes._replace(design_effect=inflated.get(feature.name, 1))
-            )
-            for feature, own in zip(version.features, by_input, strict=True)
+            _feature_drift(version, f, own, sizes._replace(design_effect=inflated.get(f.name, 1)))
+            for f, own in zip(version.features, by_input, strict=True)
         ],
-        score=_compare(
-            scores, shares, sizes._replace(design_effect=max(inflated.values(), default=1))
-        ),
+        score=Stability(psi=psi, status=_status(has_drifted, sizes._replace(rows=sum(scores)))),
     )
 
 
-def _feature_drift(feature: AnyInput, counts: list[int], sizes: _Sizes) -> FeatureDrift:
+def _status(has_drifted: bool, sizes: _Sizes) -> Status:
+    if sizes.rows < _ENOUGH_ROWS or not sizes.training_rows:
+        return "too_few"
+    return "drifted" if has_drifted else "ok"
+
+
+def _score_shares(version: Version) -> list[float]:
+    """Empty where unchanged traffic would not repeat them."""
+    if not (version.score_histogram and version.fit):
+        return []
+    # Before `population`, the scores were always in sample, and a large fit is surer of those.
+    parameters = (version.fit.aic - version.fit.deviance) / 2
+    is_overfitted = not version.population and parameters * _ROWS_PER_PARAMETER > (
+        version.rows or 0
+    )
+    return [] if is_overfitted else version.score_histogram.shares
+
+
+def is_calendar(feature: AnyInput) -> bool:
+    """Whether it is a date or a part of one. Today's rows share that, which is no drift."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", feature.name)
+    named = _CALENDAR.fullmatch(" ".join(words).lower())
+    if isinstance(feature, CategoryInput):
+        return bool(named) or _LABELS.issuperset(map(str.lower, feature.levels))
+    if isinstance(feature, NumberInput) and named and (largest := feature.max):
+        return largest.is_integer() and largest <= _CYCLES[named[1]]
+    return isinstance(feature, DateInput)
+
+
+def _feature_drift(
+    version: Version, feature: AnyInput, counts: list[int], sizes: _Sizes
+) -> FeatureDrift:
     *bins, missing, unknown, out_of_range = counts
+    distributions, missing_rate = _distributions(feature, bins), feature.missing_rate
+    if version.options.get("true_base_rate"):  # the table's own shares are not the population's
+        shares = version.population.shares.get(feature.name) if version.population else None
+        distributions = _distributions(feature, bins, shares[:-1]) if shares else []
+        missing_rate = shares[-1] if shares else missing_rate
     rates: dict[Cause, tuple[float, float]] = {}
-    unseen = _unseen_level_rate(feature, sizes.training_rows) if sizes.rows else 0
+    unseen = _unseen_level_rate(feature, version.rows or 0) if sizes.rows else 0
     if sizes.rows:
-        rates["missing"] = missing / sizes.rows, feature.missing_rate
+        rates["missing"] = missing / sizes.rows, missing_rate
         rates["unknown"] = unknown / sizes.rows, unseen
         rates["out_of_range"] = out_of_range / sizes.rows, 0
     if isinstance(feature, TextInput) and any(bins):
         rates["unseen_words"] = bins[1] / sum(bins), feature.unseen_rate
 
-    compared = []
-    for recent, trained in _distributions(feature, bins) if sizes.rows else ():
-        trained = [share * (1 - feature.missing_rate - unseen) for share in trained]
-        absent = [feature.missing_rate, unseen]
-        compared.append(_compare([*recent, missing, unknown], [*trained, *absent], sizes))
-    causes: list[Cause] = ["distribution"] if any(c.status == "drifted" for c in compared) else []
-    status: Status = "too_few"
-    if sizes.rows >= _ENOUGH_ROWS and sizes.training_rows:
+    indexes, has_moved = [], False
+    for recent, trained in distributions:
+        trained = [share * (1 - missing_rate - unseen) for share in trained]
+        whole = [*recent, missing, unknown], [*trained, missing_rate, unseen]
+        if (psi := _psi(*whole, sizes)) is not None:
+            indexes.append(psi)
+            has_moved |= _is_large(psi, *whole, sizes) or _has_jumped(recent, trained, sizes)
+    causes: list[Cause] = []
+    if _status(False, sizes) == "ok":
+        causes += ["distribution"] if has_moved else []
         causes += [cause for cause, pair in rates.items() if _has_risen(cause, *pair, sizes)]
-        status = "drifted" if causes else "ok"
     now = {cause: rate for cause, (rate, _) in rates.items()}
     return FeatureDrift(
         name=feature.name,
-        psi=max((c.psi for c in compared if c.psi is not None), default=None),
-        status=status,
+        psi=max(indexes, default=None),
+        status=_status(bool(causes), sizes),
         causes=causes,
         missing_rate=now.get("missing"),
         unknown_rate=now.get("unknown"),
         out_of_range_rate=now.get("out_of_range"),
         unseen_rate=now.get("unseen_words"),
-        training_missing_rate=feature.missing_rate,
+        training_missing_rate=missing_rate,
         training_unseen_rate=feature.unseen_rate if isinstance(feature, TextInput) else None,
     )
 
 
-def _unseen_level_rate(feature: AnyInput, training_rows: int) -> float:
+def _unseen_level_rate(feature: AnyInput, training_rows: float) -> float:
     """Good and Turing's estimate: new rows bring new levels as often as training saw one once."""
     if not isinstance(feature, CategoryInput) or feature.pooled or not training_rows:
         return 0
@@ -168,12 +216,14 @@ def _unseen_level_rate(feature: AnyInput, training_rows: int) -> float:
     return min(int(once) / training_rows, present)
 
 
-def _distributions(feature: AnyInput, bins: list[int]) -> list[tuple[list[int], list[float]]]:
+def _distributions(
+    feature: AnyInput, bins: list[int], shares: list[float] | None = None
+) -> list[tuple[list[int], list[float]]]:
     """Recent counts with training's shares, for whatever of the input can be compared."""
-    if isinstance(feature, NumberInput):
-        return [(bins, feature.histogram.shares if feature.histogram else [1.0])]
-    if isinstance(feature, CategoryInput):
-        return [(bins, np.bincount(level_bins(feature), feature.shares).tolist())]
+    if isinstance(feature, NumberInput) and not is_calendar(feature):
+        return [(bins, shares or (feature.histogram.shares if feature.histogram else [1.0]))]
+    if isinstance(feature, CategoryInput) and not is_calendar(feature):
+        return [(bins, np.bincount(level_bins(feature), shares or feature.shares).tolist())]
     if not isinstance(feature, DateInput):
         return []
     # Today's dates all share a weekday and a month, and that is no drift. So hours are compared
@@ -186,28 +236,39 @@ def _distributions(feature: AnyInput, bins: list[int]) -> list[tuple[list[int], 
     return compared
 
 
-def _compare(counts: Sequence[int], shares: Sequence[float], sizes: _Sizes) -> Stability:
-    rows, training_rows = sum(counts), sizes.training_rows
-    if not rows or not shares or not training_rows:  # a model fitted elsewhere brings no shares
-        return Stability(psi=None, status="too_few")
+def _psi(counts: Sequence[int], shares: Sequence[float], sizes: _Sizes) -> float | None:
+    if not (rows := min(sum(counts), sizes.training_rows)):
+        return None
     # Each share is padded by half a row of the smaller side, so that an empty bin is finite.
-    pad = 0.5 / min(rows, training_rows)
-    recent, trained = np.array(counts) / rows + pad, np.array(shares) + pad
-    psi = float((recent - trained) @ np.log(recent / trained))
-    if rows < _ENOUGH_ROWS:
-        return Stability(psi=psi, status="too_few")
-    # Without drift, psi / (1/n + 1/m) is chi-squared. This is Wilson and Hilferty's quantile.
+    recent, trained = np.array(counts) / sum(counts) + 0.5 / rows, np.array(shares) + 0.5 / rows
+    return float((recent - trained) @ np.log(recent / trained))
+
+
+def _is_large(psi: float, counts: Sequence[int], shares: Sequence[float], sizes: _Sizes) -> bool:
+    """Without drift, psi / (1/n + 1/m) is chi-squared. This is Wilson and Hilferty's quantile."""
     freedom = max(sum(map(bool, shares)) - 1, 1)
     variance, z = 2 / (9 * freedom), NormalDist().inv_cdf(1 - _FALSE_ALARMS / sizes.inputs)
     quantile = freedom * (1 - variance + z * math.sqrt(variance)) ** 3
-    chance = quantile * (1 / rows + 1 / training_rows) * sizes.design_effect
-    return Stability(psi=psi, status="drifted" if psi > max(_DRIFTED_PSI, chance) else "ok")
+    chance = quantile * (1 / sum(counts) + 1 / sizes.training_rows) * sizes.design_effect
+    return psi > max(_DRIFTED_PSI, chance)
+
+
+def _has_jumped(counts: Sequence[int], shares: Sequence[float], sizes: _Sizes) -> bool:
+    """Whether some bin's share has grown or shrunk severalfold."""
+    pairs = ((count / sizes.rows, share) for count, share in zip(counts, shares, strict=True))
+    return any(
+        max(pair) >= max(_SEVERALFOLD * min(pair), _SMALLEST_SHARE)
+        and _differ(*pair, sizes._replace(inputs=sizes.inputs * len(shares)))
+        for pair in pairs
+    )
 
 
 def _has_risen(cause: Cause, rate: float, trained: float, sizes: _Sizes) -> bool:
+    return rate >= trained * 1.25 + _SMALLEST_RISE[cause] and _differ(rate, trained, sizes)
+
+
+def _differ(rate: float, trained: float, sizes: _Sizes) -> bool:
     """By the likelihood ratio of two rates against one. Its inverse bounds the p-value."""
-    if rate < trained * 1.25 + _SMALLEST_RISE[cause]:
-        return False
     rows, training_rows, inputs, design_effect = sizes
     pooled = (rate * rows + trained * training_rows) / (rows + training_rows)
     log_ratio = rows * _divergence(rate, pooled) + training_rows * _divergence(trained, pooled)

@@ -6,9 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
-from logitd.arrays import Z_95
 from logitd.model.inputs import OTHER, AnyInput, NumberInput, Rules
-from logitd.model.metrics import Metrics
 from logitd.model.spelling import fold, spell
 from logitd.model.version import Draft, Note
 from logitd.options import Force
@@ -78,8 +76,7 @@ def _lost_skill(before: Draft, after: Draft) -> Iterator[Note]:
         return
     if new.auc - 0.5 >= _SKILL_KEPT * (old.auc - 0.5):
         return
-    old_margin = _STANDARD_ERRORS * _auc_error(old, old.auc)
-    new_margin = _STANDARD_ERRORS * _auc_error(new, new.auc)
+    old_margin, new_margin = (_STANDARD_ERRORS * side.auc_error for side in (old, new))
     is_clear = old.auc - new.auc > math.hypot(old_margin, new_margin)
     figures = f"its AUC is {new.auc:.2f}, in place of {old.auc:.2f}."
     if old.auc - old_margin > max(new.auc, 0.5) and new.auc - new_margin <= 0.5:
@@ -96,14 +93,6 @@ def _may_remove_a_leak(before: Draft, after: Draft) -> bool:
     named = [role for role in ("group", "time") if after.options.get(role)]
     is_stricter = any(not getattr(before.fit, role, None) for role in named)
     return bool(old - new) or (is_stricter and not after.options.get("recorded"))
-
-
-def _auc_error(metrics: Metrics, auc: float) -> float:
-    """A version of format 1 has no interval, and gets the largest error that an AUC can have."""
-    if metrics.auc_low is not None:
-        return (auc - metrics.auc_low) / Z_95
-    rate = metrics.base_rate or 0
-    return math.sqrt(auc * (1 - auc) / max(metrics.rows * min(rate, 1 - rate), 1))
 
 
 def _scale_of(model: Draft) -> str:

@@ -15,7 +15,7 @@ from logitd.model.effects import Effect, Point, Scope
 from logitd.model.expression import KnotAxis
 from logitd.model.inputs import Histogram
 from logitd.model.upgrade import terms_of
-from logitd.model.version import Draft, Note
+from logitd.model.version import Draft, Note, Population
 from logitd.phrases import listing, quote
 from logitd.scoring.profiles import TypicalRow
 from logitd.training.dependence import Dependence
@@ -87,6 +87,7 @@ def make_draft(
             *prepared.notes,
             *_interval_notes(inference, prepared, effects, bend),
         ],
+        population=_population(prepared.scope, whole_sample, validation),
         score_histogram=_score_histogram(scores, sample, validation, held_out, parameters),
         covariance=inference.packed_root(slice(1)),
     )
@@ -120,6 +121,28 @@ def _score_histogram(
     return histogram(
         scores, sample.weights * sample.response.by_outcome(*validation.outcome_weights)
     )
+
+
+def _population(scope: Scope, sample: RowSample, validation: Validation) -> Population:
+    totals, factors = validation.split.totals, validation.outcome_weights
+    rows = (
+        sum(totals.weights) ** 2 / np.dot(totals.weights, np.square(factors)) / totals.observation
+    )
+    weights, shares = sample.weights * sample.response.by_outcome(*factors), {}
+    for name, feature in scope.inputs.items() if validation.true_base_rate else ():
+        values = sample.rows.values[name]
+        if feature.type == "category":
+            bins, size = values, len(feature.levels)
+        elif feature.type == "number" and feature.histogram:
+            size = len(feature.histogram.shares)
+            bins = np.where(
+                np.isnan(values), size, np.searchsorted(feature.histogram.edges, values)
+            )
+        else:
+            continue
+        *present, missing = np.bincount(bins, weights / weights.sum(), size + 1).tolist()
+        shares[name] = [*(share / (sum(present) or 1) for share in present), missing]
+    return Population(rows=round(rows, 1), shares=shares)
 
 
 def _interval_notes(

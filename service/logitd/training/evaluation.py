@@ -28,7 +28,7 @@ from logitd.model.spelling import (
     spell,
     tidy_level,
 )
-from logitd.model.version import Note, Version
+from logitd.model.version import ROW_ORDER, Note, Version
 from logitd.monitoring.stability import TableStability
 from logitd.options import CompareOptions, EvaluateOptions, LabelledOptions
 from logitd.phrases import counted, quote
@@ -105,7 +105,7 @@ class LabelledTable:
         fits = [version.fit for version in newest_first if version.fit]
         self._trained_group = next(([fit.group, *fit.traits] for fit in fits if fit.group), [])
         self._group = self._group_columns(options)
-        time = next((fit.time for fit in fits if fit.time), None)
+        time = present(ROW_ORDER, table) or next((fit.time for fit in fits if fit.time), None)
         self._is_series, self._time = bool(time), present(time, table)
         self._missing = scorers[0].missing
         extras = list(filter(None, [target, self.weights, *by, *self._group, self._time]))

@@ -10,7 +10,11 @@ from logitd.options import Span, Value
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
-Status = Literal["ok", "degraded", "too_few"]
+DAY = 86_400 * 10**6
+ALWAYS = (0, 2**62)
+"""The bounds of a span that holds every record."""
+
+Status = Literal["ok", "degraded", "waiting", "stale", "too_few"]
 
 
 def as_moment(microseconds: int, timespec: str = "microseconds") -> str:
@@ -24,8 +28,8 @@ def as_microseconds(moment: str) -> int:
 def bounds(span: Span) -> tuple[int, int]:
     """The first time that is in the span, and the first that is after it."""
     return (
-        as_microseconds(span.since) if span.since else 0,
-        as_microseconds(span.until) if span.until else 2**62,
+        as_microseconds(span.since) if span.since else ALWAYS[0],
+        as_microseconds(span.until) if span.until else ALWAYS[1],
     )
 
 
@@ -38,10 +42,12 @@ class RecordingState(Data):
     """How long a prediction is kept."""
     max_bytes: int | None = None
     """The most that the records may take on disk."""
+    negative_after_days: int | float | None = None
+    """After how long a prediction with no outcome counts as negative."""
     rows: int = 0
     """The predictions that are kept."""
     outcomes: int = 0
-    """How many of them have an outcome."""
+    """How many of them have had an outcome posted."""
     bytes: int = 0
     """What they take on disk."""
     oldest: str | None = None
@@ -66,7 +72,7 @@ class Record(Data):
     label: int
     """As it was answered."""
     outcome: Value | None
-    """What really happened, once that has been posted."""
+    """What really happened, once that has been posted or `negative_after_days` have passed."""
     outcome_time: str | None
     """When an outcome was first posted for it, in UTC."""
 
@@ -94,6 +100,8 @@ class PostedOutcomes(Data):
 
 
 class Figures(Data):
+    rows: int | float = 0
+    """The rows that were measured."""
     log_loss: float | None = None
     """As in `metrics`."""
     auc: float | None = None
@@ -107,10 +115,8 @@ class Figures(Data):
 class Period(Figures):
     start: str
     """When the period began, in UTC. A prediction belongs to the period in which it was made."""
-    rows: int
-    """The predictions that have an outcome."""
     pending: int
-    """Those that have none yet."""
+    """The predictions that have no outcome yet."""
     status: Status
     """Of this period alone."""
     mean_probability: float
@@ -125,7 +131,8 @@ class Performance(Data):
     version: int
     """The version's number."""
     status: Status
-    """`degraded` if all the rows, or the latest period's, are clearly worse than `held_out`."""
+    """`degraded` if all the rows, or the latest, are clearly worse than `held_out`; `waiting` if
+    pending outcomes could explain that; `stale` if outcomes have stopped coming."""
     reason: str
     """The same in words."""
     rows: int
@@ -133,9 +140,9 @@ class Performance(Data):
     pending: int
     """Those that have none yet."""
     metrics: Metrics | None
-    """Of the rows, at the version's threshold."""
+    """Of those rows but for any early ones, at the version's threshold."""
     held_out: Figures | None
-    """What training measured."""
+    """What training measured, or else the version's first outcomes."""
     period: Literal["hour", "day", "week", "month"]
     """The length of each period."""
     periods: list[Period]

@@ -25,12 +25,16 @@ import numpy as np
 import polars as pl
 
 from logitd.disk import replace_file, sync_directory, sync_file
+from logitd.model.spelling import spell
+from logitd.model.version import Version
 from logitd.monitoring.records import segments
-from logitd.monitoring.records.folder import Chunk, Folder, encode
+from logitd.monitoring.records.answers import ALWAYS
+from logitd.monitoring.records.folder import Chunk, Folder, encode, microseconds
 from logitd.monitoring.records.segments import Block, Header, Reader, Row
 
 log = logging.getLogger(__name__)
 OUTCOME_COLUMNS = {"outcome": pl.String, "outcome_time": pl.Int64}
+_COLUMNS = {"id": pl.String, "time": pl.Int64, "probability": pl.Float64} | OUTCOME_COLUMNS
 _NO_OUTCOME = [pl.lit(None, kind).alias(name) for name, kind in OUTCOME_COLUMNS.items()]
 _SMALL_CHUNK_BYTES = 4 * 2**20
 _CHUNKS_WITHIN_LIMIT = 8
@@ -75,6 +79,7 @@ class Archive:
         """Files past the limits are removed before any commit, which makes room on a full disk."""
         self.folder = folder
         self.recording = folder.recording()
+        self.negative_until = self.recording.negative_until(microseconds())
         self.catalog = folder.catalog()
         self.headers = self.catalog.headers
         self._in_memory: dict[str, bytes] | None = {} if in_memory else None
@@ -90,11 +95,18 @@ class Archive:
         self._remove_unlisted()
 
     def scan(self, chunk: Chunk) -> pl.LazyFrame:
-        """Its rows with their outcomes. Some may have expired."""
+        """Its rows as they are stored, with their outcomes. Some may have expired."""
         if chunk.outcomes_file is None:
             return self.scan_file(chunk.file).with_columns(_NO_OUTCOME)
         files = [self.scan_file(chunk.file), self.scan_file(chunk.outcomes_file)]
         return pl.concat(files, how="horizontal")
+
+    def records(self, chunk: Chunk) -> pl.LazyFrame:
+        """The same, with the negative outcome where `negative_after_days` have passed."""
+        negative = pl.lit(spell(self.headers[chunk.header].negative))
+        assumed = pl.when(pl.col("time") < self.negative_until).then(negative)
+        rows = self.scan(chunk)
+        return rows.with_columns(pl.coalesce("outcome", assumed)) if self.negative_until else rows
 
     def scan_file(self, name: str) -> pl.LazyFrame:
         if self._in_memory and name in self._in_memory:
@@ -106,10 +118,23 @@ class Archive:
         since = max(since, self.recording.oldest)
         for chunk in sorted(self.chunks, key=lambda chunk: chunk.first):
             if since <= chunk.first and chunk.last < until:
-                yield chunk, self.scan(chunk)
+                yield chunk, self.records(chunk)
             elif since <= chunk.last and chunk.first < until:
                 is_inside = pl.col("time").is_between(since, until, closed="left")
-                yield chunk, self.scan(chunk).filter(is_inside)
+                yield chunk, self.records(chunk).filter(is_inside)
+
+    def scores(
+        self, extra: str | pl.Expr, of: Version | None = None, span: tuple[int, int] = ALWAYS
+    ) -> pl.DataFrame:
+        """Each record's `time`, `probability`, whether it was `positive`, and `extra`, by time."""
+        outcome, columns = pl.col("outcome"), ("time", "probability", extra)
+        frames = [
+            rows.select(*columns, positive=outcome == spell(self.headers[chunk.header].positive))
+            for chunk, rows in self.within(*span)
+            if of is None or chunk.header == segments.header_key(of)
+        ]
+        nothing = pl.LazyFrame(schema=_COLUMNS).select(*columns, positive=outcome == "")
+        return pl.concat([nothing, *frames]).sort("time").collect()
 
     def keep_only(self, chunk: Chunk, rows: pl.Expr) -> None:
         kept, place = self.scan(chunk).filter(rows).collect(), self.chunks.index(chunk)

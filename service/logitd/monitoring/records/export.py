@@ -8,9 +8,10 @@ import polars as pl
 
 from logitd.errors import Invalid
 from logitd.model.spelling import fold
-from logitd.model.version import Note, Version
-from logitd.monitoring.records.answers import as_microseconds, bounds
+from logitd.model.version import ROW_ORDER, Note, Version
+from logitd.monitoring.records.answers import as_microseconds, as_moment, bounds
 from logitd.monitoring.records.archive import Archive, input_column
+from logitd.monitoring.records.feed import Feed
 from logitd.monitoring.records.folder import Chunk
 from logitd.monitoring.records.segments import Header
 from logitd.options import RecordsOptions, Span
@@ -27,6 +28,7 @@ _RECORD_COLUMNS = {
     "outcome": pl.String(),
     "outcome_time": _MOMENT,
 }
+_FIELDS = {name: pl.col(name).cast(kind) for name, kind in _RECORD_COLUMNS.items()}
 _ISO_8601 = "%Y-%m-%dT%H:%M:%S%.6fZ"
 _FOR_OPTIONS = ("id", "time", "version")
 """The columns of a record that an option such as `group` may name."""
@@ -48,18 +50,17 @@ def _merged_inputs(headers: Iterable[Header]) -> dict[str, _Input]:
 
 
 def _select_columns(
-    header: Header, rows: pl.LazyFrame, fields: dict[str, str], inputs: dict[str, _Input]
+    header: Header, rows: pl.LazyFrame, fields: dict[str, pl.Expr], inputs: dict[str, _Input]
 ) -> pl.LazyFrame:
-    """The record's `fields` under new names, then the inputs. One that it lacks is null."""
+    """The record's `fields`, then the inputs. One that it lacks is null."""
     stored = {fold(name): pl.col(input_column(name)) for name in header.inputs}
     columns = [
-        pl.col(name).cast(_RECORD_COLUMNS[name]).alias(alias) for name, alias in fields.items()
-    ]
-    columns += [
         stored.get(key, pl.lit(None)).cast(pl.Float64 if is_number else pl.String).alias(name)
         for key, (name, is_number) in inputs.items()
     ]
-    return rows.with_columns(version=header.version).select(columns)
+    return rows.with_columns(version=header.version).select(
+        *(x.alias(name) for name, x in fields.items()), *columns
+    )
 
 
 def export(archive: Archive, options: RecordsOptions, path: Path) -> int:
@@ -72,9 +73,8 @@ def export(archive: Archive, options: RecordsOptions, path: Path) -> int:
         while fold(name) in taken:
             name = input_column(name)
         inputs[key] = inputs[key]._replace(name=name)
-    fields = {name: name for name in _RECORD_COLUMNS}
     frames = [
-        _select_columns(archive.headers[chunk.header], rows, fields, inputs)
+        _select_columns(archive.headers[chunk.header], rows, _FIELDS, inputs)
         for chunk, rows in chosen
     ]
     frames = frames or [pl.LazyFrame(schema=_RECORD_COLUMNS)]
@@ -108,6 +108,8 @@ class Wanted(NamedTuple):
     unseen_by: Sequence[Version] = ()
     """Rows that one of these was trained on are left out, unless there are no others."""
     needs_outcomes: bool = True
+    is_series: bool = False
+    """Whether to give each record's time as the rows' order."""
 
 
 class Caveats(NamedTuple):
@@ -115,31 +117,43 @@ class Caveats(NamedTuple):
 
     notes: list[Note]
     was_trained_on: bool
+    cut_at: str | None = None
+    """The time from which early outcomes were left out."""
 
 
 def write_labelled(archive: Archive, wanted: Wanted, path: Path) -> Caveats:
-    """Write, as Parquet, the records that have an outcome, which is named as the target is."""
+    """Write, as Parquet, the records with a settled outcome, which is named as the target is."""
     chosen, notes = _usable(archive, wanted)
     headers = [archive.headers[chunk.header] for chunk, _ in chosen]
     shared = set.intersection(*(set(map(fold, header.inputs)) for header in set(headers)))
     inputs = {key: each for key, each in _merged_inputs(set(headers)).items() if key in shared}
     named = set(map(fold, wanted.named)) - inputs.keys() - {fold(wanted.target)}
-    fields = {name: name for name in _FOR_OPTIONS if name in named}
+    fields = {name: _FIELDS[name] for name in _FOR_OPTIONS if name in named}
 
-    has_outcome, is_new = pl.col("outcome").is_not_null(), ~_trained_on(wanted.unseen_by)
+    fields |= {ROW_ORDER: pl.col("time")} if wanted.is_series else {}
+    settled_until = Feed(archive).settled_until()
+    has_outcome = pl.col("outcome").is_not_null() & (pl.col("time") < settled_until)
+    is_new = has_outcome & ~_trained_on(archive, wanted.unseen_by)
     counts = pl.concat(
-        rows.select(all=pl.len(), labelled=has_outcome.sum(), new=(has_outcome & is_new).sum())
+        rows.select(pl.len(), pl.count("outcome"), labelled=has_outcome.sum(), new=is_new.sum())
         for _, rows in chosen
     )
-    total, labelled, new = counts.sum().collect().row(0)
+    total, known, labelled, new = counts.sum().collect().row(0)
+    if cut_at := as_moment(settled_until) if known > labelled else None:
+        message = (
+            f"The {known - labelled:,} outcomes of predictions from {cut_at} on "
+            "were left out. They came early, and are not typical of those that are pending."
+        )
+        if not labelled and wanted.needs_outcomes:
+            raise Invalid("no_records", f"{message} Ask again once those have come.")
+        notes.append(Note(code="early_outcomes_left_out", message=message))
     if not labelled and (wanted.needs_outcomes or not total):
         raise _no_records(
             archive, "has an outcome", f"POST /models/{archive.folder.model}/outcomes"
         )
     if labelled:
-        fields["outcome"] = wanted.target
-        kept = has_outcome & is_new if new else has_outcome
-        chosen = [(chunk, rows.filter(kept)) for chunk, rows in chosen]
+        fields[wanted.target] = pl.col("outcome")
+        chosen = [(chunk, rows.filter(is_new if new else has_outcome)) for chunk, rows in chosen]
         notes += _training_notes(labelled, new)
     _write_frames(
         [
@@ -148,7 +162,7 @@ def write_labelled(archive: Archive, wanted: Wanted, path: Path) -> Caveats:
         ],
         path,
     )
-    return Caveats(notes, was_trained_on=bool(labelled and not new))
+    return Caveats(notes, bool(labelled and not new), cut_at)
 
 
 def _usable(
@@ -177,13 +191,15 @@ def _usable(
     return usable, [Note(code="records_left_out", message=message)] if unfit else []
 
 
-def _trained_on(versions: Sequence[Version]) -> pl.Expr:
+def _trained_on(archive: Archive, versions: Sequence[Version]) -> pl.Expr:
     """Whether a row had its outcome when one of the versions was trained on the records."""
     seen = pl.lit(False)
     for version in versions:
         if version.options.get("recorded"):
             span = Span(since=version.options.get("since"), until=version.options.get("until"))
-            was_known = pl.col("outcome_time") <= as_microseconds(version.created_at)
+            then = as_microseconds(version.created_at)
+            was_known = (pl.col("outcome_time") <= then).fill_null(False)
+            was_known |= pl.col("time") < archive.recording.negative_until(then)
             seen |= was_known & pl.col("time").is_between(*bounds(span), closed="left")
     return seen
 

@@ -14,6 +14,7 @@ import msgspec
 
 from logitd.disk import locked, replace_file, sync_directory, sync_file
 from logitd.errors import Conflict, Unavailable
+from logitd.monitoring.records.answers import DAY
 from logitd.monitoring.records.segments import FORMAT, Header, remove, take
 from logitd.options import RecordingOptions
 from logitd.phrases import quote
@@ -21,7 +22,6 @@ from logitd.settings import Settings
 
 _LOST_DIGITS = 20
 _CHECKSUM = b',"crc32":'
-_HOUR = 3600 * 10**6
 
 
 def microseconds() -> int:
@@ -36,16 +36,21 @@ class Stored(msgspec.Struct):
 class Recording(Stored):
     days: int | float
     max_bytes: int
+    negative_after_days: int | float | None = None
 
     @property
     def oldest(self) -> int:
         """The time before which a record has expired."""
-        return microseconds() - int(self.days * 24 * _HOUR)
+        return microseconds() - int(self.days * DAY)
 
     @property
     def overdue(self) -> int:
         """The same with some slack, so that a chunk is not rewritten for each row that expires."""
-        return self.oldest - int(min(self.days, 1) * _HOUR)
+        return self.oldest - int(min(self.days, 1) * DAY / 24)
+
+    def negative_until(self, now: int) -> int:
+        """The time before which a prediction with no outcome counts as negative."""
+        return now - int(self.negative_after_days * DAY) if self.negative_after_days else 0
 
 
 class Chunk(msgspec.Struct):
@@ -119,7 +124,7 @@ class Folder:
                 self.chunks.mkdir()
                 replace_file(self._lost, b"0" * _LOST_DIGITS)
                 sync_directory(self.path.parent)
-            content = encode(Recording(FORMAT, options.days, options.max_bytes))
+            content = encode(Recording(FORMAT, **dict(options)))
             try:
                 replace_file(self.switch, content, durable=True)
             except OSError:

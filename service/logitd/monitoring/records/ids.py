@@ -1,13 +1,13 @@
 """Finding, erasing and giving outcomes to predictions by their ids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
 
 from logitd.errors import Invalid, NotFound
-from logitd.model.spelling import Levels, Missing, spell, tidy_level
-from logitd.monitoring.records.answers import PostedOutcomes, Record, RecordsOfId, as_moment
+from logitd.model.spelling import Levels, Missing, fold, spell, tidy_level
+from logitd.monitoring.records.answers import ALWAYS, PostedOutcomes, Record, RecordsOfId, as_moment
 from logitd.monitoring.records.archive import OUTCOME_COLUMNS, Archive, input_column
 from logitd.monitoring.records.folder import microseconds
 from logitd.monitoring.records.segments import Header
@@ -23,12 +23,11 @@ def find(archive: Archive, id: str) -> RecordsOfId:
     newest = _locate(archive, pl.Series([id]), archive.recording.oldest).tail(_MOST_SHOWN)
     if newest.is_empty():
         raise _unknown(archive, id)
-    rows = {}
-    for (place,), own in newest.group_by("chunk"):
-        chunk, first, last = archive.chunks[place], min(own["row"]), max(own["row"])
-        numbered = archive.scan(chunk).slice(first, last + 1 - first).with_row_index("row", first)
-        for row in numbered.filter(pl.col("id") == id).collect().iter_rows(named=True):
-            rows[place, row["row"]] = archive.headers[chunk.header], row
+    rows = {
+        (place, row["row"]): (archive.headers[archive.chunks[place].header], row)
+        for place, frame in _read(archive, newest)
+        for row in frame.iter_rows(named=True)
+    }
     records = [_record(*rows[key]) for key in reversed(newest.select("chunk", "row").rows())]
     return RecordsOfId(model=archive.folder.model, id=id, predictions=records)
 
@@ -46,8 +45,9 @@ def erase(archive: Archive, id: str) -> None:
 def post_outcomes(
     archive: Archive, posted: pl.DataFrame, na_values: Sequence[str] = ()
 ) -> PostedOutcomes:
-    """`posted` has the texts `id` and `outcome`. All of it is stored, or none.
+    """`posted` has the texts `id` and `outcome`, and the time `as_of`. All is stored, or none.
 
+    Each outcome joins its id's latest prediction at or before `as_of`, which may be null.
     `na_values` are the model's own, which mean no outcome as the usual ones do.
     """
     outcomes = {key: _Outcomes(header) for key, header in archive.headers.items()}
@@ -58,8 +58,14 @@ def post_outcomes(
         if text in missing and all(own.levels.find(text) is None for own in outcomes.values())
     ]
     given = posted.with_row_index("line").filter(~pl.col("outcome").is_in(blanks))
-    newest = _locate(archive, given["id"], archive.recording.oldest).unique("id", keep="last")
-    joined = given.join(newest, on="id", how="left", maintain_order="left")
+    places = _locate(archive, given["id"], archive.recording.oldest)
+    _require_one_open(archive, places, given.filter(pl.col("as_of").is_null()))
+    joined = (
+        given.with_columns(time=pl.col("as_of").fill_null(ALWAYS[1]))
+        .sort("time")
+        .join_asof(places, on="time", by="id", check_sortedness=False)
+        .sort("line")
+    )
     unmatched = joined.filter(pl.col("chunk").is_null())["id"]
 
     now = microseconds()
@@ -81,6 +87,30 @@ def post_outcomes(
         blank=len(posted) - len(given),
         unmatched_ids=unmatched.head(_UNMATCHED_NAMED).to_list(),
     )
+
+
+def _require_one_open(archive: Archive, places: pl.DataFrame, undated: pl.DataFrame) -> None:
+    """Of an id's predictions that await an outcome, only repeats of one request may be several."""
+    repeated = places.filter(pl.col("id").is_duplicated()).join(undated, on="id", how="semi")
+    frames = []
+    for place, rows in _read(archive, repeated):
+        names = archive.headers[archive.chunks[place].header].inputs
+        cells = (pl.col(input_column(name)).alias(input_column(fold(name))) for name in names)
+        as_text = [cell.cast(pl.String).fill_null("") for cell in cells]
+        frames.append(rows.filter(pl.col("outcome").is_null()).select("id", *as_text))
+    if not frames:
+        return
+    # An input that only one version has is null for the others, and makes no difference.
+    differs = pl.concat(frames, how="diagonal").group_by("id").agg(pl.all().drop_nulls().n_unique())
+    ids = differs.filter(pl.any_horizontal(pl.exclude("id") > 1))
+    if len(ambiguous := undated.join(ids, on="id", how="semi").sort("line")):
+        line, id = ambiguous.select("line", "id").row(0)
+        detail = (
+            f"The id {quote(id)} in row {line + 1:,} has several predictions with no outcome. "
+            "Say which with as_of=, or in a column as_of: a time at or just after the prediction. "
+            "For the newest, set as_of=now. Nothing was stored."
+        )
+        raise Invalid.about(None, "ambiguous_outcome", detail, line)
 
 
 class _Outcomes:
@@ -120,6 +150,15 @@ def _locate(archive: Archive, ids: pl.Series, since: int) -> pl.DataFrame:
         found = everything.join(ids.to_frame("id").lazy(), on="id", how="semi")
     located = found.collect(engine="streaming").filter(pl.col("time") >= since)
     return located.sort("time", "chunk", "row")
+
+
+def _read(archive: Archive, places: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+    """The records that `_locate` found, by chunk."""
+    for (place,), own in places.group_by("chunk"):
+        first, last = own.select(pl.min("row"), last=pl.max("row")).row(0)
+        stretch = archive.records(archive.chunks[place]).slice(first, last + 1 - first)
+        is_found = pl.col("row").is_in(own["row"].implode())
+        yield place, stretch.with_row_index("row", first).filter(is_found).collect()
 
 
 def _record(header: Header, row: dict[str, Any]) -> Record:

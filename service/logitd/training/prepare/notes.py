@@ -93,6 +93,7 @@ def new_column_notes(names: list[str], roles: Roles, like: Version | None) -> It
         known = [*roles.candidates, *named_in(roles.options, *ROLE_OPTIONS, "exclude")]
         known += [*(feature.name for feature in like.features), *like.left_out]
         known += [*like.options.get("exclude", []), *(note.column or "" for note in like.notes)]
+        known += ["id", "time"] if roles.options.recorded else []  # a record's own
         seen = set(map(fold, known))
         if new := [name for name in names if fold(name) not in seen]:
             message = (

@@ -45,7 +45,8 @@ def set_recording(name: str, action: str) -> Response:
     if state.recording != (action == "change"):
         return _back_to_the_page(name, outdated="true")
     if state.recording:
-        options = options.model_copy(update={"max_bytes": state.max_bytes})
+        others = state.model_dump(include=set(RecordingOptions.model_fields))
+        options = parse(RecordingOptions, others | options.given())
     service().records.start(name, options)
     return _back_to_the_page(name)
 

@@ -1,0 +1,77 @@
+"""How a model's outcomes arrive: up to which time they are complete, and whether they have stopped.
+
+Both are read from the records of all versions, as one feed serves them all. Nothing is assumed of
+its pace. It is compared with its own past.
+"""
+
+import numpy as np
+import polars as pl
+
+from logitd.monitoring.records.answers import ALWAYS, DAY
+from logitd.monitoring.records.archive import Archive
+
+_COHORT_ROWS, _MOST_COHORTS = 100, 1000
+_COMPLETE = 0.95  # of the usual share of predictions that get an outcome
+_STANDARD_ERRORS = 3
+_DELIVERIES_FOR_A_PACE = 3
+_GAPS_OF_SILENCE = 1.5
+_MISSED_OUTCOMES = 20
+
+
+class Feed:
+    def __init__(self, archive: Archive) -> None:
+        self._negative_until = archive.negative_until
+        self.rows = archive.scores("outcome_time")
+        self._posted = self.rows.select("time", "outcome_time").drop_nulls()
+
+    def settled_until(self) -> int:
+        """Later predictions have had only their early outcomes, such as the positive ones.
+
+        Outcomes that are incomplete but typical bias nothing, and count as settled.
+        """
+        if not self.rows["positive"].has_nulls() or self._posted.is_empty():
+            return ALWAYS[1]
+        until = self._negative_until or max(self._complete_until(), self._overdue_until())
+        early = self.rows.filter(pl.col("time") >= until).drop_nulls("positive")
+        expected = early["probability"].to_numpy()
+        surplus = early["positive"].sum() - expected.sum()
+        is_typical = surplus**2 <= _STANDARD_ERRORS**2 * (expected @ (1 - expected))
+        return ALWAYS[1] if is_typical else until
+
+    def stopped_at(self, latest_prediction: int) -> int | None:
+        """The last delivery, if the silence since is the longest yet and outcomes were due."""
+        deliveries = self._posted["outcome_time"].unique().sort().to_numpy()
+        if not len(deliveries):
+            return None
+        times, gaps = self.rows["time"].to_numpy(), np.diff(deliveries)
+        if len(deliveries) < _DELIVERIES_FOR_A_PACE:
+            gaps = np.append(gaps, [DAY, deliveries[0] - times[0]])
+        silence, gap = latest_prediction - deliveries[-1], gaps.max()
+        # Had the feed gone on as it did, it would have got this much further.
+        reached = self._posted["time"][-1]
+        answered, due = times.searchsorted([reached, reached + silence - gap // 2], side="right")
+        missed = (due - answered) * len(self._posted) / answered
+        has_stopped = silence > _GAPS_OF_SILENCE * gap and missed >= _MISSED_OUTCOMES
+        return int(deliveries[-1]) if has_stopped else None
+
+    def _complete_until(self) -> int:
+        """The end of the last cohort that has about as large a share of outcomes as is usual."""
+        time, posted = pl.col("time"), self._posted["time"]
+        rows = self.rows.filter(time.is_between(posted[0], posted[-1]))
+        cohort = time.search_sorted(time) // max(_COHORT_ROWS, len(rows) // _MOST_COHORTS)
+        ends, sizes, outcomes = (
+            rows.group_by(cohort=cohort, maintain_order=True)
+            .agg(time.last(), pl.len(), pl.col("positive").count())
+            .filter(pl.col("positive") > 0)
+            .drop("cohort")
+            .to_numpy()
+            .T
+        )
+        least = _COMPLETE * (outcomes.cumsum() / sizes.cumsum()).max()
+        chance = _STANDARD_ERRORS * np.sqrt(sizes * least * (1 - least))
+        return int(ends[outcomes >= sizes * least - chance][-1]) + 1
+
+    def _overdue_until(self) -> int:
+        """An outcome that has taken a day longer than any other did is not coming."""
+        times, posted_at = self._posted.to_numpy().T
+        return int(posted_at.max() - (posted_at - times).max()) - DAY
