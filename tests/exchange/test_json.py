@@ -49,7 +49,7 @@ def test_an_export_is_the_registry_file_named_for_its_version(server, exported):
 def test_an_export_survives_reformatting_but_not_editing(server, exported):
     sealed = exported.json()
     ok(try_import(server, json.dumps(sealed, sort_keys=True)), 201)
-    sealed["document"]["terms"][0]["weight"] += 1e-9
+    sealed["document"]["effects"][0]["values"][0] += 1e-9
     assert "checksum" in refused(try_import(server, json.dumps(sealed)), 422, "corrupt_export")
 
 

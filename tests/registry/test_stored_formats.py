@@ -68,6 +68,14 @@ def test_a_stored_version_is_revised_into_one_that_is_guarded_and_rolled_back(st
     assert ok(stored.post("/models/customers/aliases/live/rollback"))["version"] == 2
 
 
+def test_a_stored_versions_coefficients_name_their_effects(server, number):
+    for file in (HERE / f"format-{number}").glob("*/1/version.json"):
+        version = ok(server.post(f"/models/{new_name()}/import", file.read_bytes()), 201)
+        named = {coefficient["effect"] for coefficient in version["coefficients"][1:]}
+        assert named <= {effect["name"] for effect in version["effects"]}
+        assert "terms" not in version
+
+
 def test_a_stored_version_imports_as_an_export(server, number):
     name, (_, body, answer) = new_name(), answers(number)[0]
     export = (HERE / f"format-{number}/customers/2/version.json").read_bytes()

@@ -10,8 +10,8 @@ from logitd.documents import Data
 from logitd.errors import Invalid
 from logitd.model.inputs import MISSING_LABEL, OTHER, AnyInput, CategoryInput, NumberInput
 from logitd.model.spelling import Levels, Missing, fold, level_key, spell
-from logitd.model.upgrade import effects_of
-from logitd.model.version import Coefficient, Draft, Note, Term
+from logitd.model.upgrade import Term, effects_of
+from logitd.model.version import Coefficient, Draft, Note
 from logitd.options import NA_VALUES, OnUnknown, Share, Value
 from logitd.phrases import listing, nearest, quote
 
@@ -132,10 +132,9 @@ def translate(description: Description) -> Draft:
         features=features,
         effects=effects_of(features, terms),
         baseline=math.fsum([description.intercept, *averages]),
-        terms=terms,
         coefficients=[
             Coefficient.of("(Intercept)", description.intercept),
-            *(Coefficient.of(term.label, term.weight) for term in given),
+            *(Coefficient.of(term.label, term.weight, effect=term.effect) for term in given),
         ],
         notes=list(_notes(description)),
     )

@@ -75,7 +75,7 @@ def _exported(sealed: dict[str, Any]) -> Draft:
 
 
 def _description(document: dict[str, Any]) -> Description:
-    if "baseline" in document and "terms" in document:
+    if "baseline" in document and "coefficients" in document:
         raise Invalid("invalid_model", f"This is a version document, not an export. {WHAT_TO_SEND}")
     if not document.keys() & Description.model_fields.keys():
         sent = listing(document) or "no field"

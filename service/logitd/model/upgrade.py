@@ -1,33 +1,67 @@
 """Version documents of earlier formats, as today's.
 
 Format 1 stored a list of terms and no effects, and an import describes such terms too. Format 2
-stored the root of the covariance in one piece, in an order that it did not record.
+stored the root of the covariance in one piece, in an order that it did not record. In both, only
+the terms may tell which effect a coefficient is of.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import TypeAdapter
 
 from logitd.arrays import Z_95, Floats
+from logitd.documents import Data
 from logitd.model.covariance import against_average, pack, unpack
 from logitd.model.effects import Effect, Scope
 from logitd.model.effects.levels import PerLevel
 from logitd.model.effects.line import Line
 from logitd.model.effects.missing import IsMissing
 from logitd.model.inputs import MISSING_LABEL, AnyInput, CategoryInput, NumberInput
-from logitd.model.version import Coefficient, Draft, Term
+from logitd.model.inputs.number import Bounded
+from logitd.model.version import Coefficient, Draft
+
+
+class Term(Data):
+    """A coefficient of a line, of a level or of a missing value, by the input that it is of."""
+
+    input: str
+    """The input's name."""
+    kind: Literal["value", "level", "missing"]
+    """A number's value, whether a category has one level, or whether the input is missing."""
+    level: str | None = None
+    """That level."""
+    weight: Bounded = 0
+    """The coefficient."""
+
+    @property
+    def label(self) -> str:
+        if self.kind == "value":
+            return self.input
+        return f"{self.input}={self.level if self.kind == 'level' else MISSING_LABEL}"
+
+    @property
+    def effect(self) -> str:
+        """The name of its effect."""
+        return self.label if self.kind == "missing" else self.input
 
 
 def upgrade_version(document: Any, stored_format: int) -> Any:
-    if isinstance(document, dict) and stored_format == 1:
-        return _from_format_1(document)
-    if isinstance(document, dict) and stored_format == 2 and document.get("covariance"):
-        return _from_format_2(document)
-    return document
+    if not isinstance(document, dict) or stored_format > 2:
+        return document
+    terms = TypeAdapter(list[Term]).validate_python(document.get("terms", []))
+    effects = {term.label: term.effect for term in terms}
+    coefficients = [
+        one.model_copy(update={"effect": one.effect or effects.get(one.term)})
+        for one in TypeAdapter(list[Coefficient]).validate_python(document.get("coefficients"))
+    ]
+    document = document | {"coefficients": coefficients}
+    if stored_format == 1:
+        return _from_format_1(document, terms)
+    return _from_format_2(document) if document.get("covariance") else document
 
 
 def _from_format_2(document: dict[str, Any]) -> dict[str, Any]:
@@ -70,10 +104,8 @@ class _Band:
         return float(np.abs(errors - self._errors).max())
 
 
-def _from_format_1(document: dict[str, Any]) -> dict[str, Any]:
-    """Every field that it had stays as it was."""
+def _from_format_1(document: dict[str, Any], terms: list[Term]) -> dict[str, Any]:
     features = TypeAdapter(list[AnyInput]).validate_python(document.get("features"))
-    terms = TypeAdapter(list[Term]).validate_python(document.get("terms"))
     effects = effects_of(features, terms, was_trained=document.get("rows") is not None)
     return document | {"features": list(map(_as_it_read, features)), "effects": effects}
 
@@ -103,20 +135,6 @@ def effects_of(
         for feature in features
         for effect, importance in _effects(feature, by_input[feature.name])
     ]
-
-
-def terms_of(effects: Sequence[Effect], coefficients: Sequence[Coefficient]) -> list[Term]:
-    """The coefficients of lines, levels and missing values, by their inputs."""
-    kinds: dict[str, Any] = {"line": "value", "levels": "level", "missing": "missing"}
-    by_name = {effect.name: effect for effect in effects if effect.kind in kinds}
-    terms = []
-    for coefficient in coefficients:
-        if effect := by_name.get(coefficient.effect or ""):
-            name, kind = effect.inputs[0], kinds[effect.kind]
-            level = coefficient.term[len(name) + 1 :] if kind == "level" else None
-            level = MISSING_LABEL if level == f'"{MISSING_LABEL}"' else level
-            terms.append(Term(input=name, kind=kind, level=level, weight=coefficient.estimate))
-    return terms
 
 
 def _effects(feature: AnyInput, terms: list[Term]) -> Iterator[tuple[Effect, float]]:

@@ -7,8 +7,7 @@ from pydantic import Field
 
 from logitd import __version__
 from logitd.documents import Data
-from logitd.model.inputs import MISSING_LABEL, Histogram
-from logitd.model.inputs.number import Bounded
+from logitd.model.inputs import Histogram
 from logitd.model.metrics import Baseline, Metrics
 from logitd.model.model import Model
 from logitd.options import ALL_OTHERS
@@ -18,25 +17,6 @@ Form = Literal["linear", "curves", "pairs", "steps"]
 IntervalMethod = Literal["wald", "clustered", "robust", "profile", "bayesian"]
 ROW_ORDER = "(row order)"
 """The time of a series that has no column for it."""
-
-
-class Term(Data):
-    """A coefficient of a line, of a level or of a missing value, by the input that it is of."""
-
-    input: str
-    """The input's name."""
-    kind: Literal["value", "level", "missing"]
-    """A number's value, whether a category has one level, or whether the input is missing."""
-    level: str | None = None
-    """That level."""
-    weight: Bounded = 0
-    """The coefficient."""
-
-    @property
-    def label(self) -> str:
-        if self.kind == "value":
-            return self.input
-        return f"{self.input}={self.level if self.kind == 'level' else MISSING_LABEL}"
 
 
 class Coefficient(Data):
@@ -203,8 +183,6 @@ class Draft(Model):
     """The table's columns that are no inputs."""
     coefficients: list[Coefficient]
     """The terms that have one number, or of very many terms the strongest."""
-    terms: list[Term] = []
-    """Those of them that are lines, levels and missing values."""
     fit: Fit | None = None
     """Null for a model that was fitted elsewhere."""
     metrics: Metrics | None = None

@@ -260,7 +260,7 @@ class _VersionCache:
 def size_in_memory(version: Version) -> int:
     """About how many bytes a version takes, with all that scoring builds from it."""
     size = 30_000 + len(version.cutoffs or "")
-    size += 1500 * len(version.coefficients) + 600 * (len(version.terms) + len(version.notes))
+    size += 1500 * len(version.coefficients) + 600 * len(version.notes)
     for feature in version.features:
         size += 3500
         size += 330 * len(feature.levels) if isinstance(feature, CategoryInput) else 0

@@ -49,7 +49,9 @@ class TypicalRow:
         for effect in version.effects:
             for name in effect.inputs:
                 self.effects_of[name].append(effect)
-        self.coefficients_of = _coefficients(version)
+        self.coefficients_of = defaultdict[str | None, list[Coefficient]](list)
+        for coefficient in version.coefficients:
+            self.coefficients_of[coefficient.effect].append(coefficient)
 
     def profiles(self) -> list["Profile"]:
         """The most important first. Those of a model that was fitted elsewhere keep their order."""
@@ -279,13 +281,3 @@ class Profile:
 
 def includes_zero(low: float | None, high: float | None) -> bool:
     return low is not None and high is not None and low <= 0 <= high
-
-
-def _coefficients(version: Draft) -> dict[str, list[Coefficient]]:
-    """By the names of their effects, which format 1 and imports tell only through `terms`."""
-    names = {t.label: t.label if t.kind == "missing" else t.input for t in version.terms}
-    found = defaultdict(list)
-    for coefficient in version.coefficients:
-        name = coefficient.effect or names.get(coefficient.term, "")
-        found[name].append(coefficient)
-    return found

@@ -14,7 +14,6 @@ from logitd.model.cutoffs import Cutoffs
 from logitd.model.effects import Effect, Point, Scope
 from logitd.model.expression import KnotAxis
 from logitd.model.inputs import Histogram
-from logitd.model.upgrade import terms_of
 from logitd.model.version import Draft, Note, Population
 from logitd.phrases import listing, quote
 from logitd.scoring.profiles import TypicalRow
@@ -78,7 +77,6 @@ def make_draft(
         rows=prepared.used.used,
         dropped_rows=prepared.dropped_rows,
         coefficients=coefficients,
-        terms=terms_of(effects, coefficients),
         fit=summarise(inference, parameters, prepared, validation.dependence),
         metrics=validation.metrics(tallies, baselines, learning, held_out),
         cutoffs=Cutoffs.of_scores(held_out.ranking.table).packed() if held_out else None,
