@@ -1,6 +1,8 @@
 """Each sentence of the report is what the API gives, for the row that Try it opens on."""
 
+import csv
 import html
+import io
 import math
 import re
 
@@ -10,6 +12,7 @@ import pytest
 from scipy.special import logit
 from scipy.stats import norm
 
+from logitd.phrases import percent, signed
 from logitd.scoring.profiles import TypicalRow
 from logitd.web.pages.wording import odds_change
 from tests.in_process import log_odds, train
@@ -40,6 +43,7 @@ def entangled(rows=1500, seed=0):
 MODELS = {
     "lines": lambda: (as_csv(customers()), {"target": "left", "form": "linear", "log": "spend"}),
     "curves": lambda: (as_csv(entangled()), {"target": "y", "form": "curves"}),
+    "steps": lambda: (as_csv(entangled()), {"target": "y", "form": "steps"}),
     "pairs": lambda: (as_csv(entangled()), {"target": "y", "form": "pairs"}),
     "products": lambda: (
         as_csv(entangled()),
@@ -57,6 +61,9 @@ def sentences(server, name):
 
 
 def cell(text):
+    """A value as a sentence names it. Of an interval, a number just inside."""
+    if ends := re.fullmatch(r"“[\[(](.*), (.*)\)”", text):
+        return float(ends[2]) - 1e-3 if ends[1] == "-inf" else float(ends[1])
     return text[1:-1] if text[0] == "“" else float(text.replace(",", "").replace("−", "-"))
 
 
@@ -71,7 +78,7 @@ def changes_in(sentence, inputs, row):
     if said := re.search(f"Going from {VALUE} to {VALUE}", sentence):
         return [(1, {name: cell(said[2])}), (-1, {name: cell(said[1])})]
     said = re.search(f"(?:A missing value|{VALUE}) in place of {VALUE}", sentence)
-    assert cell(said[2]) == row[name] or said[1] == "1"
+    assert cell(said[2]) == row[name] or said[1] == "1" or said[2].endswith(")”")
     return [(1, {name: said[1] and cell(said[1])}), (-1, {name: cell(said[2])})]
 
 
@@ -94,7 +101,7 @@ def check_the_sentences(server, version):
 def test_the_api_gives_each_sentences_figure(server, kind):
     table, options = MODELS[kind]()
     said = check_the_sentences(server, server.train(table, **options))
-    assert any(":" in effect for effect in said) == (kind not in ("lines", "curves"))
+    assert any(":" in effect for effect in said) == (kind not in ("lines", "curves", "steps"))
 
 
 @pytest.mark.parametrize(("fill", "rise"), [("a", 0), ("b", 0.5)])
@@ -157,3 +164,16 @@ def test_a_version_with_no_covariance_has_about_the_same_errors():
     for exact, rough in zip(*(TypicalRow(x).profiles() for x in (version, bare)), strict=True):
         widths = [math.fsum(p["high"] - p["low"] for p in one.points) for one in (exact, rough)]
         assert 0.7 < widths[1] / widths[0] < 1.8, exact.name
+
+
+def test_the_scorecard_is_that_of_the_export(server):
+    name = server.train(as_csv(entangled()), target="y", form="steps", points=500, pdo=40)["model"]
+    text = words_of(server.get(f"/ui/models/{name}").text).replace("−", "-")
+    exported = server.get(f"/ui/models/{name}/versions/1/export?format=scorecard").text
+    base, *bins = csv.DictReader(io.StringIO(exported))
+    assert f"the base of {base['points']} ," in text
+    assert "At 500 the odds are 50 to 1 against “True”, and each 40 more" in text
+    assert len(bins) > 10
+    for line in bins:
+        rate, points = percent(float(line["positive_rate"])), int(line["points"])
+        assert f"{line['bin']} {int(line['rows']):,} {rate} {signed(points, 0)}" in text

@@ -9,6 +9,7 @@ from werkzeug import Response
 from logitd.jobs.processes import tasks
 from logitd.model import cutoffs
 from logitd.model.metrics import Confusion, Metrics
+from logitd.model.points import Scale, scorecard
 from logitd.model.version import Version
 from logitd.options import EvaluateOptions, ReviseOptions, parse
 from logitd.registry.releases import publish
@@ -73,6 +74,7 @@ def report(name: str, ref: str | None = None) -> Reply:
         drawn=[entry for entry in drawn if entry[-1]],
         odds=odds_table(ranked),
         zero_terms=zero_terms(version),
+        card=scorecard(version) if Scale.of(version).is_scorecard else None,
         drift=drift_of(version),
         stops=_stops(metrics, version.threshold) if metrics else [],
         learning=loss_plot(version.fit.loss_trace) if version.fit else None,
