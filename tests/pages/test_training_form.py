@@ -1,12 +1,14 @@
 """The training form, in Chromium and in Firefox."""
 
 import io
+from typing import get_args
 
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 from logitd.jobs.scratch import Scratch
+from logitd.options import RequestedForm
 from logitd.tables.layout import STRIPPED_BY_CURL
 from logitd.web.pages.wording import for_the_form
 from tests.pages.using import PHONE, choose, is_in_view, reads, train
@@ -140,6 +142,19 @@ def test_the_form_sets_what_columns_are_and_which_outcomes_count(either, server,
     assert version["description"] == "a=b"
     assert list(inputs) == ["id", "months", "paper", "left", "zone"]
     assert (inputs["zone"]["type"], inputs["months"]["min"]) == ("category", 9)
+
+
+def test_the_form_makes_a_scorecard_with_a_rule_for_its_threshold(page, server, tmp_path):
+    name = start_with(page, server, tmp_path, PEOPLE)
+    page.click("details:has([name=form]) summary")
+    assert page.locator("[name=form] option").count() == len(get_args(RequestedForm))
+    page.select_option("[name=form]", "steps")
+    asked = {"threshold": "recall:0.8", "points": 600, "odds": 30, "pdo": 40}
+    for option, value in asked.items():
+        page.fill(f"[name={option}]", str(value))
+    train(page)
+    options = ok(server.get(f"/models/{name}/versions/1"))["options"]
+    assert options.items() >= (asked | {"form": "steps"}).items()
 
 
 def workbook(**sheets):

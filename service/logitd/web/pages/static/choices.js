@@ -10,7 +10,7 @@ const [fewOutcomes, manyOutcomes] = form.elements.positive;
 const KEY = `training ${document.body.dataset.root}`;
 const INVITATION = part("file-name").textContent;
 const OF_ONE_COLUMN = ["group", "time", "weights", "counts", "trials"];
-const FITTING = ["form", "threshold"];
+const FITTING = ["form", "threshold", "points", "odds", "pdo"];
 export const READING = ["columns", "decimal", "encoding", "sheet", "na_values", "known"];
 let columns = [];
 
