@@ -83,9 +83,9 @@ def test_weighted_counts_are_shown_as_shares(page, server, option):
     expect(page.locator("#line")).to_contain_text("shares are of unseen rows, weighted")
 
 
-@pytest.mark.parametrize(("form", "is_drawn"), [("linear", True), ("curves", False)])
-def test_the_loss_is_told_as_a_fall_only_where_one_is_drawn(server, form, is_drawn):
-    version = server.train(as_csv(customers()), target="left", form=form)
+@pytest.mark.parametrize(("strength", "is_drawn"), [(0.001, True), (10, False)])
+def test_the_loss_is_told_as_a_fall_only_where_one_is_drawn(server, strength, is_drawn):
+    version = server.train(PEOPLE, target="sex", penalty="l1", strength=strength)
     text = server.get(f"/ui/models/{version['model']}").text
     assert ("The loss falls from" in text, "no fall to draw" in text) == (is_drawn, not is_drawn)
     assert f"KS {version['metrics']['ks']:.3f}" in text

@@ -186,9 +186,9 @@ class Profile:
             stored | {"at": [*at], "log_odds": rise}
             for stored, at, rise in zip(self._stored, self.places, self.rises.tolist(), strict=True)
         ]
-        if "high" in points[0] and self.effect.kind != "words":
+        if "high" in points[0]:
             errors = self.row.errors(self.values_at(self.places), self._start_values)
-            for point, margin in zip(points, (Z_95 * errors * (self.rises != 0)), strict=True):
+            for point, margin in zip(points, Z_95 * errors * (self.rises != 0), strict=True):
                 point["low"], point["high"] = point["log_odds"] - margin, point["log_odds"] + margin
         return points
 

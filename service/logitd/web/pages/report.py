@@ -1,7 +1,6 @@
 """A version's report: first in plain words, then in charts. It prints as a model card."""
 
 import math
-from typing import NamedTuple
 
 from flask import Blueprint, redirect, request, url_for
 from werkzeug import Response
@@ -37,15 +36,6 @@ _MOST_DRAWN = 30
 _RARE = 0.2
 
 
-class Catch(NamedTuple):
-    """How the rarer outcome fares at the version's threshold."""
-
-    is_positive: bool
-    found: float
-    missed: float
-    false_alarms: float
-
-
 @blueprint.get("/ui/models/<name>")
 @blueprint.get("/ui/models/<name>/versions/<ref>")
 @page
@@ -56,14 +46,14 @@ def report(name: str, ref: str | None = None) -> Reply:
     told = [(profile, finding(profile)) for profile in ranked[:_MOST_TOLD]]
     drawn = [(profile, found, drawing(profile)) for profile, found in told[:_MOST_DRAWN]]
     metrics = version.metrics if version.metrics and version.metrics.accuracy is not None else None
-    catch = _catch(metrics) if metrics else None
-    seeks_positive = not catch or catch.is_positive
+    is_lopsided = metrics and metrics.confusion and _is_lopsided(metrics)
+    seeks_positive = not (metrics and is_lopsided and (metrics.base_rate or 0) > 0.5)
     return render(
         "report",
         version=version,
         refs=service().store.refs(name),
         metrics=metrics,
-        catch=catch,
+        is_lopsided=is_lopsided,
         seeks_positive=seeks_positive,
         plots=_plots(metrics, seeks_positive) if metrics else {},
         weighting=_weighting(version),
@@ -108,17 +98,10 @@ def validate(name: str, ref: str) -> Reply:
     return render("evaluation", version=version, evaluation=evaluation)
 
 
-def _catch(metrics: Metrics) -> Catch | None:
-    """None where the share of right answers is a fair summary."""
-    counts, rate = metrics.confusion, metrics.base_rate
-    if counts is None or rate is None:
-        return None
+def _is_lopsided(metrics: Metrics) -> bool:
+    """Whether the share of right answers would mislead, so that the rarer outcome is told."""
     beats_the_majority = (metrics.accuracy or 0) > (metrics.majority_accuracy or 0)
-    if _RARE <= rate <= 1 - _RARE and beats_the_majority:
-        return None
-    if rate <= 0.5:
-        return Catch(True, counts.tp, counts.fn, counts.fp)
-    return Catch(False, counts.tn, counts.fp, counts.fn)
+    return not (_RARE <= (metrics.base_rate or 0) <= 1 - _RARE and beats_the_majority)
 
 
 def _is_guessing(metrics: Metrics) -> bool:
