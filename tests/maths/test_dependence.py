@@ -127,6 +127,13 @@ def test_a_category_of_subjects_gets_the_figure_for_new_ones_first():
     assert figures_in(first.message)[0] == pytest.approx(0.5, abs=0.12)
 
 
+def test_gaps_do_not_make_a_number_one_of_many_values():
+    shares = [0.6, 0.15, 0.08, 0.05, 0.1, 0.02]
+    late = np.random.default_rng(0).choice([0, 1, 2, 3, np.nan, 9999], 3000, p=shares)
+    frame = with_outcome(pd.DataFrame({"late": late}), np.nan_to_num(late) % 9999 - 2)
+    assert not notes_of(train(frame, target="y"), "unseen_values")
+
+
 def test_a_time_that_was_guessed_comes_with_the_figures_of_random_folds():
     random = np.random.default_rng(0)
     days = random.integers(2000, size=2500)

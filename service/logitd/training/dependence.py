@@ -165,7 +165,7 @@ class _Search:
         for name in (name for name, kind in self._types.items() if kind == "number"):
             values = self._sample.rows.values[name]
             repeats = np.count_nonzero(np.diff(np.sort(values)) == 0)
-            if len(values) / 5 <= repeats <= len(values) - _FEWEST_GROUPS:
+            if len(values) / 5 <= repeats <= np.count_nonzero(~np.isnan(values)) - _FEWEST_GROUPS:
                 alike = self._test(partial(self._likeness_beyond_a_curve, values))
                 if alike.is_clear() and alike.design_effect > _NOTICEABLE:
                     found[name] = alike.z
