@@ -41,6 +41,7 @@ def scheduler():
     [
         {"form": "pairs"},
         {"form": "curves", "increasing": "a"},
+        {"form": "steps", "decreasing": "c", "points": 600},
         {"log": "income", "features": "a,income"},
         {"interactions": "c:kind"},
         {"dates": "seen", "features": "a,seen"},
