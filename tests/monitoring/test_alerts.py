@@ -4,9 +4,13 @@ import re
 import subprocess
 
 import yaml
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
+from logitd.cli import main
+from tests.in_process import train
 from tests.records.calls import Recorded
+from tests.records.history import history
 from tests.servers import Server, eventually, program
 from tests.tables import ROOT, customers
 
@@ -17,6 +21,10 @@ def promtool(*arguments, **more):
     command = [program("promtool"), *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=False, **more)
     assert not done.returncode, done.stdout + done.stderr
+
+
+def check(server, name):
+    return CliRunner().invoke(main, ["performance", name, "--check", "--url", server.url]).exit_code
 
 
 def series(text):
@@ -39,8 +47,16 @@ def test_each_rule_fires_on_its_incident_and_not_before(tmp_path):
         (server.registry / "broken/refs.json").write_text("{}")
         for _ in range(20):
             assert server.try_predict("broken", {}).status_code == 503
-        degraded = re.compile(r"^logitd_degraded.* 1\.0$", re.MULTILINE)
-        ill = eventually(lambda: degraded.search(text := server.get("/metrics").text) and text)
+        with history(train(customers(), target="left"), server, days=1000) as life:
+            life.live([customers(200, seed=1)], days=7)
+            for seed in (2, 3):
+                life.predict(customers(200, seed))
+                life.wait(7)
+        assert [check(server, name) for name in (model.name, "m")] == [5, 6]
+        alarms = re.compile(r"^logitd_(?:degraded|outcomes_stale).* 1\.0$", re.MULTILINE)
+        ill = eventually(
+            lambda: len(alarms.findall(text := server.get("/metrics").text)) == 2 and text
+        )
 
     before, after = series(healthy), series(ill)
     inputs = []

@@ -29,17 +29,20 @@ from tests.tables import as_csv
 
 
 @contextmanager
-def history(version, **recording):
+def history(version, server=None, **recording):
+    """The model is named `m`. With a `server`, it is kept in that one's directories."""
     with TemporaryDirectory() as home:
-        life = History(Path(home), version)
+        life = History(Path(home), version, server)
         with patch.object(folder, "time", SimpleNamespace(time_ns=lambda: life.time * 1000)):
             folder.Folder(life.context.settings, "m").start(RecordingOptions(**recording))
             yield life
 
 
 class History:
-    def __init__(self, home, version):
+    def __init__(self, home, version, server):
         settings = Settings(registry=home / "models", state_dir=home / "state")
+        if server:
+            settings = Settings(registry=server.registry, state_dir=server.state_dir)
         self.context, self._upload = Context(settings, lambda stage, done: None), home / "upload"
         publish(self.context.store, "m", version, "import")
         self.version = self.context.store.version("m", 1)
@@ -75,7 +78,7 @@ class History:
         return record_tasks.performance(self.context, "m", 1, parse(PerformanceOptions, options))
 
     def train(self, **options):
-        """The new version is also stored, as of now."""
+        """The new version is also stored."""
         draft = tasks.train_version(*self._recorded(), parse(TrainOptions, self._on(options)))
         publish(self.context.store, "m", draft, "train")
         return draft

@@ -52,6 +52,9 @@ def test_one_outcome_that_comes_first_is_waited_out(version, first, others):
         outcomes = life.predict(customers(2000, seed=1))
         life.post(outcomes[(outcomes.left == first) | (outcomes.index < others)])
         early = life.performance()
+        assert life.compare(a=1, b=1).verdict is None
+        with pytest.raises(Invalid, match="negative_after_days"):
+            life.train()
         life.post(outcomes)
         assert (early.status, life.performance().status) == ("waiting", "ok")
 
@@ -126,6 +129,19 @@ def test_a_feed_that_stops_is_stale_and_a_slow_one_is_not(version, recording):
             statuses.append(life.performance(since=life.now).status)
             life.wait(7)
     assert [week for week, status in enumerate(statuses) if status == "stale"] == [7]
+
+
+def test_a_first_delivery_in_several_requests_sets_no_pace(version):
+    with history(version) as life:
+        outcomes = life.predict(customers(600, seed=1))
+        life.wait(7)
+        for start in range(0, 600, 100):
+            life.post(outcomes[start : start + 100])
+            life.wait(1e-5)
+        for frame in batches(4):
+            life.predict(frame)
+            life.wait(2)
+        assert life.performance().status == "ok"
 
 
 def test_a_pause_in_the_predictions_is_no_dead_feed(version):

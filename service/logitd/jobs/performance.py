@@ -41,7 +41,7 @@ _STANDARD_ERRORS = 3.2
 _SMALLEST_LOSS_RISE = 0.02  # as a share of the held-out log-loss
 _SMALLEST_AUC_FALL = 0.01
 _UNREPEATED = 0.99  # subjects for each prediction
-_ROWS_AT_ONCE = 2**19
+_ROWS_AT_ONCE, _SAMPLE_ROWS = 2**19, 50_000
 _LENGTHS = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
 _TIME = pl.col("time")
 
@@ -97,13 +97,13 @@ def is_series(rows: pl.DataFrame, versions: list[Version]) -> bool:
     if any(version.fit and version.fit.time for version in versions):
         return True
     rows = rows.drop_nulls("positive")
-    if len(rows := rows.gather_every(len(rows) // _ROWS_AT_ONCE + 1)) < _ENOUGH_ROWS:
+    if len(rows := rows.gather_every(len(rows) // _SAMPLE_ROWS + 1)) < _ENOUGH_ROWS:
         return False
     residuals = (rows["positive"] - rows["probability"]).to_numpy()
     periods = rows["time"].search_sorted(rows["time"]).to_numpy().astype(np.intp) * PERIODS
     subjects = rows["id"].rank("dense").to_numpy().astype(np.intp) if "id" in rows else None
     alike = likeness(residuals - residuals.mean(), periods // len(rows), subjects)
-    return alike.is_clear(correlation=0)
+    return alike.is_clear()
 
 
 @dataclass(frozen=True)
@@ -196,7 +196,7 @@ class Judge:
 
 def _in_season(reference: Metrics, rows: pl.DataFrame) -> Metrics:
     """One hour or month may be harder than the year. It need be no better than was forecast."""
-    chances = rows["probability"].gather_every(len(rows) // _ROWS_AT_ONCE + 1).to_numpy()
+    chances = rows["probability"].gather_every(len(rows) // _SAMPLE_ROWS + 1).to_numpy()
     chances = chances.clip(1e-15, 1 - 1e-15)
     loss = max(float(np.mean(entr(chances) + entr(1 - chances))), reference.log_loss or 0)
     auc = min(Ranking(np.array([chances, chances, 1 - chances])).auc, reference.auc or 0)

@@ -145,7 +145,8 @@ def write_labelled(archive: Archive, wanted: Wanted, path: Path) -> Caveats:
             "were left out. They came early, and are not typical of those that are pending."
         )
         if not labelled and wanted.needs_outcomes:
-            raise Invalid("no_records", f"{message} Ask again once those have come.")
+            advice = "Wait for those, or if no negative is ever posted, set negative_after_days=."
+            raise Invalid("no_records", f"{message} {advice}")
         notes.append(Note(code="early_outcomes_left_out", message=message))
     if not labelled and (wanted.needs_outcomes or not total):
         raise _no_records(

@@ -13,6 +13,7 @@ from logitd.monitoring.records.archive import Archive
 _COHORT_ROWS, _MOST_COHORTS = 100, 1000
 _COMPLETE = 0.95  # of the usual share of predictions that get an outcome
 _STANDARD_ERRORS = 3
+_FAR_SCARCER = 4
 _DELIVERIES_FOR_A_PACE = 3
 _GAPS_OF_SILENCE = 1.5
 _MISSED_OUTCOMES = 20
@@ -21,31 +22,32 @@ _MISSED_OUTCOMES = 20
 class Feed:
     def __init__(self, archive: Archive) -> None:
         self._negative_until = archive.negative_until
-        self.rows = archive.scores("outcome_time")
-        self._posted = self.rows.select("time", "outcome_time").drop_nulls()
+        self._rows = archive.scores("outcome_time")
+        self._posted = self._rows.select("time", "outcome_time").drop_nulls()
 
     def settled_until(self) -> int:
         """Later predictions have had only their early outcomes, such as the positive ones.
 
         Outcomes that are incomplete but typical bias nothing, and count as settled.
         """
-        if not self.rows["positive"].has_nulls() or self._posted.is_empty():
+        if not self._rows["positive"].has_nulls() or self._posted.is_empty():
             return ALWAYS[1]
         until = self._negative_until or max(self._complete_until(), self._overdue_until())
-        early = self.rows.filter(pl.col("time") >= until).drop_nulls("positive")
-        expected = early["probability"].to_numpy()
-        surplus = early["positive"].sum() - expected.sum()
-        is_typical = surplus**2 <= _STANDARD_ERRORS**2 * (expected @ (1 - expected))
-        return ALWAYS[1] if is_typical else until
+        earlier = self._rows.filter(pl.col("time") < until)
+        if _lacks_an_outcome(earlier):
+            return int(earlier["time"][0])
+        return ALWAYS[1] if _is_typical(self._rows.slice(len(earlier))) else until
 
     def stopped_at(self, latest_prediction: int) -> int | None:
         """The last delivery, if the silence since is the longest yet and outcomes were due."""
         deliveries = self._posted["outcome_time"].unique().sort().to_numpy()
         if not len(deliveries):
             return None
-        times, gaps = self.rows["time"].to_numpy(), np.diff(deliveries)
-        if len(deliveries) < _DELIVERIES_FOR_A_PACE:
-            gaps = np.append(gaps, [DAY, deliveries[0] - times[0]])
+        times, gaps = self._rows["time"].to_numpy(), np.diff(deliveries)
+        first_wait = deliveries[0] - times[0]
+        # One delivery may come as several requests, which show no pace.
+        if len(deliveries) < _DELIVERIES_FOR_A_PACE or gaps.sum() < min(first_wait, DAY):
+            gaps = np.append(gaps, [first_wait, DAY])
         silence, gap = latest_prediction - deliveries[-1], gaps.max()
         # Had the feed gone on as it did, it would have got this much further.
         reached = self._posted["time"][-1]
@@ -57,7 +59,7 @@ class Feed:
     def _complete_until(self) -> int:
         """The end of the last cohort that has about as large a share of outcomes as is usual."""
         time, posted = pl.col("time"), self._posted["time"]
-        rows = self.rows.filter(time.is_between(posted[0], posted[-1]))
+        rows = self._rows.filter(time.is_between(posted[0], posted[-1]))
         cohort = time.search_sorted(time) // max(_COHORT_ROWS, len(rows) // _MOST_COHORTS)
         ends, sizes, outcomes = (
             rows.group_by(cohort=cohort, maintain_order=True)
@@ -75,3 +77,23 @@ class Feed:
         """An outcome that has taken a day longer than any other did is not coming."""
         times, posted_at = self._posted.to_numpy().T
         return int(posted_at.max() - (posted_at - times).max()) - DAY
+
+
+def _is_typical(rows: pl.DataFrame) -> bool:
+    """Whether the outcomes that have come hold as many positives as were forecast for them."""
+    known = rows.drop_nulls("positive")
+    forecast = known["probability"].to_numpy()
+    surplus = known["positive"].sum() - forecast.sum()
+    return bool(surplus**2 <= _STANDARD_ERRORS**2 * (forecast @ (1 - forecast)))
+
+
+def _lacks_an_outcome(rows: pl.DataFrame) -> bool:
+    """Whether one outcome is far scarcer than was forecast, and most of it could be pending."""
+    if not (pending := rows["positive"].null_count()) or _is_typical(rows):
+        return False
+    positive, chances = rows["positive"], rows["probability"].to_numpy()
+    is_known = positive.is_not_null().to_numpy()
+    return any(
+        count * _FAR_SCARCER < forecast[is_known].sum() and forecast.sum() - count < 2 * pending
+        for count, forecast in ((positive.sum(), chances), ((~positive).sum(), 1 - chances))
+    )
