@@ -4,12 +4,21 @@ from flask import Blueprint, redirect, request, url_for
 from werkzeug import Response
 from werkzeug.datastructures import MultiDict
 
+from logitd.jobs.processes import record_tasks
 from logitd.model.version import Version
 from logitd.monitoring.stability import DriftReport, drift_report
-from logitd.options import OptionsT, PerformanceOptions, RecordingOptions, Window, parse
+from logitd.options import (
+    OptionsT,
+    OutcomeOptions,
+    PerformanceOptions,
+    RecordingOptions,
+    Window,
+    parse,
+)
 from logitd.web.calls import Reply
-from logitd.web.pages.rendering import curl, page, render, unless_damaged
+from logitd.web.pages.rendering import curl, for_script, page, render, unless_damaged
 from logitd.web.service import service
+from logitd.web.uploads import Upload
 
 blueprint = Blueprint("monitoring", __name__)
 
@@ -45,8 +54,7 @@ def set_recording(name: str, action: str) -> Response:
     if state.recording != (action == "change"):
         return _back_to_the_page(name, outdated="true")
     if state.recording:
-        others = state.model_dump(include=set(RecordingOptions.model_fields))
-        options = parse(RecordingOptions, others | options.given())
+        options = options.model_copy(update={"max_bytes": state.max_bytes})  # the form has the rest
     service().records.start(name, options)
     return _back_to_the_page(name)
 
@@ -56,6 +64,15 @@ def set_recording(name: str, action: str) -> Response:
 def stop_recording(name: str) -> Response:
     service().records.stop(service().store.refs(name).model)
     return _back_to_the_page(name)
+
+
+@blueprint.post("/ui/models/<name>/outcomes")
+@for_script
+def post_outcomes(name: str) -> Reply:
+    upload = Upload()
+    options = upload.options(OutcomeOptions)
+    posted = service().records.run(record_tasks.post_outcomes, name, upload.path, options)
+    return render("monitoring/posted", posted=posted)
 
 
 def _chosen(kind: type[OptionsT], fields: MultiDict[str, str]) -> OptionsT:

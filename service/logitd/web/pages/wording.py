@@ -134,6 +134,10 @@ LABELS = {
     "sheet": "Sheet",
     "encoding": "Text encoding",
     "threshold": "Threshold",
+    "as_of": "As of",
+    "id_column": "Column of the ids",
+    "outcome_column": "Column of the outcomes",
+    "negative_after_days": "Days until a missing outcome counts as negative",
     "on_unknown": "A value that training never saw",
 }
 """The forms' fields, by the options that they set."""
