@@ -227,12 +227,10 @@ def test_asking_twice_gives_one_job_only_for_the_same_name_and_options(server):
 
 
 def test_a_reload_just_after_train_goes_on_with_that_training(page, server, tmp_path):
-    page.refusals = ["ERR_FAILED"]
-    page.route("**/train?*", lambda route: (route.fetch(), route.abort()))
+    page.route("**/train?*", lambda route: route.fetch(), times=1)  # the answer never arrives
     name = start_with(page, server, tmp_path, PEOPLE)
     page.click("[name=start]")
-    expect(page.locator("#stage")).to_contain_text("Trying again", timeout=30_000)
-    page.unroute_all(behavior="wait")
+    eventually(lambda: page.title() and server.get(f"/models/{name}").ok)
     page.reload()
     page.wait_for_url(f"**/{name}/versions/1")
     assert [job["model"] for job in ok(server.get("/jobs"))["jobs"]].count(name) == 1

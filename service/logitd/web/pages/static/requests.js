@@ -16,7 +16,8 @@ export function send(method, path, { body, signal, onProgress, timeout = 0 } = {
     if (onProgress) request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
     const lost = () => reject(new Unreachable(`The server cannot be reached${onProgress ? ", or the file has changed since it was chosen" : ""}.`));
     request.onerror = request.ontimeout = lost;
-    request.onabort = () => reject(new Error("Cancelled. Nothing was stored."));
+    // The browser aborts a request too, as the page is left. The server may have had it by then.
+    request.onabort = () => (signal?.aborted ? reject(new Error("Cancelled. Nothing was stored.")) : lost());
     request.onload = async () => {
       if (request.status === 401) location.reload();
       else if (request.status < 300) resolve(request);
