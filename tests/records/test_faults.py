@@ -92,7 +92,7 @@ def test_a_crash_at_any_step_of_a_change_loses_and_repeats_nothing(model, tmp_pa
                 for name in ("rename", "replace", "fsync", "unlink"):
                     patch.setattr(os, name, crashing(getattr(os, name)))
                 with open_archive(folder) as archive:
-                    ids.post_outcomes(archive, posted)
+                    ids.post_outcomes(archive, posted.with_columns(as_of=2**62))
         except Crash:
             with open_archive(folder) as archive:
                 found = [ids.find(archive, id).predictions for id in posted["id"]]

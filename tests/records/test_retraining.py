@@ -18,6 +18,8 @@ def test_what_records_go_without_is_still_there_for_the_next_table(server):
     second = ok(model.post("train", recorded="true"), 201)
     assert second["metrics"]["base_rate"] == pytest.approx((LATER.left == "yes").mean())
     assert second["fit"]["group"] is None
+    stability = ok(model.post("versions/2/evaluate", as_csv(LATER)))["stability"]
+    assert max(feature["psi"] for feature in stability["features"]) < 0.01
     third = ok(model.post("train", as_csv(table), like="latest"), 201)
     assert (third["fit"]["group"], third["baseline"]) == ("shop", pytest.approx(first["baseline"]))
 

@@ -78,6 +78,10 @@ class _Sizes(NamedTuple):
     design_effect: float = 1
     """Rows that come in groups tell as much as so many times fewer, in training and in traffic."""
 
+    @property
+    def are_enough(self) -> bool:
+        return self.rows >= _ENOUGH_ROWS and self.training_rows > 0
+
 
 def drift_report(version: Version, recent: Recent) -> DriftReport:
     live, files = (_traffic_drift(version, counts) for counts in (recent.live, recent.files))
@@ -135,9 +139,7 @@ def _traffic_drift(version: Version, counts: Counts) -> TrafficDrift:
 
 
 def _status(has_drifted: bool, sizes: _Sizes) -> Status:
-    if sizes.rows < _ENOUGH_ROWS or not sizes.training_rows:
-        return "too_few"
-    return "drifted" if has_drifted else "ok"
+    return "too_few" if not sizes.are_enough else "drifted" if has_drifted else "ok"
 
 
 def _score_shares(version: Version) -> list[float]:
@@ -146,15 +148,13 @@ def _score_shares(version: Version) -> list[float]:
         return []
     # Before `population`, the scores were always in sample, and a large fit is surer of those.
     parameters = (version.fit.aic - version.fit.deviance) / 2
-    is_overfitted = not version.population and parameters * _ROWS_PER_PARAMETER > (
-        version.rows or 0
-    )
-    return [] if is_overfitted else version.score_histogram.shares
+    is_large = parameters * _ROWS_PER_PARAMETER > (version.rows or 0)
+    return [] if is_large and not version.population else version.score_histogram.shares
 
 
 def is_calendar(feature: AnyInput) -> bool:
     """Whether it is a date or a part of one. Today's rows share that, which is no drift."""
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", feature.name)
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+|[0-9]+", feature.name)
     named = _CALENDAR.fullmatch(" ".join(words).lower())
     if isinstance(feature, CategoryInput):
         return bool(named) or _LABELS.issuperset(map(str.lower, feature.levels))
@@ -168,8 +168,12 @@ def _feature_drift(
 ) -> FeatureDrift:
     *bins, missing, unknown, out_of_range = counts
     distributions, missing_rate = _distributions(feature, bins), feature.missing_rate
-    if version.options.get("true_base_rate"):  # the table's own shares are not the population's
-        shares = version.population.shares.get(feature.name) if version.population else None
+    true_shares = version.population.shares if version.population else {}
+    # A balanced table's own shares are not the population's. Records only pass the option on.
+    if true_shares or (
+        version.options.get("true_base_rate") and not version.options.get("recorded")
+    ):
+        shares = true_shares.get(feature.name)
         distributions = _distributions(feature, bins, shares[:-1]) if shares else []
         missing_rate = shares[-1] if shares else missing_rate
     rates: dict[Cause, tuple[float, float]] = {}
@@ -189,7 +193,7 @@ def _feature_drift(
             indexes.append(psi)
             has_moved |= _is_large(psi, *whole, sizes) or _has_jumped(recent, trained, sizes)
     causes: list[Cause] = []
-    if _status(False, sizes) == "ok":
+    if sizes.are_enough:
         causes += ["distribution"] if has_moved else []
         causes += [cause for cause, pair in rates.items() if _has_risen(cause, *pair, sizes)]
     now = {cause: rate for cause, (rate, _) in rates.items()}
@@ -207,7 +211,7 @@ def _feature_drift(
     )
 
 
-def _unseen_level_rate(feature: AnyInput, training_rows: float) -> float:
+def _unseen_level_rate(feature: AnyInput, training_rows: int) -> float:
     """Good and Turing's estimate: new rows bring new levels as often as training saw one once."""
     if not isinstance(feature, CategoryInput) or feature.pooled or not training_rows:
         return 0

@@ -95,9 +95,10 @@ def _require_one_open(archive: Archive, places: pl.DataFrame, undated: pl.DataFr
     frames = []
     for place, rows in _read(archive, repeated):
         names = archive.headers[archive.chunks[place].header].inputs
-        cells = (pl.col(input_column(name)).alias(input_column(fold(name))) for name in names)
-        as_text = [cell.cast(pl.String).fill_null("") for cell in cells]
-        frames.append(rows.filter(pl.col("outcome").is_null()).select("id", *as_text))
+        cells = {
+            input_column(fold(x)): pl.col(input_column(x)).cast(pl.String).hash() for x in names
+        }
+        frames.append(rows.filter(pl.col("outcome").is_null()).select("id", **cells))
     if not frames:
         return
     # An input that only one version has is null for the others, and makes no difference.
