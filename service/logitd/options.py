@@ -382,6 +382,8 @@ class CompareOptions(LabelledOptions):
     """The version to compare against. `live` is the one that is being served."""
     b: str = "latest"
     """The version to compare with it."""
+    skip_refused: bool = False
+    """Leave out the rows that either version refuses. By default, one fails the comparison."""
 
 
 # Importing, revising, exporting and moving aliases

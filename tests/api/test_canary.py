@@ -169,8 +169,9 @@ def test_a_canary_outlasts_a_kill_and_costs_nothing_when_it_is_damaged(tmp_path)
 
 def test_outcomes_end_a_canary_that_is_clearly_worse(server):
     frame, later = customers(2000), customers(1000, seed=1).assign(id=range(1000))
+    later.loc[990:, "months"] = 0  # which has no logarithm
     backwards = frame.assign(months=73 - frame.months)  # which the guard cannot see
-    model = Model(server, as_csv(frame), as_csv(backwards), "left")
+    model = Model(server, as_csv(frame), as_csv(backwards), "left", log="months")
     ok(server.put(f"{model.path}/recording"))
     ok(model.put(version=2, share=0.5))
     assert ok(model.get())["comparison"] is None
@@ -183,6 +184,6 @@ def test_outcomes_end_a_canary_that_is_clearly_worse(server):
     ok(server.post(f"{model.path}/outcomes", as_csv(later[20:])))
     action, version, reason = eventually(lambda: model.history()[1:], 120)[0]
     assert (action, version) == ("canary_fail", 2)
-    assert "on the same 1,000 outcomes" in reason
+    assert "on the same 990 outcomes" in reason
     assert {model.answering(CUSTOMER, id=id) for id in range(10)} == {1}
     assert "failed as a canary" in refused(model.put(version=2), 409, "breaking_change")

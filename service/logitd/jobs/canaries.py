@@ -177,8 +177,12 @@ class Canaries:
         return self._judging is not None
 
     def _judge(self, name: str, canary: Canary) -> None:
-        catalog = Folder(self._settings, name).catalog_file
-        if not catalog.exists() or self._judged.get(name) == (changed := catalog.stat().st_mtime):
+        folder = Folder(self._settings, name)
+        if not folder.catalog_file.exists():
+            return
+        changed, chunks = folder.catalog_file.stat().st_mtime, folder.catalog().chunks
+        has_outcomes = folder.recording().negative_after_days or any(x.outcomes for x in chunks)
+        if not has_outcomes or self._judged.get(name) == changed:
             return
         comparison = self._comparison(name, canary)
         if comparison and comparison.log_loss and is_clearly_worse(comparison):
@@ -191,9 +195,9 @@ class Canaries:
         self._judged[name] = changed
 
     def _comparison(self, name: str, canary: Canary) -> Comparison | None:
-        """A level that only one of the versions knows must not stop it."""
+        """On the rows that both accept, since the served version answers the canary's others."""
         a, b, since = str(canary.against), str(canary.version), canary.since
-        options = CompareOptions(a=a, b=b, recorded=True, since=since, on_unknown="average")
+        options = CompareOptions(a=a, b=b, recorded=True, since=since, skip_refused=True)
         with Scratch(self._settings.state_dir) as scratch, suppress(Invalid):  # as with no records
             (no_table := scratch.path / "upload").touch()
             return self._compare(name, no_table, options)

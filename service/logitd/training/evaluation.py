@@ -94,6 +94,7 @@ class LabelledTable:
         """
         self._version, self._table = scorers[0].version, table
         self._target, self._by = target, by
+        self._skips_refused = isinstance(options, CompareOptions) and options.skip_refused
         newest_first = sorted((one.version for one in scorers), key=lambda v: -v.version)
         weighted = (v.options for v in newest_first if v.options.keys() & set(WEIGHT_OPTIONS))
         stored = next(weighted, {})
@@ -151,7 +152,9 @@ class LabelledTable:
                 usable &= ~(one.batch.failed & _has_gap(one.batch))
         batch, batch_weights = scored[0].batch, weights
         refused = usable & batch.failed
-        if len(scored) > 1:  # a version must not win a comparison by refusing the hard rows
+        if self._skips_refused:
+            refused |= usable & scored[1].batch.failed
+        elif len(scored) > 1:  # a version must not win a comparison by refusing the hard rows
             for one in scored:
                 one.batch.require(usable, first_row=first_row)
         rows = np.flatnonzero(usable := usable & ~refused)
