@@ -1,9 +1,15 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from logitd.jobs.processes import collect_seldom, keep_freed_memory
-from tests.servers import Server
+from tests.servers import Server, program
 from tests.tables import PEOPLE, as_csv, customers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -24,3 +30,24 @@ def server(tmp_path_factory):
         running.train(PEOPLE, "people", target="sex")
         running.train(as_csv(customers()), "customers", target="left")
         yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A throwaway cluster that listens only on a socket in its own directory."""
+    binaries = Path(program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).resolve().parent
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as home:
+        if user:
+            shutil.chown(home, user)
+
+        def run(name, *arguments):
+            command = [binaries / name, "-D", f"{home}/data", *arguments]
+            subprocess.run(command, user=user, cwd=home, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "-U", "tester", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "--no-sync")
+        run("pg_ctl", "start", "-w", "-l", "log", "-o", f"-k {home} -h '' -F")
+        try:
+            yield {"host": home, "user": "tester", "dbname": "postgres"}
+        finally:
+            run("pg_ctl", "stop", "-m", "immediate")

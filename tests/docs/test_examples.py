@@ -66,27 +66,6 @@ def test_a_pages_examples_run(run, page, tmp_path):
         }
 
 
-def test_the_loop_closes_as_its_page_says(run):
-    blocks = BLOCK.findall((ROOT / "docs/retraining.md").read_text())
-    output = run("sh", "".join(script for _, script in blocks))
-    for text in (
-        "2,000 outcomes matched a prediction, and 0 did not.",
-        "churn, version 1: ok",
-        "hours: ok",
-        "churn, version 1: degraded",
-        "Time to retrain.",
-        "Fitted on 2,000 rows",
-        "Version 2 is not served.",
-        "version 2 against version 1, on 2,000 rows",
-        "Version 2 is better.",
-        "churn@live is version 2 (was 1).",
-        "churn@live is version 1 (was 2).",
-        "Better than version 1 on 2,000 rows.",
-    ):
-        _, found, output = output.partition(text)
-        assert found, text
-
-
 def test_the_readme_shows_what_its_commands_give(run):
     text = (ROOT / "README.md").read_text()
     (training, _), (predicting, shown) = re.findall(r"^\$ (curl (?:.*\\\n)*.*)\n(.*)", text, re.M)

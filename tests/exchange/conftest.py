@@ -1,38 +1,11 @@
-import os
-import shutil
 import sqlite3
-import subprocess
-import tempfile
 from contextlib import closing
-from pathlib import Path
 
 import duckdb
 import psycopg
 import pytest
 
 from tests.exchange.engines import Database, Runtime
-from tests.servers import program
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    """A throwaway cluster that listens only on a socket in its own directory."""
-    binaries = Path(program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).resolve().parent
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as home:
-        if user:
-            shutil.chown(home, user)
-
-        def run(name, *arguments):
-            command = [binaries / name, "-D", f"{home}/data", *arguments]
-            subprocess.run(command, user=user, cwd=home, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "-U", "tester", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "--no-sync")
-        run("pg_ctl", "start", "-w", "-l", "log", "-o", f"-k {home} -h '' -F")
-        try:
-            yield {"host": home, "user": "tester", "dbname": "postgres"}
-        finally:
-            run("pg_ctl", "stop", "-m", "immediate")
 
 
 def open_engine(request, server):
