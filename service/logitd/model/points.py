@@ -86,9 +86,8 @@ def scorecard(version: Draft) -> list[Bin]:
         name = effect.name if effect.is_main else effect.inputs[0]  # such as `hour(start)`
         for cell, label in enumerate(effect.bins(scope)):
             rows, points = effect.rows[cell], scale.points(effect.values[cell] - effect.values[-1])
-            card.append(
-                Bin(name, str(label), rows, effect.positive_rows[cell] / (rows or 1), points)
-            )
+            rate = effect.positive_rows[cell] / (rows or 1)
+            card.append(Bin(name, str(label), rows, rate, points))
     return card
 
 
