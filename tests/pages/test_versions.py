@@ -37,7 +37,7 @@ def test_a_held_back_version_is_explained_promoted_and_rolled_back(page, server)
     expect(page.locator(".caution li")).to_contain_text(["threshold is 0.3", "new input"])
     page.get_by_role("button", name="Promote").click()
     assert serving(server, name) == 1
-    page.get_by_label("The callers are ready").check()
+    page.get_by_label("Go ahead all the same").check()
     page.get_by_label("Why").fill("Agreed with billing")
     page.get_by_role("button", name="Promote").click()
     expect(page.get_by_role("region", name="History")).to_contain_text("Agreed with billing")
@@ -96,7 +96,7 @@ def test_a_canary_is_started_watched_changed_and_ended(page, server):
     page.goto(f"{server.url}/ui/models/{name}/versions")
     page.get_by_role("link", name="Try version 2 as a canary").click()
     page.get_by_label("Its share").fill("100")
-    page.get_by_label("The callers are ready").check()
+    page.get_by_label("Go ahead all the same").check()
     page.get_by_role("button", name="Start the canary").click()
     expect(page.locator(".caution")).to_contain_text("Recording is off")
     assert [server.predict(name, {"months": 1, "plan": "a"})["version"] for _ in "abc"] == [2] * 3

@@ -1,17 +1,28 @@
-"""The fit under a given penalty, the plain fit with its test for separation, and Firth's fit."""
+"""The linear fit: plain with its test for separation, Firth's, or under a ridge or a lasso.
 
-from collections.abc import Sequence
+A penalty's strength is chosen out of sample. Where rows are independent and a Hessian is at hand,
+that is by leave-one-out loss, which needs no refits. Elsewhere it is by the loss on the folds.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from logitd.arrays import Floats, Mask
 from logitd.gam.algebra import Factored
-from logitd.gam.blocks import Matrix, Weigh
+from logitd.gam.blocks import Matrix, Response, Weigh
 from logitd.gam.matrix import DesignMatrix
 from logitd.gam.objective import Objective, Penalty
-from logitd.gam.solvers import TOLERANCE, Solution, lbfgs, newton, polish
+from logitd.gam.solvers import TOLERANCE, Solution, gradient_descent, lbfgs, newton, polish
+
+_SEARCH_TOLERANCE, _FOLD_TOLERANCE, _REFIT_TOLERANCE = 1e-10, 3e-6, 1e-7
+"""Looser than a fit's own, as only the first few digits of a held-out loss are used."""
+_ROWS_FOR_A_WARM_START = 5  # of the rarer outcome, for each term of an unpenalised fit
+_STEADYING = 4e-4
+"""So much of an average row's Hessian keeps a fold's fit finite, where its rows are separated."""
 
 
 @dataclass(frozen=True)
@@ -155,3 +166,162 @@ def _runaway(objective: Objective, solution: Solution) -> Floats | None:
         return factored.solve(flat.astype(np.float64))  # a long step took it past all curvature
     settled = np.abs(solution.step).max() < 1e-4 or objective.X.largest_change(solution.step) < 0.5
     return None if settled else solution.step
+
+
+class Fold(Protocol):
+    """How much of each row's weight is held out, and how much a fit without the fold may use."""
+
+    def held_out(self, response: Response) -> Floats: ...
+
+    def kept(self, response: Response) -> Floats: ...
+
+
+class _Chosen(NamedTuple):
+    penalty: Penalty
+    beta: Floats
+    """Near the minimum under that penalty."""
+    fold_betas: list[Floats]
+
+
+def fit_penalised(
+    problem: LinearProblem, penalty: Penalty, folds: Sequence[Fold], by_descent: bool
+) -> Fit:
+    """A penalty with no strength gets one from the `folds`, or without any by leaving one out."""
+    is_chosen, start, fold_betas = not penalty.strength, None, list[Floats]()
+    if is_chosen:
+        penalty, start, fold_betas = _choose(problem, penalty, folds)
+    objective = problem.objective(penalty)
+    if by_descent:
+        solution = gradient_descent(objective)
+    else:
+        solution = problem.polished(objective, problem.minimise(objective, start))
+    return Fit(objective, solution, penalty, is_chosen, fold_betas)
+
+
+def refit_folds(problem: LinearProblem, fit: Fit, folds: Sequence[Fold]) -> Sequence[Floats]:
+    """For each fold, the beta that the same kind of fit gives without it."""
+    if fit.fold_betas:
+        return fit.fold_betas
+    problems = [problem.weighted_by(fold.kept) for fold in folds]
+    if problem.is_sparse:
+        # From the full fit, a level that only held-out rows have would keep what they taught it.
+        return [p.minimise(p.objective(fit.penalty), None, _REFIT_TOLERANCE).beta for p in problems]
+    totals, hessian = problem.X.totals, fit.solution.point.hessian
+    assert hessian is not None
+    steadying = _STEADYING * (problem.X.gram() / 4 if totals.has_outliers else hessian)
+    steadying /= problem.X.weight / totals.observation
+    return [_refit(kept, fit, hessian, steadying) for kept in problems]
+
+
+def _refit(kept: LinearProblem, fit: Fit, hessian: Floats, steadying: Floats) -> Floats:
+    """Started from the full fit, where that only saves steps."""
+    penalty, start, totals = fit.penalty, fit.beta, kept.X.totals
+    # With many rows, the one number that the held-out rows helped to choose flatters nothing.
+    if fit.is_chosen and sum(totals.observations) <= (2000 if penalty.l1_ratio else 500):
+        penalty, start, _ = _by_leaving_one_out(kept, penalty, start)
+    objective = kept.objective(penalty)
+    if not penalty.strength:
+        objective = objective.with_ridge(steadying)
+    # What these rows leave open would stay as the full fit had it, held-out labels and all.
+    is_open = min(totals.observations) < _ROWS_FOR_A_WARM_START * kept.X.width
+    if totals.has_outliers or (is_open and not penalty.strength):
+        return replace(kept, sample=None).minimise(objective, None, _REFIT_TOLERANCE).beta
+    return newton(objective, start, 0.8 * hessian, _REFIT_TOLERANCE, hessians="as_needed").beta
+
+
+def _choose(problem: LinearProblem, penalty: Penalty, folds: Sequence[Fold]) -> _Chosen:
+    if folds:
+        return _by_folds(problem, penalty, folds)
+    if not problem.is_sparse:
+        return _by_leaving_one_out(problem, penalty)
+    X = problem.X  # no row can be held out, so the prior is worth one observation
+    unit = penalty._replace(strength=X.totals.observation / X.weight)
+    return _Chosen(unit, X.base_rate_beta(), [])
+
+
+def _by_leaving_one_out(
+    problem: LinearProblem, penalty: Penalty, start: Floats | None = None
+) -> _Chosen:
+    betas: dict[float | None, Floats | None] = {None: start}
+
+    def loss_at(strength: float, neighbour: float | None) -> float:
+        objective = problem.objective(penalty._replace(strength=strength))
+        solution = problem.minimise(objective, betas[neighbour], _SEARCH_TOLERANCE)
+        betas[strength] = solution.beta
+        covariance = objective.covariance(solution.end)
+        return problem.X.leave_one_out_loss(solution.beta, covariance)
+
+    strength, nearest = _walk(problem, penalty, loss_at)
+    return _Chosen(penalty._replace(strength=strength), np.asarray(betas[nearest]), [])
+
+
+def _by_folds(problem: LinearProblem, penalty: Penalty, folds: Sequence[Fold]) -> _Chosen:
+    betas: dict[float, list[Floats]] = {}
+    losses: dict[float, list[float]] = {}
+
+    def loss_at(strength: float, neighbour: float | None) -> float:
+        betas[strength], losses[strength] = [], []
+        for at, fold in enumerate(folds):
+            kept = problem.weighted_by(fold.kept)
+            start = None if neighbour is None else betas[neighbour][at]
+            objective = kept.objective(penalty._replace(strength=strength))
+            beta = kept.minimise(objective, start, _FOLD_TOLERANCE).beta
+            betas[strength].append(beta)
+            losses[strength].append(replace(problem.X, weigh=fold.held_out).sweep(beta, False).loss)
+        return sum(losses[strength])
+
+    strength, nearest = _walk(problem, penalty, loss_at)
+    favoured = [
+        min(losses, key=lambda tried: sum(losses[tried]) - losses[tried][at])
+        if len(folds) > 1
+        else nearest
+        for at in range(len(folds))
+    ]
+    fold_betas = [betas[tried][at] for at, tried in enumerate(favoured)]
+    return _Chosen(penalty._replace(strength=strength), np.mean(betas[nearest], axis=0), fold_betas)
+
+
+def _walk(
+    problem: LinearProblem, penalty: Penalty, loss_at: Callable[[float, float | None], float]
+) -> tuple[float, float]:
+    """The best strength, and the nearest that was tried.
+
+    The search walks along a geometric grid, from `penalty.strength` if that is set. `loss_at` is
+    also told a neighbouring strength that was tried, from whose fit it can start.
+    """
+    observations = problem.X.weight / problem.X.totals.observation
+    # A lasso's loss jumps as terms enter, so its grid is finer and its walk more patient.
+    factor, patience = (1.6, 2 if problem.is_sparse else 3) if penalty.l1_ratio else (3.0, 1)
+    lowest, highest = min(0.1, 10 / observations) / observations, 10.0
+    first = min((1 if problem.is_sparse else 3) / observations, 1)
+    if penalty.l1_ratio:
+        highest = min(_emptying_strength(problem) / penalty.l1_ratio, highest)
+        lowest, first = highest / 1e4, highest / factor
+    first = penalty.strength or first
+
+    def strength(index: float) -> float:
+        return float(first * factor**index)
+
+    def is_allowed(index: int) -> bool:
+        return lowest <= strength(index) <= highest * 1.001
+
+    losses, best = {0: loss_at(strength(0), None)}, 0
+    for direction in (1, -1):
+        index = direction
+        while (index - best) * direction <= patience and is_allowed(index):
+            losses[index] = loss_at(strength(index), strength(index - direction))
+            best = min(best, index, key=losses.__getitem__)
+            index += direction
+
+    between = 0.0  # the minimum of a parabola through three losses
+    if not penalty.l1_ratio and {best - 1, best + 1} <= losses.keys():
+        below, here, above = (losses[best + side] for side in (-1, 0, 1))
+        between = (below - above) / (2 * max(below - 2 * here + above, 1e-300))
+    return strength(best + between), strength(best)
+
+
+def _emptying_strength(problem: LinearProblem) -> float:
+    """The weakest lasso that leaves nothing but the intercept."""
+    X = problem.X.without_outliers() if problem.X.totals.has_outliers else problem.X
+    gradient = X.sweep(X.base_rate_beta(), with_hessian=False).gradient
+    return max(float(np.abs(gradient[1:]).max()) / X.weight, 1e-9)

@@ -151,7 +151,7 @@ def refuse_unless_forced(notes: list[Note], in_use: int | None, number: int, for
         faults: list[Fault] = [{"column": x.column, "message": x.message} for x in standing]
         raise Conflict(
             "breaking_change",
-            f"Version {number} would break callers of version {in_use}. {in_words(standing)} "
+            f"Version {number} would harm callers of version {in_use}. {in_words(standing)} "
             f"Nothing was changed. To go ahead anyway, set force={codes}.",
             faults,
         )

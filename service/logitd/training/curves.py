@@ -12,9 +12,9 @@ from logitd.arrays import Floats
 from logitd.errors import Invalid
 from logitd.gam.blocks import Response, pointwise, row_weights
 from logitd.gam.covariance import mean_error
+from logitd.gam.linear import Fold
 from logitd.gam.matrix import SINGLE_ROUNDING
 from logitd.gam.smoothing import refit
-from logitd.gam.strength import Fold
 from logitd.model.version import Note
 from logitd.training.dependence import Dependence
 from logitd.training.design import Estimate, directions

@@ -10,7 +10,7 @@ import numpy as np
 
 from logitd.arrays import Floats, weighted
 from logitd.gam.blocks import Response
-from logitd.gam.strength import Fold
+from logitd.gam.linear import Fold
 from logitd.training.dependence import Dependence
 from logitd.training.rows import RowSample, TableTotals
 

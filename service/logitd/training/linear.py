@@ -10,11 +10,10 @@ from scipy import sparse
 
 from logitd.errors import Fault, Invalid
 from logitd.gam.algebra import is_clearly_independent
-from logitd.gam.linear import LinearProblem, fit_firth, fit_plain
+from logitd.gam.linear import Fold, LinearProblem, fit_firth, fit_penalised, fit_plain, refit_folds
 from logitd.gam.matrix import Totals
 from logitd.gam.objective import Penalty
 from logitd.gam.solvers import gradient_descent
-from logitd.gam.strength import Fold, fit_penalised, refit_folds
 from logitd.model.effects import Effect, Scope
 from logitd.model.version import Note
 from logitd.options import TrainOptions

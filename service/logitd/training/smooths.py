@@ -14,9 +14,9 @@ import numpy as np
 from logitd.arrays import Floats, Mask, weighted
 from logitd.cores import in_parallel
 from logitd.gam.blocks import Response, pointwise
+from logitd.gam.linear import Fold
 from logitd.gam.screening import Binned, Screen, bin_category, bin_number
 from logitd.gam.smoothing import AdditiveModel, Smooth
-from logitd.gam.strength import Fold
 from logitd.model.effects import Effect, Scope
 from logitd.model.effects.curve import Curve
 from logitd.model.effects.line import Line

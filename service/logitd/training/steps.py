@@ -18,10 +18,9 @@ from scipy.sparse import csc_array
 
 from logitd.arrays import Codes, Floats, weighted
 from logitd.gam.blocks import Matrix, pointwise
-from logitd.gam.linear import Fit
+from logitd.gam.linear import Fit, Fold
 from logitd.gam.objective import Objective, Penalty
 from logitd.gam.solvers import newton
-from logitd.gam.strength import Fold
 from logitd.model.arrays import Columns, cell_totals
 from logitd.model.effects import Effect, Scope
 from logitd.model.effects.line import Line

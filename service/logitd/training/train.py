@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from logitd.arrays import Floats
+from logitd.gam.linear import Fold
 from logitd.gam.objective import Penalty
-from logitd.gam.strength import Fold
 from logitd.model.cutoffs import with_threshold
 from logitd.model.version import Draft
 from logitd.settings import Settings

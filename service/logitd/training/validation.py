@@ -11,9 +11,8 @@ import numpy as np
 from logitd.arrays import Floats
 from logitd.gam.blocks import Block, Response
 from logitd.gam.covariance import Clusters
-from logitd.gam.linear import Fit
+from logitd.gam.linear import Fit, Fold
 from logitd.gam.matrix import DesignMatrix
-from logitd.gam.strength import Fold
 from logitd.model.inputs import OTHER
 from logitd.model.metrics import Metrics
 from logitd.model.version import ROW_ORDER, Draft, Form, Note

@@ -170,7 +170,7 @@ def _prospect(refs: Refs, target: str) -> str:
         served = read_summary(service().store, refs.model, refs.served, check_content=False)
         if target and fold(target) != fold(served.target):
             return f"It will be held back, as version {refs.served} predicts “{served.target}”."
-    return f"It serves at once in place of version {refs.served}, unless that would break callers."
+    return f"It serves at once in place of version {refs.served}, unless that would harm callers."
 
 
 def _shown(job: Job) -> Reply:

@@ -37,7 +37,7 @@ _PAGE_WORDS = {
     "unknown_job": "The server no longer knows this training. Look in the list of models for it.",
     "not_recording": "Recording is off for this model. Turn it on under Monitoring.",
     "alias_moved": "The model's versions changed after the confirmation was shown. Look again.",
-    "breaking_change": "This would break callers. Confirm it by ticking the box under the reasons.",
+    "breaking_change": "This would harm callers. Confirm it by ticking the box under the reasons.",
 }
 """These replace the API's messages that advise a request."""
 _PAGE_SIZE = 50
