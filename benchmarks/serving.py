@@ -41,7 +41,7 @@ def run(home):
         "logitd": (ours, "/models/m/predict", {"features": features}),
         "logitd, 10,000 versions": (ours, "/models/many/predict", {"features": features}),
         "logitd, half to a canary": (ours, "/models/tried/predict", {"features": features}),
-        "logitd, a canary by id": (ours, "/models/tried/predict?id=c-17", {"features": features}),
+        "logitd, a canary's id": (ours, "/models/tried/predict?id=c-17", {"features": features}),
         curved: (ours, "/models/bent/predict", inside),
         "logitd, V2 protocol": (ours, "/v2/models/m/infer", {"inputs": [tensor]}),
         "FastAPI": (fastapi, "/predict", {"features": features}),
