@@ -34,7 +34,8 @@ def test_the_client_loads_nothing_but_requests():
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     foreign = {name for name in loaded if name.split(".")[0] not in sys.stdlib_module_names}
-    assert {name for name in foreign if not name.startswith("logitd.client")} == {"logitd"}
+    others = {name for name in foreign if not name.startswith("logitd.client")}
+    assert others == {"logitd", "logitd.phrases"}
 
 
 @FAULTS

@@ -25,7 +25,7 @@ class Factored:
     """A symmetric matrix that should be positive definite, ready to solve with.
 
     What a smooth fit does at every step is numpy's. Scipy's LAPACK holds the interpreter's lock,
-    so the folds would wait for each other.
+    so the folds would wait for each other. It reads by columns, and so is given the upper factor.
     """
 
     def __init__(self, matrix: Floats, jitter: float = 0) -> None:
@@ -35,7 +35,7 @@ class Factored:
             if jitter:
                 np.fill_diagonal(padded, matrix.diagonal() * (1 + jitter) + 1e-200)
             with suppress(np.linalg.LinAlgError):
-                self.lower: Floats = np.asarray(np.linalg.cholesky(padded.T, upper=True).T)
+                self.lower: Floats = np.asarray(np.linalg.cholesky(padded.T))
                 if np.isfinite(self.pivots).all():
                     return
             jitter = max(10 * jitter, 1e-14)
@@ -48,13 +48,13 @@ class Factored:
         return pivots
 
     def solve(self, right: Floats) -> Floats:
-        solution: Floats = lapack.dpotrs(self.lower, right, lower=True)[0]
+        solution: Floats = lapack.dpotrs(self.lower.T, right)[0]
         return solution
 
     def inverse(self) -> Floats:
-        lower = lapack.dpotri(self.lower, lower=True)[0]
-        inverse: Floats = lower + lower.T
-        np.fill_diagonal(inverse, lower.diagonal())
+        upper = lapack.dpotri(self.lower.T)[0]
+        inverse: Floats = upper + upper.T
+        np.fill_diagonal(inverse, upper.diagonal())
         return inverse
 
     def inverse_diagonal(self) -> Floats:
@@ -64,7 +64,7 @@ class Factored:
 
     def whiten(self, right: Floats) -> Floats:
         """The Cholesky factor's inverse, times some columns."""
-        whitened: Floats = lapack.dtrtrs(self.lower, right, lower=True)[0]
+        whitened: Floats = lapack.dtrtrs(self.lower.T, right, trans=1)[0]
         return whitened
 
 

@@ -18,7 +18,7 @@ _DEGREE, _MOST_LEVELS = 3, 5
 """An input's contrasts: up to a cubic, or its commonest levels. More would dilute the test."""
 _VARIANCES = 4.0 ** np.arange(-7, 1)
 """The prior variances under which a pair's evidence is worked out."""
-_MOST_PAIRS, _BAR = 40, 0.5  # tuned on public tables
+_MOST_PAIRS, _BAR = 24, 0.5  # tuned on public tables
 
 
 class Binned(NamedTuple):

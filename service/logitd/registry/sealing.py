@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from logitd.documents import dump_json
 
 FORMAT = 3
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 class BrokenSeal(ValueError):
@@ -41,8 +42,15 @@ def unseal(sealed: Any, upgrade: Callable[[Any, int], Any] | None = None) -> Any
 def _checksum(content: Any) -> str:
     """Of the values, not their spelling: tools such as jq reorder keys and write 1.0 as 1."""
     values = json.loads(dump_json(content), parse_int=float, parse_float=lambda x: float(x) + 0.0)
-    digest = hashlib.sha256()
-    # In pieces, as `json.dumps` would hold the interpreter's lock for all of a large version.
-    for piece in json.JSONEncoder(sort_keys=True, separators=(",", ":")).iterencode(values):
-        digest.update(piece.encode())
+    digest = hashlib.sha256(_canonical(values).encode())
     return f"sha256:{digest.hexdigest()}"
+
+
+def _canonical(value: Any) -> str:
+    """Compact JSON with sorted keys, as `_encode` gives it.
+
+    A list's items are encoded one by one, or a large version would hold the interpreter's lock.
+    """
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_encode(k)}:{_canonical(value[k])}" for k in sorted(value)) + "}"
+    return f"[{','.join(map(_encode, value))}]" if isinstance(value, list) else _encode(value)

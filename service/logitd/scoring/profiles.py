@@ -60,7 +60,9 @@ class TypicalRow:
 
     @property
     def log_odds(self) -> float:
-        parts = (self._contributions(e, self._rows(e, {}, 1))[0] for e in self.version.effects)
+        parts = (
+            self._rows(e, {}, 1).evaluate(e.expression(self.scope))[0] for e in self.version.effects
+        )
         return float(sum(parts, self.version.baseline))
 
     def rises(self, changed: Changed, start: Mapping[str, Any] = {}) -> Floats:
@@ -70,7 +72,8 @@ class TypicalRow:
         """
         total = np.zeros(max(map(len, changed.values())))
         for effect, scored in self._contrast(changed, start):
-            total += sum(sign * self._contributions(effect, rows) for sign, rows in scored)
+            expression = effect.expression(self.scope)
+            total += sum(sign * rows.evaluate(expression) for sign, rows in scored)
         return total
 
     def errors(self, changed: Changed, start: Mapping[str, Any] = {}) -> Floats:
@@ -111,9 +114,6 @@ class TypicalRow:
         """So many copies of the row, as far as an effect reads it, with some values changed."""
         values = {name: changed.get(name, [self.values[name]] * count) for name in effect.inputs}
         return Columns({name: self.scope.inputs[name].column(x) for name, x in values.items()})
-
-    def _contributions(self, effect: Effect, rows: Columns) -> Floats:
-        return rows.evaluate(effect.expression(self.scope))
 
     def _cell_errors(self, effect: Effect) -> Floats:
         """The standard errors of an effect's table, as its band shows them. Format 1 has none."""

@@ -40,12 +40,13 @@ _SCREENING_KNOTS, _MOST_SCREENED, _MOST_PAIRED_LEVELS = 10, 60, 50
 _COMMON = 0.15
 """A value that has this share of the rows gets a knot on each side too, so the curve can jump."""
 _KNOTS_PER_ROOT, _FEWEST_KNOTS, _MOST_KNOTS, _MOST_PAIR_KNOTS = 0.8, 6, 48, 24
-_CURVE_TERMS, _PAIR_TERMS = 240, 450
+_CURVE_TERMS, _PAIR_TERMS = 180, 450
 """About the most terms in all, since a step costs their cube."""
 _FEWEST_TERMS_PER_PAIR, _MOST_TERMS_PER_PAIR = 6, 100
 _TERMS_BY_EVIDENCE = 4
 """A pair has so many more terms for each unit of its log Bayes factor."""
-_MOST_CURVES = 100  # with more, each would have hardly a knot
+_MOST_CURVES, _CURVES_OF_MANY = 40, 25
+"""More curves than the first would not fit into their terms, so only the second many are fitted."""
 _FEW_LEVELS = 10  # too few to learn groups of rows by heart
 _FEW_BEYOND = 0.01  # of the rows
 
@@ -262,7 +263,7 @@ class _Learner:
         chosen = []
         for model in self._with_curves(models, [[]] * len(models)):
             tests = sorted(self._screen(model).curvature(), key=lambda test: -test.statistic)
-            chosen.append([test.inputs[0] for test in tests[: _MOST_CURVES // 4]])
+            chosen.append([test.inputs[0] for test in tests[:_CURVES_OF_MANY]])
         return chosen
 
     def _with_curves(
