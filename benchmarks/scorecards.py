@@ -25,8 +25,7 @@ def run(home):
             ratios.append(steps / curves)
             if "optbinning" in theirs:
                 frame.to_csv(file := home / "table.csv", index=False)
-                path = f"/models/{name}/train?target=y&form=steps&points=600"
-                ours = seconds(partial(server.post_file, path, file))
+                ours = seconds(partial(server.train_anew, "target=y&form=steps&points=600", file))
                 (peer,) = servers.script("scorecard", file)
                 losses = (f"{loss:.4f}" for loss in (steps, curves, theirs["optbinning"]))
                 row(name, *losses, ours, peer, peer / ours)

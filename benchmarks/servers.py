@@ -80,6 +80,10 @@ class Process:
             time.sleep(0.01)
         raise RuntimeError((self._home / "servers.log").read_text()[-3000:])
 
+    def train_anew(self, query, file):
+        """Under a new name, so that there is no earlier version to compare with."""
+        return self.post_file(f"/models/m{time.monotonic_ns()}/train?{query}", file)
+
     def post_file(self, path, file):
         """Send a file with curl, and give where the answer is."""
         answer, token = self._home / "answer", f"Authorization: {TOKEN['Authorization']}"

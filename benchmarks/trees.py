@@ -1,5 +1,6 @@
 """Training time against LightGBM, on the real tables of 2,000 to 30,000 rows."""
 
+import json
 import statistics
 from functools import partial
 
@@ -23,10 +24,9 @@ def run(home):
             if not 2000 <= len(frame) <= 30_000:
                 continue
             frame.to_csv(file := home / "table.csv", index=False)
-            model = f"/models/{name.lower()}"
-            ours = seconds(partial(server.post_file, f"{model}/train?target=y", file), 3)
+            ours = seconds(partial(server.train_anew, "target=y", file), 3)
             theirs = servers.script("boosted", "seconds", "lightgbm", file)[0]
-            form = server.wait_for(f"{model}/versions/latest").json()["fit"]["form"]
+            form = json.loads(server.train_anew("target=y", file).read_text())["fit"]["form"]
             row(name, len(frame), form, ours, theirs, theirs / ours)
             ratios.setdefault(form, []).append(theirs / ours)
     for form, some in ratios.items():

@@ -71,7 +71,7 @@ def registry(tmp_path_factory):
     """`people`, and `large`, whose document takes over 5 MB."""
     server = Server(tmp_path_factory.mktemp("memory"))
     store_people(server)
-    rows = (f"{n % 3000}{'x' * 600},{n % 7},{n % 7 > n % 5}\n" for n in range(6000))
+    rows = (f"{n % 3000}{'x' * 900},{n % 7},{n % 7 > n % 5}\n" for n in range(6000))
     options = {"categorical": "c", "min_level_rows": 0, "form": "linear"}
     large = train("c,x,y\n" + "".join(rows), target="y", **options)
     publish(Store(server.registry, 1), "large", large, "train")

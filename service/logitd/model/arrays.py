@@ -21,7 +21,7 @@ from logitd.model.expression import (
     WordSum,
 )
 
-_FEW_KNOTS = 64
+_FEW_BORDERS = 64
 
 
 class Corner(NamedTuple):
@@ -122,7 +122,7 @@ class Columns:
             case GapAxis():
                 return (values == values).astype(np.intp), None
             case StepAxis():
-                points = np.searchsorted(axis.cuts, values, "right")
+                points = _borders_passed(values, np.array(axis.cuts))
                 for value, point in axis.exceptions.items():
                     points[values == value] = point
                 points[np.isnan(values)] = axis.size - 1
@@ -136,12 +136,17 @@ class Columns:
 def _between_knots(numbers: Floats, knots: Floats) -> tuple[Codes, Floats]:
     """A missing number lies wholly at the point after the last knot."""
     numbers = numbers.clip(knots[0], knots[-1])
-    if len(knots) > _FEW_KNOTS:
-        below = knots[1:].searchsorted(numbers, "right")
-    else:  # comparing with every knot is several times quicker than a search that branches
-        below = (numbers >= knots[1:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
+    below = _borders_passed(numbers, knots[1:])
     fractions = numbers - knots.take(below)
     fractions /= np.append(np.diff(knots), 1).take(below)
     if (gaps := np.isnan(numbers)).any():
         below[gaps], fractions[gaps] = len(knots) - 1, 1
     return below, fractions
+
+
+def _borders_passed(numbers: Floats, borders: Floats) -> Codes:
+    """Comparing with every border is several times quicker than a search that branches."""
+    if len(borders) > _FEW_BORDERS:
+        return borders.searchsorted(numbers, "right")
+    passed: Codes = (numbers >= borders[:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
+    return passed

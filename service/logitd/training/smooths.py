@@ -43,6 +43,8 @@ _KNOTS_PER_ROOT, _FEWEST_KNOTS, _MOST_KNOTS, _MOST_PAIR_KNOTS = 0.8, 6, 48, 24
 _CURVE_TERMS, _PAIR_TERMS = 180, 450
 """About the most terms in all, since a step costs their cube."""
 _FEWEST_TERMS_PER_PAIR, _MOST_TERMS_PER_PAIR = 6, 100
+_ROWS_PER_PAIR_TERM = 3
+"""Of the rarer outcome. Fewer rows afford the pairs fewer terms, beyond those of one large pair."""
 _TERMS_BY_EVIDENCE = 4
 """A pair has so many more terms for each unit of its log Bayes factor."""
 _MOST_CURVES, _CURVES_OF_MANY = 40, 25
@@ -317,7 +319,9 @@ class _Learner:
         chosen = self._screen(model).pairs(names).chosen()
         terms = _FEWEST_TERMS_PER_PAIR + _TERMS_BY_EVIDENCE * np.array([*chosen.values()])
         terms = terms.clip(max=_MOST_TERMS_PER_PAIR)
-        terms *= _PAIR_TERMS / max(terms.sum(), _PAIR_TERMS)
+        rarer = min(self._space.totals.observations)
+        most = min(_MOST_TERMS_PER_PAIR + rarer / _ROWS_PER_PAIR_TERM, _PAIR_TERMS)
+        terms *= most / max(terms.sum(), most)
         counts = terms.round().clip(min=_FEWEST_TERMS_PER_PAIR).astype(int).tolist()
         return dict(zip(chosen, counts, strict=True))
 

@@ -9,7 +9,7 @@ pay for the choice of cuts.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -258,6 +258,7 @@ def _roundest(low: float, high: float) -> float:
     return next((cut for x in multiples if low < (cut := float(f"{x:.15g}")) <= high), high)
 
 
+@lru_cache(1024)
 def _digits(cut: float) -> float:
     """The significant ones, of which a final 5 counts half."""
     digits = f"{abs(cut):.14e}".partition("e")[0].replace(".", "").rstrip("0")
