@@ -30,9 +30,10 @@ def run(home):
     store = Store(home / "models", 1)
     for _ in range(10_000):
         publish(store, "many", store.scorer("m").version, "import")
-    for _ in range(2):
-        publish(store, "tried", store.scorer("m").version, "import")
-    set_canary(store, "tried", CanaryOptions(version=1, share=0.5))
+    for name, share in (("tenth", 0.1), ("half", 0.5)):
+        for _ in range(2):
+            publish(store, name, store.scorer("m").version, "import")
+        set_canary(store, name, CanaryOptions(version=1, share=share))
     features = frame.drop("y").row(0, named=True)
     tensor = {"name": "x", "shape": [1, 10], "datatype": "FP64", "data": list(features.values())}
     ours, mlserver = servers.logitd(home, True), servers.mlserver(home, training, True)
@@ -40,8 +41,9 @@ def run(home):
     calls = {
         "logitd": (ours, "/models/m/predict", {"features": features}),
         "logitd, 10,000 versions": (ours, "/models/many/predict", {"features": features}),
-        "logitd, half to a canary": (ours, "/models/tried/predict", {"features": features}),
-        "logitd, a canary's id": (ours, "/models/tried/predict?id=c-17", {"features": features}),
+        "logitd, a tenth to a canary": (ours, "/models/tenth/predict", {"features": features}),
+        "logitd, half to a canary": (ours, "/models/half/predict", {"features": features}),
+        "logitd, a canary's id": (ours, "/models/half/predict?id=c-17", {"features": features}),
         curved: (ours, "/models/bent/predict", inside),
         "logitd, V2 protocol": (ours, "/v2/models/m/infer", {"inputs": [tensor]}),
         "FastAPI": (fastapi, "/predict", {"features": features}),

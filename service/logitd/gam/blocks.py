@@ -99,7 +99,7 @@ class Block:
         return spans(len(self.numbers), self.sizes)
 
     def halves(self) -> list["Block"]:
-        """One for each of two threads, if it is dense and large enough to repay them."""
+        """Of a block that is all numbers: one for each of two threads, if it is large enough."""
         half = len(self.response) // 2
         return (
             [self.rows(slice(half)), self.rows(slice(half, None))]

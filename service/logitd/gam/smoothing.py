@@ -94,10 +94,8 @@ class AdditiveModel:
         """With the first so many terms of each of these smooths too, or for None all."""
         added = {smooth: np.arange(len(smooth.columns))[:count] for smooth, count in counts.items()}
         zeros = np.zeros(sum(map(len, added.values())))
-        beta, variances = (
-            np.append(self.beta, zeros),
-            np.append(self.variances, zeros + _FIRST_VARIANCE),
-        )
+        beta = np.append(self.beta, zeros)
+        variances = np.append(self.variances, zeros + _FIRST_VARIANCE)
         return replace(
             self, terms={**self.terms, **added}, beta=beta, variances=variances, hessian=None
         )

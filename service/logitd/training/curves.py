@@ -100,7 +100,9 @@ class _Curves:
         learned = learn(space, rows.sample, folds if is_shared else [None, *folds])
         self._learned = learned[0]
         self._refitted: Fitted | None = None
+        """Where one fold's terms are the model's too: its fit, from which the last one starts."""
         self.log_odds: list[Floats] = []
+        """Of the sample's rows, without each fold."""
         self.fits = list(map(self._hold_out, learned if is_shared else learned[1:], folds))
 
     def finish(self) -> Fitted:
