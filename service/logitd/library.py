@@ -49,6 +49,7 @@ from logitd.model.spelling import fold
 from logitd.model.upgrade import upgrade_version
 from logitd.model.version import Draft, Version
 from logitd.options import (
+    EvaluateOptions,
     ExportOptions,
     OptionsT,
     PredictOptions,
@@ -128,6 +129,14 @@ class Model:
             if frames.is_frame(data):
                 return self._predict_frame(data, options)
             return json.loads(self._answer(data, read_options(PredictOptions, options)))
+
+    def evaluate(self, table: Table, **options: Any) -> Document:
+        """The `metrics`, `bands` and `stability` on a labelled table, and `groups` with `by`."""
+        asked = read_options(EvaluateOptions, options)
+        with _client_errors(), _as_in_a_runner, _received(table) as (context, upload, _):
+            evaluation = tasks.evaluate_upload(context, upload, self._scorer, asked)
+        document: Document = json.loads(dump_json(evaluation))
+        return document
 
     def revise(self, **options: Any) -> "Model":
         """A model with the same effects and another `threshold`, with no table or fit."""

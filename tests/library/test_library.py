@@ -122,6 +122,21 @@ def test_rows_and_files_get_the_servers_answer_or_its_error(client, both, make, 
     assert here == outcome_of(client.predict, name, make(), **options)
 
 
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        (typed(200, 1), {"by": ["plan", "spend"], "threshold": 0.3}),
+        (as_csv(typed(200, 1).assign(floor=lambda frame: frame.index % 5)), {}),
+        (typed(200, 1), {"by": "region"}),
+        (typed(200, 1), {"treshold": 0.3}),
+    ],
+)
+def test_an_evaluation_is_the_servers_or_its_error(client, both, table, options):
+    model, name = both
+    here = outcome_of(model.evaluate, table, **options)
+    assert here == outcome_of(client.evaluate, name, table, **options)
+
+
 FRAMES = {
     "typed": typed(100, 1).set_axis(range(200, 0, -2)),
     "held by pyarrow": typed(100, 1)

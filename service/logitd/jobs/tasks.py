@@ -21,6 +21,7 @@ from logitd.model.version import Draft, Note
 from logitd.monitoring.records.export import Caveats
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions, merge
+from logitd.scoring.scorer import Scorer
 from logitd.serving.files import TablePredictions
 from logitd.serving.predictor import Observers, Predictor
 from logitd.serving.protocols import invocations, native
@@ -198,7 +199,12 @@ def _train(
 def evaluate_version(
     context: Context, upload: Path, name: str, version: int, query: EvaluateOptions
 ) -> Evaluation:
-    scorer = context.store.scorer(name, version)
+    return evaluate_upload(context, upload, context.store.scorer(name, version), query)
+
+
+def evaluate_upload(
+    context: Context, upload: Path, scorer: Scorer, query: EvaluateOptions
+) -> Evaluation:
     content = context.identify(upload, query, scorer.version)
     options = merge(query, content.options)
     notes: list[Note] = []
