@@ -169,6 +169,12 @@ def test_a_number_with_no_cut_is_named_and_a_rare_flag_keeps_its_points():
     assert points["flag", "[1, inf)"] < -60
 
 
+@pytest.mark.parametrize(("low", "high", "cut"), [(-1, 1, 0), (0, 5, 5), (0, 9999, 5000)])
+def test_a_number_of_two_values_is_cut_between_them(low, high, cut):
+    frame = pd.DataFrame({"young": np.where(FRAME.age < 30, high, low), "y": FRAME.y})[:500]
+    assert train(frame, target="y", form="steps").effects[0].cuts == [cut]
+
+
 def test_what_no_card_can_hold_is_refused_or_not_inherited():
     frame = bent(300).assign(e=lambda x: x.d + 3)
     for options in ({"log": "e"}, {"offset": "e"}, {"interactions": "a:b"}, {"penalty": "l1"}):

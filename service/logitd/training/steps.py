@@ -262,7 +262,7 @@ def _roundest(low: float, high: float) -> float:
 def _digits(cut: float) -> float:
     """The significant ones, of which a final 5 counts half."""
     digits = f"{abs(cut):.14e}".partition("e")[0].replace(".", "").rstrip("0")
-    return max(len(digits) - digits.endswith("5") / 2, 1)
+    return max(len(digits) - digits.endswith("5") / 2, 1.0)
 
 
 def _best_starts(
