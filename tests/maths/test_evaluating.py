@@ -69,6 +69,14 @@ def test_each_column_of_by_gives_label_rates_with_wilsons_interval_and_their_rat
     )
 
 
+@pytest.mark.parametrize(("common", "last"), [(9999, "9999 or more"), (789.5, "789.5 or more")])
+def test_a_common_value_is_not_rounded_into_the_band_below(common, last):
+    version, frame = train(customers(), target="left"), customers(1000, seed=1)
+    frame["owed"] = np.where(frame.index < 700, frame.index + 0.25, common)
+    groups = evaluate(version, frame, by="owed").groups
+    assert (groups[-1].value, groups[-1].rows) == (last, 300)
+
+
 def test_bands_are_the_tenths_by_score():
     version, frame = train(twins(500, 0), target="y"), twins(1000, 1)
     frame["p"] = probabilities(version, frame)

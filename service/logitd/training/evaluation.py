@@ -49,6 +49,8 @@ _METHOD = "the table that was sent, scored by the stored version"
 _MOST_GROUPS = 500
 _MOST_UNCUT = 24
 """A number with no more values than this, such as an hour or a month, has a group for each."""
+_MOST_MOVED = 0.05
+"""The share of the rows that may change their band for the sake of a round edge."""
 _NEGLIGIBLE = 1e-9  # a difference in log-loss that is only rounding
 
 
@@ -353,7 +355,7 @@ class _Groups:
         edges = np.quantile(numbers, [0.2, 0.4, 0.6, 0.8], method="higher").clip(min=distinct[1])
         gaps = np.diff(np.unique([distinct[0], *edges]))
         digits = [1 - math.floor(math.log10(gap)) for gap in np.minimum(gaps, [*gaps[1:], np.inf])]
-        return list(map(round, np.unique(edges).tolist(), digits))
+        return list(map(partial(_round_edge, numbers), np.unique(edges).tolist(), digits))
 
     def _values(self, column: pl.Series) -> tuple[list[str], Codes]:
         """The distinct ones, and each row's index among them."""
@@ -393,6 +395,13 @@ class _Groups:
                 label_rate_high=high,
                 label_rate_ratio=(metrics.label_rate or 0) / highest if highest else None,
             )
+
+
+def _round_edge(numbers: Floats, edge: float, digits: int) -> float:
+    """Rounding must not carry an edge past a common value, such as the code 9999."""
+    rounded = round(edge, digits)
+    moved = np.mean((numbers < edge) != (numbers < rounded))
+    return rounded if moved <= _MOST_MOVED else edge
 
 
 def compare(
