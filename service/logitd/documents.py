@@ -47,6 +47,13 @@ def dump_json(document: object, indent: int | None = None) -> bytes:
     return to_json(document, indent=indent, inf_nan_mode="null")
 
 
+def read_iso_time(text: str) -> datetime:
+    """Python lets any character stand for the `T`, and so finds dates in some Unix times."""
+    if len(text) > len("20240131") and text[:9].isdigit():
+        raise ValueError("a Unix time is not ISO 8601")
+    return datetime.fromisoformat(text)
+
+
 def timestamp(moment: datetime, timespec: str = "auto") -> str:
     """As documents give a time: in ISO 8601, and in UTC."""
     return moment.astimezone(UTC).isoformat(timespec=timespec).replace("+00:00", "Z")

@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
 
 from pydantic import (
@@ -25,7 +25,7 @@ from pydantic import (
     model_validator,
 )
 
-from logitd.documents import timestamp
+from logitd.documents import read_iso_time, timestamp
 from logitd.errors import Fault, Invalid
 from logitd.phrases import listing, nearest, quote
 
@@ -34,7 +34,7 @@ ALL_OTHERS = "*"
 RequestedForm = Literal["auto", "linear", "curves", "pairs", "steps"]
 _REBALANCING = re.compile("class.?weight|pos.?weight|balanc|smote|(over|under|re).?sampl", re.I)
 DRIFT_HOURS = 7 * 24
-_HOURS_IN = {"h": 1, "d": 24, "w": 7 * 24}
+_HOURS_IN = {"H": 1, "D": 24, "W": 7 * 24}
 GUARD_CODES = (
     *("new_input", "type_changed", "null_refused", "level_removed", "scale_changed"),
     *("outcome_changed", "threshold_changed", "points_changed"),
@@ -69,7 +69,7 @@ def _pairs(value: object) -> object:
 def _flag_or_codes(value: object) -> object:
     with suppress(ValidationError):
         return TypeAdapter(bool).validate_python(value)
-    codes = _split(value)
+    codes = _split(value.replace(" ", "") if isinstance(value, str) else value)
     if not isinstance(codes, list) or not all(code in GUARD_CODES for code in codes):
         raise ValueError(f"give true, or some of the guard's codes: {', '.join(GUARD_CODES)}")
     return codes
@@ -77,11 +77,13 @@ def _flag_or_codes(value: object) -> object:
 
 def _read_moment(text: str) -> str:
     """A time in ISO 8601, `now`, or so long ago. It comes back in UTC."""
+    # A query string turns an offset's + into a space, and databases write UTC for Z.
+    text = re.sub(r"(:[0-9.]+) (?=[0-9:]+$)", r"\1+", text.strip().upper()).replace(" UTC", "Z")
     try:
-        if span := re.fullmatch(r"now|([0-9.]+)([hdw])", text):
+        if span := re.fullmatch(r"NOW|([0-9.]+)([HDW])", text):
             hours = float(span[1]) * _HOURS_IN[span[2]] if span[1] else 0
             return timestamp(datetime.now(UTC) - timedelta(hours=hours))
-        moment = datetime.fromisoformat(text)
+        moment = read_iso_time(text)
         return timestamp(moment.replace(tzinfo=moment.tzinfo or UTC))
     except (ValueError, OverflowError):
         raise ValueError(
@@ -92,7 +94,7 @@ def _read_moment(text: str) -> str:
 def read_as_of(text: str) -> str:
     """A date alone stands for the end of that day, so that it takes in that day's predictions."""
     with suppress(ValueError):
-        text = f"{date.fromisoformat(text)}T{time.max}"
+        return _read_moment(f"{text.strip()}T{time.max}")
     return _read_moment(text)
 
 

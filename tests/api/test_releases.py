@@ -155,7 +155,7 @@ def test_force_with_codes_overrides_only_those(server, narrow):
     assert not takes_over("new_input")
     refusal = move(server, f"/models/{narrow}", 2, force=["new_input"])
     assert "'age'" not in refused(refusal, 409, "breaking_change")
-    assert takes_over("new_input,threshold_changed")
+    assert takes_over("new_input, threshold_changed")
     refused(move(server, f"/models/{narrow}", 2, force=["all"]), 422, "invalid_option")
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
+from logitd.options import read_as_of
 from tests.records.calls import Recorded
 from tests.servers import eventually, ok, refused
 from tests.tables import CUSTOMER, as_csv, customers, estimates
@@ -55,6 +56,29 @@ def test_an_outcome_that_could_be_of_several_predictions_needs_as_of(model):
     assert model.find("weekly")[0]["outcome"] == "no"
     slip = "id,outcome,as_of\nweekly,no,now\nweekly,no,Monday\n"
     assert "'Monday' in row 2" in refused(model.post("outcomes", slip), 422, "not_a_date")
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("2024-01-31 17:30:00.25 UTC", "2024-01-31T17:30:00.250000Z"),
+        ("2024-01-31 17:30:00.1234567", "2024-01-31T17:30:00.123456Z"),
+        ("2024-01-31t17:30:00z", "2024-01-31T17:30:00Z"),
+        ("2024-01-31 23:00:00+05:30", "2024-01-31T17:30:00Z"),
+        ("2024-01-31T23:00:00 05:30", "2024-01-31T17:30:00Z"),  # a + that was not escaped
+        ("2024-01-31 17:30", "2024-01-31T17:30:00Z"),
+        (" 2024-01-31 ", "2024-01-31T23:59:59.999999Z"),
+        ("20240131", "2024-01-31T23:59:59.999999Z"),
+    ],
+)
+def test_as_of_is_read_as_other_programs_write_it(text, moment):
+    assert read_as_of(text) == moment
+
+
+def test_a_unix_time_is_not_taken_for_a_day_long_ago(model):
+    for unix_time in ("1712011234", "1801011201234"):
+        table = f"id,outcome,as_of\nweekly,no,{unix_time}\n"
+        assert unix_time in refused(model.post("outcomes", table), 422, "not_a_date")
 
 
 def test_the_times_of_an_export_serve_as_as_of(model):

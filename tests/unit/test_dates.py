@@ -74,6 +74,13 @@ def test_a_spreadsheets_count_of_days_is_refused_as_that():
         train(trips().assign(start=45000 + MOMENTS.day), target="y", dates="start")
 
 
+def test_a_unix_time_is_not_scored_as_a_day_long_ago():
+    version = train(trips(), target="y", dates="start")
+    (start,), rules = version.features, version.rules()
+    assert "must be a date" in start.read(1801011201234, rules).error
+    assert start.read(20240131, rules) == start.read("2024-01-31", rules)
+
+
 def test_a_date_that_is_named_as_a_feature_is_used_as_a_date():
     assert train(trips(), target="y", features="start").features[0].type == "date"
 

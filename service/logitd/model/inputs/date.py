@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
+from logitd.documents import read_iso_time
 from logitd.model.inputs.base import Input, Reading
 from logitd.options import OnUnknown
 from logitd.phrases import quote
@@ -121,8 +122,8 @@ class DateInput(Input):
 
     def _parse(self, text: str) -> datetime:
         with suppress(ValueError):
-            return datetime.fromisoformat(text)
-        return datetime.fromisoformat(self.in_iso(text))
+            return read_iso_time(text)
+        return read_iso_time(self.in_iso(text))
 
     def show(self, value: int) -> str | None:
         if value == NO_DATE:
