@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from logitd.registry.guard import breaking
-from tests.in_process import evaluate, notes_of, probabilities, retrain, score_file, train
+from tests.in_process import evaluate, note_on, notes_of, probabilities, retrain, score_file, train
 from tests.tables import customers
 
 TABLE = customers().assign(shop=np.arange(600) % 4, rank=np.arange(600) % 5)
@@ -57,6 +57,13 @@ def test_a_retraining_goes_on_accepting_nulls_and_levels(first):
     third = retrain(retrain(first, week, like="1"), week, like="1")
     scored = score_file(third, TABLE[:3].assign(plan=["plus", None, "gold"], spend=[None, 5, 5]))
     assert ["error" in row for row in scored] == [False, False, True]
+
+
+def test_a_retraining_does_not_name_the_pool_as_a_level_that_it_lacks():
+    towns = [f"town {row % 3 if row % 4 else row}" for row in range(600)]
+    first = train(TABLE.assign(town=towns), target="left", categorical="town", form="linear")
+    second = retrain(first, TABLE.assign(town=towns[1:4] * 200), like="1")
+    assert "lacks some levels" in note_on(second, "levels_retired")
 
 
 def test_like_does_not_make_an_excluded_identifier_the_group():

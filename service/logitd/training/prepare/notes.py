@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from logitd.arrays import Floats
-from logitd.model.inputs import AnyInput
+from logitd.model.inputs import OTHER, AnyInput
 from logitd.model.spelling import Vocabulary, fold
 from logitd.model.version import Note, Version
 from logitd.options import NA_VALUES
@@ -143,8 +143,9 @@ def _remarks(feature: AnyInput, column: ColumnSurvey, is_named: bool) -> Iterato
     if feature.type == "category" and feature.pooled:
         yield "levels_pooled", "has many levels, so the rare ones were pooled as (other)."
     if feature.type == "category" and feature.retired:
-        lost = f"lacks {listing(feature.retired)}, which the earlier version accepts."
-        yield "levels_retired", f"{lost} Callers who send that get the average."
+        levels = "some levels" if OTHER in feature.retired else listing(feature.retired)
+        lost = f"lacks {levels}, which the earlier version accepts."
+        yield "levels_retired", f"{lost} Callers who send such a value get the average."
     few = len(column.few_numbers)
     if feature.type == "number" and column.whole and 2 < few <= min(10, column.numbers / 4):
         used = "has only a few whole values and is used as a number."
