@@ -83,6 +83,17 @@ def test_a_code_and_a_gap_stand_apart_from_the_order_of_the_intervals(version):
     assert (code - usual, gap - usual) == pytest.approx((-2, 1), abs=0.7)
 
 
+@pytest.mark.parametrize(
+    ("codes", "share"),
+    [([-999], 0.1), ([999], 0.1), ([9999], 0.6), ([-999, 997, 998], 0.2), ([], 0)],
+)
+def test_codes_beyond_the_range_of_the_other_values_stand_apart(codes, share):
+    frame, draw = bent(1000), np.random.default_rng(0)
+    frame["months"] = draw.integers(0, 200, 1000)
+    frame.loc[: 1000 * share - 1, "months"] = draw.choice(codes or [0], round(1000 * share))
+    assert effect_of(train(frame, target="y", form="steps"), "months").codes == codes
+
+
 @pytest.mark.parametrize(("option", "sign"), [("increasing", 1), ("decreasing", -1)])
 def test_steps_obey_a_direction_that_the_rows_do_not(option, sign):
     effect = effect_of(train(bent(1500), target="y", form="steps", **{option: "b"}), "b")

@@ -10,13 +10,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.sparse import csc_array
 
-from logitd.arrays import Codes, Floats, weighted
+from logitd.arrays import Codes, Floats, Mask, weighted
 from logitd.gam.blocks import Matrix, pointwise
 from logitd.gam.linear import Fit, Fold
 from logitd.gam.objective import Objective, Penalty
@@ -44,7 +44,7 @@ from logitd.training.validation import Fitted, FoldFit, Validation, linear_rule
 _MOST_INTERVALS, _LEAST_SHARE = 8, 0.03
 _SAMPLING_MARGIN = 1.1  # a sample's share is only near the table's
 _NARROW_INTERVALS = 50
-_FEWEST_ROWS_OF_A_CODE = 5
+_FEWEST_ROWS_OF_A_CODE, _MOST_CODES_AT_AN_END, _FEWEST_VALUES_BESIDE_CODES = 5, 3, 5
 _LEAST_GAIN = 0.2
 """What a cut must bring the steps nearer to the smooth effect, as a chi-squared. It was tuned."""
 _COST_OF_A_DIGIT = 0.001
@@ -210,6 +210,7 @@ class _Learner:
         low, high = self._space.totals.outliers.get(line.name, (-math.inf, math.inf))
         values, indexes = np.unique(self._sample.rows.values[line.name], return_inverse=True)
         sizes, is_usual = np.bincount(indexes, self._sizes), (low <= values) & (values <= high)
+        is_usual[is_usual] = _without_far_ends(values[is_usual], sizes[is_usual])
         codes = values[~is_usual & ~np.isnan(values) & (sizes >= _FEWEST_ROWS_OF_A_CODE)]
         values, shares = values[is_usual], sizes[is_usual] / sizes.sum()
         if len(values) > _NARROW_INTERVALS:
@@ -249,6 +250,23 @@ class _Learner:
         costs = _LEAST_GAIN + _COST_OF_A_DIGIT * size * (digits - digits.min(initial=math.inf))
         starts = _best_starts(heights, information, costs, shares[intervals], self._least)
         return self._plan(narrow.model_copy(update={"cuts": [narrow.cuts[x - 1] for x in starts]}))
+
+
+def _without_far_ends(values: Floats, sizes: Floats | Codes) -> Mask:
+    """Which of some rising values are left, once the codes at each end are set apart.
+
+    Those are a few values that repeat, beyond a gap of over twice the range of all the others.
+    """
+    ends = range(_MOST_CODES_AT_AN_END + 1)
+    for first, above in sorted(product(ends, ends), key=sum, reverse=True):
+        if (last := len(values) - 1 - above) + 1 - first < _FEWEST_VALUES_BESIDE_CODES:
+            continue
+        kept: Mask = (values[first] <= values) & (values <= values[last])
+        distances = np.maximum(values[first] - values, values - values[last])[~kept]
+        is_far = (distances > 2 * (values[last] - values[first])).all()
+        if is_far and (sizes[~kept] >= _FEWEST_ROWS_OF_A_CODE).all():
+            return kept
+    return np.ones(len(values), np.bool_)
 
 
 def _roundest(low: float, high: float) -> float:
