@@ -6,7 +6,6 @@ A block marked `sh` or `python` is run. One marked `console` is not, but for the
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -27,11 +26,12 @@ def shared(tmp_path_factory):
 
 
 @pytest.fixture
-def run(shared, tmp_path):
+def run(shared, tmp_path, tmp_path_factory):
     """Runs a script in a new directory beside an empty registry, and gives its output."""
     for model in shared.registry.glob("*/"):
         shared.delete(f"/models/{model.name}/recording")
-        shutil.rmtree(model)
+        # In one step, as the server may be writing a summary there.
+        model.rename(tmp_path_factory.mktemp("discarded") / model.name)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     commands = f"""
         curl() {{ {program("curl")} -sS --fail-with-body --noproxy '*' "$@"; }}
