@@ -80,8 +80,8 @@ def our_fit(path, **given):
     prepared = prepare(table, make_recipe(options, None, []), LocalShards, settings)
     rows = prepared.source.rows(list(filter(None, [options.group])))
     specification = specify(prepared.scope, prepared.effects, rows, options)
-    model = LinearModel.of(specification, rows, options, release=True)
     dependence = Pilot(prepared, specification).dependence() if options.group else Dependence()
+    model = LinearModel.of(specification, rows, options, release=True)
 
     # As in a runner process, where the sweeps bring the threads.
     @ThreadpoolController().wrap(limits=1)
