@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from logitd.model.version import Version
 from logitd.scoring.profiles import TypicalRow
-from logitd.web.pages.effects.findings import finding
+from logitd.web.pages.findings import finding
 from tests.guarantees import promises
 from tests.guarantees.worlds import KINDS, NOISE, REAL
 from tests.records.history import history

@@ -1,4 +1,4 @@
-"""What a runner does with an upload: predict, train, evaluate, compare and preview."""
+"""What a runner does with an upload: predict, train, evaluate, compare, preview and import."""
 
 import hashlib
 import json
@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from logitd.documents import is_json_object
 from logitd.errors import Invalid
+from logitd.exchange.importing import parse_model, read_model
 from logitd.jobs.context import Context
 from logitd.jobs.record_tasks import records_to_score, records_to_train
 from logitd.model.evaluation import Comparison, Evaluation
@@ -56,9 +57,7 @@ class Scoring:
         return self.upload.stat().st_size <= self.context.settings.max_document_bytes
 
     def read(self) -> bytes:
-        if not self.fits_in_memory:
-            raise too_large(self.context.settings.max_document_bytes, setting="MAX_DOCUMENT_BYTES")
-        return self.upload.read_bytes()
+        return _read_whole(self.context, self.upload)
 
     def identify(self, options: PredictOptions) -> Content:
         return self.context.identify(self.upload, options, self.predictor.version)
@@ -239,6 +238,16 @@ def preview(context: Context, upload: Path, options: TrainOptions) -> TablePrevi
     content = context.identify(upload, options, None)
     expected = context.expect(options, [options.target] if options.target else [])
     return preview_table(content, expected, Missing(options.na_values))
+
+
+def read_import(context: Context, upload: Path) -> Draft:
+    return read_model(parse_model(_read_whole(context, upload)), context.settings)
+
+
+def _read_whole(context: Context, upload: Path) -> bytes:
+    if upload.stat().st_size > (limit := context.settings.max_document_bytes):
+        raise too_large(limit, setting="MAX_DOCUMENT_BYTES")
+    return upload.read_bytes()
 
 
 def _recipe(context: Context, name: str, options: TrainOptions) -> Recipe:

@@ -3,29 +3,54 @@
 import time
 from contextlib import ExitStack
 
-from flask import Flask, Response, g, request
+from flask import Flask, Response, g, request, url_for
 from werkzeug import exceptions
+from werkzeug.routing import BaseConverter
 
 from logitd.errors import Problem
 from logitd.phrases import quote
+from logitd.registry.releases import holding_back
 from logitd.settings import Settings
 from logitd.tables.files import too_large
-from logitd.web import pages
 from logitd.web.calls import Call, Reply, as_bytes
-from logitd.web.routes import canary, models, operations, predictions, protocols, records, training
+from logitd.web.pages import home, rendering, report, scoring, versions, wording  # noqa: F401
+from logitd.web.routes import models, operations, predictions
 from logitd.web.routing import policy_of, route_label
 from logitd.web.service import Service, service
 from logitd.web.uploads import cut_off
 
+_SECTIONS = (
+    predictions.PREDICTING,
+    *(models.TRAINING, models.MODELS, models.ALIASES, models.RECORDS, models.EXCHANGE),
+    *(predictions.V2, predictions.MLFLOW),
+    operations.SERVER,
+)
+"""The API, in the order of its reference."""
+
+
+class _AnyText(BaseConverter):
+    """The rest of the path. Unlike `path`, it may begin with a slash or hold a line break."""
+
+    regex = r"[\s\S]+"
+    part_isolating = False
+
 
 def create_app(settings: Settings | None = None) -> Flask:
     settings = settings or Settings()
-    app = Flask(__name__, static_folder=None)
+    app = Flask(__name__, static_folder=None, template_folder="pages/templates")
     app.config["MAX_CONTENT_LENGTH"] = int(settings.max_upload_bytes)
     app.url_map.merge_slashes = False
+    app.url_map.converters["text"] = _AnyText
     app.extensions["logitd"] = Service(settings)
-    for module in (predictions, training, models, canary, records, protocols, operations, pages):
-        app.register_blueprint(module.blueprint)
+    for group in (*_SECTIONS, rendering.PAGES, rendering.FOR_SCRIPTS):
+        group.add_to(app)
+    for phrase in wording.FILTERS:
+        app.add_template_filter(phrase)
+    app.jinja_env.globals.update(
+        wording.FORM_WORDS,
+        holding_back=holding_back,
+        static=lambda filename: url_for("pages.static", filename=filename),
+    )
 
     @app.before_request
     def admit() -> None:
@@ -38,19 +63,19 @@ def create_app(settings: Settings | None = None) -> Flask:
         service().identify(g.call)
         service().access_control.check(g.call, g.policy.access)
 
-    app.register_error_handler(Exception, _refuse)
+    app.register_error_handler(Exception, lambda error: _refusal(error).for_flask())
     app.after_request(_finish)
     app.teardown_request(_clean_up)
     return app
 
 
-def _refuse(error: Exception) -> Reply:
+def _refusal(error: Exception) -> Reply:
     if isinstance(error, exceptions.RequestEntityTooLarge):
         error = too_large(service().settings.max_upload_bytes)
     elif isinstance(error, exceptions.ClientDisconnected):
         error = cut_off()
     if not isinstance(error, exceptions.HTTPException):
-        return service().refusal(error, g.policy, g.call)
+        return service().refusal(error, g.policy.on_error, g.call)
     status, detail, headers = error.code or 500, error.description or "", []
     if isinstance(error, exceptions.MethodNotAllowed):
         allowed = ", ".join(sorted(error.valid_methods or ()))

@@ -1,22 +1,23 @@
 """A request and its answer, in the form that Flask and the fast lane both can make and send."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, NamedTuple, NotRequired
+from typing import IO, Any, NamedTuple, NotRequired
 from urllib.parse import parse_qsl
-from wsgiref.types import StartResponse, WSGIEnvironment
 
 from flask import Response, request
 from typing_extensions import TypedDict
+from werkzeug.utils import get_content_type
 from werkzeug.wsgi import wrap_file
 
 from logitd.documents import dump_json
 from logitd.errors import Fault, Problem
 from logitd.model.version import Version
-from logitd.options import Options, OptionsT, from_query
+from logitd.options import OptionsT, from_query
 from logitd.tables.files import CHUNK
 
 Headers = list[tuple[bytes, bytes]]
@@ -42,10 +43,6 @@ class Call(NamedTuple):
         options: OptionsT = read(kind, self.query)
         return options
 
-    def refuse_options(self) -> None:
-        """For a route that takes none."""
-        self.options(Options)
-
 
 def _options(kind: type[OptionsT], query: bytes) -> Any:
     return from_query(kind, parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
@@ -57,19 +54,27 @@ _known_options = lru_cache(64)(_options)
 @dataclass(slots=True)
 class Reply:
     status: int
-    body: bytes
+    body: bytes | IO[bytes]
     headers: Headers
+    is_finished: bool = False
+    """Whether it has all its headers, and has been counted and logged: Flask's answers have."""
 
-    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        """A reply is a WSGI app, so a Flask view can return one."""
-        length = [("Content-Length", str(len(self.body)))] if self.body else []
-        status = f"{self.status} {HTTPStatus(self.status).phrase}"
-        start_response(status, as_text(self.headers) + length)
-        return [self.body]
+    @property
+    def length(self) -> int:
+        body = self.body
+        return len(body) if isinstance(body, bytes) else os.fstat(body.fileno()).st_size
+
+    def for_flask(self) -> Response:
+        headers = [(name.decode().title(), value.decode()) for name, value in self.headers]
+        if isinstance(self.body, bytes):
+            return Response(self.body, self.status, headers)
+        headers.append(("Content-Length", str(self.length)))
+        file = wrap_file(request.environ, self.body, CHUNK)
+        return Response(file, self.status, headers, direct_passthrough=True)
 
 
-def as_text(headers: Headers) -> list[tuple[str, str]]:
-    return [(name.decode().title(), value.decode()) for name, value in headers]
+OnError = Callable[[Problem, int], Reply]
+"""Gives a problem and its status the shape that a route's errors have."""
 
 
 def as_bytes(headers: Iterable[tuple[str, str]]) -> Headers:
@@ -77,20 +82,19 @@ def as_bytes(headers: Iterable[tuple[str, str]]) -> Headers:
 
 
 def json_reply(document: object, status: int = 200, headers: Headers | None = None) -> Reply:
-    return Reply(
-        status,
-        dump_json(document) + b"\n",
-        [(b"content-type", b"application/json"), *(headers or ())],
-    )
+    body = dump_json(document) + b"\n"
+    return Reply(status, body, [(b"content-type", b"application/json"), *(headers or ())])
+
+
+def file_reply(path: Path, media_type: str, headers: Headers) -> Reply:
+    """The open file outlasts its scratch directory."""
+    content_type = get_content_type(media_type, "utf-8").encode()
+    return Reply(200, path.open("rb"), [(b"content-type", content_type), *headers])
 
 
 def attachment(filename: str) -> tuple[bytes, bytes]:
     """The header with which a browser saves the answer."""
     return b"content-disposition", f'attachment; filename="{filename}"'.encode()
-
-
-def no_content() -> Reply:
-    return Reply(204, b"", [])
 
 
 def version_headers(version: Version) -> Headers:
@@ -109,14 +113,6 @@ def _json_headers(model: str, version: int) -> Headers:
         (b"x-model-name", model.encode()),
         (b"x-model-version", b"%d" % version),
     ]
-
-
-def send_file(path: Path, mimetype: str, headers: Headers) -> Response:
-    """The open file outlasts its scratch directory."""
-    body = wrap_file(request.environ, path.open("rb"), CHUNK)
-    response = Response(body, 200, as_text(headers), mimetype, direct_passthrough=True)
-    response.content_length = path.stat().st_size
-    return response
 
 
 class Failure(TypedDict):

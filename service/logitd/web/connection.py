@@ -192,10 +192,10 @@ class Connection(HttpToolsProtocol):
 
     def _refuse(self, problem: Problem) -> None:
         reply = problem_reply(problem, status_of(problem))
-        headers = [*reply.headers, (b"content-length", b"%d" % len(reply.body))]
+        headers = [*reply.headers, (b"content-length", b"%d" % reply.length)]
         lines = b"".join(b"%b: %b\r\n" % header for header in headers)
         self._socket.write(STATUS_LINE[reply.status] + lines + b"connection: close\r\n\r\n")
-        self._socket.write(reply.body)
+        self._socket.write(cast(bytes, reply.body))
         self._socket.close()
         self.connection_lost(None)
 

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple, cast
+from typing import Any, cast
 
 from a2wsgi.wsgi import build_environ
 from flask import Flask
@@ -24,7 +24,7 @@ from logitd.errors import Problem
 from logitd.jobs.queue import Limit
 from logitd.registry.store import NotLoaded
 from logitd.web.access import Access
-from logitd.web.calls import Call, Headers, Reply, as_bytes
+from logitd.web.calls import Call, Reply, as_bytes
 from logitd.web.routing import Policy, policy_of, route_label
 from logitd.web.service import FILES_WAITING, Service
 from logitd.web.spool import Body, Receive, Send, Spool
@@ -39,14 +39,6 @@ _FREE_THREADS = 32
 _LARGE_ANSWERS_AT_ONCE = 2
 _PATH_PREFIX = re.compile(r"(/(?!\.)[A-Za-z0-9_.~@:+=-]+)+")
 _LONG_HEAD_BYTES, _LONG_HEADS_AT_ONCE = 32 * 1024, 16
-
-
-class FlaskAnswer(NamedTuple):
-    """Unlike a `Reply`, it has all its headers, and has been counted and logged."""
-
-    status: int
-    headers: Headers
-    body: bytes | IO[bytes]
 
 
 class Lane:
@@ -70,7 +62,7 @@ class Lane:
         match = self._match_again if len(path := scope["path"]) <= _CACHED_PATH else self._match
         label, policy, values = match(call.method, path)
         request_id = service.identify(call)
-        answer: Reply | FlaskAnswer | None = None
+        answer: Reply | None = None
         try:
             length = int(call.headers.get(b"content-length", 0))
             quick = policy.quick if _ENCODINGS.isdisjoint(call.headers) else None
@@ -96,12 +88,12 @@ class Lane:
                 answer = await self._bridge(scope, policy, body, offer)
             content = self._spool.keep(answer.body)
         except Exception as error:
-            answer = service.refusal(error, policy, call)
+            answer = service.refusal(error, policy.on_error, call)
             content = answer.body
         status, headers = answer.status, answer.headers
-        if isinstance(answer, Reply):
+        if not answer.is_finished:
             service.count_and_log(call, label, status, started, True, headers)
-            length_header = b"content-length", b"%d" % len(answer.body)
+            length_header = b"content-length", b"%d" % answer.length
             headers = [*headers, length_header, (b"x-request-id", request_id)]
         del answer  # which may be large, and is in a file by now
         start = {"type": "http.response.start", "status": status, "headers": headers}
@@ -160,7 +152,7 @@ class Bridge:
 
     async def __call__(
         self, scope: Scope, policy: Policy, body: Body | bytes, quick: Offer | None
-    ) -> Reply | FlaskAnswer:
+    ) -> Reply:
         """`quick` is offered a body that is not large, before Flask is."""
         with ExitStack() as cleanup:
             if _head_bytes(scope) > _LONG_HEAD_BYTES:  # it is kept even if its connection closes
@@ -195,7 +187,7 @@ class Bridge:
             loading.add_done_callback(lambda _: self._loading.pop((name, number)))
         return self._loading[name, number]
 
-    def _call_flask(self, scope: Any, body: bytes | Path, was_offered: bool) -> FlaskAnswer:
+    def _call_flask(self, scope: Any, body: bytes | Path, was_offered: bool) -> Reply:
         stream: Any = body.open("rb") if isinstance(body, Path) else io.BytesIO(body)
         with stream:
             environ: Any = build_environ(scope, stream)
@@ -215,13 +207,13 @@ def _head_bytes(scope: Scope) -> int:
     return len(scope["raw_path"]) + len(scope["query_string"]) + headers
 
 
-def _answer_of(app: Flask, environ: Any) -> FlaskAnswer:
+def _answer_of(app: Flask, environ: Any) -> Reply:
     """A file is left open and unread, for the event loop to send."""
     starts: list[Any] = []
     pieces = app(environ, cast(Any, lambda *start: starts.append(start)))
     line, headers = starts[-1]
     status, headers = int(line[:3]), as_bytes(headers)
     if isinstance(pieces, FileWrapper):
-        return FlaskAnswer(status, headers, pieces.file)
+        return Reply(status, pieces.file, headers, is_finished=True)
     with closing(cast(Any, pieces)):
-        return FlaskAnswer(status, headers, b"".join(pieces))
+        return Reply(status, b"".join(pieces), headers, is_finished=True)

@@ -12,10 +12,9 @@ from werkzeug.routing import Rule
 
 from logitd import __version__
 from logitd.documents import dump_json
-from logitd.options import Options
 from logitd.web.access import Access
 from logitd.web.calls import Failure
-from logitd.web.routing import JSON, Bodies, Operation, Tag, policy_of, route_label
+from logitd.web.routing import BYTES, FILE, JSON, TEXT, Bodies, Route, Row, route_label
 
 Json = dict[str, Any]
 
@@ -42,6 +41,9 @@ _ERRORS = {
     "4XX": "The request is at fault, or (429) the server is busy.",
     "5XX": "The server failed, lacks an extra (501), is unavailable (503) or is full (507).",
 }
+_FORM = {"type": "object", "properties": {"file": FILE}, "required": ["file"]}
+_TABLE = {"multipart/form-data": _FORM, "text/csv": TEXT, BYTES: FILE}
+_TABLE_FORMATS = "A file is CSV, TSV, JSON Lines, Parquet or a workbook, plain or gzipped."
 _TOKEN = {
     "type": "http",
     "scheme": "bearer",
@@ -60,25 +62,24 @@ class Problem(Failure):
 
 
 def specify(app: Flask) -> Json:
-    operations: dict[str, Operation] = {
-        endpoint: view.operation
-        for tag in Tag
-        for endpoint, view in app.view_functions.items()
-        if hasattr(view, "operation") and view.operation.tag is tag
+    routes = {
+        endpoint: route
+        for endpoint, route in app.view_functions.items()
+        if isinstance(route, Route) and route.tag
     }
-    schemas = _Schemas(operations.values())
+    schemas = _Schemas(routes.values())
     paths: dict[str, Json] = {}
-    for endpoint, operation in operations.items():
+    for endpoint, route in routes.items():
         rules = sorted(app.url_map.iter_rules(endpoint), key=lambda rule: len(rule.rule))
         for rule, suffix in zip(rules, ("", "_version"), strict=False):
             (method,) = set(rule.methods or ()) - {"HEAD", "OPTIONS"}
-            described = {"operationId": endpoint.rpartition(".")[2] + suffix}
-            described |= _operation(operation, rule, policy_of(app, rule).access, schemas)
+            described = {"operationId": route.view.__name__ + suffix}
+            described |= _operation(route, rule, schemas)
             paths.setdefault(route_label(rule), {})[method.lower()] = described
     return {
         "openapi": "3.1.0",
         "info": {"title": "logitd", "version": __version__, "description": _INTRODUCTION},
-        "tags": [{"name": tag} for tag in Tag],
+        "tags": [{"name": tag} for tag in dict.fromkeys(route.tag for route in routes.values())],
         "paths": paths,
         "components": {"schemas": schemas.components, "securitySchemes": {"token": _TOKEN}},
     }
@@ -110,11 +111,11 @@ class _Generator(GenerateJsonSchema):
 class _Schemas:
     """The schemas of all bodies, made in one go so that they share their components."""
 
-    def __init__(self, operations: Iterable[Operation]) -> None:
+    def __init__(self, routes: Iterable[Route]) -> None:
         contents: list[tuple[Bodies, JsonSchemaMode]] = []
-        for operation in operations:
-            answers = [*operation.answers.values(), _errors(operation)]
-            contents += [(operation.body, "validation"), *((a, "serialization") for a in answers)]
+        for route in routes:
+            answers = [*_answers(route).values(), _errors(route)]
+            contents += [(_body(route), "validation"), *((a, "serialization") for a in answers)]
         kinds = {
             (kind, mode): None
             for content, mode in contents
@@ -141,32 +142,47 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(list[kind], config=ConfigDict(use_attribute_docstrings=True))
 
 
-def _errors(operation: Operation) -> Bodies:
+def _body(route: Route) -> Bodies:
+    if route.table:
+        return {JSON: route.table | list[Row]} | _TABLE
+    return route.body or ({JSON: route.options} if route.example else {})
+
+
+def _answers(route: Route) -> dict[int, Bodies]:
+    kind = route.view.__annotations__["return"]
+    return route.answers or ({204: {}} if kind is None else {200: {JSON: kind}})
+
+
+def _errors(route: Route) -> Bodies:
     """A path that fits no route gets the usual error, whichever route was meant."""
-    return operation.errors | {"application/problem+json": Problem}
+    return route.errors | {"application/problem+json": Problem}
 
 
-def _operation(operation: Operation, rule: Rule, access: Access, schemas: _Schemas) -> Json:
+def _operation(route: Route, rule: Rule, schemas: _Schemas) -> Json:
+    summary, _, notes = (route.view.__doc__ or "").partition("\n")
+    summary = ("ref" in rule.arguments and route.summary_with_ref) or summary.removesuffix(".")
+    description = f"{_TABLE_FORMATS if route.table else ''} {notes} {_WHO[route.access]}"
     responses = {
         str(status): {"description": HTTPStatus(status).phrase, "content": schemas.of(content)}
-        for status, content in operation.answers.items()
+        for status, content in _answers(route).items()
     }
     for statuses, meaning in _ERRORS.items():
-        responses[statuses] = {"description": meaning, "content": schemas.of(_errors(operation))}
-    described = {
-        "tags": [operation.tag],
-        "summary": ("ref" in rule.arguments and operation.summary_with_ref) or operation.summary,
-        "description": f"{operation.notes} {_WHO[access]}".strip(),
-        "security": [] if access is Access.OPEN else [{"token": []}],
+        responses[statuses] = {"description": meaning, "content": schemas.of(_errors(route))}
+    options = route.options.model_json_schema(schema_generator=_Generator)["properties"]
+    described: Json = {
+        "tags": [route.tag],
+        "summary": summary,
+        "description": " ".join(description.split()),
+        "security": [] if route.access is Access.OPEN else [{"token": []}],
         "parameters": [
-            *_path_parameters(rule, operation.model),
-            *_query_parameters(operation.query),
-            *(_parameter(name, "header", text) for name, text in operation.headers.items()),
+            *_path_parameters(rule, route.model),
+            *(_query_parameter(name, schema) for name, schema in options.items()),
+            *(_parameter(name, "header", text) for name, text in route.headers.items()),
         ],
         "responses": responses,
     }
-    if content := schemas.of(operation.body, "validation"):
-        content[JSON]["example"] = operation.example
+    if content := schemas.of(_body(route), "validation"):
+        content[JSON]["example"] = route.example
         described["requestBody"] = {"content": content}
     return described
 
@@ -182,11 +198,6 @@ def _path_parameters(rule: Rule, model: str) -> list[Json]:
         for name, (description, example) in _PATH_VALUES.items()
         if name in rule.arguments
     ]
-
-
-def _query_parameters(options: type[Options]) -> list[Json]:
-    fields = options.model_json_schema(schema_generator=_Generator)["properties"]
-    return [_query_parameter(name, schema) for name, schema in fields.items()]
 
 
 def _query_parameter(name: str, schema: Json) -> Json:

@@ -32,8 +32,7 @@ from logitd.registry.store import Store
 from logitd.serving.predictor import Observers, Predictor, Split, SplitPredictor
 from logitd.settings import Settings
 from logitd.web.access import AccessControl
-from logitd.web.calls import Call, Headers, Reply
-from logitd.web.routing import Policy
+from logitd.web.calls import Call, Headers, OnError, Reply
 
 log = logging.getLogger("logitd")
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9_.:=/+-]{1,128}")
@@ -166,11 +165,11 @@ class Service:
             given = call.headers[b"x-request-id"] = self._id_format % next(self._ids)
         return given
 
-    def refusal(self, error: Exception, policy: Policy, call: Call) -> Reply:
+    def refusal(self, error: Exception, on_error: OnError, call: Call) -> Reply:
         problem = as_problem(error)
         if not isinstance(error, Problem):
             log.error("request failed", exc_info=error, extra={"fields": {"request_id": call.id}})
-        return policy.on_error(problem, status_of(problem))
+        return on_error(problem, status_of(problem))
 
     def count_and_log(
         self, call: Call, route: str, status: int, started: float, routine: bool, headers: Headers
@@ -190,20 +189,18 @@ class Service:
         self._runners.close()
         self._closing.set()
         self._upkeep.join()
-        self.drift.flush()
-        self.canaries.flush()
-        self.recorder.flush()
+        self._flush()
         self.recorder.close()
-        self.metrics.flush()
+
+    def _flush(self) -> None:
+        for counter in (self.metrics, self.drift, self.canaries, self.recorder):
+            counter.flush()
 
     def _keep_up(self) -> None:
         tidy_seconds = min(_TIDY_SECONDS, math.ceil(self.settings.job_retention_seconds))
         for second in itertools.count():
             try:
-                self.metrics.flush()
-                self.drift.flush()
-                self.canaries.flush()
-                self.recorder.flush()
+                self._flush()
                 if second % _UNLOAD_SECONDS == 0:
                     self.store.unload_deleted()
                 if second % tidy_seconds == 0:

@@ -1,4 +1,4 @@
-"""The home page: the list of models, the form that trains one, and what its script asks."""
+"""The way in: signing in, the list of models, and the form that trains one."""
 
 import re
 import secrets
@@ -8,34 +8,38 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from flask import Blueprint, g, request, url_for
+from flask import g, redirect, request, send_from_directory, url_for
+from werkzeug import Response
 
 from logitd.disk import locked
 from logitd.documents import dump_json
-from logitd.errors import Conflict, NotFound, Problem, Unavailable
+from logitd.errors import Conflict, Forbidden, NotFound, Problem, Unauthenticated, Unavailable
 from logitd.jobs.processes import tasks
 from logitd.jobs.queue import Job
 from logitd.jobs.scratch import Scratch, sweep
 from logitd.model.spelling import fold
 from logitd.model.version import Summary
 from logitd.options import NA_VALUES, Page, TrainOptions, from_query
+from logitd.phrases import quote
 from logitd.registry.listings import ModelEntry, list_models, read_summary
 from logitd.registry.refs import LIVE, Refs, check_model_name
-from logitd.web.calls import Reply, json_reply, no_content
-from logitd.web.pages.rendering import Pager, curl, for_script, in_page_words, page, render
+from logitd.web.access import SESSION_SECONDS, Access, require_same_site
+from logitd.web.calls import Reply, json_reply
+from logitd.web.pages import rendering
+from logitd.web.pages.rendering import FOR_SCRIPTS, PAGES, Pager, curl, render, see_page
 from logitd.web.pages.wording import for_the_form
+from logitd.web.routing import JsonObject
 from logitd.web.service import call, service
 from logitd.web.uploads import Upload
 
-blueprint = Blueprint("home", __name__)
 _PREFIX = "kept-"
 _FILE = "upload"
 _KEPT_SECONDS = 3600
 _MOST_KEPT = 8
+_LOCAL_PATH = re.compile(r"/(?!/)[^\\\x00-\x20\x7f]*")
 
 
-@blueprint.get("/")
-@page
+@PAGES.route("GET", "/")
 def models() -> Reply:
     store = service().store
     pager = Pager("page", list_models(store, Page(limit=1)).total)
@@ -57,14 +61,77 @@ def _served(entry: ModelEntry) -> Summary | None:
     return None
 
 
-# The file that the form has chosen
+@PAGES.route("GET", "/ui", "/ui/", "/ui/models")
+def start() -> Response:
+    return redirect(url_for("pages.models"))
 
 
-@blueprint.post("/ui/uploads")
-@for_script
-def keep_upload() -> Reply:
+@PAGES.route("GET", "/ui/<path:rest>")
+def unknown() -> Reply:
+    raise NotFound("not_found", f"There is no page {quote(request.path)}.")
+
+
+@FOR_SCRIPTS.route("GET", "/ui/static/<path:filename>", access=Access.OPEN)
+def static(filename: str) -> Response:
+    return send_from_directory("pages/static", filename)
+
+
+# Trading the token for a cookie, and giving the cookie up
+
+
+@PAGES.route("GET", "/ui/sign-in", access=Access.OPEN)
+def sign_in_form() -> Reply | Response:
+    if not service().access_control.needs_token:
+        return redirect(request.script_root + _destination(), 303)
+    return render("sign_in", destination=_destination())
+
+
+@PAGES.route("POST", "/ui/sign-in", access=Access.OPEN)
+def sign_in() -> Reply | Response:
+    require_same_site(call())
+    control, token = service().access_control, request.form.get("token", "")
+    try:
+        bearer = {b"authorization": b"Bearer " + token.encode()}
+        control.check(call()._replace(headers=bearer), Access.ADMIN)
+    except Unauthenticated:
+        return render("sign_in", 401, destination=_destination(), fault="That is not the token.")
+    except Forbidden as problem:
+        return render("sign_in", 403, destination=_destination(), fault=problem.detail)
+    response = redirect(request.script_root + _destination(), 303)
+    if control.sessions:
+        response.set_cookie(
+            control.sessions.cookie,
+            control.sessions.issue(),
+            max_age=SESSION_SECONDS,
+            secure=rendering.is_https(),
+            httponly=True,
+            samesite="Lax",
+        )
+    return response
+
+
+@PAGES.route("POST", "/ui/sign-out", access=Access.OPEN)
+def sign_out() -> Response:
+    require_same_site(call())
+    response = see_page("sign_in_form")
+    if sessions := service().access_control.sessions:
+        response.delete_cookie(sessions.cookie, secure=rendering.is_https())
+    return response
+
+
+def _destination() -> str:
+    """Where the person was going, if that is on this server."""
+    wanted = request.values.get("next", "")
+    return wanted if _LOCAL_PATH.fullmatch(wanted) else "/"
+
+
+# The file that the training form has chosen
+
+
+@FOR_SCRIPTS.route("POST", "/ui/uploads")
+def keep_upload(upload: Upload) -> Reply:
     settings = service().settings
-    received = Upload().path
+    received = upload.path
     scratch = Scratch(settings.state_dir, f"{_PREFIX}{time.time_ns():016x}{secrets.token_hex(8)}")
     try:
         received.rename(scratch.path / _FILE)
@@ -75,22 +142,17 @@ def keep_upload() -> Reply:
     return json_reply({"id": scratch.path.name}, 201)
 
 
-@blueprint.get("/ui/uploads/<id>")
-@for_script
-def preview(id: str) -> Reply:
-    found = service().run_on_file(tasks.preview, _KeptUpload(id).path, call().options(TrainOptions))
+@FOR_SCRIPTS.route("GET", "/ui/uploads/<id>")
+def preview(id: str, options: TrainOptions) -> JsonObject:
+    found = service().run_on_file(tasks.preview, _KeptUpload(id).path, options)
     notes = [for_the_form(note.message) for note in found["notes"]]
     error = _for_the_script(found["problem"]) if found["problem"] else None
-    return json_reply(
-        {"sheets": found["sheets"], "columns": found["columns"], "notes": notes, "error": error}
-    )
+    return {"sheets": found["sheets"], "columns": found["columns"], "notes": notes, "error": error}
 
 
-@blueprint.delete("/ui/uploads/<id>")
-@for_script
-def discard_upload(id: str) -> Reply:
+@FOR_SCRIPTS.route("DELETE", "/ui/uploads/<id>")
+def discard_upload(id: str) -> None:
     (_KeptUpload(id).directory / _FILE).unlink(missing_ok=True)
-    return no_content()
 
 
 class _KeptUpload:
@@ -124,20 +186,18 @@ def _hold(scratch: Scratch) -> None:
 # Training on it
 
 
-@blueprint.get("/ui/name")
-@for_script
-def check_name() -> Reply:
+@FOR_SCRIPTS.route("GET", "/ui/name")
+def check_name() -> JsonObject:
     refs = service().store.find_refs(request.args.get("model", ""))
     if refs is None or not refs.ranges:
-        return json_reply({"taken": False, "message": "A new model. It serves once it is trained."})
+        return {"taken": False, "message": "A new model. It serves once it is trained."}
     prospect = _prospect(refs, request.args.get("target", ""))
     message = f"This name is taken, so the result becomes a new version of that model. {prospect}"
-    return json_reply({"taken": True, "message": message})
+    return {"taken": True, "message": message}
 
 
-@blueprint.post("/ui/uploads/<id>/train")
-@for_script
-def start_training(id: str) -> Reply:
+@FOR_SCRIPTS.route("POST", "/ui/uploads/<id>/train")
+def start_training(id: str) -> JsonObject:
     """Asked twice for the same, it gives the first job again, unless that one stored nothing."""
     name, jobs, upload = request.args.get("model", ""), service().jobs, _KeptUpload(id)
     check_model_name(name)
@@ -152,9 +212,8 @@ def start_training(id: str) -> Reply:
     return _shown(job)
 
 
-@blueprint.route("/ui/jobs/<id>", methods=["GET", "DELETE"])
-@for_script
-def follow_job(id: str) -> Reply:
+@FOR_SCRIPTS.route("GET DELETE", "/ui/jobs/<id>")
+def follow_job(id: str) -> JsonObject:
     """A cancellation that comes too late is answered with how the job did end."""
     if request.method == "DELETE":
         with suppress(Conflict):
@@ -173,14 +232,14 @@ def _prospect(refs: Refs, target: str) -> str:
     return f"It serves at once in place of version {refs.served}, unless that would harm callers."
 
 
-def _shown(job: Job) -> Reply:
+def _shown(job: Job) -> JsonObject:
     shown = job.model_dump(exclude={"error"})
     if job.error:
         shown["error"] = _for_the_script(Problem.from_dict(job.error))
     if job.result:
-        shown["report"] = url_for("pages.report.report", name=job.model, ref=job.result.version)
-    return json_reply(shown)
+        shown["report"] = url_for("pages.report", name=job.model, ref=job.result.version)
+    return shown
 
 
 def _for_the_script(problem: Problem) -> dict[str, object]:
-    return problem.reworded(in_page_words(problem)).to_dict()
+    return problem.reworded(rendering.in_page_words(problem)).to_dict()

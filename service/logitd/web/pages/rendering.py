@@ -8,16 +8,17 @@ import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlsplit
 
-from flask import g, has_request_context, render_template, request
+from flask import g, has_request_context, redirect, render_template, request, url_for
+from werkzeug import Response
 
 from logitd.errors import Forbidden, Problem, Unavailable
 from logitd.options import Page
 from logitd.web.calls import Reply, problem_headers, problem_reply
 from logitd.web.pages.wording import for_the_form
-from logitd.web.routing import Policy
+from logitd.web.routing import Group
 from logitd.web.service import call, service
 
 T = TypeVar("T")
@@ -48,6 +49,15 @@ def render(template: str, status: int = 200, **values: object) -> Reply:
     signed_in = bool(sessions and sessions.has(call()))
     text = render_template(f"pages/{template}.html", signed_in=signed_in, **values)
     return Reply(status, text.encode(errors="replace"), [*_HEADERS, *problem_headers(status)])
+
+
+def render_tab(template: str, name: str, status: int = 200, **values: object) -> Reply:
+    """A page of this model, under its name and tabs."""
+    return render(template, status, refs=service().store.refs(name), **values)
+
+
+def see_page(view: str, **values: Any) -> Response:
+    return redirect(url_for(f"pages.{view}", **values), 303)
 
 
 def in_page_words(problem: Problem) -> str:
@@ -109,8 +119,8 @@ def _model_asked_for() -> str | None:
     return None
 
 
-page = Policy(on_error=page_error)
-for_script = Policy(on_error=script_error)
+PAGES = Group(None, ignores_query=True, on_error=page_error)
+FOR_SCRIPTS = Group(None, ignores_query=True, on_error=script_error)
 
 
 class Pager(NamedTuple):

@@ -1,57 +1,46 @@
-"""A version's report: first in plain words, then in charts. It prints as a model card."""
+"""How good a version is: its report from training, and how it fares in use.
+
+The report is first in plain words, and then in charts. It prints as a model card.
+"""
 
 import math
 
-from flask import Blueprint, redirect, request, url_for
+from flask import request
 from werkzeug import Response
+from werkzeug.datastructures import MultiDict
 
-from logitd.jobs.processes import tasks
-from logitd.model import cutoffs
+from logitd import options as opt
 from logitd.model.metrics import Confusion, Metrics
 from logitd.model.points import Scale, scorecard
 from logitd.model.version import Version
-from logitd.options import EvaluateOptions, ReviseOptions, parse
-from logitd.registry.releases import publish
 from logitd.scoring.profiles import TypicalRow
 from logitd.web.calls import Reply
-from logitd.web.pages.effects.drawings import (
-    Plot,
-    drawing,
-    loss_plot,
-    odds_table,
-    share_plot,
-    zero_terms,
-)
-from logitd.web.pages.effects.findings import finding
-from logitd.web.pages.monitoring import drift_of
-from logitd.web.pages.rendering import for_script, page, render
+from logitd.web.pages import drawings, rendering
+from logitd.web.pages.findings import finding
+from logitd.web.pages.rendering import FOR_SCRIPTS, PAGES, render, render_tab, unless_damaged
 from logitd.web.pages.wording import percent, quoted
-from logitd.web.routes import models
+from logitd.web.routes import models as api
 from logitd.web.service import service
 from logitd.web.uploads import Upload
 
-blueprint = Blueprint("report", __name__)
 _MOST_TOLD = 100
 _MOST_DRAWN = 30
 _RARE = 0.2
 
 
-@blueprint.get("/ui/models/<name>")
-@blueprint.get("/ui/models/<name>/versions/<ref>")
-@page
-def report(name: str, ref: str | None = None) -> Reply:
-    version = service().store.version(name, ref)
+@PAGES.route("GET", "/ui/models/<name>[/versions/<ref>]")
+def report(name: str, version: Version) -> Reply:
     row = TypicalRow(version)
     ranked = row.profiles()
     told = [(profile, finding(profile)) for profile in ranked[:_MOST_TOLD]]
-    drawn = [(profile, found, drawing(profile)) for profile, found in told[:_MOST_DRAWN]]
+    drawn = [(profile, found, drawings.drawing(profile)) for profile, found in told[:_MOST_DRAWN]]
     metrics = version.metrics if version.metrics and version.metrics.accuracy is not None else None
     is_lopsided = metrics and metrics.confusion and _is_lopsided(metrics)
     seeks_positive = not (metrics and is_lopsided and (metrics.base_rate or 0) > 0.5)
-    return render(
+    return render_tab(
         "report",
+        name,
         version=version,
-        refs=service().store.refs(name),
         metrics=metrics,
         is_lopsided=is_lopsided,
         seeks_positive=seeks_positive,
@@ -62,40 +51,31 @@ def report(name: str, ref: str | None = None) -> Reply:
         told=told,
         untold=len(ranked) - len(told),
         drawn=[entry for entry in drawn if entry[-1]],
-        odds=odds_table(ranked),
-        zero_terms=zero_terms(version),
+        odds=drawings.odds_table(ranked),
+        zero_terms=drawings.zero_terms(version),
         card=scorecard(version) if Scale.of(version).is_scorecard else None,
-        drift=drift_of(version),
+        drift=api.drift(version, opt.Window()),
         stops=_stops(metrics, version.threshold) if metrics else [],
-        learning=loss_plot(version.fit.loss_trace) if version.fit else None,
+        learning=drawings.loss_plot(version.fit.loss_trace) if version.fit else None,
     )
 
 
-@blueprint.get("/ui/models/<name>/versions/<ref>/export")
-@page
-def export(name: str, ref: str) -> Reply:
-    """As the API exports, but a refusal is a page."""
-    return models.export(name, ref)
+# As the API exports, but a refusal is a page.
+PAGES.route("GET", "/ui/models/<name>/versions/<ref>/export")(api.export)
 
 
-@blueprint.post("/ui/models/<name>/versions/<ref>/revise")
-@page
+@PAGES.route("POST", "/ui/models/<name>/versions/<ref>/revise")
 def revise(name: str, ref: str) -> Response:
     """Store the slider's threshold, and show the new version's report."""
-    store, options = service().store, parse(ReviseOptions, {"threshold": request.form["threshold"]})
-    revised = publish(store, name, cutoffs.revise(store.version(name, ref), options), "revise")
-    return redirect(url_for(".report", name=name, ref=revised.version), 303)
+    options = opt.parse(opt.ReviseOptions, {"threshold": request.form["threshold"]})
+    revised = api.store_revision(name, ref, options)
+    return rendering.see_page("report", name=name, ref=revised.version)
 
 
-@blueprint.post("/ui/models/<name>/versions/<ref>/validate")
-@for_script
-def validate(name: str, ref: str) -> Reply:
+@FOR_SCRIPTS.route("POST", "/ui/models/<name>/versions/<ref>/validate")
+def validate(version: Version, upload: Upload, options: opt.EvaluateOptions) -> Reply:
     """What `/evaluate` answers, as a piece of the page."""
-    version, upload = service().store.version(name, ref), Upload()
-    evaluation = service().run_on_file(
-        tasks.evaluate_version, upload.path, name, version.version, upload.options(EvaluateOptions)
-    )
-    return render("evaluation", version=version, evaluation=evaluation)
+    return render("evaluation", version=version, evaluation=api.evaluate(version, upload, options))
 
 
 def _is_lopsided(metrics: Metrics) -> bool:
@@ -121,10 +101,10 @@ def _weighting(version: Version) -> str | None:
     return f"weighted by {quoted(weights)}" if weights else None
 
 
-def _plots(metrics: Metrics, seeks_positive: bool) -> dict[str, Plot]:
+def _plots(metrics: Metrics, seeks_positive: bool) -> dict[str, drawings.Plot]:
     roc = [(at.fpr, at.tpr) if seeks_positive else (1 - at.tpr, 1 - at.fpr) for at in metrics.roc]
     calibration = [(group.predicted, group.observed) for group in metrics.calibration]
-    return {"roc": share_plot(roc), "calibration": share_plot(calibration)}
+    return {"roc": drawings.share_plot(roc), "calibration": drawings.share_plot(calibration)}
 
 
 def _stops(metrics: Metrics, threshold: float) -> list[dict[str, object]]:
@@ -140,3 +120,60 @@ def _stops(metrics: Metrics, threshold: float) -> list[dict[str, object]]:
         {"threshold": at, "label": percent(at), "is_default": at == threshold, **dict(counts)}
         for at, counts in sorted((stops | {threshold: metrics.confusion}).items())
     ]
+
+
+# In use: live performance, drift, and the switch for recording
+
+
+@PAGES.route("GET", "/ui/models/<name>[/versions/<ref>]/monitoring")
+def monitoring(name: str, ref: str | None) -> Reply:
+    store, records = service().store, service().records
+    span, window = _chosen(opt.PerformanceOptions, request.args), _chosen(opt.Window, request.args)
+    version = unless_damaged(lambda: store.version(name, ref))
+    recording = unless_damaged(lambda: records.state(name))
+    performance = None
+    if version and recording and recording.recording:
+        performance = unless_damaged(lambda: records.performance(version, span))
+    return render_tab(
+        "monitoring",
+        name,
+        version=version,
+        drift=version and api.drift(version, window),
+        recording=recording,
+        performance=performance,
+        usual_days=opt.RecordingOptions().days,
+        command=rendering.curl(f"/models/{name}/outcomes", "--data-binary", "@outcomes.csv"),
+    )
+
+
+@PAGES.route("POST", "/ui/models/<name>/recording/<any(start, change):action>")
+def set_recording(name: str, action: str) -> Response:
+    """A form that was shown before recording was turned on, or off, changes nothing."""
+    state, options = service().records.state(name), _chosen(opt.RecordingOptions, request.form)
+    if state.recording != (action == "change"):
+        return _back_to_the_page(name, outdated="true")
+    if state.recording:
+        options = options.model_copy(update={"max_bytes": state.max_bytes})  # the form has the rest
+    service().records.start(name, options)
+    return _back_to_the_page(name)
+
+
+@PAGES.route("POST", "/ui/models/<name>/recording/stop")
+def stop_recording(name: str) -> Response:
+    api.stop_recording(name)
+    return _back_to_the_page(name)
+
+
+@FOR_SCRIPTS.route("POST", "/ui/models/<name>/outcomes")
+def post_outcomes(name: str, upload: Upload, options: opt.OutcomeOptions) -> Reply:
+    return render("monitoring/posted", posted=api.post_outcomes(name, upload, options))
+
+
+def _chosen(kind: type[opt.OptionsT], fields: MultiDict[str, str]) -> opt.OptionsT:
+    """A blank field leaves its option at the default."""
+    return opt.parse(kind, {name: fields[name] for name in kind.model_fields if fields.get(name)})
+
+
+def _back_to_the_page(name: str, outdated: str | None = None) -> Response:
+    ref = request.args.get("ref")
+    return rendering.see_page("monitoring", name=name, ref=ref, outdated=outdated)

@@ -10,25 +10,25 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from flask import Blueprint, Response, request
+from flask import request
 
 from logitd.errors import Invalid
 from logitd.model.effects import Scope
 from logitd.model.inputs import AnyInput, NumberInput, Reading
 from logitd.model.spelling import fold, read_number, spell
+from logitd.model.version import Version
 from logitd.options import PredictOptions
 from logitd.scoring.answers import answer_row
 from logitd.scoring.explanation import Contribution
 from logitd.scoring.profiles import TypicalRow
 from logitd.scoring.scorer import Scorer
 from logitd.web.calls import Reply
-from logitd.web.pages.effects.findings import notch, step
-from logitd.web.pages.rendering import curl, for_script, page, render
+from logitd.web.pages.findings import notch, step
+from logitd.web.pages.rendering import FOR_SCRIPTS, PAGES, curl, render_tab
 from logitd.web.pages.wording import figure, label_of, signed
 from logitd.web.routes import predictions
 from logitd.web.service import service
 
-blueprint = Blueprint("scoring", __name__)
 _LEADING = 3
 _MOST_BARS = 6
 _WORDS_SHOWN = 5
@@ -131,10 +131,8 @@ class Addend(NamedTuple):
     log_odds: float
 
 
-@blueprint.route("/ui/models/<name>/try", methods=["GET", "POST"])
-@blueprint.route("/ui/models/<name>/versions/<ref>/try", methods=["GET", "POST"])
-@page
-def trial(name: str, ref: str | None = None) -> Reply:
+@PAGES.route("GET POST", "/ui/models/<name>[/versions/<ref>]/try")
+def trial(name: str, ref: str | None) -> Reply:
     scorer = service().store.scorer(name, ref)
     fields = _read_fields(scorer, request.form)
     threshold_text = request.form.get("threshold", spell(scorer.version.threshold))
@@ -150,11 +148,11 @@ def trial(name: str, ref: str | None = None) -> Reply:
         except Invalid as problem:
             keys = {field.feature.name: field.key for field in fields}
             errors = {keys[fault["column"] or ""]: fault["message"] for fault in problem.errors}
-    return render(
+    return render_tab(
         "trial",
+        name,
         422 if errors else 200,
         version=scorer.version,
-        refs=service().store.refs(name),
         fields=fields,
         threshold_text=threshold_text,
         errors=errors,
@@ -258,16 +256,10 @@ def _printable_json(document: object) -> str:
 # Scoring a file
 
 
-@blueprint.get("/ui/models/<name>/score")
-@blueprint.get("/ui/models/<name>/versions/<ref>/score")
-@page
-def file_form(name: str, ref: str | None = None) -> Reply:
-    store = service().store
-    return render("scoring", version=store.version(name, ref), refs=store.refs(name))
+@PAGES.route("GET", "/ui/models/<name>[/versions/<ref>]/score")
+def file_form(name: str, version: Version) -> Reply:
+    return render_tab("scoring", name, version=version)
 
 
-@blueprint.post("/ui/models/<name>/versions/<ref>/score")
-@for_script
-def score_file(name: str, ref: str) -> Reply | Response:
-    """The API's route, with its errors in the page's words."""
-    return predictions.predict(name, ref)
+# The API's route, with its errors in the page's words.
+FOR_SCRIPTS.route("POST", "/ui/models/<name>/versions/<ref>/score")(predictions.predict)

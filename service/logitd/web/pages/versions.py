@@ -8,38 +8,37 @@ the position, and so voids the confirmation.
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from flask import Blueprint, redirect, request, url_for
+from flask import request
 from werkzeug import Response
 
+from logitd import options as opt
 from logitd.errors import Conflict, Unavailable
-from logitd.model.version import Version
-from logitd.options import (
-    CanaryOptions,
-    CompareOptions,
-    EndCanaryOptions,
-    PromoteOptions,
-    RollbackOptions,
-    parse,
-)
-from logitd.registry import aliases
+from logitd.model.inputs import AnyInput
+from logitd.model.spelling import fold
+from logitd.model.version import Changes, Version
+from logitd.phrases import listing
+from logitd.registry import changes
 from logitd.registry.aliases import Move, earlier_version, read_history
-from logitd.registry.canary import end_canary
+from logitd.registry.changes import Disagreement
 from logitd.registry.listings import describe_model
 from logitd.registry.refs import LIVE, Refs
 from logitd.registry.releases import holding_back
+from logitd.scoring.scorer import sigmoid
 from logitd.web.calls import Reply
-from logitd.web.pages.effects.comparison import side_by_side
-from logitd.web.pages.rendering import Pager, for_script, page, render, unless_damaged
+from logitd.web.pages.findings import change_of
+from logitd.web.pages.rendering import FOR_SCRIPTS, PAGES, Pager, render, see_page, unless_damaged
+from logitd.web.pages.wording import described, quoted
+from logitd.web.routes import models as api
 from logitd.web.service import service
 from logitd.web.uploads import Upload
 
-blueprint = Blueprint("versions", __name__)
+_VISIBLE = 0.01
+"""Less than this moves the odds by under 1%."""
 
 
-@blueprint.get("/ui/models/<name>/versions")
-@page
+@PAGES.route("GET", "/ui/models/<name>/versions")
 def versions(name: str) -> Reply:
     store = service().store
     refs = store.refs(name)
@@ -57,18 +56,15 @@ def versions(name: str) -> Reply:
         history=history[history_pager.from_end().span][::-1],
         history_pager=history_pager,
         chosen=(refs.resolve(a), refs.resolve(b)),
-        pair=side_by_side(name, a, b),
+        pair=_side_by_side(name, a, b),
         is_recorded=service().recorder.is_on(name),
     )
 
 
-@blueprint.post("/ui/models/<name>/compare")
-@for_script
-def compare(name: str) -> Reply:
+@FOR_SCRIPTS.route("POST", "/ui/models/<name>/compare")
+def compare(name: str, upload: Upload, options: opt.CompareOptions) -> Reply:
     """The verdict on two versions and one table, as a piece of the page."""
-    upload = Upload()
-    comparison = service().compare(name, upload.path, upload.options(CompareOptions))
-    return render("verdict", comparison=comparison)
+    return render("verdict", comparison=api.compare(name, upload, options))
 
 
 def _telling_pair(refs: Refs) -> tuple[int, int]:
@@ -97,80 +93,125 @@ def _rollbacks(refs: Refs) -> dict[str, int]:
     return found
 
 
-@blueprint.get("/ui/models/<name>/versions/<ref>/promote")
-@page
+# Two versions side by side: the inputs and the effects that differ, in words
+
+
+class SideBySide(NamedTuple):
+    sides: list[Version]
+    changes: Changes
+    chances: list[float]
+    """What each gives the same typical row."""
+    inputs: list[tuple[str, str | None, str | None]]
+    """Each input that differs, with what it is in each version."""
+    effects: list[tuple[str, Disagreement]]
+    """Each that differs visibly, with its change in words."""
+    same_effects: int
+
+
+def _side_by_side(name: str, *refs: str | int) -> SideBySide | None:
+    """None for a version against itself, and for a damaged one: it must not block its repair."""
+    with suppress(Unavailable):
+        sides = [service().store.version(name, ref) for ref in refs]
+        if sides[0].version != sides[1].version:
+            rows = changes.typical_rows(*sides)
+            chances, found = [sigmoid(row.log_odds) for row in rows], changes.disagreements(*rows)
+            shown = [
+                (change_of(x.profile, x.start, *x.end), x) for x in found if x.size >= _VISIBLE
+            ]
+            same = len(found) - len(shown)
+            return SideBySide(sides, changes.compare(*sides), chances, _inputs(*sides), shown, same)
+    return None
+
+
+def _inputs(*sides: Version) -> list[tuple[str, str | None, str | None]]:
+    """Names match as they do in a prediction. What only one side has comes first."""
+    old, new = ({fold(feature.name): feature for feature in side.features} for side in sides)
+    rows = [
+        (feature.name, _against(old.get(key), new.get(key)), _against(new.get(key), old.get(key)))
+        for key, feature in (old | new).items()
+    ]
+    return sorted((row for row in rows if row[1] != row[2]), key=lambda row: None not in row)
+
+
+def _against(feature: AnyInput | None, other: AnyInput | None) -> str | None:
+    """What an input is, with the levels that it does not share with the other version's."""
+    if feature and other and feature.type == "category" and other.type == "category":
+        own = [level for level in feature.levels if other.find(level) is None]
+        return described(feature) + (f", with {listing(own, 5, quoted)}" if own else "")
+    return described(feature) if feature else None
+
+
+# Moves, each with its confirmation
+
+
+@PAGES.route("GET", "/ui/models/<name>/versions/<ref>/promote")
 def confirm_promotion(name: str, ref: str) -> Reply:
-    alias, options = request.args.get("alias", LIVE), PromoteOptions(version=ref, dry_run=True)
-    return _confirmation("promote", aliases.promote(service().store, name, alias, options))
+    alias, options = request.args.get("alias", LIVE), opt.PromoteOptions(version=ref, dry_run=True)
+    return _confirmation("promote", api.promote(name, alias, options))
 
 
-@blueprint.get("/ui/models/<name>/versions/<ref>/canary")
-@page
+@PAGES.route("GET", "/ui/models/<name>/versions/<ref>/canary")
 def confirm_canary(name: str, ref: str) -> Reply:
-    options = PromoteOptions(version=ref, dry_run=True)
-    return _confirmation("start_canary", aliases.promote(service().store, name, LIVE, options))
+    options = opt.PromoteOptions(version=ref, dry_run=True)
+    return _confirmation("start_canary", api.promote(name, LIVE, options))
 
 
-@blueprint.get("/ui/models/<name>/aliases/<alias>/rollback")
-@page
+@PAGES.route("GET", "/ui/models/<name>/aliases/<alias>/rollback")
 def confirm_rollback(name: str, alias: str) -> Reply:
-    options = RollbackOptions(dry_run=True)
-    return _confirmation("rollback", aliases.roll_back(service().store, name, alias, options))
+    options = opt.RollbackOptions(dry_run=True)
+    return _confirmation("rollback", api.roll_back(name, alias, options))
 
 
-@blueprint.post("/ui/models/<name>/aliases/<alias>/promote")
-@page
+@PAGES.route("POST", "/ui/models/<name>/aliases/<alias>/promote")
 def promote(name: str, alias: str) -> Response:
-    options = parse(PromoteOptions, _confirmed() | {"force": "force" in request.form})
-    return _once(name, lambda: aliases.promote(service().store, name, alias, options), alias)
+    options = opt.parse(opt.PromoteOptions, _confirmed() | {"force": "force" in request.form})
+    return _once(name, lambda: api.promote(name, alias, options), alias)
 
 
-@blueprint.post("/ui/models/<name>/aliases/<alias>/rollback")
-@page
+@PAGES.route("POST", "/ui/models/<name>/aliases/<alias>/rollback")
 def roll_back(name: str, alias: str) -> Response:
-    options = parse(RollbackOptions, _confirmed())
-    return _once(name, lambda: aliases.roll_back(service().store, name, alias, options), alias)
+    options = opt.parse(opt.RollbackOptions, _confirmed())
+    return _once(name, lambda: api.roll_back(name, alias, options), alias)
 
 
-@blueprint.post("/ui/models/<name>/canary/start")
-@page
+@PAGES.route("POST", "/ui/models/<name>/canary/start")
 def start_canary(name: str) -> Response:
     """It is confirmed as a promotion is, so a dry run of that checks that nothing has changed."""
-    shown = parse(PromoteOptions, _confirmed() | {"dry_run": True})
+    shown = opt.parse(opt.PromoteOptions, _confirmed() | {"dry_run": True})
 
     def start() -> None:
-        aliases.promote(service().store, name, LIVE, shown)
+        api.promote(name, LIVE, shown)
         _set_canary(name, version=shown.version, reason=shown.reason, force="force" in request.form)
 
     return _once(name, start, alias=None)
 
 
-@blueprint.get("/ui/models/<name>/canary")
-@page
+@PAGES.route("GET", "/ui/models/<name>/canary")
 def canary(name: str) -> Reply | Response:
     if (refs := service().store.refs(name)).canary is None:
-        return redirect(url_for(".versions", name=name, _anchor="history"))
+        return see_page("versions", name=name, _anchor="history")
     state = unless_damaged(lambda: service().canaries.report(name))
     return render("canary", refs=refs, state=state)
 
 
-@blueprint.post("/ui/models/<name>/canary/<any(change, end):action>")
-@page
+@PAGES.route("POST", "/ui/models/<name>/canary/<any(change, end):action>")
 def change_canary(name: str, action: str) -> Response:
     """The form names its canary by when that began, and leaves a later one alone."""
     running = service().store.refs(name).canary
     if running is None or running.since != request.form["since"]:
         raise Conflict("no_canary", "That canary has ended already. The history says how.")
     if action == "end":
-        end_canary(service().store, name, parse(EndCanaryOptions, _reason()).reason)
+        api.delete_canary(name, opt.parse(opt.EndCanaryOptions, _reason()))
     else:
         _set_canary(name)
-    return redirect(url_for(".canary", name=name), 303)
+    return see_page("canary", name=name)
 
 
 def _set_canary(name: str, **options: object) -> None:
     share = request.form.get("percent", math.nan, type=float) / 100
-    service().canaries.set(name, parse(CanaryOptions, {"share": round(share, 12), **options}))
+    service().canaries.set(
+        name, opt.parse(opt.CanaryOptions, {"share": round(share, 12), **options})
+    )
 
 
 def _confirmation(template: str, move: Move) -> Reply:
@@ -180,7 +221,7 @@ def _confirmation(template: str, move: Move) -> Reply:
         move=move,
         refs=store.refs(move.model),
         version=store.version(move.model, move.version),
-        pair=side_by_side(move.model, move.previous, move.version) if move.previous else None,
+        pair=_side_by_side(move.model, move.previous, move.version) if move.previous else None,
     )
 
 
@@ -208,5 +249,5 @@ def _once(name: str, move: Callable[[], object], alias: str | None) -> Response:
         number = refs.aliases.get(alias) if alias else refs.canary and refs.canary.version
         if number != _confirmed()["version"]:
             raise
-        return redirect(url_for(".versions", name=name, repeated="true"), 303)
-    return redirect(url_for(".versions" if alias else ".canary", name=name), 303)
+        return see_page("versions", name=name, repeated="true")
+    return see_page("versions" if alias else "canary", name=name)

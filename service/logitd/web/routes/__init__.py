@@ -1,1 +1,1 @@
-"""The API. Each route describes itself for OpenAPI, parses, makes one call and serialises."""
+"""The API. `logitd.web.routing` says how a route is declared."""

@@ -1,62 +1,46 @@
-"""Scoring rows and files: in this worker if the request is small, and else in a runner."""
+"""Scoring rows and files: in this worker if the request is small, and else in a runner.
+
+There are three protocols: our own, the Open Inference Protocol of KServe, Triton and MLServer, and
+MLflow's, for which a model's path is the base URL.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from flask import Blueprint, Response, request
+from flask import request
 from typing_extensions import TypedDict
 
-from logitd.documents import is_json_object
-from logitd.errors import Unreadable
+from logitd import __version__
+from logitd.documents import Data, is_json_object
+from logitd.errors import Problem, Unreadable
 from logitd.jobs.processes import tasks
+from logitd.model.version import Version
 from logitd.options import PredictOptions
 from logitd.scoring.answers import Heading, Prediction
 from logitd.scoring.rows import features_schema
 from logitd.serving.predictor import Predictor, TooLargeForWorker
-from logitd.serving.protocols import native
+from logitd.serving.protocols import infer as v2
+from logitd.serving.protocols import invocations, native
+from logitd.web import calls
 from logitd.web.access import Access
-from logitd.web.calls import (
-    Call,
-    Failure,
-    Reply,
-    as_bytes,
-    json_answer,
-    json_reply,
-    send_file,
-    version_headers,
-)
-from logitd.web.routing import (
-    JSON,
-    PERSON,
-    TABLE,
-    TABLE_FORMATS,
-    TEXT,
-    JsonObject,
-    Operation,
-    Policy,
-    Quick,
-    Row,
-    Tag,
-    gives,
-    version_route,
-)
+from logitd.web.calls import Call, Failure, Reply, as_bytes, json_answer, version_headers
+from logitd.web.routes.operations import Status, ready
+from logitd.web.routing import BYTES, FILE, JSON, PERSON, TEXT, Group, JsonObject, Quick, Row
 from logitd.web.service import Service, call, service
 from logitd.web.uploads import IN_MEMORY_BYTES, OFFERED, Upload
 
 if TYPE_CHECKING:
     from logitd.jobs.tasks import Scoring
 
-blueprint = Blueprint("predictions", __name__)
-_FILE_TYPES = (b"multipart/", b"application/x-ndjson", b"application/jsonl", b"application/x-jsonl")
 Answerer = Callable[[Predictor, Call, bytes], Reply | None]
-"""Answers a body that is in memory. It gives None for a file."""
+"""A protocol in a worker: it answers a body that is in memory, and gives None for a file."""
+Task = Callable[["Scoring"], dict[str, str]]
+"""The same protocol in a runner."""
 
 
-def on_the_loop(answer: Answerer) -> Quick:
-    """For a route's `Policy`."""
-
+def _on_the_loop(answer: Answerer) -> Quick:
     def quick(
         service: Service, call: Call, body: bytes, name: str, ref: str | None = None
     ) -> Reply | None:
@@ -69,26 +53,32 @@ def on_the_loop(answer: Answerer) -> Quick:
     return quick
 
 
-def in_this_thread(answer: Answerer, upload: Upload, name: str, ref: str | None) -> Reply | None:
-    """For a body that the loop did not see, as when compressed. None if it is for a runner."""
-    if upload.size > IN_MEMORY_BYTES or request.environ.get(OFFERED):
-        return None
-    with service().one_batch_at_a_time, suppress(TooLargeForWorker):
-        predictor, body = service().predictor(name, ref), upload.read()
-        return predictor.answer(lambda chosen: answer(chosen, call(), body))
-    return None
-
-
-def in_a_runner(
-    protocol: Callable[["Scoring"], dict[str, str]], upload: Upload, name: str, ref: str | None
-) -> Response:
+def _score(answer: Answerer, task: Task, upload: Upload, name: str, ref: str | None) -> Reply:
+    """In this thread if the body is small and the loop did not see it, as when compressed."""
+    if upload.size <= IN_MEMORY_BYTES and not request.environ.get(OFFERED):
+        with service().one_batch_at_a_time, suppress(TooLargeForWorker):
+            predictor, body = service().predictor(name, ref), upload.read()
+            if reply := predictor.answer(lambda chosen: answer(chosen, call(), body)):
+                return reply
     version = service().store.version(name, ref)
     path, headers, scored = service().run_on_file(
-        tasks.score, upload.path, name, version.version, protocol
+        tasks.score, upload.path, name, version.version, task
     )
     service().metrics.count_predictions(name, version.version, scored)
     media_type = headers.pop("Content-Type", JSON)
-    return send_file(path, media_type, version_headers(version) + as_bytes(headers.items()))
+    return calls.file_reply(path, media_type, version_headers(version) + as_bytes(headers.items()))
+
+
+def _foreign_refusal(document: Data, status: int) -> Reply:
+    """The other protocols answer invalid content with 400, where our own gives 422."""
+    headers = calls.problem_headers(status)
+    return calls.json_reply(document, 400 if status == 422 else status, headers)
+
+
+# Our own protocol
+
+PREDICTING = Group("Predicting", access=Access.PREDICT)
+_FILE_TYPES = (b"multipart/", b"application/x-ndjson", b"application/jsonl", b"application/x-jsonl")
 
 
 class OneRow(PredictOptions):
@@ -135,31 +125,226 @@ def _answer(predictor: Predictor, call: Call, body: bytes) -> Reply | None:
     return json_answer(predictor.version, answer)
 
 
-@version_route(blueprint, "POST", "/predict")
-@Policy(Access.PREDICT, quick=on_the_loop(_answer))
-@Operation(
-    Tag.PREDICTING,
-    "Score one row, many rows or a file",
-    {200: {JSON: OneAnswer | ManyAnswers, "text/csv": TEXT}},
-    query=PredictOptions,
-    body={JSON: OneRow | ManyRows | list[Row]} | TABLE,
+@PREDICTING.route(
+    "POST",
+    "/models/<name>[/versions/<ref>]/predict",
+    quick=_on_the_loop(_answer),
+    table=OneRow | ManyRows,
     example={"features": PERSON},
-    notes=f"{TABLE_FORMATS} Its answer is CSV, unless `Accept` asks for JSON.",
+    answers={200: {JSON: OneAnswer | ManyAnswers, "text/csv": TEXT}},
 )
-def predict(name: str, ref: str | None = None) -> Reply | Response:
-    upload = Upload()
-    if not _is_file(call()) and (reply := in_this_thread(_answer, upload, name, ref)):
-        return reply
-    accepted = request.accept_mimetypes.best_match(["text/csv", "application/json"])
-    options, as_json = upload.options(PredictOptions), accepted == "application/json"
-    protocol = partial(tasks.predict, options=options, as_json=as_json, is_file=_is_file(call()))
-    return in_a_runner(protocol, upload, name, ref)
+def predict(name: str, ref: str | None, upload: Upload, options: PredictOptions) -> Reply:
+    """Score one row, many rows or a file.
+
+    Its answer is CSV, unless `Accept` asks for JSON.
+    """
+    as_json = request.accept_mimetypes.best_match(["text/csv", JSON]) == JSON
+    task = partial(tasks.predict, options=options, as_json=as_json, is_file=_is_file(call()))
+    return _score(_answer, task, upload, name, ref)
 
 
-@version_route(blueprint, "GET", "/schema")
-@Policy(Access.PREDICT, has_large_answer=True)
-@Operation(Tag.PREDICTING, "The JSON Schema of a row, with an example", gives(JsonObject))
-def read_schema(name: str, ref: str | None = None) -> Reply:
-    call().refuse_options()
-    version = service().store.version(name, ref)
-    return json_reply(features_schema(version), 200, version_headers(version))
+@PREDICTING.route("GET", "/models/<name>[/versions/<ref>]/schema", has_large_answer=True)
+def read_schema(version: Version) -> JsonObject:
+    """The JSON Schema of a row, with an example."""
+    return features_schema(version)
+
+
+# The Open Inference Protocol
+
+
+class InferError(Data):
+    error: str
+    """The fault and the way out."""
+
+
+class Health(Data):
+    """Both keys, since clients differ on which they read."""
+
+    live: bool = True
+    """Always true: a server that is not gives an error."""
+    ready: bool = True
+    """The same."""
+
+
+class ServerMetadata(Data):
+    name: str = "logitd"
+    """The server's name."""
+    version: str = __version__
+    """Its release."""
+    extensions: list[str] = ["binary_tensor_data"]
+    """The protocol's extensions that it speaks."""
+
+
+class ModelMetadata(Data):
+    name: str
+    """The model's name."""
+    versions: list[str]
+    """The numbers of all its versions."""
+    platform: str = "logitd"
+    """What runs it."""
+    inputs: list[v2.TensorMetadata]
+    """In the order that the columns of a single matrix must have."""
+    outputs: list[v2.TensorMetadata]
+    """What an answer has by default."""
+
+
+class ModelReady(Data):
+    name: str
+    """The model's name."""
+    ready: bool = True
+    """Always true: a version that is not gives an error."""
+
+
+def _v2_refusal(problem: Problem, status: int) -> Reply:
+    return _foreign_refusal(InferError(error=problem.detail), status)
+
+
+V2 = Group(
+    "Open Inference Protocol",
+    access=Access.PREDICT,
+    ignores_query=True,
+    on_error=_v2_refusal,
+    errors={JSON: InferError},
+)
+_JSON_LENGTH = v2.JSON_LENGTH.lower().encode()
+_EXAMPLE_TENSORS = [
+    {"name": name, "datatype": "FP64", "shape": [1], "data": [value]}
+    for name, value in PERSON.items()
+]
+
+
+def _json_length(call: Call) -> str | None:
+    length = call.headers.get(_JSON_LENGTH)
+    return None if length is None else length.decode("latin-1")
+
+
+def _infer(predictor: Predictor, call: Call, body: bytes) -> Reply:
+    query = call.options(v2.InferParameters)
+    answer, headers = v2.infer_body(predictor, body, query, call.id, _json_length(call))
+    if not headers:
+        return json_answer(predictor.version, answer)
+    return Reply(200, answer, as_bytes(headers.items()) + version_headers(predictor.version))
+
+
+@V2.route(
+    "POST",
+    "/v2/models/<name>[/versions/<ref>]/infer",
+    quick=_on_the_loop(_infer),
+    body={JSON: v2.InferRequest, BYTES: FILE},
+    example={"inputs": _EXAMPLE_TENSORS},
+    headers={v2.JSON_LENGTH: "The length of the JSON before binary data."},
+    answers={200: {JSON: v2.InferResponse, BYTES: FILE}},
+)
+def infer(name: str, ref: str | None, upload: Upload, options: v2.InferParameters) -> Reply:
+    """Score tensors."""
+    task = partial(tasks.infer, query=options, request_id=call().id, length=_json_length(call()))
+    return _score(_infer, task, upload, name, ref)
+
+
+@V2.route("GET", "/v2/models/<name>[/versions/<ref>]")
+def model_metadata(name: str, version: Version) -> ModelMetadata:
+    """A version's tensors."""
+    return ModelMetadata(
+        name=name,
+        versions=list(map(str, service().store.refs(name).numbers())),
+        inputs=[
+            {"name": f.name, "datatype": "FP64" if f.type == "number" else "BYTES", "shape": [-1]}
+            for f in version.features
+        ],
+        outputs=[
+            {"name": output, "datatype": datatype, "shape": [-1]}
+            for output, datatype in v2.output_types(version).items()
+        ],
+    )
+
+
+@V2.route("GET", "/v2/models/<name>[/versions/<ref>]/ready")
+def model_ready(name: str, ref: str | None) -> ModelReady:
+    """Whether a version can be served."""
+    service().store.scorer(name, ref)
+    return ModelReady(name=name)
+
+
+@V2.route("GET", "/v2", strict_slashes=False)
+def server_metadata() -> ServerMetadata:
+    """The server's name and version."""
+    return ServerMetadata()
+
+
+@V2.probe("/v2/health/live")
+def server_live(service: Service) -> Health:
+    """Whether the server runs."""
+    return Health()
+
+
+@V2.probe("/v2/health/ready")
+def server_ready(service: Service) -> Health:
+    """Whether it can read the registry."""
+    ready(service)
+    return Health()
+
+
+# MLflow
+
+_ERROR_CODES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "RESOURCE_DOES_NOT_EXIST",
+    429: "REQUEST_LIMIT_EXCEEDED",
+    503: "TEMPORARILY_UNAVAILABLE",
+}
+
+
+class InvocationError(Data):
+    error_code: str
+    """Such as `BAD_REQUEST`."""
+    message: str
+    """The fault and the way out."""
+
+
+def _mlflow_refusal(problem: Problem, status: int) -> Reply:
+    code = _ERROR_CODES.get(status, "BAD_REQUEST" if status < 500 else "INTERNAL_ERROR")
+    return _foreign_refusal(InvocationError(error_code=code, message=problem.detail), status)
+
+
+MLFLOW = Group(
+    "MLflow",
+    access=Access.PREDICT,
+    ignores_query=True,
+    on_error=_mlflow_refusal,
+    errors={JSON: InvocationError},
+)
+
+
+def _invoke(predictor: Predictor, call: Call, body: bytes) -> Reply | None:
+    if not is_json_object(body):
+        return None
+    answer = invocations.invoke(predictor, body, call.options(invocations.InvocationParams))
+    return json_answer(predictor.version, answer)
+
+
+@MLFLOW.route(
+    "POST",
+    "/models/<name>[/versions/<ref>]/invocations",
+    quick=_on_the_loop(_invoke),
+    body={JSON: invocations.Invocation, "text/csv": TEXT},
+    example={"dataframe_records": [PERSON]},
+    answers={200: {JSON: invocations.InvocationAnswer}},
+)
+def invoke(
+    name: str, ref: str | None, upload: Upload, options: invocations.InvocationParams
+) -> Reply:
+    """Score a data frame."""
+    return _score(_invoke, partial(tasks.invoke, params=options), upload, name, ref)
+
+
+@MLFLOW.route("GET", "/models/<name>[/versions/<ref>]/ping")
+def ping(version: Version) -> Status:
+    """Whether a version can be served."""
+    return {"status": "ok"}
+
+
+@MLFLOW.route("GET", "/models/<name>[/versions/<ref>]/health")
+def health(version: Version) -> Status:
+    """The same as ping."""
+    return ping(version)

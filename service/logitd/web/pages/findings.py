@@ -1,4 +1,8 @@
-"""What an effect does to the odds, in a sentence that needs no statistics."""
+"""What an effect does to the odds, in a sentence that needs no statistics.
+
+Nothing here or in `drawings.py` knows the kinds of effect. What is shown follows from the shape of
+an effect's points: along one number, at labels, or over two inputs.
+"""
 
 import math
 from itertools import combinations, pairwise

@@ -13,7 +13,7 @@ from logitd.model.effects import Point
 from logitd.model.inputs import AnyInput, NumberInput
 from logitd.model.version import Coefficient, Version
 from logitd.scoring.profiles import Label, Profile
-from logitd.web.pages.effects.findings import named, notch, stride, ticks
+from logitd.web.pages.findings import named, notch, stride, ticks
 from logitd.web.pages.wording import figure, percent, times
 
 _MOST_LABELS = 24
