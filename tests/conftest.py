@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -14,11 +15,15 @@ from tests.tables import PEOPLE, as_csv, customers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
-threadpool_limits(1)  # as in a runner process, where the sweeps bring their own threads
+
+
+def pytest_collection():
+    gc.disable()  # imports make no garbage worth looking for
 
 
 def pytest_collection_finish():
-    """As a runner does after its imports."""
+    """As in a runner. Only now are both BLAS libraries loaded, numpy's and scipy's."""
+    threadpool_limits(1)
     keep_freed_memory()
     collect_seldom()
 

@@ -112,7 +112,9 @@ def test_a_damaged_chunk_is_counted_and_logged_once(model, harm, kind, lost):
     assert logged(model) == [(f"chunks/{chunk[kind]}", lost, 1)]
 
 
-def test_removed_chunks_show_in_the_metrics_without_being_asked_for(model):
+def test_removed_chunks_show_in_the_metrics_without_being_asked_for(single):
+    """A server of many models works out its gauges seldom, so this one has few."""
+    model = Recorded(single)
     model.predict("a")
     model.state()
     shutil.rmtree(model.folder / "chunks")
