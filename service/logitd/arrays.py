@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Codes = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Z_95 = NormalDist().inv_cdf(0.975)

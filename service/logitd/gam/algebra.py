@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from logitd.arrays import Floats, Mask
+from logitd.arrays import Floats, Mask, Singles
 from logitd.errors import Invalid
 
-_SMALL_TRIANGLE = 128  # which LAPACK inverts in too short a time to hold up another thread
+_SMALL_TRIANGLE = 80  # which LAPACK inverts in too short a time to hold up another thread
+_SINGLE_JITTERS = (1e-6, 1e-4, 1e-2, 1)  # from ten times the rounding of single precision
 
 
 def not_converged() -> Invalid:
@@ -57,27 +58,40 @@ class Factored:
         np.fill_diagonal(inverse, upper.diagonal())
         return inverse
 
-    def inverse_diagonal(self) -> Floats:
-        inverse = _inverse_triangle(self.lower)
-        diagonal: Floats = np.einsum("ij,ij->j", inverse, inverse)
-        return diagonal
-
     def whiten(self, right: Floats) -> Floats:
         """The Cholesky factor's inverse, times some columns."""
         whitened: Floats = lapack.dtrtrs(self.lower.T, right, trans=1)[0]
         return whitened
 
 
-def _inverse_triangle(lower: Floats) -> Floats:
-    """By halves, so that nearly all the work is in matrix products."""
-    if len(lower) <= _SMALL_TRIANGLE:
-        small: Floats = lapack.dtrtri(lower, lower=True)[0]
-        return small
-    half, inverse = len(lower) // 2, np.zeros_like(lower)
-    inverse[:half, :half] = first = _inverse_triangle(lower[:half, :half])
-    inverse[half:, half:] = second = _inverse_triangle(lower[half:, half:])
-    inverse[half:, :half] = -second @ (lower[half:, :half] @ first)
-    return inverse
+def inverse_root(matrix: Singles, ridge: Floats) -> Singles:
+    """The inverse R of the Cholesky factor of matrix + diag(ridge), so that their inverse is R'R.
+
+    It is for an estimate of a Hessian, which single precision does not make much rougher.
+    """
+    for jitter in _SINGLE_JITTERS:
+        padded = matrix.copy()
+        np.fill_diagonal(padded, matrix.diagonal() * (1 + jitter) + ridge)
+        with suppress(np.linalg.LinAlgError):
+            return _invert_root(padded)
+    raise not_converged()
+
+
+def _invert_root(matrix: Singles) -> Singles:
+    """In place, and by halves, so that nearly all the work is in matrix products."""
+    if len(matrix) <= _SMALL_TRIANGLE:
+        lower, failed = lapack.spotrf(matrix, lower=True)
+        if failed:
+            raise np.linalg.LinAlgError
+        matrix[:] = lapack.strtri(lower, lower=True)[0]
+        return matrix
+    half = len(matrix) // 2
+    first = _invert_root(matrix[:half, :half])
+    across = matrix[half:, :half] @ first.T
+    matrix[half:, half:] -= across @ across.T
+    second = _invert_root(matrix[half:, half:])
+    matrix[half:, :half], matrix[:half, half:] = -second @ (across @ first), 0
+    return matrix
 
 
 class Curvature:

@@ -16,19 +16,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from logitd.arrays import Codes, Floats, weighted
-from logitd.gam.algebra import Curvature, Factored
+from logitd.arrays import Codes, Floats, Singles, weighted
+from logitd.gam.algebra import inverse_root
 from logitd.gam.blocks import Block, Response, pointwise, spans
 from logitd.gam.linear import Fit
 from logitd.gam.matrix import SINGLE_ROUNDING, DesignMatrix, Totals
 from logitd.gam.objective import Objective, Penalty
 from logitd.gam.shards import Shards
 from logitd.gam.solvers import Solution, line_search, newton
-
-Singles = NDArray[np.float32]
 
 _FIRST_VARIANCE, _LARGEST_VARIANCE = 0.05, 100.0
 """Of a coefficient whose column has variance 1: a slight effect to start from, and a vast one."""
@@ -37,6 +34,8 @@ _SETTLED, _SETTLED_PER_TERM = 10, 0.02
 """The variances stay once a step gains less deviance. To go on did no better on public tables."""
 _HESSIAN_ROWS, _HESSIAN_ROWS_PER_TERM = 1000, 3
 """With about twice as many, none of 15 public tables' held-out losses moved by half a per cent."""
+_STALE = 0.2
+"""The Hessian is estimated anew once the log-odds have moved by so much, in root mean square."""
 _USUAL_CURVATURE = 0.1  # p (1 - p), for p of about 0.1 or 0.9
 _LEAST_FREEDOM = 0.05
 """Basis functions with under about so many effective degrees of freedom are pruned."""
@@ -126,23 +125,29 @@ class AdditiveModel:
         X, prior, trace = self._design_matrix(block), _Prior(self.terms), [*self.trace]
         leverages = sum((x.leverages for x in self.terms), np.full(X.rows, 1 / X.rows, np.float32))
         loss, gradient, _ = X.sweep(beta, with_hessian=False)
+        unit, moved = self.totals.observation, np.inf
+        design_effects = self.dispersions / unit
         for _ in range(_MOST_STEPS):
-            hessian = _estimate_hessian(block, beta, leverages, self.totals.observation)
-            posterior = Factored(hessian + np.diag(self.dispersions / variances))
-            mode = posterior.solve(hessian @ beta - gradient)
-            variances = prior.updated(
-                variances, mode, posterior.inverse_diagonal() * self.dispersions
-            )
+            if moved > _STALE:
+                hessian, moved = _estimate_hessian(block, beta, leverages, unit), 0.0
+                root = inverse_root(hessian, design_effects / variances)
+            mode = beta - _solve(root, gradient / unit + design_effects / variances * beta)
+            posterior_variances = np.einsum("ij,ij->j", root, root) * design_effects
+            variances = prior.updated(variances, mode, posterior_variances)
 
-            objective = Objective(X, ridge := np.diag(self.dispersions / variances))
+            root = inverse_root(hessian, design_effects / variances)
+            objective = Objective(X, np.diag(ridge := self.dispersions / variances))
             point = objective.penalised(beta, loss, gradient, None)
             trace.append(point.value)
-            step, decrement = objective.step(point, Curvature(hessian := hessian + ridge))
+            step = -_solve(root, point.gradient / unit)
+            decrement = -float(step @ point.gradient)
             point = line_search(objective, point, step, decrement, with_hessian=False)
-            beta, loss, gradient = point.beta, point.loss, point.gradient - ridge @ point.beta
-            if decrement / self.totals.observation < _SETTLED + _SETTLED_PER_TERM * len(beta):
+            beta, loss, gradient = point.beta, point.loss, point.gradient - ridge * point.beta
+            if decrement / unit < _SETTLED + _SETTLED_PER_TERM * len(beta):
                 break
-        return replace(self, beta=beta, variances=variances, trace=trace)._pruned(hessian)
+            moved += np.sqrt(decrement / unit / hessian[0, 0])
+        penalised = np.multiply(hessian, unit, dtype=np.float64) + np.diag(ridge)
+        return replace(self, beta=beta, variances=variances, trace=trace)._pruned(penalised)
 
     def converged(self, rising: Floats | None) -> "AdditiveModel":
         """At the minimum under the variances that were chosen, and within any bounds."""
@@ -195,8 +200,8 @@ class AdditiveModel:
         )
 
 
-def _estimate_hessian(block: Block, beta: Floats, leverages: Singles, unit: float) -> Floats:
-    """From some of the rows, each drawn in proportion to its leverage times its curvature.
+def _estimate_hessian(block: Block, beta: Floats, leverages: Singles, unit: float) -> Singles:
+    """In observations, from rows that are drawn in proportion to leverage times curvature.
 
     A row on the wrong side has a large gradient and next to no curvature, so Newton's step
     overshoots. It gets the curvature of Jaakkola and Jordan's bound on its loss instead.
@@ -212,8 +217,12 @@ def _estimate_hessian(block: Block, beta: Floats, leverages: Singles, unit: floa
     rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
     scaled = block.numbers.take(rows, axis=1)
     scaled *= np.sqrt(curvature[rows] / chances[rows], dtype=np.float32)
-    hessian: Floats = np.multiply(scaled @ scaled.T, unit, dtype=np.float64)
+    hessian: Singles = scaled @ scaled.T
     return hessian
+
+
+def _solve(root: Singles, right: Floats) -> Floats:
+    return (root @ right.astype(np.float32) @ root).astype(np.float64)
 
 
 def refit(fit: Fit, X: DesignMatrix) -> Fit:

@@ -133,9 +133,8 @@ class BinnedSample:
         variances = weighted((variances + residuals**2 * sizes) / 2, response.weights)
         residuals = weighted(residuals * response.signs, response.weights)
         unit = self._totals.observation
-        return Screen(
-            self.binned, residuals / unit, variances / unit, self._dependence.design_effect
-        )
+        design_effect = self._dependence.design_effect if self._dependence.clusterings else None
+        return Screen(self.binned, residuals / unit, variances / unit, design_effect)
 
 
 @dataclass(frozen=True)
