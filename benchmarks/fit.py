@@ -24,13 +24,13 @@ from logitd.options import TrainOptions
 from logitd.settings import Settings
 from logitd.tables.formats import identify, open_table
 from logitd.tables.table import Expectation
+from logitd.training.curves import Pilot
 from logitd.training.dependence import Dependence
 from logitd.training.inference import Inference
 from logitd.training.linear import LinearModel, specify
-from logitd.training.pilot import Pilot
 from logitd.training.prepare.preparation import prepare
 from logitd.training.recipe import make_recipe
-from logitd.training.shards import LocalShards
+from logitd.training.rows import LocalShards
 
 CASES = {
     # name: the table, the penalty, and its strength
@@ -79,9 +79,9 @@ def our_fit(path, **given):
     table = open_table(identify(str(path), path.parent, settings, None), Expectation(options, 9999))
     prepared = prepare(table, make_recipe(options, None, []), LocalShards, settings)
     rows = prepared.source.rows(list(filter(None, [options.group])))
-    specification = specify(prepared.scope, prepared.effects, rows, options)
-    dependence = Pilot(prepared, specification).dependence() if options.group else Dependence()
-    model = LinearModel.of(specification, rows, options, release=True)
+    design = specify(prepared.scope, prepared.effects, rows, options)
+    dependence = Pilot(prepared, design).dependence() if options.group else Dependence()
+    model = LinearModel.of(design, rows, options, release=True)
 
     # As in a runner process, where the sweeps bring the threads.
     @ThreadpoolController().wrap(limits=1)

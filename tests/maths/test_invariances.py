@@ -96,6 +96,15 @@ def test_one_rare_flag_separates_a_large_table():
         train(frame, target="y", penalty="none")
 
 
+def test_a_flag_that_separates_only_in_part_is_no_leak_and_a_bound_can_hold_it():
+    frame = measurements(500, 2).assign(flag=0)
+    frame.loc[frame.index[frame.y == 1][:3], "flag"] = 1
+    codes = [note.code for note in train(frame, target="y").notes]
+    assert ("ridge_used" in codes, "possible_leak" in codes) == (True, False)
+    held = train(frame, target="y", penalty="none", decreasing="flag")
+    assert held.coefficients[-1].estimate == pytest.approx(0, abs=1e-9)
+
+
 @pytest.mark.parametrize("outcome", [0, 1])
 def test_a_far_outlier_is_no_separation(outcome):
     frame = measurements(500, 2)

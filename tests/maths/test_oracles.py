@@ -55,6 +55,7 @@ def test_many_levels_of_very_different_sizes_are_fitted_exactly():
     assert_matches_statsmodels(train(frame, target="y"), terms, frame.y.to_numpy())
 
 
+@pytest.mark.filterwarnings("ignore:Line search failed")  # glum's, within rounding of the minimum
 @pytest.mark.parametrize(("rows", "columns"), [(300, 12), (40_000, 12), (60, 300)])
 @pytest.mark.parametrize(("penalty", "ratio"), [("l2", 0), ("l1", 1), ("elasticnet", 0.5)])
 def test_a_penalised_fit_is_glums_on_standardised_numbers(rows, columns, penalty, ratio):

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import OneHotEncoder
 
 from logitd.errors import Invalid
-from logitd.model.words import split_words
+from logitd.model.inputs.text import split_words
 from tests.in_process import effect_of, notes_of, probabilities, score_file, train
 from tests.tables import messages, real, with_outcome
 

@@ -19,14 +19,13 @@ from dataclasses import dataclass, fields, replace
 from functools import reduce
 from itertools import accumulate, combinations
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array, hstack
 
 from logitd.arrays import Codes, Floats, Mask, weighted
-from logitd.gam.shards import Sums
 
 _CACHE_BYTES = 4 * 2**20  # about a core's share of the last cache
 
@@ -35,6 +34,39 @@ Weigh = Callable[["Response"], Floats | None]
 Hashes = NDArray[np.uint64]
 Matrix = Any
 """A numpy array where that is small or full, and a sparse array elsewhere."""
+
+
+class Addable(Protocol):
+    def __add__(self, other: Self, /) -> Self: ...
+
+
+S = TypeVar("S", bound=Addable)
+
+
+class Sums(list[Any]):
+    """Arrays that add up place by place."""
+
+    def __add__(self, other: "Sums") -> "Sums":  # type: ignore[override]
+        return Sums(a + b for a, b in zip(self, other, strict=True))
+
+
+class Sized(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+T_co = TypeVar("T_co", covariant=True)
+U = TypeVar("U", bound=Sized)
+
+
+class Shards(Protocol[T_co]):
+    """Rows in pieces, wherever those are kept. A fit sees them only through sums over them."""
+
+    def map(self, function: Callable[[T_co], U], release: bool = False) -> "Shards[U]":
+        """New shards, made from these. With `release`, these are given up as they are read."""
+
+    def sum(self, function: Callable[[T_co], S]) -> S:
+        """A summary of each shard, added in order so that a result never depends on timing."""
 
 
 @dataclass(frozen=True)
@@ -98,15 +130,6 @@ class Block:
     def spans(self) -> list[slice]:
         return spans(len(self.numbers), self.sizes)
 
-    def halves(self) -> list["Block"]:
-        """Of a block that is all numbers: one for each of two threads, if it is large enough."""
-        half = len(self.response) // 2
-        return (
-            [self.rows(slice(half)), self.rows(slice(half, None))]
-            if self.numbers.nbytes > 2 * _CACHE_BYTES
-            else [self]
-        )
-
     def rows(self, at: slice) -> "Block":
         """Of a block that is all numbers."""
         return Block(self.numbers[:, at], self.codes[:, at], (), self.response[at])
@@ -152,6 +175,11 @@ def spans(first: int, sizes: Sequence[int]) -> list[slice]:
     """Runs of these sizes, one after another from the `first` place."""
     ends = list(accumulate(sizes, initial=first))
     return list(map(slice, ends, ends[1:]))
+
+
+def halves(rows: int, fewest: int) -> list[slice]:
+    """A run of the rows for each of two threads, if both get over the `fewest` that repay one."""
+    return [slice(rows // 2), slice(rows // 2, None)] if rows // 2 > fewest else [slice(None)]
 
 
 def row_weights(response: Response) -> Floats | None:

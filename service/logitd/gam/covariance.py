@@ -17,9 +17,8 @@ from scipy.special import stdtrit
 
 from logitd.arrays import Z_95, Codes, Floats, Mask, weighted
 from logitd.gam.algebra import Factored, not_converged
-from logitd.gam.blocks import Block, Hashes, Matrix, Response, pointwise
+from logitd.gam.blocks import Block, Hashes, Matrix, Response, Sums, pointwise
 from logitd.gam.linear import Fit
-from logitd.gam.shards import Sums
 from logitd.gam.solvers import newton
 
 _SUMS_AT_ONCE = 15_000_000
@@ -198,11 +197,7 @@ def _add_up(
     correlation: float,
 ) -> _ClusterTotals:
     """Each pass over the rows takes as many clusters as there is room for."""
-    X, beta, hessian = (
-        fit.objective.X,
-        fit.solution.beta,
-        fit.solution.point.hessian,
-    )
+    X, beta, hessian = fit.objective.X, fit.beta, fit.solution.point.hessian
     assert hessian is not None
     passes, totals = math.ceil(most_clusters * len(beta) / _SUMS_AT_ONCE), []
     in_common = correlation * sum(X.totals.observations)

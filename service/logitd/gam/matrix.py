@@ -16,6 +16,8 @@ from logitd.arrays import Floats, weighted
 from logitd.gam.blocks import (
     Block,
     Matrix,
+    Shards,
+    Sums,
     Weigh,
     assemble,
     hessian_pieces,
@@ -24,7 +26,6 @@ from logitd.gam.blocks import (
     row_variances,
     row_weights,
 )
-from logitd.gam.shards import Shards, Sums
 
 SINGLE_ROUNDING = 1e-7  # about float32's epsilon
 _USUAL_LENGTH = 100  # in standard deviations

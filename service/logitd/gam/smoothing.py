@@ -20,11 +20,10 @@ from scipy import sparse
 
 from logitd.arrays import Codes, Floats, Singles, weighted
 from logitd.gam.algebra import inverse_root
-from logitd.gam.blocks import Block, Response, pointwise, spans
+from logitd.gam.blocks import Block, Response, Shards, halves, pointwise, spans
 from logitd.gam.linear import Fit
 from logitd.gam.matrix import SINGLE_ROUNDING, DesignMatrix, Totals
 from logitd.gam.objective import Objective, Penalty
-from logitd.gam.shards import Shards
 from logitd.gam.solvers import Solution, line_search, newton
 
 _FIRST_VARIANCE, _LARGEST_VARIANCE = 0.05, 100.0
@@ -36,6 +35,7 @@ _HESSIAN_ROWS, _HESSIAN_ROWS_PER_TERM = 1000, 3
 """With about twice as many, none of 15 public tables' held-out losses moved by half a per cent."""
 _STALE = 0.2
 """The Hessian is estimated anew once the log-odds have moved by so much, in root mean square."""
+_CELLS_FOR_A_THREAD = 2**20
 _USUAL_CURVATURE = 0.1  # p (1 - p), for p of about 0.1 or 0.9
 _LEAST_FREEDOM = 0.05
 """Basis functions with under about so many effective degrees of freedom are pruned."""
@@ -176,9 +176,10 @@ class AdditiveModel:
 
     def _design_matrix(self, block: Block) -> DesignMatrix:
         identity, rows = sparse.eye_array(len(self.beta), format="csr"), len(block.response)
-        return DesignMatrix(
-            self.shards(block.halves()), identity, (), rows, self.totals, rounding=SINGLE_ROUNDING
+        blocks = self.shards(
+            list(map(block.rows, halves(rows, _CELLS_FOR_A_THREAD // len(self.beta))))
         )
+        return DesignMatrix(blocks, identity, (), rows, self.totals, rounding=SINGLE_ROUNDING)
 
     def _pruned(self, hessian: Floats) -> "AdditiveModel":
         beta, variances = self.beta, self.variances

@@ -36,7 +36,7 @@ from logitd.training import cluster
 from logitd.training.evaluation import compare, evaluate
 from logitd.training.prepare.reading import Scatter
 from logitd.training.recipe import Recipe, make_recipe
-from logitd.training.shards import LocalShards
+from logitd.training.rows import LocalShards
 from logitd.training.train import train
 
 Headers = dict[str, str]

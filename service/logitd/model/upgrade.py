@@ -17,9 +17,8 @@ from logitd.arrays import Z_95, Floats
 from logitd.documents import Data
 from logitd.model.covariance import against_average, pack, unpack
 from logitd.model.effects import Effect, Scope
-from logitd.model.effects.levels import PerLevel
-from logitd.model.effects.line import Line
-from logitd.model.effects.missing import IsMissing
+from logitd.model.effects.levels import IsMissing, PerLevel
+from logitd.model.effects.lines import Line
 from logitd.model.inputs import MISSING_LABEL, AnyInput, CategoryInput, NumberInput
 from logitd.model.inputs.number import Bounded
 from logitd.model.version import Coefficient, Draft

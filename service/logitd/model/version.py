@@ -44,31 +44,12 @@ class Coefficient(Data):
     """exp(ci_high)"""
 
     @staticmethod
-    def of(
-        term: str,
-        estimate: float,
-        std_error: float | None = None,
-        p_value: float | None = None,
-        ci_low: float | None = None,
-        ci_high: float | None = None,
-        effect: str | None = None,
-    ) -> "Coefficient":
+    def of(term: str, estimate: float, **fields: Any) -> "Coefficient":
         """With the odds ratios worked out. One that is too large for a float is null."""
-        ratio, low, high = (
-            math.exp(x) if x is not None and x < 709 else None for x in (estimate, ci_low, ci_high)
-        )
-        return Coefficient(
-            term=term,
-            effect=effect,
-            estimate=estimate,
-            std_error=std_error,
-            p_value=p_value,
-            ci_low=ci_low,
-            ci_high=ci_high,
-            odds_ratio=ratio,
-            odds_ratio_low=low,
-            odds_ratio_high=high,
-        )
+        logarithms = {"": estimate, "_low": fields.get("ci_low"), "_high": fields.get("ci_high")}
+        for end, x in logarithms.items():
+            fields[f"odds_ratio{end}"] = math.exp(x) if x is not None and x < 709 else None
+        return Coefficient(term=term, estimate=estimate, **fields)
 
 
 class Fit(Data):

@@ -8,10 +8,9 @@ import numpy as np
 
 from logitd.arrays import Floats, weighted
 from logitd.gam.algebra import Factored
-from logitd.gam.blocks import Block, Response, Weigh
+from logitd.gam.blocks import Block, Response, Sums, Weigh
 from logitd.gam.linear import Fold, LinearProblem
 from logitd.gam.matrix import DesignMatrix
-from logitd.gam.shards import Sums
 from logitd.model.metrics import Baseline
 from logitd.training.design import Design
 from logitd.training.linear import LinearModel

@@ -10,8 +10,8 @@ from functools import partial, reduce
 from typing import Any
 
 from logitd.errors import NotInstalled, Unavailable
-from logitd.gam.shards import S, Shards, U
-from logitd.training.shards import T
+from logitd.gam.blocks import S, Shards, U
+from logitd.training.rows import T
 
 _FAN_IN = 16
 _TASKS_PER_THREAD = 4

@@ -1,102 +1,144 @@
-"""From rows to the design matrix: its blocks, and the map from beta to their slots.
+"""From rows to the design matrix.
 
-An effect that is a factor alone becomes a dense row, one that only looks codes up becomes codes,
-and any other becomes sparse columns.
+Each effect builds its own columns, as the cells of its table that each row touches and the share
+that it takes of each (`Effect.corners`). This module only decides how those are stored. A factor
+alone becomes a dense row, a single whole cell becomes a code, and anything else sparse columns.
 
 Small coded effects share a group, whose code is their combination. Sixteen yes-or-no columns then
 cost a sweep two look-ups per row instead of sixteen, and one cross-table instead of 120.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from logitd.gam.blocks import Block, Matrix
+from logitd.arrays import Codes, Singles
+from logitd.gam.blocks import Block, Matrix, halves
 from logitd.gam.matrix import DesignMatrix, Totals
 from logitd.model.arrays import Columns, Corner
-from logitd.model.effects import Effect, Scope
-from logitd.model.expression import Axis, Expression, KnotAxis, Linear
+from logitd.model.effects import Scope
+from logitd.model.expression import KnotAxis
 from logitd.training.design import Design, EffectTerms
-from logitd.training.rows import Rows, RowSample, TrainingRows
-from logitd.training.shards import LocalShards
+from logitd.training.rows import LocalShards, Rows, RowSample, TrainingRows
 
 _SMALL_BASIS = 20_000  # entries, up to which a dense product beats scipy's overhead
-_SAMPLE_BLOCK_ROWS = 4096  # the fewest that repay a second thread
+_ROWS_FOR_A_THREAD = 4096  # the fewest of a sample that repay one
 
 
-class _Coded(NamedTuple):
-    axes: tuple[Axis, ...]
-    size: int
-    start: int
-    """Its first row in the design's `to_cells`."""
-
-
-@dataclass(frozen=True)
 class Encoder:
-    scope: Scope
-    numbers: list[Linear]
-    groups: list[list[_Coded]]
-    others: list[Effect]
-    offsets: list[Expression]
-    from_cells: sparse.csr_array
-    """From the intercept and the cells of the effects' tables to the slots."""
-    precision: type[np.floating[Any]]
-    """Of the sparse columns."""
+    """Makes a block of some rows. Its lists hold effects, by their index in the design."""
 
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return tuple(math.prod(coded.size for coded in group) for group in self.groups)
+    def __init__(self, design: Design, totals: Totals, precision: Any = np.float64) -> None:
+        """`precision` is that of the sparse columns."""
+        self._design, self._totals, self._precision = design, totals, precision
+        self._scales: dict[int, float] = {}
+        """Of each effect that is a dense row."""
+        coded, others, words = [], [], []
+        for at, (effect, terms) in enumerate(zip(design.effects, design.spans(), strict=True)):
+            axes, factor = effect.axes(design.scope), effect.factor(design.scope)
+            if terms.start == terms.stop:
+                continue
+            if not axes and not factor:
+                words.append(at)
+            elif not axes:
+                self._scales[at] = design.scales[terms.start]
+            elif factor or any(isinstance(axis, KnotAxis) for axis in axes):
+                others.append(at)
+            else:
+                coded.append(at)
+        self._groups = self._grouped(coded, most=min(max(sum(totals.rows) // 32, 16), 512))
+        self._sizes = tuple(math.prod(map(self._size, group)) for group in self._groups)
+        self._others, self._words = others, words
 
-    def basis(self, design: Design) -> Matrix:
-        """From beta to the slots."""
-        basis = self.from_cells @ design.to_cells
-        return basis.toarray() if math.prod(basis.shape) <= _SMALL_BASIS else basis
+    def of_table(self, rows: TrainingRows, release: bool = False) -> DesignMatrix:
+        """After `release`, the rows cannot be read again."""
+        blocks, count = rows.map(self, release), sum(self._totals.rows)
+        return DesignMatrix(blocks, self.basis(self._design), self._sizes, count, self._totals)
 
-    def of_sample(self, sample: RowSample, totals: Totals, design: Design) -> DesignMatrix:
+    def of_sample(self, sample: RowSample) -> DesignMatrix:
         """A sample's rows, weighted to stand for the table's."""
         rows = (sample if sample.is_whole else sample.weighted_by(sample.weights)).rows
-        step = -(-len(rows) // (2 if len(rows) > 2 * _SAMPLE_BLOCK_ROWS else 1))
-        blocks = LocalShards([rows[at : at + step] for at in range(0, len(rows), step)])
-        return DesignMatrix(blocks.map(self), self.basis(design), self.sizes, len(rows), totals)
+        blocks = LocalShards([rows[half] for half in halves(len(rows), _ROWS_FOR_A_THREAD)])
+        basis = self.basis(self._design)
+        return DesignMatrix(blocks.map(self), basis, self._sizes, len(rows), self._totals)
 
-    def of_table(self, rows: TrainingRows, design: Design, release: bool = False) -> DesignMatrix:
-        blocks, totals = rows.map(self, release), rows.totals
-        return DesignMatrix(blocks, self.basis(design), self.sizes, sum(totals.rows), totals)
+    def basis(self, design: Design) -> Matrix:
+        """From beta to the slots, for the same effects with perhaps fewer terms."""
+        starts = design.starts
+        # Each slot is the sum of some cells: of one, or of one from each effect of a group.
+        runs = [np.array([0, *(starts[at] for at in self._scales)])[:, None]]
+        runs += map(self._cells_by_code, self._groups)
+        runs += [
+            np.arange(starts[at], starts[at + 1])[:, None] for at in self._others + self._words
+        ]
+        cells = np.concatenate([run.ravel() for run in runs])
+        counts = np.repeat([run.shape[1] for run in runs], list(map(len, runs)))
+        entries = np.ones(len(cells))
+        entries[1 : len(runs[0])] = list(self._scales.values())
+        shape = len(counts), starts[-1]
+        from_cells = sparse.csr_array((entries, cells, np.append(0, np.cumsum(counts))), shape)
+        basis = from_cells @ design.to_cells
+        return basis.toarray() if math.prod(basis.shape) <= _SMALL_BASIS else basis
 
     def __call__(self, rows: Rows) -> Block:
-        columns = Columns(rows.values)
-        numbers = np.empty((1 + len(self.numbers), len(rows)))
+        effects, scope, columns = self._design.effects, self._design.scope, Columns(rows.values)
+        numbers = np.empty((1 + len(self._scales), len(rows)))
         numbers[0] = 1
-        for row, standardised in zip(numbers[1:], self.numbers, strict=True):
-            np.subtract(columns.evaluate(standardised.of), standardised.centre, out=row)
-            row *= standardised.coefficient
-        codes = np.zeros((len(self.groups), len(rows)), np.int32)
-        for combined, group in zip(codes, self.groups, strict=True):
-            combined[:] = columns.corners([axis for coded in group for axis in coded.axes])[0].cells
-        offset = sum(map(columns.evaluate, self.offsets)) if self.offsets else None
-        response = replace(rows.response, offset=offset)  # type: ignore[arg-type]
-        return Block(numbers, codes, self.sizes, response, self._sparse(columns))
+        for row, (at, scale) in zip(numbers[1:], self._scales.items(), strict=True):
+            np.multiply(np.asarray(effects[at].corners(scope, columns)[0].shares), 1 / scale, row)
+        codes = np.zeros((len(self._groups), len(rows)), np.int32)
+        for combined, group in zip(codes, self._groups, strict=True):
+            for at in group:
+                combined *= self._size(at)
+                combined += effects[at].corners(scope, columns)[0].cells
+        offsets = [columns.evaluate(effects[at].expression(scope)) for at in self._design.fixed]
+        response = replace(rows.response, offset=np.sum(offsets, axis=0) if offsets else None)
+        return Block(numbers, codes, self._sizes, response, self._sparse(columns))
 
     def _sparse(self, columns: Columns) -> sparse.csr_array | None:
-        """The words come last."""
-        corners, matrices, first = [], list[Any](), 0
-        for effect in self.others:
-            if sparse.issparse(words := columns.values[effect.inputs[0]]):
-                matrices.append(words)
-                continue
-            touched = effect.corners(self.scope, columns)
+        effects, corners, first = self._design.effects, [], 0
+        for at in self._others:
+            touched = effects[at].corners(self._design.scope, columns)
             corners += [Corner(cells + first, shares) for cells, shares in touched]
-            first += math.prod(effect.shape(self.scope))
-        if corners:
-            matrices.insert(0, _corner_matrix(corners, first, self.precision))
+            first += self._size(at)
+        matrices = [_corner_matrix(corners, first, self._precision)] if corners else []
+        matrices += [columns.values[effects[at].inputs[0]] for at in self._words]
         if len(matrices) > 1:
             return sparse.csr_array(sparse.hstack(matrices, "csr"))
         return matrices[0] if matrices else None
+
+    def _size(self, effect: int) -> int:
+        return self._design.starts[effect + 1] - self._design.starts[effect]
+
+    def _grouped(self, effects: list[int], most: int) -> list[list[int]]:
+        """The largest first, each in the first group that then has no more than `most` codes."""
+        groups: list[list[int]] = []
+        for at in sorted(effects, key=self._size, reverse=True):
+            roomy = (x for x in groups if math.prod(map(self._size, [*x, at])) <= most)
+            if (group := next(roomy, None)) is None:
+                groups.append([at])
+            else:
+                group.append(at)
+        return groups
+
+    def _cells_by_code(self, group: list[int]) -> Codes:
+        """(codes, effects): the cell of each effect that each of the group's codes stands for."""
+        digits = np.indices(list(map(self._size, group))).reshape(len(group), -1)
+        cells: Codes = digits.T + np.array([self._design.starts[at] for at in group])
+        return cells
+
+
+def spelled_out(planned: EffectTerms, scope: Scope, columns: Columns) -> Singles:
+    """(terms, rows): one effect's columns times its basis, as choosing its smoothness needs."""
+    effect, basis = planned.effect, planned.basis(scope)
+    # A factor may be too small or too large for single precision, until it is scaled.
+    precision = np.float64 if effect.factor(scope) else np.float32
+    shares = _corner_matrix(effect.corners(scope, columns), len(basis), precision)
+    return np.ascontiguousarray((shares @ basis.astype(precision)).T, np.float32)
 
 
 def _corner_matrix(corners: Sequence[Corner], cells: int, precision: Any) -> sparse.csr_array:
@@ -108,64 +150,3 @@ def _corner_matrix(corners: Sequence[Corner], cells: int, precision: Any) -> spa
         indexes[:, at], entries[:, at] = corner.cells, 1 if corner.shares is None else corner.shares
     starts = np.arange(0, indexes.size + 1, len(corners), dtype=np.int32)
     return sparse.csr_array((entries.ravel(), indexes.ravel(), starts), (rows, cells))
-
-
-def dense_columns(planned: EffectTerms, scope: Scope, columns: Columns) -> NDArray[np.float32]:
-    """(terms, rows): one effect's columns of X spelled out, as choosing its smoothness needs."""
-    effect, basis = planned.effect, planned.basis(scope)
-    # A factor may be too small or too large for single precision, until it is scaled.
-    precision = np.float64 if effect.factor(scope) else np.float32
-    shares = _corner_matrix(effect.corners(scope, columns), len(basis), precision)
-    return np.ascontiguousarray((shares @ basis.astype(precision)).T, np.float32)
-
-
-def make_encoder(design: Design, rows: int, precision: Any = np.float64) -> Encoder:
-    scope, indexes = design.scope, design.spans()
-    numbers, dense_cells, coded, others, offsets = [], [0], [], [], []
-    for at, (effect, start) in enumerate(zip(design.effects, design.starts, strict=False)):
-        axes, factor = effect.axes(scope), effect.factor(scope)
-        if at in design.fixed:
-            offsets.append(effect.expression(scope))
-        elif factor and not axes:
-            numbers.append(
-                Linear(factor, effect.centre(scope), 1 / design.scales[indexes[at].start])
-            )
-            dense_cells.append(start)
-        elif axes and not factor and not any(isinstance(axis, KnotAxis) for axis in axes):
-            coded.append(_Coded(axes, design.starts[at + 1] - start, start))
-        else:
-            others.append(at)
-    groups = _group(coded, most=min(max(rows // 32, 16), 512))
-    others.sort(key=lambda at: scope.inputs[design.effects[at].inputs[0]].type == "text")
-
-    # Each run of slots is the sum of some runs of cells.
-    runs = [[np.array(dense_cells)], *(list(_combinations(group)) for group in groups)]
-    runs += [[np.arange(design.starts[at], design.starts[at + 1])] for at in others]
-    cells = np.concatenate([np.column_stack(run).ravel() for run in runs])
-    counts = np.repeat([len(run) for run in runs], [len(run[0]) for run in runs])
-    entries = np.ones(len(cells))
-    entries[1 : len(dense_cells)] = [1 / standardised.coefficient for standardised in numbers]
-    shape = (len(counts), design.starts[-1])
-    from_cells = sparse.csr_array((entries, cells, np.append(0, np.cumsum(counts))), shape)
-    effects = [design.effects[at] for at in others]
-    return Encoder(scope, numbers, groups, effects, offsets, from_cells, precision)
-
-
-def _group(effects: list[_Coded], most: int) -> list[list[_Coded]]:
-    groups: list[list[_Coded]] = []
-    for coded in sorted(effects, key=lambda coded: -coded.size):
-        roomy = (g for g in groups if math.prod(one.size for one in g) * coded.size <= most)
-        if (group := next(roomy, None)) is None:
-            groups.append([coded])
-        else:
-            group.append(coded)
-    return groups
-
-
-def _combinations(group: list[_Coded]) -> Iterator[Any]:
-    """For each effect of the group, its cell under each of the group's codes."""
-    sizes = [coded.size for coded in group]
-    for coded, digits in zip(
-        group, np.unravel_index(np.arange(math.prod(sizes)), sizes), strict=True
-    ):
-        yield coded.start + digits

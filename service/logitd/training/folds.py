@@ -81,8 +81,8 @@ class Split:
     """The share of the rows that one fold holds."""
     is_stratified: bool = False
 
-    def enough(self, rows: int, of_the_rarer: int) -> list[Fold]:
-        """As many folds as hold so many rows, and so many of the rarer outcome."""
+    def enough(self, rows: int = 12_000, of_the_rarer: int = 1_000) -> list[Fold]:
+        """As many folds as hold so many rows. The defaults give an AUC to about 0.01."""
         needed = max(rows / sum(self.totals.rows), of_the_rarer / min(self.totals.rows))
         return self.folds[: math.ceil(needed / (self.share or 1))]
 

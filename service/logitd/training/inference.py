@@ -189,7 +189,15 @@ class Inference:
             low, high = (size * profile.limit(side) + constant for side in (-1, 1))
             z = profile.at(-constant / size)[0]
         p_value = None if self.method == "bayesian" else 2 * float(stdtr(freedom, -abs(z)))
-        return Coefficient.of(name, estimate, shown, p_value, low, high, effect)
+        return Coefficient.of(
+            name,
+            estimate,
+            effect=effect,
+            std_error=shown,
+            p_value=p_value,
+            ci_low=low,
+            ci_high=high,
+        )
 
 
 def _clusterings(dependence: Dependence, sample: RowSample) -> Iterator[Clustering]:
@@ -255,11 +263,7 @@ def summarise(
 ) -> FitSummary:
     """Deviances are R's: with `counts`, against a model that fits every row's share exactly."""
     fitted, (saturated, orderings) = inference.fitted, prepared.used.binomial.tolist()
-    solution, penalty, weight = (
-        fitted.fit.solution,
-        fitted.fit.penalty,
-        fitted.fit.objective.X.weight,
-    )
+    solution, penalty, X = fitted.fit.solution, fitted.fit.penalty, fitted.fit.objective.X
     return FitSummary(
         form=fitted.form,
         requested_form=prepared.options.requested_form,
@@ -276,7 +280,7 @@ def summarise(
         deviance=2 * (solution.point.loss + saturated),
         null_deviance=2 * (_null_loss(fitted) + saturated),
         aic=2 * (solution.point.loss - orderings + parameters),
-        loss_trace=[value / weight for value in solution.trace],
+        loss_trace=[value / X.weight for value in solution.trace],
     )
 
 

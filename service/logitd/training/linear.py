@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -28,7 +27,7 @@ from logitd.training.design import (
     rising_combinations,
     used_effects,
 )
-from logitd.training.encoding import Encoder, make_encoder
+from logitd.training.encoding import Encoder
 from logitd.training.rows import RowSample, TableTotals, TrainingRows
 from logitd.training.validation import Fitted, FoldFit, Validation, linear_rule
 
@@ -40,16 +39,10 @@ _FEW_TERMS = 200  # up to which a plain fit is tried only to learn whether it is
 _FAR = 5  # in log-odds, between a fold's coefficient and that of the full fit
 
 
-class Specification(NamedTuple):
-    """The linear model as it was planned, before any collinear term is dropped."""
-
-    design: Design
-    encoder: Encoder
-
-
 def specify(
     scope: Scope, effects: list[Effect], rows: TrainingRows, options: TrainOptions
-) -> Specification:
+) -> Design:
+    """The linear model as it is planned, before any collinear term is dropped."""
     totals = rows.totals if options.penalty == "auto" else _without_priors(rows.totals, options)
     planned = [plan_terms(effect, scope, rows.sample, totals) for effect in effects]
     terms = sum(len(one.names) - (one.reference is not None) for _, one in planned)
@@ -65,8 +58,7 @@ def specify(
             f"This model has {terms:,}. Leave the option out, or exclude columns.",
         )
     every_level = is_sparse and options.penalty != "none" and not l1_ratio_of(options)
-    design = make_design(scope, planned, every_level, dense_ridge=not is_sparse)
-    return Specification(design, make_encoder(design, sum(rows.totals.rows)))
+    return make_design(scope, planned, every_level, dense_ridge=not is_sparse)
 
 
 def _without_priors(totals: TableTotals, options: TrainOptions) -> TableTotals:
@@ -91,15 +83,15 @@ class LinearModel:
 
     @staticmethod
     def of(
-        specification: Specification, rows: TrainingRows, options: TrainOptions, release: bool
+        design: Design, rows: TrainingRows, options: TrainOptions, release: bool
     ) -> "LinearModel":
         """After `release`, the rows cannot be read again."""
-        (design, encoder), count = specification, sum(rows.totals.rows)
-        X, by_name, sample = encoder.of_table(rows, design, release), design, None
+        encoder, count = Encoder(design, rows.totals), sum(rows.totals.rows)
+        X, by_name, sample = encoder.of_table(rows, release), design, None
         if not sparse.issparse(design.ridge_shape):
             enough = max(8000, 40 * design.width, count // 32)
             if count >= 3 * min(enough, len(rows.sample)):
-                sample = encoder.of_sample(rows.sample.thinned(enough), rows.totals, design)
+                sample = encoder.of_sample(rows.sample.thinned(enough))
             if not (sample and is_clearly_independent(sample.gram())):
                 wide = design.width > count and not options.is_as_in_r
                 design, by_name = drop_collinear(design, X.gram(), wide, l1_ratio_of(options) > 0)
@@ -200,11 +192,9 @@ class LinearModel:
         return Note(code="ridge_used", message=message)
 
 
-def fit_sample(
-    design: Design, encoder: Encoder, sample: RowSample, totals: Totals, penalty: Penalty
-) -> Estimate:
+def fit_sample(design: Design, sample: RowSample, totals: Totals, penalty: Penalty) -> Estimate:
     """A rough linear fit on some rows."""
-    X = encoder.of_sample(sample, totals, design)
+    X = Encoder(design, totals).of_sample(sample)
     problem = LinearProblem(X, design.ridge_shape, design.prior)
     return Estimate(design, problem.minimise(problem.objective(penalty), tolerance=1e-5).beta)
 

@@ -66,6 +66,11 @@ class Tally:
         """With so much added to its scores, for ranking them."""
         return replace(self, scores=self.scores + np.array([[log_odds], [0], [0]]))
 
+    @property
+    def loss(self) -> float:
+        """The weighted sum of the rows' log-loss."""
+        return float(self.totals[0])
+
     @cached_property
     def ranking(self) -> "Ranking":
         return Ranking(self.scores)

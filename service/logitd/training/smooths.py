@@ -18,9 +18,8 @@ from logitd.gam.linear import Fold
 from logitd.gam.screening import Binned, Screen, bin_category, bin_number
 from logitd.gam.smoothing import AdditiveModel, Smooth
 from logitd.model.effects import Effect, Scope
-from logitd.model.effects.curve import Curve
-from logitd.model.effects.line import Line
-from logitd.model.effects.pair import Pair
+from logitd.model.effects.lines import Line
+from logitd.model.effects.splines import Curve, Pair
 from logitd.model.inputs import CategoryInput
 from logitd.training.dependence import Dependence
 from logitd.training.design import (
@@ -31,9 +30,8 @@ from logitd.training.design import (
     rising_combinations,
     used_effects,
 )
-from logitd.training.encoding import dense_columns
-from logitd.training.rows import RowSample, TableTotals
-from logitd.training.shards import LocalShards
+from logitd.training.encoding import spelled_out
+from logitd.training.rows import LocalShards, RowSample, TableTotals
 from logitd.training.validation import Fitted
 
 _SCREENING_KNOTS, _MOST_SCREENED, _MOST_PAIRED_LEVELS = 10, 60, 50
@@ -341,7 +339,7 @@ class _Learner:
 
     def _smooth(self, planned: EffectTerms) -> Smooth:
         effect, terms = planned
-        columns = dense_columns(planned, self._space.scope, self._sample.columns)
+        columns = spelled_out(planned, self._space.scope, self._sample.columns)
         families, inflation = self._space.priors(planned, len(columns))
         is_basis, is_pair = bool(terms.families), isinstance(effect, Pair)
         smooth = Smooth(columns, families, inflation, terms.prior_variance, is_basis, is_pair)

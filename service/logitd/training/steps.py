@@ -23,7 +23,7 @@ from logitd.gam.objective import Objective, Penalty
 from logitd.gam.solvers import newton
 from logitd.model.arrays import Columns, cell_totals
 from logitd.model.effects import Effect, Scope
-from logitd.model.effects.line import Line
+from logitd.model.effects.lines import Line
 from logitd.model.effects.steps import Steps
 from logitd.model.inputs import NumberInput
 from logitd.model.version import Note
@@ -36,7 +36,7 @@ from logitd.training.design import (
     plan_terms,
     rising_combinations,
 )
-from logitd.training.encoding import make_encoder
+from logitd.training.encoding import Encoder
 from logitd.training.rows import Rows, RowSample, TrainingRows
 from logitd.training.smooths import SearchSpace
 from logitd.training.validation import Fitted, FoldFit, Validation, linear_rule
@@ -53,12 +53,11 @@ _SWEEPS, _LONGEST_MOVE = 6, 2.0  # in log-odds
 _FIRST_VARIANCE, _LARGEST_VARIANCE = 0.04, 100.0
 _LEANING = 0.1
 """A variance leans on the first one as much as on so many terms."""
-_ENOUGH_ROWS, _ENOUGH_OF_THE_RARER = 12_000, 1_000
 _FOLD_TOLERANCE = 1e-5
 
 
 def fit_steps(space: SearchSpace, rows: TrainingRows, validation: Validation) -> Fitted:
-    folds = validation.split.enough(_ENOUGH_ROWS, _ENOUGH_OF_THE_RARER)
+    folds = validation.split.enough()
     learner, fold_fits = _Learner(space, rows.sample, [*folds, None]), []
     for at, fold in enumerate(folds):
         design, fit = learner.fit(at, rows)
@@ -185,22 +184,17 @@ class _Learner:
         for one, span, smooth in zip(planned, design.spans(), self.smooths, strict=True):
             families, _ = space.priors(one, span.stop - span.start)
             alike = [smooth.families.index(family) for family in families]
-            dispersions[span], variances[span] = (
-                smooth.dispersions[alike],
-                smooth.variances[at, alike],
-            )
+            dispersions[span] = smooth.dispersions[alike]
+            variances[span] = smooth.variances[at, alike]
 
-        encoder, totals = make_encoder(design, sum(space.totals.rows)), space.totals
-        X = encoder.of_table(rows, design) if rows else encoder.of_sample(sample, totals, design)
-        X, rising = (
-            replace(X, weigh=fold.kept) if fold else X,
-            rising_combinations(design, space.directions),
-        )
+        encoder = Encoder(design, space.totals)
+        X = encoder.of_table(rows) if rows else encoder.of_sample(sample)
+        X = replace(X, weigh=fold.kept) if fold else X
+        rising = rising_combinations(design, space.directions)
         objective = Objective(X, np.diag(dispersions / variances), rising=rising)
         solve = partial(newton, tolerance=_FOLD_TOLERANCE, hessians="never") if fold else newton
-        return design, Fit(
-            objective, solve(objective, X.base_rate_beta()), Penalty("l2"), dispersions=dispersions
-        )
+        solution = solve(objective, X.base_rate_beta())
+        return design, Fit(objective, solution, Penalty("l2"), dispersions=dispersions)
 
     def _plan(self, effect: Effect) -> EffectTerms:
         return plan_terms(effect, self._space.scope, self._sample, self._space.totals)

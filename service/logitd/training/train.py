@@ -13,13 +13,11 @@ from logitd.model.version import Draft
 from logitd.settings import Settings
 from logitd.tables.table import Table
 from logitd.training.baselines import score_baselines
-from logitd.training.curves import fit_curves, held_out_log_odds, search_space
+from logitd.training.curves import Bending, Pilot, fit_curves, held_out_log_odds, search_space
 from logitd.training.dependence import Dependence
 from logitd.training.drafting import make_draft
-from logitd.training.encoding import Encoder
 from logitd.training.folds import split_rows
 from logitd.training.linear import LinearModel, collinear_notes, fit_sample, specify
-from logitd.training.pilot import Bending, Pilot
 from logitd.training.prepare.notes import arranged
 from logitd.training.prepare.preparation import prepare
 from logitd.training.prepare.reading import Scatter
@@ -42,11 +40,11 @@ def train(
     recipe = recipe.for_table(table.names)
     prepared = prepare(table, recipe, scatter, settings)
     options = prepared.options
-    specification = specify(prepared.scope, prepared.effects, prepared.source.rows(), options)
+    planned = specify(prepared.scope, prepared.effects, prepared.source.rows(), options)
 
     # Choose the folds. A pilot fit on the sample shows whether the rows are dependent.
     report("fitting", 0.4)
-    pilot = Pilot(prepared, specification)
+    pilot = Pilot(prepared, planned)
     dependence = pilot.dependence()
     rows = prepared.source.rows(dependence.group, dependence.time)
     split = split_rows(rows.sample, rows.totals, dependence)
@@ -54,10 +52,10 @@ def train(
     validation = Validation(split, dependence, threshold, options.true_base_rate)
 
     # Fit and measure: lines, steps or curves. `auto` adds curves to lines if the pilot shows any.
-    space, is_auto = search_space(prepared, specification, dependence), options.form == "auto"
+    space, is_auto = search_space(prepared, planned, dependence), options.form == "auto"
     bending = pilot.bending(space) if space and is_auto else Bending(bar=-math.inf)
     space = space if bending.bar < math.inf else None
-    model, fitted = LinearModel.of(specification, rows, options, release=space is None), None
+    model, fitted = LinearModel.of(planned, rows, options, release=space is None), None
     if is_auto or not space:
         fitted = model.validated(validation, prepared.separating, lambda: report("evaluating", 0.7))
     if space and options.form == "steps":
@@ -71,11 +69,11 @@ def train(
     is_linear = fitted.form == "linear"
     bend, kept = (bending.sign, model.design) if is_linear else (None, model.by_name)
     draft = make_draft(prepared, rows.sample, validation, fitted, bend)
-    fit_again = partial(_fit_again, fitted, specification.encoder, space)
+    fit_again = partial(_fit_again, fitted, space)
     notes = [
         *draft.notes,
         *OtherFolds(prepared, validation, rows.sample).notes(draft, fitted.estimate, fit_again),
-        *(() if fitted.form == "steps" else collinear_notes(specification.design, kept, is_linear)),
+        *(() if fitted.form == "steps" else collinear_notes(planned, kept, is_linear)),
     ]
     inputs, folds = {f.name for f in draft.features}, [fit.fold for fit in fitted.fold_fits]
     given = recipe.options.model_dump(exclude_unset=True, exclude_none=True)
@@ -94,7 +92,6 @@ def train(
 
 def _fit_again(
     fitted: Fitted,
-    encoder: Encoder,
     space: SearchSpace | None,
     sample: RowSample,
     dependence: Dependence,
@@ -108,5 +105,5 @@ def _fit_again(
     if not penalty.strength:
         penalty = Penalty("l2", _FAINT_RIDGE * totals.observation / sum(totals.weights))
     kept = (sample.weighted_by(fold.kept(sample.response)) for fold in folds)
-    estimates = (fit_sample(fitted.design, encoder, rows, totals, penalty) for rows in kept)
+    estimates = (fit_sample(fitted.design, rows, totals, penalty) for rows in kept)
     return [estimate.log_odds(sample.columns) for estimate in estimates]

@@ -1,19 +1,13 @@
-"""Effects: how one or two inputs become log-odds. Each kind is one class, in one file."""
+"""Effects: how one or two inputs become log-odds. Each kind is one class."""
 
 from typing import Annotated, get_args
 
 from pydantic import Field
 
 from logitd.model.effects.base import Effect, Point, Sample, Scope, Terms
-from logitd.model.effects.calendar import Calendar
-from logitd.model.effects.curve import Curve
-from logitd.model.effects.levels import PerLevel
-from logitd.model.effects.line import Line
-from logitd.model.effects.log import Log
-from logitd.model.effects.missing import IsMissing
-from logitd.model.effects.offset import Offset
-from logitd.model.effects.pair import Pair
-from logitd.model.effects.product import Product
+from logitd.model.effects.levels import Calendar, IsMissing, PerLevel
+from logitd.model.effects.lines import Line, Log, Offset, Product
+from logitd.model.effects.splines import Curve, Pair
 from logitd.model.effects.steps import Steps
 from logitd.model.effects.words import Words
 

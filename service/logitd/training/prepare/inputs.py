@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from logitd.arrays import Codes, Floats, weighted
 from logitd.errors import Invalid
-from logitd.gam.blocks import Response
-from logitd.gam.shards import Sums
+from logitd.gam.blocks import Response, Sums
 from logitd.model.inputs import OTHER, AnyInput, CategoryInput, DateInput, Histogram, NumberInput
 from logitd.model.inputs.date import NO_DATE, PARTS
 from logitd.model.spelling import Levels, Vocabulary, fold, spell
@@ -22,8 +21,7 @@ from logitd.options import TrainOptions
 from logitd.phrases import listing, quote
 from logitd.training.prepare.selection import Dropped, Selection, Selector
 from logitd.training.prepare.survey import Parsed
-from logitd.training.rows import Rows, RowSample
-from logitd.training.shards import ByColumn
+from logitd.training.rows import ByColumn, Rows, RowSample
 
 _LEVELS_BEFORE_POOLING = 50
 _MOST_RETIRED = 1000

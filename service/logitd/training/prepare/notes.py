@@ -179,11 +179,14 @@ def _alike(texts: Collection[str], key: Callable[[str], str]) -> list[str]:
 # Leaks
 
 
-def find_separating(selection: Selection, sample: RowSample, numbers: list[str]) -> list[str]:
-    """The numbers whose values for one outcome all lie above those for the other."""
+def find_separating(selection: Selection, sample: RowSample, numbers: list[str]) -> dict[str, bool]:
+    """The numbers whose values for one outcome all lie at or above those for the other.
+
+    Each says whether the separation is complete, so that no value has both outcomes.
+    """
     found = _splitting(numbers, [_ranges(numbers, sample.rows)])
     if found and not sample.is_whole:
-        return _splitting(found, selection.gather(partial(_ranges, found)))
+        return _splitting([*found], selection.gather(partial(_ranges, [*found])))
     return found
 
 
@@ -197,12 +200,13 @@ def _ranges(names: list[str], rows: Rows) -> Floats:
     return np.array([[ends(rows.values[name][side]) for side in sides] for name in names])
 
 
-def _splitting(names: list[str], ranges: list[Floats]) -> list[str]:
-    return [
-        name
-        for name, ends in zip(names, np.max(ranges, axis=0), strict=True)
-        if np.isfinite(ends).all() and (ends[0, 0] < -ends[1, 1] or ends[1, 0] < -ends[0, 1])
-    ]
+def _splitting(names: list[str], ranges: list[Floats]) -> dict[str, bool]:
+    found = {}
+    for name, ends in zip(names, np.max(ranges, axis=0), strict=True):
+        overlaps = ends[:, 0] + ends[::-1, 1]
+        if np.isfinite(ends).all() and overlaps.min() <= 0 < overlaps.max():
+            found[name] = overlaps.min() < 0
+    return found
 
 
 def level_leak_notes(tables: Mapping[str, Floats]) -> Iterator[Note]:

@@ -6,7 +6,7 @@ from functools import partial
 
 from logitd.errors import Invalid, TooLarge
 from logitd.model.effects import KINDS, Effect, Scope
-from logitd.model.effects.product import Product
+from logitd.model.effects.lines import Product
 from logitd.model.inputs import AnyInput
 from logitd.model.spelling import Vocabulary
 from logitd.model.version import Note
@@ -88,6 +88,9 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
     numbers = [name for name in used.numbers if name in scope.inputs and name != options.offset]
     separating = notes.find_separating(selection, sample, numbers)
     levels = {n: used.coded[n][:-1, :2] / totals.observation for n in seen if n in scope.inputs}
+    pure = [name for name in levels if categories[name].has_pure_level]
+    bounded = {*options.increasing, *options.decreasing}  # a bound may keep a coefficient finite
+
     return Prepared(
         options,
         outcomes,
@@ -99,9 +102,9 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
         choice.group,
         _repeating(survey, choice, roles, left_out),
         time,
-        separating + [name for name in levels if categories[name].has_pure_level],
+        [name for name in (*separating, *pure) if name not in bounded],
         [
-            *map(notes.deciding_note, separating),
+            *(notes.deciding_note(name) for name, is_complete in separating.items() if is_complete),
             *notes.level_leak_notes(levels),
             *notes.blank_leak_notes(totals.missing, used.weights / totals.observation),
             *table.notes,

@@ -14,11 +14,10 @@ from scipy import sparse
 
 from logitd.arrays import Codes
 from logitd.errors import Invalid
-from logitd.gam.shards import Shards
+from logitd.gam.blocks import Shards
 from logitd.model.inputs import DateInput, TextInput
-from logitd.model.inputs.text import LONGEST_TEXT
+from logitd.model.inputs.text import LONGEST_TEXT, split_words
 from logitd.model.spelling import Missing
-from logitd.model.words import split_words
 from logitd.tables import dates
 from logitd.tables.cells import Cells, find_missing
 from logitd.tables.table import Part, Table, no_rows

@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitd.arrays import Floats, Mask
-from logitd.gam.blocks import Hashes
-from logitd.gam.shards import Shards, U
+from logitd.gam.blocks import Hashes, Shards, U
 from logitd.model.spelling import fold
 from logitd.model.version import ROW_ORDER
 from logitd.training.prepare.inputs import TableProfile

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import gammaln, xlogy
 
 from logitd.arrays import Floats, Mask
-from logitd.gam.blocks import Hashes, Response
-from logitd.gam.shards import Shards, U
+from logitd.gam.blocks import Hashes, Response, Shards, U
 from logitd.model.inputs.date import NO_DATE
 from logitd.model.spelling import Missing, Vocabulary
 from logitd.model.version import ROW_ORDER

@@ -15,14 +15,13 @@ import polars as pl
 
 from logitd.arrays import Floats
 from logitd.errors import Invalid
+from logitd.model.inputs.text import split_words
 from logitd.model.spelling import EITHER_WAY, Missing
-from logitd.model.words import split_words
 from logitd.phrases import quote
 from logitd.tables import dates
 from logitd.tables.cells import Cells, either_way, find_missing, read_cells, read_texts
 from logitd.tables.table import Part
-from logitd.training.rows import uniform
-from logitd.training.shards import ByColumn
+from logitd.training.rows import ByColumn, uniform
 
 FEW_VALUES = 12
 MOST_TEXTS = 500_000
