@@ -9,7 +9,7 @@ from benchmarks import data, servers
 from benchmarks.measuring import heading, median_loads, medians, megabytes, row
 from benchmarks.servers import TOKEN
 from logitd.options import CanaryOptions
-from logitd.registry.canary import set_canary
+from logitd.registry.aliases import set_canary
 from logitd.registry.releases import publish
 from logitd.registry.store import Store
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from logitd.jobs import tasks
-from logitd.jobs.context import Context
+from logitd.jobs.tasks import Context
 from logitd.model.version import Version
 from logitd.options import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions, parse
 from logitd.registry.releases import publish

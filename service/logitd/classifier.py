@@ -20,7 +20,7 @@ from logitd.client.encoding import as_json
 from logitd.library import fit, read_options
 from logitd.model.spelling import Missing, fold, level_key, spell
 from logitd.options import TrainOptions
-from logitd.scoring.predictions import is_positive
+from logitd.scoring.batch import is_positive
 from logitd.training.recipe import NUMBER_OPTIONS, ROLE_OPTIONS, TYPE_OPTIONS, named_in
 
 _OF_Y = {"target", "positive", "negative", "trials"}

@@ -42,7 +42,7 @@ from logitd.errors import Problem, status_of
 from logitd.exchange.exporting import render
 from logitd.exchange.importing import parse_model, read_model
 from logitd.jobs import tasks
-from logitd.jobs.context import Context
+from logitd.jobs.tasks import Context
 from logitd.model.cutoffs import revise
 from logitd.model.inputs import NumberInput
 from logitd.model.spelling import fold
@@ -59,12 +59,12 @@ from logitd.options import (
 )
 from logitd.registry.refs import Refs
 from logitd.registry.releases import describe_version, publish
-from logitd.registry.sealing import seal, unseal
+from logitd.registry.store import seal, unseal
 from logitd.scoring.answers import describe
 from logitd.scoring.scorer import Scorer
+from logitd.serving import native
 from logitd.serving.files import TablePredictions
 from logitd.serving.predictor import Predictor
-from logitd.serving.protocols import native
 from logitd.settings import Settings
 from logitd.tables import table as tables
 from logitd.tables.cells import read_texts, with_marks

@@ -4,7 +4,7 @@ import pickle
 import pytest
 
 from logitd.model.version import Version
-from logitd.registry.sealing import seal
+from logitd.registry.store import seal
 from tests.servers import Server, new_name, ok, refused
 from tests.tables import as_rows, customers
 

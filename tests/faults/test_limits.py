@@ -15,8 +15,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from logitd.registry.sealing import seal
-from logitd.registry.store import Store
+from logitd.registry.store import Store, seal
 from tests.faults.sizes import size
 from tests.in_process import store_people
 from tests.servers import Server, eventually, ok, refused

@@ -13,8 +13,8 @@ from logitd.model.cutoffs import Cutoffs, revise
 from logitd.model.upgrade import upgrade_version
 from logitd.model.version import Version
 from logitd.options import ReviseOptions, TrainOptions, parse
-from logitd.registry.guard import breaking
-from logitd.registry.sealing import unseal
+from logitd.registry.changes import breaking
+from logitd.registry.store import unseal
 from logitd.training.metrics import Tally
 from tests.in_process import evaluate, notes_of, retrain, train
 from tests.tables import measurements, with_outcome

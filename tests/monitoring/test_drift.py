@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitd.monitoring.bins import Bins
-from logitd.monitoring.drift import Drift, Recent
+from logitd.monitoring.drift import Bins, Drift, Recent
 from logitd.monitoring.stability import drift_report
 from logitd.settings import Settings
 from tests.in_process import batch_of, train

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from logitd.jobs import record_tasks
-from logitd.jobs.context import Context
+from logitd.jobs.tasks import Context
 from logitd.monitoring.drift import Drift
 from logitd.monitoring.stability import drift_report
 from logitd.options import PerformanceOptions

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from logitd.jobs.scratch import Scratch
+from logitd.disk import Scratch
 from logitd.options import RequestedForm
 from logitd.tables.layout import STRIPPED_BY_CURL
 from logitd.web.pages.wording import for_the_form

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from logitd.jobs import record_tasks, tasks
-from logitd.jobs.context import Context
+from logitd.jobs.tasks import Context
 from logitd.monitoring.records import folder
 from logitd.monitoring.records.answers import DAY, as_moment
 from logitd.monitoring.records.recorder import Recorder
@@ -22,7 +22,7 @@ from logitd.options import (
     parse,
 )
 from logitd.registry.releases import publish
-from logitd.scoring.predictions import Ids, Predictions
+from logitd.scoring.batch import Ids, Predictions
 from logitd.settings import Settings
 from tests.in_process import batch_of
 from tests.tables import as_csv

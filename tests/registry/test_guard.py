@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitd.registry.changes import compare
-from logitd.registry.guard import breaking
+from logitd.registry.changes import breaking, compare
 from tests.in_process import train
 from tests.tables import customers, measurements, real, with_outcome
 

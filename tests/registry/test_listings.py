@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from logitd.options import Page
-from logitd.registry.listings import describe_model, list_history
-from logitd.registry.releases import publish
+from logitd.registry.releases import describe_model, list_history, publish
 from logitd.registry.store import Store
 from tests.in_process import train
 from tests.tables import PEOPLE

@@ -11,7 +11,7 @@ import pytest
 from logitd.arrays import Z_95
 from logitd.model.covariance import against_average, unpack
 from logitd.model.version import Version
-from logitd.registry.sealing import FORMAT
+from logitd.registry.store import FORMAT
 from tests.servers import Server, new_name, ok
 from tests.tables import CUSTOMER, as_csv, customers
 

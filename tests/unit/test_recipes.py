@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitd.registry.guard import breaking
+from logitd.registry.changes import breaking
 from tests.in_process import evaluate, note_on, notes_of, probabilities, retrain, score_file, train
 from tests.tables import customers
 

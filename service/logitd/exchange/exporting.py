@@ -10,7 +10,7 @@ from logitd.model.points import Bin, scorecard
 from logitd.model.spelling import inert
 from logitd.model.version import Version
 from logitd.options import ExportOptions
-from logitd.registry.sealing import seal
+from logitd.registry.store import seal
 
 
 class Rendered(NamedTuple):

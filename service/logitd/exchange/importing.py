@@ -12,7 +12,7 @@ from logitd.model.upgrade import upgrade_version
 from logitd.model.version import Draft, Stamp, Version
 from logitd.options import Span
 from logitd.phrases import listing, quote
-from logitd.registry.sealing import BrokenSeal, NewerFormat, unseal
+from logitd.registry.store import BrokenSeal, NewerFormat, unseal
 from logitd.scoring.scorer import Scorer
 from logitd.settings import Settings
 

@@ -17,17 +17,16 @@ from pathlib import Path
 import msgspec
 
 from logitd.arrays import Z_95
-from logitd.disk import locked, replace_file
+from logitd.disk import Scratch, locked, replace_file
 from logitd.documents import Data
 from logitd.errors import Invalid, Problem, as_problem
 from logitd.jobs.records import Records
-from logitd.jobs.scratch import Scratch
 from logitd.model.evaluation import Comparison
 from logitd.monitoring.metrics import Metric, Sample
 from logitd.monitoring.records.answers import Performance
 from logitd.monitoring.records.folder import Folder
 from logitd.options import CanaryOptions, CompareOptions, PerformanceOptions
-from logitd.registry.canary import fail_canary, running, set_canary
+from logitd.registry.aliases import fail_canary, running, set_canary
 from logitd.registry.refs import Canary
 from logitd.registry.store import Store
 from logitd.settings import Settings

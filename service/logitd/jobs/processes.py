@@ -5,6 +5,7 @@ runner, which answers with any reports of `Progress`, and then the result or a `
 """
 
 import gc
+import logging
 import os
 import resource
 import subprocess
@@ -12,16 +13,20 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from multiprocessing.connection import Pipe
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
-from logitd.errors import Problem, Unavailable
+from logitd.errors import Problem, Unavailable, as_problem
+from logitd.monitoring.logs import log_as_json
 from logitd.settings import Settings
 
 _POLL_SECONDS = 0.05
 _IDLE_RUNNERS = 2
+_PROGRAM = "from logitd.jobs.processes import serve; serve()"
 
 
 class _LazyModule:
@@ -42,7 +47,7 @@ def _import_and_call(module: str, function: str, /, *arguments: Any, **keywords:
 if TYPE_CHECKING:
     from logitd.jobs import record_tasks as record_tasks
     from logitd.jobs import tasks as tasks
-    from logitd.jobs.context import Context
+    from logitd.jobs.tasks import Context
 else:
     record_tasks = _LazyModule("logitd.jobs.record_tasks")
     tasks = _LazyModule("logitd.jobs.tasks")
@@ -96,7 +101,7 @@ class _Runner:
         self.connection, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(  # noqa: S603
-                [sys.executable, "-P", "-m", "logitd.jobs.runner", str(theirs.fileno())],
+                [sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno())],
                 stdin=subprocess.PIPE,  # the runner ends when this closes
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # Ctrl-C is for the server, which then stops its runners
@@ -190,3 +195,36 @@ class Runners:
                 self._idle.append(runner)
                 return
         runner.kill()
+
+
+def serve() -> None:
+    """The program of a runner: take a task, do it, answer, and wait for the next."""
+    gc.disable()  # imports make no garbage worth looking for
+    _lower_priority()
+    threading.Thread(target=_end_with_the_server, daemon=True).start()
+    log_as_json()
+    with suppress(EOFError, ConnectionError), Connection(int(sys.argv[1])) as worker:
+        context = tasks.Context(worker.recv(), lambda *step: worker.send(Progress(*step)))
+        keep_freed_memory()
+        collect_seldom()  # now that the tasks' libraries are imported
+        while True:  # until the server ends
+            task, arguments, keywords = worker.recv()
+            try:
+                worker.send(task(context, *arguments, **keywords))
+            except BaseException as error:  # a panic in polars is no Exception
+                if type(as_problem(error)) is Problem:
+                    logging.getLogger(__name__).exception("task failed")
+                worker.send(as_problem(error))
+
+
+def _end_with_the_server() -> None:
+    """Even in the middle of a task. Standard input is a pipe that only the worker holds open."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+def _lower_priority() -> None:
+    """Predictions come first for the processor, and this process goes first if memory runs out."""
+    os.nice(15)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")

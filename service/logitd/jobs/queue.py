@@ -15,11 +15,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from logitd.disk import locked, replace_file
+from logitd.disk import Scratch, locked, replace_file, sweep
 from logitd.documents import Data, dump_json, now
 from logitd.errors import Busy, Conflict, NotFound, Problem, as_problem
 from logitd.jobs.processes import Progress, Runners, stopping, tasks
-from logitd.jobs.scratch import Scratch, sweep
 from logitd.model.version import Summary
 from logitd.options import TrainOptions
 from logitd.phrases import quote

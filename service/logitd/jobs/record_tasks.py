@@ -1,6 +1,6 @@
 """What a runner does with a model's records."""
 
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +9,10 @@ import polars as pl
 from logitd.disk import replace_file
 from logitd.documents import dump_json
 from logitd.errors import Invalid
-from logitd.jobs.context import Context
-from logitd.jobs.performance import is_series, measure, read_scores
+from logitd.jobs.performance import measure
+from logitd.jobs.tasks import Context
 from logitd.model.names import find_columns
 from logitd.model.spelling import Missing, fold
-from logitd.model.version import Note, Version
 from logitd.monitoring.records import ids
 from logitd.monitoring.records.answers import (
     Performance,
@@ -22,35 +21,29 @@ from logitd.monitoring.records.answers import (
     RecordsOfId,
     as_microseconds,
     as_moment,
-    bounds,
 )
-from logitd.monitoring.records.archive import Archive, open_archive
-from logitd.monitoring.records.export import Caveats, Wanted, export, write_labelled
-from logitd.monitoring.records.folder import Folder
+from logitd.monitoring.records.export import export
 from logitd.options import (
     NA_VALUES,
-    CompareOptions,
-    EvaluateOptions,
     OutcomeOptions,
     PerformanceOptions,
     RecordsOptions,
-    TrainOptions,
     merge,
     read_as_of,
 )
 from logitd.phrases import quote
 from logitd.tables.cells import as_text, read_ids
-from logitd.tables.formats import Content, open_table
+from logitd.tables.formats import open_table
 from logitd.tables.table import explaining
 
 
 def tidy_records(context: Context, name: str) -> None:
-    with _archive(context, name):
+    with context.archive(name):
         pass
 
 
 def recording_state(context: Context, name: str) -> RecordingState:
-    with _archive(context, name, to_read=True) as archive:
+    with context.archive(name, to_read=True) as archive:
         chunks, recording, folder = archive.chunks, archive.recording, archive.folder
         return RecordingState(
             model=name,
@@ -69,17 +62,17 @@ def recording_state(context: Context, name: str) -> RecordingState:
 
 
 def find_records(context: Context, name: str, id: str) -> RecordsOfId:
-    with _archive(context, name, to_read=True) as archive:
+    with context.archive(name, to_read=True) as archive:
         return ids.find(archive, id)
 
 
 def erase_records(context: Context, name: str, id: str) -> None:
-    with _archive(context, name) as archive:
+    with context.archive(name) as archive:
         ids.erase(archive, id)
 
 
 def export_records(context: Context, name: str, path: Path, options: RecordsOptions) -> int:
-    with _archive(context, name, check_all=True) as archive:
+    with context.archive(name, check_all=True) as archive:
         return export(archive, options, path)
 
 
@@ -112,7 +105,7 @@ def post_outcomes(
                 pl.lit(options.as_of and as_microseconds(options.as_of), pl.Int64),
             )
         )
-        with _archive(context, name) as archive:
+        with context.archive(name) as archive:
             return ids.post_outcomes(archive, posted, served.na_values if served else ())
 
 
@@ -133,69 +126,10 @@ def performance(
     context: Context, name: str, version: int, options: PerformanceOptions
 ) -> Performance:
     """The served version's report on all its records is also kept for /metrics."""
-    with _archive(context, name, to_read=True) as archive:
+    with context.archive(name, to_read=True) as archive:
         report = measure(archive, context.store.version(name, version), options)
         if not options.given() and version == context.store.refs(name).served:
             brief = report.model_copy(update={"periods": []})
             with suppress(OSError):
                 replace_file(archive.folder.performance_file, dump_json(brief))
     return report
-
-
-def _archive(context: Context, name: str, **needs: bool) -> AbstractContextManager[Archive]:
-    return open_archive(Folder(context.settings, name), **needs)
-
-
-def records_to_train(
-    context: Context, name: str, body: Content, options: TrainOptions
-) -> tuple[Content, TrainOptions, list[Note]]:
-    """With no target, the training is like the served version."""
-    if options.source:
-        raise Invalid("invalid_option", "The request has both source= and recorded=. Send one.")
-    if not (options.target or options.like):
-        options = merge(options, {"like": context.store.refs(name).served})
-    like = context.scorer(name, options.like)
-    excluded = set(map(fold, options.exclude))
-    wanted = Wanted(
-        span=options,
-        target=options.target or like.version.target,
-        inputs=options.features or [x for x in like.names if fold(x) not in excluded],
-        named=[*options.features, *options.dates, options.time or "time", options.group or "id"],
-    )
-    with _archive(context, name, check_all=True) as archive:
-        content, caveats = _as_table(context, archive, body, wanted)
-    if caveats.cut_at:  # so that the version says which records it has not seen
-        options = options.model_copy(update={"until": caveats.cut_at})
-    return content, options, caveats.notes
-
-
-def records_to_score(
-    context: Context,
-    body: Content,
-    options: EvaluateOptions | CompareOptions,
-    versions: list[Version],
-) -> tuple[Content, Caveats]:
-    wanted = Wanted(
-        span=options,
-        target=versions[0].target,
-        inputs=[feature.name for version in versions for feature in version.features],
-        named=[options.group or "id", *getattr(options, "by", [])],
-        unseen_by=versions,
-        needs_outcomes=isinstance(options, EvaluateOptions),
-    )
-    with _archive(context, versions[0].model, check_all=True) as archive:
-        rows = read_scores(archive, None, bounds(options))
-        wanted = wanted._replace(is_series=is_series(rows, versions))
-        return _as_table(context, archive, body, wanted)
-
-
-def _as_table(
-    context: Context, archive: Archive, body: Content, wanted: Wanted
-) -> tuple[Content, Caveats]:
-    """The records as a file, in place of a body that has no rows."""
-    if not body.is_empty:
-        raise Invalid("invalid_option", "The request has both a table and recorded=. Send one.")
-    assert body.scratch is not None
-    path = body.scratch / "records"
-    caveats = write_labelled(archive, wanted, path)
-    return Content("parquet", str(path), body.scratch, context.settings, None), caveats

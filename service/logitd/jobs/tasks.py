@@ -3,35 +3,49 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from logitd.documents import is_json_object
-from logitd.errors import Invalid
+from logitd.errors import Invalid, NotFound, Unavailable
 from logitd.exchange.importing import parse_model, read_model
-from logitd.jobs.context import Context
-from logitd.jobs.record_tasks import records_to_score, records_to_train
+from logitd.jobs.performance import is_series, read_scores
 from logitd.model.evaluation import Comparison, Evaluation
-from logitd.model.spelling import Missing
-from logitd.model.version import Draft, Note
-from logitd.monitoring.records.export import Caveats
+from logitd.model.inputs import NumberInput
+from logitd.model.spelling import Missing, fold
+from logitd.model.version import Draft, Note, Version
+from logitd.monitoring.drift import Drift
+from logitd.monitoring.records.answers import bounds
+from logitd.monitoring.records.archive import Archive, open_archive
+from logitd.monitoring.records.export import Caveats, Wanted, write_labelled
+from logitd.monitoring.records.folder import Folder
 from logitd.monitoring.records.recorder import Recorder
-from logitd.options import CompareOptions, EvaluateOptions, PredictOptions, TrainOptions, merge
+from logitd.options import (
+    CompareOptions,
+    EvaluateOptions,
+    PredictOptions,
+    ReadOptions,
+    TrainOptions,
+    merge,
+)
+from logitd.registry.refs import LIVE
+from logitd.registry.store import Store
 from logitd.scoring.scorer import Scorer
+from logitd.serving import invocations, native
 from logitd.serving.files import TablePredictions
+from logitd.serving.frames import Scores
+from logitd.serving.infer import InferParameters, infer_body
 from logitd.serving.predictor import Observers, Predictor
-from logitd.serving.protocols import invocations, native
-from logitd.serving.protocols.frames import Scores
-from logitd.serving.protocols.infer import InferParameters, infer_body
+from logitd.settings import Settings
 from logitd.tables.files import Encoding, first_bytes, too_large
-from logitd.tables.formats import Content, TablePreview, open_table, preview_table
+from logitd.tables.formats import Content, TablePreview, identify, open_table, preview_table
 from logitd.tables.sources import find_sources, open_sources
-from logitd.tables.table import Table, explaining
+from logitd.tables.table import Expectation, Table, explaining
 from logitd.training import cluster
 from logitd.training.evaluation import compare, evaluate
 from logitd.training.prepare.reading import Scatter
@@ -39,8 +53,50 @@ from logitd.training.recipe import Recipe, make_recipe
 from logitd.training.rows import LocalShards
 from logitd.training.train import train
 
+_CACHED_VERSIONS = 8
 Headers = dict[str, str]
 """Those of an answer. It is JSON, unless they have a `Content-Type`."""
+
+
+class Context:
+    """The first argument of every task: what a runner keeps from one task to the next."""
+
+    def __init__(self, settings: Settings, report: Callable[[str, float], None]) -> None:
+        self.settings = settings
+        self.report = report
+        self.store = Store(settings.registry, _CACHED_VERSIONS, settings.cache_bytes)
+        self.drift = Drift(settings)
+
+    def identify(self, upload: Path, options: ReadOptions, version: Version | None) -> Content:
+        """`version` is the one that the table is for, or that its training follows."""
+        usual = version.options.get("encoding") if version else None
+        encoding, limit = Encoding(options.encoding, usual), self.settings.max_upload_bytes
+        return identify(str(upload), upload.parent, self.settings, limit, encoding)
+
+    def scorer(self, name: str, ref: str | None) -> Scorer:
+        """In an option, `live` means the served version, even while that alias is unset."""
+        return self.store.scorer(name, None if ref == LIVE else ref)
+
+    def find(self, name: str, ref: str | None = None) -> Version | None:
+        """None if there is no such version, or it is damaged."""
+        with suppress(NotFound, Unavailable):
+            return self.scorer(name, ref).version
+        return None
+
+    def archive(self, name: str, **needs: bool) -> AbstractContextManager[Archive]:
+        return open_archive(Folder(self.settings, name), **needs)
+
+    def expect(
+        self, options: ReadOptions, names: Sequence[str], versions: Sequence[Version] = ()
+    ) -> Expectation:
+        """`versions` are those that will score the table."""
+        fractions = [
+            feature.name
+            for version in versions
+            for feature in version.features
+            if isinstance(feature, NumberInput) and feature.percent_as_fraction
+        ]
+        return Expectation(options, self.settings.max_columns, names, fractions=fractions)
 
 
 @dataclass(frozen=True)
@@ -156,7 +212,7 @@ def train_version(context: Context, upload: Path, name: str, query: TrainOptions
     notes: list[Note] = []
     options = merge(query, content.options)
     if options.recorded:
-        content, options, notes = records_to_train(context, name, content, options)
+        content, options, notes = _records_to_train(context, name, content, options)
     draft = _train(context, upload, content, name, options)
     update: dict[str, Any] = {"notes": draft.notes + notes}
     if options.recorded:
@@ -208,7 +264,7 @@ def evaluate_upload(
     options = merge(query, content.options)
     notes: list[Note] = []
     if options.recorded:
-        content, (notes, *_) = records_to_score(context, content, options, [scorer.version])
+        content, (notes, *_) = _records_to_score(context, content, options, [scorer.version])
     expected = context.expect(options, [scorer.version.target, *scorer.names], [scorer.version])
     table = open_table(content, expected)
     with explaining(table.notes):
@@ -224,7 +280,7 @@ def compare_versions(
     a, b = context.scorer(name, options.a), context.scorer(name, options.b)
     versions, caveats = [a.version, b.version], Caveats([], was_trained_on=False)
     if options.recorded:
-        content, caveats = records_to_score(context, content, options, versions)
+        content, caveats = _records_to_score(context, content, options, versions)
     table = open_table(content, context.expect(options, [*a.names, *b.names], versions))
     with explaining(table.notes):
         comparison = compare(a, b, table, options, _sha256(upload))
@@ -254,6 +310,61 @@ def _recipe(context: Context, name: str, options: TrainOptions) -> Recipe:
     like = context.scorer(name, options.like).version if options.like else None
     known = context.find(name), context.find(name, "latest")
     return make_recipe(options, like, list(filter(None, known)))
+
+
+def _records_to_train(
+    context: Context, name: str, body: Content, options: TrainOptions
+) -> tuple[Content, TrainOptions, list[Note]]:
+    """With no target, the training is like the served version."""
+    if options.source:
+        raise Invalid("invalid_option", "The request has both source= and recorded=. Send one.")
+    if not (options.target or options.like):
+        options = merge(options, {"like": context.store.refs(name).served})
+    like = context.scorer(name, options.like)
+    excluded = set(map(fold, options.exclude))
+    wanted = Wanted(
+        span=options,
+        target=options.target or like.version.target,
+        inputs=options.features or [x for x in like.names if fold(x) not in excluded],
+        named=[*options.features, *options.dates, options.time or "time", options.group or "id"],
+    )
+    with context.archive(name, check_all=True) as archive:
+        content, caveats = _as_table(context, archive, body, wanted)
+    if caveats.cut_at:  # so that the version says which records it has not seen
+        options = options.model_copy(update={"until": caveats.cut_at})
+    return content, options, caveats.notes
+
+
+def _records_to_score(
+    context: Context,
+    body: Content,
+    options: EvaluateOptions | CompareOptions,
+    versions: list[Version],
+) -> tuple[Content, Caveats]:
+    wanted = Wanted(
+        span=options,
+        target=versions[0].target,
+        inputs=[feature.name for version in versions for feature in version.features],
+        named=[options.group or "id", *getattr(options, "by", [])],
+        unseen_by=versions,
+        needs_outcomes=isinstance(options, EvaluateOptions),
+    )
+    with context.archive(versions[0].model, check_all=True) as archive:
+        rows = read_scores(archive, None, bounds(options))
+        wanted = wanted._replace(is_series=is_series(rows, versions))
+        return _as_table(context, archive, body, wanted)
+
+
+def _as_table(
+    context: Context, archive: Archive, body: Content, wanted: Wanted
+) -> tuple[Content, Caveats]:
+    """The records as a file, in place of a body that has no rows."""
+    if not body.is_empty:
+        raise Invalid("invalid_option", "The request has both a table and recorded=. Send one.")
+    assert body.scratch is not None
+    path = body.scratch / "records"
+    caveats = write_labelled(archive, wanted, path)
+    return Content("parquet", str(path), body.scratch, context.settings, None), caveats
 
 
 def _sha256(path: Path) -> str:

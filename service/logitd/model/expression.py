@@ -1,7 +1,7 @@
 """The small language in which an effect states what it adds to the log-odds.
 
 Four back ends turn an expression into something that runs: `model/arrays.py` for numpy,
-`scoring/one_row.py` for plain Python, `exchange/sql.py` and `exchange/onnx.py`. An expression that
+`scoring/scorer.py` for plain Python, `exchange/sql.py` and `exchange/onnx.py`. An expression that
 comes to NaN refuses the row.
 """
 

@@ -23,8 +23,7 @@ from logitd.model.evaluation import Cause, FeatureDrift, Stability, Status, Traf
 from logitd.model.inputs import AnyInput, CategoryInput, DateInput, NumberInput, TextInput
 from logitd.model.inputs.date import PARTS
 from logitd.model.version import Version
-from logitd.monitoring.bins import Bins, Counts, counted_cells, level_bins
-from logitd.monitoring.drift import Recent
+from logitd.monitoring.drift import Bins, Counts, Recent, counted_cells, level_bins
 from logitd.scoring.batch import Batch
 
 _ENOUGH_ROWS = 100

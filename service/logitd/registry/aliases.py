@@ -1,4 +1,4 @@
-"""Promoting, rolling back and unsetting an alias, and the history that a rollback follows."""
+"""Who gets which version: moving aliases and canaries, and the history that a rollback follows."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,13 +7,21 @@ from typing import Literal
 from logitd.documents import Data, now
 from logitd.errors import Conflict, Fault, Invalid, NotFound, Unavailable
 from logitd.model.version import Note
-from logitd.options import AliasOptions, Force, PromoteOptions, RollbackOptions, UnsetOptions
+from logitd.options import (
+    AliasOptions,
+    CanaryOptions,
+    Force,
+    PromoteOptions,
+    RollbackOptions,
+    UnsetOptions,
+)
 from logitd.phrases import quote
-from logitd.registry.guard import breaking, in_words, not_overridden
-from logitd.registry.refs import LIVE, Event, Refs, check_alias_name
+from logitd.registry.changes import breaking, in_words, not_overridden
+from logitd.registry.refs import LIVE, Action, Canary, Event, Refs, check_alias_name
 from logitd.registry.store import Store
 
 _LOOK_AGAIN = "Nothing was changed. Look at the history, then try again."
+_FIRST_SHARE = 0.1
 
 
 class Move(Data):
@@ -256,3 +264,61 @@ def _served(events: list[Event]) -> Iterator[int | None]:
             stored.pop(event.version, None)
         recorded = "serving" in event.model_fields_set
         yield event.serving if recorded else live or next(reversed(stored), None)
+
+
+def running(refs: Refs) -> Canary:
+    if refs.canary is None:
+        detail = f"Model {quote(refs.model)} has no canary. Its history says how any ended."
+        raise NotFound("no_canary", detail)
+    return refs.canary
+
+
+def set_canary(store: Store, name: str, options: CanaryOptions) -> Canary:
+    """Start one, in place of any other, or change the share of the one that is running."""
+    with store.changing(name) as refs:
+        old = refs.canary
+        if (ref := old.version if old and options.version is None else options.version) is None:
+            raise Invalid("missing_option", 'Name the version, as in {"version": 5, "share": 0.1}.')
+        if (number := refs.resolve(ref)) == refs.served:
+            detail = f"Version {number} is being served already, so it cannot be a canary."
+            raise Conflict("already_served", detail)
+        if old and old.version == number:
+            new = old.model_copy(update={"share": options.share or old.share})
+            events = [_event(refs, "canary_change", new, options.reason)]
+        else:
+            notes = objections(store, refs, LIVE, number)
+            refuse_unless_forced(notes, refs.served, number, options.force)
+            share = options.share or _FIRST_SHARE
+            new = Canary(version=number, share=share, since=now(), against=refs.served)
+            replaced = f"Version {number} took its place."
+            events = [_event(refs, "canary_end", old, replaced)] if old else []
+            events.append(_event(refs, "canary_start", new, options.reason, forced=bool(notes)))
+        if new != old:
+            store.commit(refs.with_canary(new), events)
+    return new
+
+
+def end_canary(store: Store, name: str, reason: str | None) -> None:
+    with store.changing(name) as refs:
+        store.commit(refs.with_canary(None), [_event(refs, "canary_end", running(refs), reason)])
+
+
+def fail_canary(store: Store, name: str, judged: Canary, reason: str) -> None:
+    """End the canary that was found to be worse, unless it has ended meanwhile."""
+    with store.changing(name) as refs:
+        if (canary := refs.canary) and canary.since == judged.since:
+            store.commit(refs.with_canary(None), [_event(refs, "canary_fail", canary, reason)])
+
+
+def _event(
+    refs: Refs, action: Action, canary: Canary, reason: str | None, forced: bool = False
+) -> Event:
+    return Event(
+        at=now(),
+        action=action,
+        version=canary.version,
+        serving=refs.served,
+        share=canary.share,
+        forced=forced,
+        reason=reason,
+    )

@@ -1,22 +1,30 @@
-"""Adding and deleting versions, and a version as the API gives it."""
+"""Adding, deleting and listing versions, as the API gives them.
 
+A list names a damaged file, which hides nothing else. A small summary beside each version spares it
+from reading them whole. If that is absent, damaged or at odds with the version's file, the version
+is read as for any other use.
+"""
+
+import zlib
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import Field
 
-from logitd.documents import Data, now
+from logitd.documents import Data, dump_json, now
 from logitd.errors import Conflict, Unavailable
 from logitd.model.metrics import Metrics
-from logitd.model.version import Draft, Note, Version
-from logitd.options import Force
+from logitd.model.version import Draft, Note, Summary, Version
+from logitd.options import Force, Page
 from logitd.phrases import listing
-from logitd.registry.aliases import earlier_version
-from logitd.registry.changes import compare
-from logitd.registry.guard import in_words, not_overridden
-from logitd.registry.listings import write_summary
+from logitd.registry.aliases import HistoryEntry, earlier_version, read_history
+from logitd.registry.changes import compare, in_words, not_overridden
 from logitd.registry.refs import LIVE, Event, Refs
 from logitd.registry.store import Store
+
+_CHECKED_VERSIONS = 5  # a version may be megabytes, and a model may have thousands
+_FILE = "summary.json"
 
 
 class _Opening(Data):
@@ -136,3 +144,127 @@ def _successor(store: Store, refs: Refs) -> int:
             "Promote another first, or delete the whole model.",
         )
     return number
+
+
+class ModelEntry(Data):
+    name: str
+    """The model."""
+    serving: int | None = None
+    """The version that answers when no ref is given."""
+    latest: int | None = None
+    """The newest version."""
+    aliases: dict[str, int] = {}
+    """Each alias's version."""
+    error: str | None = None
+    """Why the model cannot be read, if it cannot."""
+
+
+class ModelList(Data):
+    models: list[ModelEntry]
+    """In order of name."""
+    total: int
+    """How many models there are, on all pages."""
+
+
+class DamagedVersion(Data):
+    version: int
+    """The version's number."""
+    error: str
+    """Why it cannot be read."""
+
+
+class ModelDetail(Data):
+    model: str
+    """The model's name."""
+    serving: int
+    """The version that answers when no ref is given."""
+    latest: int
+    """The newest version."""
+    aliases: dict[str, int]
+    """Each alias's version."""
+    versions: list[Summary | DamagedVersion]
+    """The oldest first."""
+    total: int
+    """How many versions there are, on all pages."""
+
+
+class History(Data):
+    model: str
+    """The model's name."""
+    history: list[HistoryEntry]
+    """The oldest change first."""
+    total: int
+    """How many entries there are, on all pages."""
+
+
+def list_models(store: Store, page: Page) -> ModelList:
+    entries = []
+    for name in store.names():
+        try:
+            if (refs := store.find_refs(name)) and refs.ranges:
+                entries.append(
+                    ModelEntry(
+                        name=name, serving=refs.served, latest=refs.latest, aliases=refs.aliases
+                    )
+                )
+        except Unavailable as problem:
+            entries.append(ModelEntry(name=name, error=problem.detail))
+    return ModelList(models=entries[page.span], total=len(entries))
+
+
+def describe_model(store: Store, name: str, page: Page) -> ModelDetail:
+    refs = store.refs(name)
+    numbers = list(refs.numbers())
+    checked = {*numbers[-_CHECKED_VERSIONS:], refs.served, *refs.aliases.values()}
+    versions: list[Summary | DamagedVersion] = []
+    for number in numbers[page.span]:
+        try:
+            versions.append(read_summary(store, name, number, number in checked))
+        except Unavailable as problem:
+            versions.append(DamagedVersion(version=number, error=problem.detail))
+    return ModelDetail(
+        model=name,
+        serving=refs.served,
+        latest=refs.latest,
+        aliases=refs.aliases,
+        versions=versions,
+        total=len(numbers),
+    )
+
+
+def list_history(store: Store, name: str, page: Page) -> History:
+    entries = read_history(store, store.refs(name))
+    return History(model=name, history=entries[page.span], total=len(entries))
+
+
+class _Shortcut(Data):
+    size: int
+    """The length of the version's file."""
+    crc32: int
+    summary: Summary
+
+
+def write_summary(store: Store, version: Version) -> None:
+    file = store.version_file(version.model, version.version)
+    content = file.read_bytes()
+    shortcut = _Shortcut(size=len(content), crc32=zlib.crc32(content), summary=Summary.of(version))
+    file.with_name(_FILE).write_bytes(dump_json(shortcut) + b"\n")
+
+
+def read_summary(store: Store, name: str, number: int, check_content: bool) -> Summary:
+    """The length of the version's file is always checked, and its content if that is asked for."""
+    file, state = store.version_file(name, number), None
+    with suppress(OSError, ValueError):
+        status = file.stat()
+        state = (status.st_ino, status.st_size, status.st_ctime_ns)
+        shortcut = _Shortcut.model_validate_json(file.with_name(_FILE).read_bytes())
+        fits = (shortcut.size, shortcut.summary.version) == (status.st_size, number)
+        if fits and (not check_content or shortcut.crc32 == zlib.crc32(file.read_bytes())):
+            return shortcut.summary.model_copy(update={"model": name})
+    return _summarise(store, name, number, state)
+
+
+@lru_cache(10_000)
+def _summarise(store: Store, name: str, number: int, file_state: object) -> Summary:
+    """Remembered until the file changes, for the versions that 0.1.0 stored with no summary."""
+    return Summary.of(store.read_version(name, number))

@@ -4,22 +4,27 @@
     <model>/history.jsonl            appended to
     <model>/refs.json                replaced, last of all: this is what commits a change
 
+A version and the refs are sealed: each is JSON with a format number and a checksum.
+
 Readers take no lock. They read refs.json on every request, so every worker sees a change at once.
 """
 
+import hashlib
 import itertools
+import json
 import math
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from pydantic import BaseModel
 from pydantic_core import from_json
 
 from logitd.disk import locked, read_small_file, replace_file, sync_directory, sync_file
@@ -30,13 +35,14 @@ from logitd.model.upgrade import upgrade_version
 from logitd.model.version import Version
 from logitd.phrases import quote
 from logitd.registry.refs import Event, Refs, check_model_name, is_model_name
-from logitd.registry.sealing import BrokenSeal, NewerFormat, seal, unseal
 from logitd.scoring.scorer import Scorer
 
 D = TypeVar("D", bound=Data)
 Key = tuple[str, int, str]
 """A model's name, a version's number, and the model's identity as its refs give it."""
 _LARGE_FILE_BYTES = 2**20
+FORMAT = 3
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 class NotLoaded(Exception):
@@ -292,3 +298,46 @@ def _refusal(place: str, error: Exception) -> Unavailable:
         fault = f"cannot be read ({error.strerror})"
     detail = f"The registry file {place} {fault}, so it is not used. Restore it from a backup."
     return Unavailable("corrupt_file", detail)
+
+
+class BrokenSeal(ValueError):
+    """The message completes "The file ..."."""
+
+
+class NewerFormat(BrokenSeal):
+    pass
+
+
+def seal(document: BaseModel) -> bytes:
+    content = document.model_dump(mode="json")
+    sealed = {"format": FORMAT, "checksum": _checksum(content), "document": content}
+    return dump_json(sealed, indent=1) + b"\n"
+
+
+def unseal(sealed: Any, upgrade: Callable[[Any, int], Any] | None = None) -> Any:
+    """The document inside a parsed file. `upgrade` is for a kind that has changed with a format."""
+    number = sealed.get("format") if isinstance(sealed, dict) else None
+    if type(number) is int and number > FORMAT:
+        raise NewerFormat(f"has format {number}, and this release reads up to {FORMAT}")
+    if number not in range(1, FORMAT + 1) or "document" not in sealed:
+        raise BrokenSeal("has no format number and document")
+    if sealed.get("checksum") != _checksum(sealed["document"]):
+        raise BrokenSeal("does not match its checksum")
+    return upgrade(sealed["document"], sealed["format"]) if upgrade else sealed["document"]
+
+
+def _checksum(content: Any) -> str:
+    """Of the values, not their spelling: tools such as jq reorder keys and write 1.0 as 1."""
+    values = json.loads(dump_json(content), parse_int=float, parse_float=lambda x: float(x) + 0.0)
+    digest = hashlib.sha256(_canonical(values).encode())
+    return f"sha256:{digest.hexdigest()}"
+
+
+def _canonical(value: Any) -> str:
+    """Compact JSON with sorted keys, as `_encode` gives it.
+
+    A list's items are encoded one by one, or a large version would hold the interpreter's lock.
+    """
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_encode(k)}:{_canonical(value[k])}" for k in sorted(value)) + "}"
+    return f"[{','.join(map(_encode, value))}]" if isinstance(value, list) else _encode(value)

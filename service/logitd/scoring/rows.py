@@ -1,4 +1,4 @@
-"""JSON rows, which are objects of values by name: reading them into vectors, and their schema."""
+"""JSON rows, which are objects of values by name, read into a vector for each input."""
 
 import re
 import struct
@@ -16,8 +16,7 @@ from msgspec import UNSET
 from msgspec.structs import astuple
 
 from logitd.errors import Invalid
-from logitd.model.inputs import Input, NumberInput, Rules
-from logitd.model.model import Model
+from logitd.model.inputs import Input, NumberInput
 from logitd.model.names import find_columns
 from logitd.model.spelling import fold
 from logitd.phrases import quote
@@ -188,29 +187,3 @@ def _vectors(rows: list[Any], inputs: Sequence[Input]) -> Sequence[Vector]:
 
 def _concatenate(*parts: Vector) -> Vector:
     return list(chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
-
-
-def example_row(model: Model) -> dict[str, float | str]:
-    """A row that the model scores: each number near its average, each category's commonest."""
-    rules = model.rules("reject")
-    return {feature.name: _example(feature, rules) for feature in model.features}
-
-
-def features_schema(model: Model) -> dict[str, Any]:
-    """The plain spelling of a row. The service also reads others, such as `"1"` for `1`."""
-    lenient = model.on_unknown == "average"
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": f"The inputs that predict {model.target}",
-        "type": "object",
-        "properties": {feature.name: feature.json_schema(lenient) for feature in model.features},
-        "required": [feature.name for feature in model.features],
-        "examples": [example_row(model)],
-    }
-
-
-def _example(feature: Input, rules: Rules) -> float | str:
-    """The first candidate that earns no warning: an average can be a code for missing, like 0."""
-    candidates = feature.examples()
-    readings = ((cell, feature.read(cell, rules)) for cell in candidates)
-    return next((cell for cell, r in readings if not (r.error or r.warning)), candidates[0])

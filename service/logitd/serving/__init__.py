@@ -1,1 +1,4 @@
-"""The one path of a prediction, in a serving worker or in a runner, and the protocols on it."""
+"""The one path of a prediction, and each protocol's bodies on it.
+
+They know no web framework, so a serving worker and a runner both use them.
+"""

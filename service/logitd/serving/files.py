@@ -15,16 +15,17 @@ from logitd.phrases import REASONS, reason_verbs
 from logitd.scoring.answers import (
     ERRORS_IN_FULL,
     briefly,
+    describe_contribution,
     encode,
     encode_rows,
+    explain_row,
     extra_columns,
     heading,
+    worded,
     worded_warning,
 )
-from logitd.scoring.batch import Batch
+from logitd.scoring.batch import Batch, Predictions
 from logitd.scoring.columns import Remark
-from logitd.scoring.explanation import describe_contribution, worded
-from logitd.scoring.predictions import Predictions
 from logitd.serving.predictor import Predictor
 from logitd.tables import writing
 from logitd.tables.cells import as_text, null_texts, read_ids
@@ -109,7 +110,7 @@ class TablePredictions:
             columns["outcome"] = outcomes.gather(columns["label"])
             if self._options.explain:
                 sentences = [
-                    None if failed else batch.explain(row)["sentence"]
+                    None if failed else explain_row(batch, row)["sentence"]
                     for row, failed in enumerate(batch.failed.tolist())
                 ]
                 columns["explanation"] = pl.Series(sentences, dtype=pl.String)

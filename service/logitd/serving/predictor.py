@@ -24,9 +24,8 @@ from logitd.monitoring.records.recorder import Recorder
 from logitd.options import PredictOptions
 from logitd.registry.refs import Canary
 from logitd.scoring.answers import describe
-from logitd.scoring.batch import Batch
+from logitd.scoring.batch import Batch, Ids, Predictions, id_text, require_intervals
 from logitd.scoring.columns import Column
-from logitd.scoring.predictions import Ids, Predictions, id_text, require_intervals
 from logitd.scoring.scorer import Row, Score, Scorer
 
 T = TypeVar("T")

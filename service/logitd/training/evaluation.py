@@ -32,8 +32,7 @@ from logitd.model.version import ROW_ORDER, Note, Version
 from logitd.monitoring.stability import TableStability
 from logitd.options import CompareOptions, EvaluateOptions, LabelledOptions
 from logitd.phrases import counted, quote
-from logitd.scoring.batch import Batch
-from logitd.scoring.predictions import is_positive, threshold_of
+from logitd.scoring.batch import Batch, is_positive, threshold_of
 from logitd.scoring.scorer import Scorer
 from logitd.tables import dates
 from logitd.tables.cells import Cells, read_cells, read_texts

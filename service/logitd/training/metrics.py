@@ -14,7 +14,7 @@ from logitd.gam.covariance import Clusters, Error, mean_error
 from logitd.model.cutoffs import Cutoffs
 from logitd.model.evaluation import Band
 from logitd.model.metrics import CalibrationPoint, Cuts, Metrics, RocPoint, as_count, label_metrics
-from logitd.scoring.predictions import is_positive
+from logitd.scoring.batch import is_positive
 
 _EXACT_SCORES = 2**19
 _ROC_POINTS = 40

@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from logitd.disk import Scratch
 from logitd.errors import Unreadable
 from logitd.jobs.queue import Limit
-from logitd.jobs.scratch import Scratch
 from logitd.settings import MIB, Settings
 from logitd.tables.files import too_large
 from logitd.web.uploads import IN_MEMORY_BYTES, SMALL_BODY_BYTES, cut_off

@@ -12,9 +12,9 @@ from typing import IO, Any, cast
 from flask import g, request
 from werkzeug.formparser import FormDataParser
 
+from logitd.disk import Scratch
 from logitd.documents import parse_json_object
 from logitd.errors import TooLarge, Unreadable
-from logitd.jobs.scratch import Scratch
 from logitd.options import OptionsT, from_query, merge
 from logitd.phrases import listing, quote
 from logitd.settings import MIB

@@ -14,5 +14,5 @@ def hold(event, arguments):
             time.sleep(0.02)
 
 
-if "logitd.jobs.runner" in sys.orig_argv:
+if any("logitd.jobs.processes" in argument for argument in sys.orig_argv):
     sys.addaudithook(hold)

@@ -21,8 +21,8 @@ from logitd.model.version import Version
 from logitd.monitoring.records.folder import Folder, microseconds
 from logitd.monitoring.records.segments import FORMAT, OPEN, Block, Header, Row, Segment
 from logitd.scoring import scorer as scoring
+from logitd.scoring.batch import Predictions
 from logitd.scoring.columns import ReadColumn
-from logitd.scoring.predictions import Predictions
 from logitd.scoring.scorer import Score, Scorer
 from logitd.settings import Settings
 

@@ -11,18 +11,17 @@ from pathlib import Path
 from flask import g, redirect, request, send_from_directory, url_for
 from werkzeug import Response
 
-from logitd.disk import locked
+from logitd.disk import Scratch, locked, sweep
 from logitd.documents import dump_json
 from logitd.errors import Conflict, Forbidden, NotFound, Problem, Unauthenticated, Unavailable
 from logitd.jobs.processes import tasks
 from logitd.jobs.queue import Job
-from logitd.jobs.scratch import Scratch, sweep
 from logitd.model.spelling import fold
 from logitd.model.version import Summary
 from logitd.options import NA_VALUES, Page, TrainOptions, from_query
 from logitd.phrases import quote
-from logitd.registry.listings import ModelEntry, list_models, read_summary
 from logitd.registry.refs import LIVE, Refs, check_model_name
+from logitd.registry.releases import ModelEntry, list_models, read_summary
 from logitd.web.access import SESSION_SECONDS, Access, require_same_site
 from logitd.web.calls import Reply, json_reply
 from logitd.web.pages import rendering

@@ -18,8 +18,7 @@ from logitd.model.inputs import AnyInput, NumberInput, Reading
 from logitd.model.spelling import fold, read_number, spell
 from logitd.model.version import Version
 from logitd.options import PredictOptions
-from logitd.scoring.answers import answer_row
-from logitd.scoring.explanation import Contribution
+from logitd.scoring.answers import Contribution, answer_row
 from logitd.scoring.profiles import TypicalRow
 from logitd.scoring.scorer import Scorer
 from logitd.web.calls import Reply

@@ -22,9 +22,8 @@ from logitd.phrases import listing
 from logitd.registry import changes
 from logitd.registry.aliases import Move, earlier_version, read_history
 from logitd.registry.changes import Disagreement
-from logitd.registry.listings import describe_model
 from logitd.registry.refs import LIVE, Refs
-from logitd.registry.releases import holding_back
+from logitd.registry.releases import describe_model, holding_back
 from logitd.scoring.scorer import sigmoid
 from logitd.web.calls import Reply
 from logitd.web.pages.findings import change_of

@@ -6,6 +6,7 @@ from flask import g, request
 from typing_extensions import TypedDict
 
 from logitd import options as opt
+from logitd.disk import Scratch
 from logitd.documents import Data
 from logitd.errors import NotFound, Problem, status_of
 from logitd.exchange.description import Description
@@ -13,14 +14,13 @@ from logitd.exchange.exporting import render
 from logitd.jobs.canaries import CanaryState
 from logitd.jobs.processes import record_tasks, tasks
 from logitd.jobs.queue import Job
-from logitd.jobs.scratch import Scratch
 from logitd.model import cutoffs
 from logitd.model.evaluation import Comparison, Evaluation
 from logitd.model.version import Version
 from logitd.monitoring.records import answers as records
 from logitd.monitoring.stability import DriftReport, drift_report
-from logitd.registry import aliases, listings, releases
-from logitd.registry.canary import end_canary
+from logitd.registry import aliases, releases
+from logitd.registry.aliases import end_canary
 from logitd.registry.refs import check_model_name
 from logitd.registry.releases import VersionAnswer
 from logitd.web.calls import Reply, attachment, file_reply, json_reply, problem_document
@@ -147,15 +147,15 @@ MODELS = Group("Models")
 
 
 @MODELS.route("GET", "/models")
-def list_models(options: opt.Page) -> listings.ModelList:
+def list_models(options: opt.Page) -> releases.ModelList:
     """List models."""
-    return listings.list_models(service().store, options)
+    return releases.list_models(service().store, options)
 
 
 @MODELS.route("GET", "/models/<name>")
-def read_model(name: str, options: opt.Page) -> listings.ModelDetail:
+def read_model(name: str, options: opt.Page) -> releases.ModelDetail:
     """A model's versions and aliases."""
-    return listings.describe_model(service().store, name, options)
+    return releases.describe_model(service().store, name, options)
 
 
 @MODELS.route("GET", "/models/<name>/versions/<ref>", has_large_answer=True)
@@ -228,9 +228,9 @@ def unset(name: str, alias: str, options: opt.UnsetOptions) -> None:
 
 
 @ALIASES.route("GET", "/models/<name>/history")
-def history(name: str, options: opt.Page) -> listings.History:
+def history(name: str, options: opt.Page) -> releases.History:
     """What changed, and when."""
-    return listings.list_history(service().store, name, options)
+    return releases.list_history(service().store, name, options)
 
 
 @ALIASES.route("PUT", "/models/<name>/canary", example={"version": 1, "share": 0.1}, model=_SCRATCH)

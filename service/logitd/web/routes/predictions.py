@@ -19,10 +19,10 @@ from logitd.jobs.processes import tasks
 from logitd.model.version import Version
 from logitd.options import PredictOptions
 from logitd.scoring.answers import Heading, Prediction
-from logitd.scoring.rows import features_schema
+from logitd.scoring.profiles import features_schema
+from logitd.serving import infer as v2
+from logitd.serving import invocations, native
 from logitd.serving.predictor import Predictor, TooLargeForWorker
-from logitd.serving.protocols import infer as v2
-from logitd.serving.protocols import invocations, native
 from logitd.web import calls
 from logitd.web.access import Access
 from logitd.web.calls import Call, Failure, Reply, as_bytes, json_answer, version_headers

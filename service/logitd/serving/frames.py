@@ -20,8 +20,8 @@ from logitd.model.names import find_columns
 from logitd.options import OnUnknown, Options, PredictOptions, Share, merge
 from logitd.phrases import listing, quote
 from logitd.scoring.answers import worded_warning
+from logitd.scoring.batch import LONGEST_ID, Ids, Predictions
 from logitd.scoring.columns import Vector, as_json_values
-from logitd.scoring.predictions import LONGEST_ID, Ids, Predictions
 from logitd.scoring.rows import Rows
 from logitd.scoring.scorer import Scorer
 from logitd.serving.predictor import Predictor, SplitPredictor, count_byte

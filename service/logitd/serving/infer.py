@@ -23,8 +23,7 @@ from logitd.scoring.answers import encode
 from logitd.scoring.columns import Vector, as_json_values, widen
 from logitd.scoring.rows import Rows
 from logitd.scoring.scorer import Scorer
-from logitd.serving.predictor import Predictor
-from logitd.serving.protocols.frames import (
+from logitd.serving.frames import (
     JsonList,
     Parameters,
     Scores,
@@ -36,6 +35,7 @@ from logitd.serving.protocols.frames import (
     score_frame,
     with_query,
 )
+from logitd.serving.predictor import Predictor
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 _ADVICE = 'Send {"inputs": [{"name", "shape", "datatype", "data"}]}, with a tensor to a feature.'

@@ -16,8 +16,7 @@ from logitd.scoring.answers import encode, extra_columns, keys_of
 from logitd.scoring.columns import Vector, as_json_values
 from logitd.scoring.rows import PlainRows, Rows, read_rows, transpose
 from logitd.scoring.scorer import Scorer
-from logitd.serving.predictor import Predictor
-from logitd.serving.protocols.frames import (
+from logitd.serving.frames import (
     JsonList,
     Parameters,
     Scores,
@@ -29,6 +28,7 @@ from logitd.serving.protocols.frames import (
     score_frame,
     with_query,
 )
+from logitd.serving.predictor import Predictor
 
 _FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 _PLAIN_ROWS = [PlainRows(form, beside=["params"]) for form in _FORMS[1:]]
