@@ -123,6 +123,11 @@ class Change(Data, Generic[T]):
     """In this version."""
 
 
+# Made at the top level, or pickle could not find them to send a version from a runner.
+CountChange = Change[int]
+FigureChange = Change[float]
+
+
 class InputChanges(Data):
     added: list[str]
     """Inputs that only this version has."""
@@ -135,11 +140,11 @@ class Changes(Data):
 
     against: int
     """That version's number."""
-    rows: Change[int]
+    rows: CountChange
     """The rows that each was trained on."""
-    base_rate: Change[float]
+    base_rate: FigureChange
     """The share of those that were positive."""
-    metrics: dict[str, Change[float]]
+    metrics: dict[str, FigureChange]
     """Each version's own held-out metrics."""
     same_table: bool = False
     """Whether both were trained on one file. If not, their metrics do not say which is better."""
