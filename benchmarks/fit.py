@@ -78,7 +78,7 @@ def our_fit(path, **given):
     options, settings = TrainOptions(target="y", **given), Settings()
     table = open_table(identify(str(path), path.parent, settings, None), Expectation(options, 9999))
     prepared = prepare(table, make_recipe(options, None, []), LocalShards, settings)
-    rows = prepared.source.rows(list(filter(None, [options.group])))
+    rows = prepared.rows.dependent_by(list(filter(None, [options.group])), time=None)
     design = specify(prepared.scope, prepared.effects, rows, options)
     dependence = Pilot(prepared, design).dependence() if options.group else Dependence()
     model = LinearModel.of(design, rows, options, release=True)

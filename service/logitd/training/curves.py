@@ -28,7 +28,8 @@ from logitd.training.encoding import Encoder
 from logitd.training.linear import fit_sample
 from logitd.training.metrics import Tally
 from logitd.training.prepare.preparation import Prepared
-from logitd.training.rows import RowSample, TrainingRows
+from logitd.training.prepare.sampling import TrainingRows
+from logitd.training.rows import RowSample
 from logitd.training.smooths import BinnedSample, Learned, SearchSpace, learn
 from logitd.training.validation import Fitted, FoldFit, Validation, linear_rule
 
@@ -52,7 +53,7 @@ class Pilot:
 
     def __init__(self, prepared: Prepared, design: Design) -> None:
         self._prepared, self._design = prepared, design
-        sample = prepared.source.sample
+        sample = prepared.rows.sample
         self._sample = sample if prepared.group else sample.thinned(_PILOT_ROWS)
 
     def dependence(self) -> Dependence:
@@ -78,7 +79,7 @@ class Pilot:
     @cached_property
     def _estimate(self) -> Estimate:
         """Under a ridge that grows with the terms for each row."""
-        design, totals = self._design, self._prepared.source.totals
+        design, totals = self._design, self._prepared.rows.totals
         precision = 0.1 + min(10 * design.width / min(totals.observations), 10)
         strength = precision * totals.observation / sum(totals.weights) / max(self._sample.rates)
         return fit_sample(design, self._sample, totals, Penalty("l2", strength))
@@ -95,7 +96,7 @@ class Pilot:
 
 def search_space(prepared: Prepared, design: Design, dependence: Dependence) -> SearchSpace | None:
     """What may be learned beyond the linear model. None if nothing may."""
-    options, totals = prepared.options, prepared.source.totals
+    options, totals = prepared.options, prepared.rows.totals
     form = options.requested_form
     if form != "linear" and (prepared.scope.has_text or design.width > _MOST_TERMS):
         if form == "auto":
@@ -186,7 +187,7 @@ class _Curves:
             return 0
         sample, gains, responses = self._rows.sample, [], []
         for fold, *both in zip(self._folds, rivals, self.log_odds, strict=True):
-            held_out = sample.reweighted(fold.held_out(sample.response)).weights
+            held_out = sample.with_response(weights=fold.held_out(sample.response)).weights
             response = replace(sample.response, weights=held_out)[held := held_out > 0]
             theirs, ours = (pointwise(x[held] * response.signs).loss for x in both)
             gains.append(theirs - ours)

@@ -123,7 +123,7 @@ def find_dependence(
     if guesses and not group and not options.has_counts:
         codes = search.codes()
         group = next(filter(None, map(search.traits, codes)), ())
-    groups = _codes(prepared.source.groups(group, sample)) if group else None
+    groups = _codes(prepared.rows.groups(group, sample)) if group else None
 
     time, neighbours, dates = options.time, None, sample.response.times
     if dates is not None and (time or guesses):
@@ -151,9 +151,9 @@ class _Search:
 
     def repeating_column(self) -> tuple[str, ...]:
         """Of the columns that are no inputs, the one whose equal rows are most clearly alike."""
-        source, found = self._prepared.source, {}
+        rows, found = self._prepared.rows, {}
         for name in self._prepared.repeating:
-            groups = _codes(source.groups([name], self._sample))
+            groups = _codes(rows.groups([name], self._sample))
             alike = self._test(partial(likeness, clusters=groups, units=self._copies))
             if alike.is_clear():
                 found[name] = alike.z
@@ -274,13 +274,13 @@ class _Search:
         return self._weighted((self._sample.response.signs > 0) - fitted)
 
     def _weighted(self, residuals: Floats) -> Floats:
-        unit = self._prepared.source.totals.observation
+        unit = self._prepared.rows.totals.observation
         return weighted(residuals, self._sample.response.weights) / unit
 
     @cached_property
     def _copies(self) -> Codes | None:
         """The same for a row's copies, and for the two halves of a row with counts."""
-        totals, response = self._prepared.source.totals, self._sample.response
+        totals, response = self._prepared.rows.totals, self._sample.response
         if totals.has_counts:
             return _codes(np.asarray(response.positions))
         return _codes(np.asarray(response.keys)) if totals.copies > 1 else None

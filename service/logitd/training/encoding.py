@@ -23,7 +23,8 @@ from logitd.model.arrays import Columns, Corner
 from logitd.model.effects import Scope
 from logitd.model.expression import KnotAxis
 from logitd.training.design import Design, EffectTerms
-from logitd.training.rows import LocalShards, Rows, RowSample, TrainingRows
+from logitd.training.prepare.sampling import TrainingRows
+from logitd.training.rows import LocalShards, Rows, RowSample
 
 _SMALL_BASIS = 20_000  # entries, up to which a dense product beats scipy's overhead
 _ROWS_FOR_A_THREAD = 4096  # the fewest of a sample that repay one

@@ -28,7 +28,8 @@ from logitd.training.design import (
     used_effects,
 )
 from logitd.training.encoding import Encoder
-from logitd.training.rows import RowSample, TableTotals, TrainingRows
+from logitd.training.prepare.sampling import TrainingRows
+from logitd.training.rows import RowSample, TableTotals
 from logitd.training.validation import Fitted, FoldFit, Validation, linear_rule
 
 MOST_DENSE_TERMS = 1500  # past which Newton's cubic steps give way to L-BFGS

@@ -20,12 +20,11 @@ from scipy import sparse
 
 from logitd.arrays import Codes, Floats, Mask, weighted
 from logitd.cores import in_parallel
-from logitd.gam.blocks import Hashes, Response, S, Shards, U, halves
+from logitd.gam.blocks import Hashes, Response, S, Shards, U
 from logitd.gam.matrix import Totals
 from logitd.model.arrays import Columns
 from logitd.tables.files import write_scratch
 
-_ROWS_FOR_A_THREAD = 12_000  # the fewest that repay one
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """2**64 over the golden ratio, which is SplitMix64's step."""
 T = TypeVar("T")
@@ -43,6 +42,9 @@ class Rows:
 
     def __getitem__(self, rows: Codes | Mask | slice) -> "Rows":
         return Rows({name: c[rows] for name, c in self.values.items()}, self.response[rows])
+
+    def with_response(self, **columns: Any) -> "Rows":
+        return Rows(self.values, replace(self.response, **columns))
 
     @staticmethod
     def join(pieces: Sequence["Rows"]) -> "Rows":
@@ -88,14 +90,12 @@ class RowSample:
         inverse = self.response.by_outcome(1 / self.rates[0], 1 / self.rates[1])
         return weighted(inverse, self.response.weights)
 
-    def reweighted(self, weights: Floats) -> "RowSample":
-        return replace(
-            self, rows=replace(self.rows, response=replace(self.response, weights=weights))
-        )
+    def with_response(self, **columns: Any) -> "RowSample":
+        return RowSample(self.rows.with_response(**columns), self.rates)
 
     def weighted_by(self, weights: Floats) -> "RowSample":
         """The rows whose new weight is not zero."""
-        return replace(self, rows=self.reweighted(weights).rows[weights > 0])
+        return RowSample(self.rows.with_response(weights=weights)[weights > 0], self.rates)
 
     def thinned(self, most: int) -> "RowSample":
         """About so many of the rows. The rarer outcome is thinned last."""
@@ -127,20 +127,6 @@ class TableTotals(Totals):
     """For each input, how many observations of each outcome have no value."""
     outliers: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each number that has outliers, the range of its other values."""
-
-
-@dataclass(frozen=True)
-class TrainingRows:
-    sample: RowSample
-    totals: TableTotals
-    _map_parts: Callable[[Callable[[Rows], Any], bool], Shards[Any]]
-
-    def map(self, function: Callable[[Rows], U], release: bool = False) -> Shards[U]:
-        """A function of each block of all the rows. After `release`, they cannot be read again."""
-        if not self.sample.is_whole:
-            return self._map_parts(function, release)
-        rows = self.sample.rows
-        return LocalShards([rows[x] for x in halves(len(rows), _ROWS_FOR_A_THREAD)]).map(function)
 
 
 def uniform(hashes: Hashes) -> Floats:

@@ -197,7 +197,7 @@ class Learned(NamedTuple):
     def fitted(self, sample: RowSample) -> Fitted:
         """With the sample's rows standing for the table's."""
         design, response = self.design(), self.model.response
-        weights = sample.reweighted(np.asarray(response.weights)).weights
+        weights = sample.with_response(weights=np.asarray(response.weights)).weights
         as_table = replace(
             response, weights=weights, offset=np.asarray(response.offset) - sample.offset
         )
@@ -231,7 +231,7 @@ class _Learner:
 
     def __init__(self, space: SearchSpace, sample: RowSample, weightings: Sequence[Floats]) -> None:
         self._space, self._weightings = space, weightings
-        self._sample = sample.reweighted(np.max(weightings, axis=0))
+        self._sample = sample.with_response(weights=np.max(weightings, axis=0))
         self._binned = BinnedSample(space, self._sample)
         self._planned: dict[Smooth, EffectTerms] = {}
 

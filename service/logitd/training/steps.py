@@ -37,7 +37,8 @@ from logitd.training.design import (
     rising_combinations,
 )
 from logitd.training.encoding import Encoder
-from logitd.training.rows import Rows, RowSample, TrainingRows
+from logitd.training.prepare.sampling import TrainingRows
+from logitd.training.rows import Rows, RowSample
 from logitd.training.smooths import SearchSpace
 from logitd.training.validation import Fitted, FoldFit, Validation, linear_rule
 

@@ -40,13 +40,13 @@ def train(
     recipe = recipe.for_table(table.names)
     prepared = prepare(table, recipe, scatter, settings)
     options = prepared.options
-    planned = specify(prepared.scope, prepared.effects, prepared.source.rows(), options)
+    planned = specify(prepared.scope, prepared.effects, prepared.rows, options)
 
     # Choose the folds. A pilot fit on the sample shows whether the rows are dependent.
     report("fitting", 0.4)
     pilot = Pilot(prepared, planned)
     dependence = pilot.dependence()
-    rows = prepared.source.rows(dependence.group, dependence.time)
+    rows = prepared.rows.dependent_by(dependence.group, dependence.time)
     split = split_rows(rows.sample, rows.totals, dependence)
     threshold = 0.5 if isinstance(options.threshold, str) else options.threshold  # a rule waits
     validation = Validation(split, dependence, threshold, options.true_base_rate)

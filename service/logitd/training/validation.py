@@ -168,7 +168,7 @@ class OtherFolds:
         other = ""
         if is_by_test or is_time_guessed:
             named = Dependence(() if is_by_test else group, prepared.options.time)
-            rows = self._sample if named.group else prepared.source.sample
+            rows = self._sample if named.group else prepared.rows.sample
             figures = _figures(self._measure(rows, named, learn))
             other = (
                 f", random folds tell more: they give {figures}. To use them, set dependence=none."
@@ -213,12 +213,10 @@ class OtherFolds:
         values, feature = self._sample.rows.values[name], self._prepared.scope.inputs[name]
         keys = uniform(values.astype(np.float64).view(np.uint64))
         if feature.type == "category" and feature.pooled:  # the pool is no value, and stays known
-            keys = np.where(
-                values == feature.codes[OTHER], np.asarray(self._sample.response.keys), keys
-            )
-        rows = replace(self._sample.rows, response=replace(self._sample.response, keys=keys))
+            is_pooled = values == feature.codes[OTHER]
+            keys[is_pooled] = np.asarray(self._sample.response.keys)[is_pooled]
         dependence = replace(self._validation.dependence, group=(name,))
-        unseen = self._measure(replace(self._sample, rows=rows), dependence, learn)
+        unseen = self._measure(self._sample.with_response(keys=keys), dependence, learn)
         if draft.metrics.auc - (unseen.auc or 1) > least:
             message = (
                 f"Much of the skill rests on {quote(name)}, which has many values. The metrics are "
@@ -230,10 +228,8 @@ class OtherFolds:
     def _auc_lost_without(self, name: str, estimate: Estimate) -> float:
         """On the fit's own rows."""
         sample = self._sample.thinned(10 * _ENOUGH_ROWS)
-        parts, positive = (
-            np.array([*estimate.contributions(sample.columns)]),
-            sample.response.signs > 0,
-        )
+        parts = np.array([*estimate.contributions(sample.columns)])
+        positive = sample.response.signs > 0
         others = [name not in effect.inputs for effect in estimate.effects]
         whole, rest = (
             Ranking.of(x.sum(axis=0), positive, sample.weights).auc for x in (parts, parts[others])
@@ -263,7 +259,7 @@ class OtherFolds:
         folds = split.enough(round(_ENOUGH_ROWS * in_table), _ENOUGH_OF_THE_RARER)
         response, tallies = replace(sample.response, groups=None), []
         for fold, log_odds in zip(folds, learn(sample, dependence, folds), strict=True):
-            held_out = sample.reweighted(fold.held_out(sample.response))
+            held_out = sample.with_response(weights=fold.held_out(sample.response))
             tallies.append(validation.tally(log_odds, response, held_out.weights))
         return validation.metrics(tallies)
 

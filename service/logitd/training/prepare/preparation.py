@@ -19,7 +19,7 @@ from logitd.training.prepare.columns import Choice, Reason, Roles, no_inputs
 from logitd.training.prepare.inputs import Moments, TableProfile
 from logitd.training.prepare.outcomes import Outcomes, choose_outcomes
 from logitd.training.prepare.reading import Scatter, read_dates, read_table, read_words
-from logitd.training.prepare.sampling import RowSource, draw_sample
+from logitd.training.prepare.sampling import TrainingRows, draw_sample
 from logitd.training.prepare.selection import Selection, Selector
 from logitd.training.prepare.survey import FEW_VALUES, MOST_TEXTS, Survey
 from logitd.training.recipe import Recipe
@@ -37,7 +37,7 @@ class Prepared:
     scope: Scope
     effects: list[Effect]
     """Those of the linear model, not yet fitted."""
-    source: RowSource
+    rows: TrainingRows
     used: TableProfile
     dropped_rows: int
     group: str | None
@@ -96,7 +96,7 @@ def prepare(table: Table, recipe: Recipe, scatter: Scatter, settings: Settings) 
         outcomes,
         scope,
         effects,
-        RowSource(selection, row_keys, sample, totals),
+        TrainingRows(selection, row_keys, sample, totals),
         used,
         survey[roles.target].rows - used.used,
         choice.group,

@@ -15,17 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitd.arrays import Floats, Mask
-from logitd.gam.blocks import Hashes, Shards, U
+from logitd.gam.blocks import Hashes, Shards, U, halves
 from logitd.model.spelling import fold
 from logitd.model.version import ROW_ORDER
 from logitd.training.prepare.inputs import TableProfile
 from logitd.training.prepare.selection import Selection
 from logitd.training.rows import (
     GOLDEN,
+    LocalShards,
     Rows,
     RowSample,
     TableTotals,
-    TrainingRows,
     sample_sizes,
     uniform,
 )
@@ -34,6 +34,7 @@ _WHOLE_ROWS = 50_000
 _SAMPLE_ROWS = 40_000
 _SAMPLE_CELLS = 6_000_000
 _FEWEST_ROWS = 8_000
+_ROWS_FOR_A_THREAD = 12_000  # the fewest that repay one
 _COPIES_DRAWN_TOGETHER = 8  # so that a sample shows them to be copies
 Integers = NDArray[np.intp]
 Scales = dict[str, tuple[float, float]]
@@ -98,7 +99,7 @@ class RowKeys:
         else:
             hashes = self.hashes(rows)
             keys = self.of(hashes, _occurrences(hashes), rows)
-        return replace(rows, response=replace(rows.response, keys=keys, positions=None))
+        return rows.with_response(keys=keys, positions=None)
 
 
 def _occurrences(hashes: Hashes) -> Integers:
@@ -133,9 +134,8 @@ def draw_sample(
     row_keys = replace(row_keys, by_chance=copies.by_chance)
     # The rows get the keys that they have in the table, and an order that is drawn from those.
     keys = row_keys.of(hashes, earlier // copies.multiple, rows)
-    rows = replace(rows, response=replace(rows.response, keys=keys))
     order = np.argsort(uniform(keys.view(np.uint64)))
-    return RowSample(rows[order], rates), row_keys, copies.per_observation
+    return RowSample(rows.with_response(keys=keys)[order], rates), row_keys, copies.per_observation
 
 
 def _draw(
@@ -148,36 +148,37 @@ def _draw(
 
 
 @dataclass(frozen=True)
-class RowSource:
-    """The table and its sample, whose rows can be given any group and time."""
+class TrainingRows:
+    """All the table's rows that are used, and their sample."""
 
     selection: Selection
     row_keys: RowKeys
     sample: RowSample
     totals: TableTotals
 
+    def map(self, function: Callable[[Rows], U], release: bool = False) -> Shards[U]:
+        """A function of each block of all the rows. After `release`, they cannot be read again."""
+        rows, keyed = self.sample.rows, self.row_keys.keyed
+        if not self.sample.is_whole:
+            return self.selection.map(lambda part: function(keyed(part)), release)
+        return LocalShards([rows[x] for x in halves(len(rows), _ROWS_FOR_A_THREAD)]).map(function)
+
     def groups(self, columns: Sequence[str], sample: RowSample) -> Hashes:
         """For some of the sample's rows, a hash of these columns, which need not be inputs."""
         assert sample.response.positions is not None
         return self.selection.changed(group=columns).groups_at(sample.response.positions)
 
-    def rows(self, group: Sequence[str] = (), time: str | None = None) -> TrainingRows:
+    def dependent_by(self, group: Sequence[str], time: str | None) -> "TrainingRows":
         """`time` is the column that the sample was drawn with, or the order of the rows."""
-        response = self.sample.response
+        sample = self.sample
         if time == ROW_ORDER:
-            response = replace(response, times=np.asarray(response.positions, np.float64))
+            sample = sample.with_response(times=np.asarray(sample.response.positions, np.float64))
         if group:
-            groups = self.groups(group, self.sample)
-            response = replace(response, groups=groups, keys=uniform(groups))
-        sample = replace(self.sample, rows=replace(self.sample.rows, response=response))
-        selection = self.selection.changed(group=group, time=time)
-        return TrainingRows(sample, self.totals, partial(_map_keyed, selection, self.row_keys))
-
-
-def _map_keyed(
-    selection: Selection, row_keys: RowKeys, function: Callable[[Rows], U], release: bool
-) -> Shards[U]:
-    return selection.map(lambda rows: function(row_keys.keyed(rows)), release)
+            groups = self.groups(group, sample)
+            sample = sample.with_response(groups=groups, keys=uniform(groups))
+        return replace(
+            self, selection=self.selection.changed(group=group, time=time), sample=sample
+        )
 
 
 class _Copies(NamedTuple):

@@ -103,9 +103,8 @@ class Selector:
         sources, labels, parts = split_counts(self.roles.target, labels, counts, are_trials)
         orderings = gammaln(counts.round() + 1).sum() - gammaln(parts.round() + 1).sum()
         binomial = np.array([xlogy(parts, parts / counts[sources]).sum(), orderings])
-        split = rows[sources]
-        response = replace(split.response, signs=(2 * labels - 1).astype(np.int8), weights=parts)
-        return Selected(Rows(split.values, response), len(rows), dropped, binomial)
+        split = rows[sources].with_response(signs=(2 * labels - 1).astype(np.int8), weights=parts)
+        return Selected(split, len(rows), dropped, binomial)
 
     def missing_code(self, name: str) -> int:
         """Of a category or a date. It comes after all the other codes."""
