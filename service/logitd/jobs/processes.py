@@ -20,6 +20,7 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
+from logitd.documents import Data
 from logitd.errors import Problem, Unavailable, as_problem
 from logitd.monitoring.logs import log_as_json
 from logitd.settings import Settings
@@ -203,6 +204,8 @@ def serve() -> None:
     _lower_priority()
     threading.Thread(target=_end_with_the_server, daemon=True).start()
     log_as_json()
+    # Only the OpenAPI document needs the fields' docstrings, and finding them slows a start.
+    Data.model_config["use_attribute_docstrings"] = False
     with suppress(EOFError, ConnectionError), Connection(int(sys.argv[1])) as worker:
         context = tasks.Context(worker.recv(), lambda *step: worker.send(Progress(*step)))
         keep_freed_memory()

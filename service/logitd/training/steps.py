@@ -13,7 +13,6 @@ from functools import lru_cache, partial
 from itertools import pairwise, product
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 from scipy.sparse import csc_array
 
 from logitd.arrays import Codes, Floats, Mask, weighted
@@ -238,6 +237,8 @@ class _Learner:
         heights = smooth.basis[intervals] @ smooth.beta[at]
         information = smooth.information[at, intervals] / smooth.dispersions.max() + 1e-9
         if direction := space.directions.get(narrow.name):
+            from scipy.optimize import isotonic_regression  # a tenth of a runner's start
+
             heights = isotonic_regression(heights, weights=information, increasing=direction > 0).x
         shares = np.bincount(smooth.cells, self._sizes, len(smooth.basis)) / self._sizes.sum()
         size = information @ (heights - np.average(heights, weights=information)) ** 2
