@@ -155,9 +155,9 @@ class Model:
 
     def _answer(self, data: Any, options: PredictOptions) -> bytes:
         if is_row(data):
-            return native.answer_body(self._predictor, as_json({"features": data}), options)
+            return native.answer_body(self._predictor, as_json({"features": data}), options).body
         if isinstance(data, list):  # spares the disk
-            return native.answer_body(self._predictor, as_json({"rows": data}), options)
+            return native.answer_body(self._predictor, as_json({"rows": data}), options).body
         with _as_in_a_runner, _received(data) as (context, upload, is_file):
             scoring = tasks.Scoring(context, self._predictor, upload, output := io.BytesIO())
             tasks.predict(scoring, options, as_json=True, is_file=is_file)

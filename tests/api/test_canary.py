@@ -1,12 +1,18 @@
 """A canary on a real server: who gets it, what it costs callers, and how it ends."""
 
 import io
+import json
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
 
+from logitd.options import PredictOptions
 from logitd.registry.refs import Canary
-from logitd.serving.predictor import goes_to
+from logitd.scoring.scorer import Scorer
+from logitd.serving import native
+from logitd.serving.predictor import Split, SplitPredictor, goes_to
+from tests.in_process import train
 from tests.servers import Server, eventually, ok, refused
 from tests.tables import CUSTOMER, PEOPLE, PERSON, as_csv, as_rows, customers
 
@@ -110,6 +116,35 @@ def test_a_row_that_the_canary_refuses_is_answered_by_the_served_version(server)
     assert [model.answering(row) for row in (CUSTOMER, CUSTOMER | {"calls": 3})] == [1, 2]
     refused(server.try_predict(model.name, CUSTOMER | {"months": "x"}), 422, "invalid_feature")
     eventually(lambda: model.counts() == [(1, 1), (1, 1)])
+
+
+def test_the_canary_takes_its_own_inputs_from_a_request_in_any_protocol(server):
+    frame, row = customers(), CUSTOMER | {"calls": 3}
+    model = Model(server, as_csv(frame), as_csv(frame.assign(calls=frame.months % 7)), "left")
+    ok(model.put(version=2, share=1, force=["new_input"]))
+    expected = ok(server.post(f"{model.path}/versions/2/predict", json={"features": row}))
+    for body in ({"inputs": row}, {"instances": [row]}, {"instances": [row | {"x": "x" * 2000}]}):
+        answer = ok(server.post(f"{model.path}/invocations?output=probability", json=body))
+        assert answer["predictions"] == [expected["probability"]]
+    tensors = [
+        {"name": name, "shape": [1], "datatype": "BYTES" if type(x) is str else "FP64", "data": [x]}
+        for name, x in row.items()
+    ]
+    answer = ok(server.post(f"/v2{model.path}/infer", json={"inputs": tensors}))
+    assert answer["outputs"][0]["data"] == [expected["probability"]]
+
+
+def test_a_row_for_the_canary_is_parsed_once():
+    version, seen = train(PEOPLE, target="sex"), []
+    tried = Scorer(version.model_copy(update={"version": 2}))
+    canary = Canary(version=2, share=1, since="", against=1)
+    split = Split(canary, lambda: tried, lambda number, label: seen.append(number))
+    body = json.dumps({"features": PERSON}).encode()
+    with patch.object(native, "_decode_one_row", wraps=native._decode_one_row) as decode:
+        answer = native.answer_body(
+            SplitPredictor(Scorer(version), None, split), body, PredictOptions()
+        )
+    assert (answer.version.version, seen, decode.call_count) == (2, [2], 1)
 
 
 def test_each_start_change_and_end_is_in_the_history(server, model):

@@ -187,6 +187,21 @@ def test_todays_rows_share_a_part_of_the_calendar(name, values, is_compared):
     assert (report[name]["psi"] is not None) == is_compared
 
 
+@pytest.mark.parametrize(("season", "is_weak"), [(0, True), (0.03, True), (1, False)])
+def test_the_calendar_excuses_only_the_shift_of_the_score_that_it_could_cause(season, is_weak):
+    def table(rows, seed, month):
+        frame = customers(rows, seed).drop(columns="left").assign(month=month)
+        return with_outcome(frame, season * (frame.month - 6) - 0.06 * frame.months + 2, seed)
+
+    version = train(table(3000, 0, np.arange(3000) % 12 + 1), target="y", form="linear")
+    for month in (1, 6, 12):
+        today = table(2000, month, month)
+        assert report_on(version, today)["score"]["status"] == "ok"
+        if is_weak:
+            shifted = report_on(version, today.assign(months=today.months // 2))
+            assert shifted["score"]["status"] == "drifted"
+
+
 def test_a_balanced_table_is_compared_at_its_true_base_rate():
     def population(rows, seed):
         frame = customers(rows, seed).drop(columns="left")
@@ -223,11 +238,10 @@ def test_unchanged_data_seldom_raises_an_alarm():
         for size in [100] * 20 + [500] * 4 + [4000]:
             rows = slice(start, start := start + size)
             totals = bins.count(
-                [values[rows] for values in batch.values.values()],
+                [values[rows] for values in (batch.log_odds, *batch.values.values())],
                 [0 if mask is None else mask[rows].sum() for mask in unknown],
-                batch.log_odds[rows],
             )
-            report = drift_report(version, Recent(bins.counts(totals), bins.counts(None), 0))
+            report = drift_report(version, Recent(bins.counts(totals), bins.counts(bins.zeros()), 0))
             alarms.append(report.status == "drifted")
     print(f"{sum(alarms)} false alarms in {len(alarms)} reports")
     assert np.mean(alarms) < 0.01

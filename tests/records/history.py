@@ -9,7 +9,7 @@ from unittest.mock import patch
 from logitd.jobs import record_tasks, tasks
 from logitd.jobs.tasks import Context
 from logitd.monitoring.records import folder
-from logitd.monitoring.records.answers import DAY, as_moment
+from logitd.monitoring.records.folder import DAY, as_moment
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import (
     CompareOptions,

@@ -1,12 +1,16 @@
 """The status of live performance, as outcomes come late, in part, or not at all."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
 
 from logitd.errors import Invalid
-from tests.in_process import probabilities, train
+from logitd.monitoring.records.archive import Archive
+from logitd.monitoring.records.folder import DAY, as_moment
+from tests.in_process import note_on, probabilities, train
 from tests.records.history import history
 from tests.tables import customers
 
@@ -129,6 +133,35 @@ def test_a_feed_that_stops_is_stale_and_a_slow_one_is_not(version, recording):
             statuses.append(life.performance(since=life.now).status)
             life.wait(7)
     assert [week for week, status in enumerate(statuses) if status == "stale"] == [7]
+
+
+def test_the_silence_of_a_dead_feed_is_not_taken_for_negatives(version):
+    """Positives come after a week, until week 5. The first four weeks had their 10 days by then."""
+    frames, due = batches(12, rows=200), None
+    with history(version, negative_after_days=10) as life:
+        for week, frame in enumerate(frames):
+            if 0 < week <= 5:
+                life.post(due)
+            due = positives(life.predict(frame))
+            life.wait(7)
+        report, evaluation, trained = life.performance(), life.evaluate(), life.train()
+        with pytest.raises(Invalid, match="Check what posts them"):
+            life.train(since=as_moment(life.time - 30 * DAY))
+    rate = (pd.concat(frames[:4]).left == "yes").mean()
+    assert (report.status, report.metrics.rows, evaluation.rows, trained.rows) == (
+        "stale",
+        *[800] * 3,
+    )
+    assert report.metrics.base_rate == evaluation.metrics.base_rate == pytest.approx(rate)
+    assert "No outcome has come since" in note_on(trained, "early_outcomes_left_out")
+
+
+def test_a_report_scans_the_records_once(version):
+    with history(version) as life:
+        life.live(batches(1))
+        with patch.object(Archive, "scan", autospec=True, side_effect=Archive.scan) as scan:
+            assert life.performance().rows == 500
+    assert scan.call_count == 1
 
 
 def test_a_first_delivery_in_several_requests_sets_no_pace(version):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from logitd.errors import Unavailable
 from logitd.options import Page
 from logitd.registry.releases import describe_model, list_history, publish
 from logitd.registry.store import Store
@@ -39,6 +40,16 @@ def test_a_list_names_the_versions_that_are_damaged(store):
     newest = store.version_file("m", 7)
     newest.write_text(newest.read_text().replace("first", "firsT"))
     assert [entry.version for entry in listed(store) if hasattr(entry, "error")] == [1, 7]
+
+
+def test_only_a_version_whose_bytes_are_as_written_is_spared_its_checksum(store, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.delattr("logitd.registry.store._checksum")
+        assert store.read_version("m", 1).description == "first"
+    file = store.version_file("m", 1)
+    file.write_text(file.read_text().replace("first", "firsT"))
+    with pytest.raises(Unavailable, match="checksum"):
+        store.read_version("m", 1)
 
 
 def test_format_1_is_listed_with_what_was_served_and_is_not_rewritten(tmp_path):

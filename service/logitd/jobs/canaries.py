@@ -1,33 +1,30 @@
 """Watching canaries: what each side has answered, and ending one that outcomes show to be worse.
 
-Workers add their counts to one file for each model, about once a second.
+Workers add their counts to one file for each canary, about once a second.
 """
 
-import fcntl
 import logging
 import math
 import os
 import threading
-import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
 from logitd.arrays import Z_95
-from logitd.disk import Scratch, locked, replace_file
+from logitd.disk import Scratch
 from logitd.documents import Data
 from logitd.errors import Invalid, Problem, as_problem
 from logitd.jobs.records import Records
 from logitd.model.evaluation import Comparison
+from logitd.monitoring.drift import Counts, add_to_file, read_counts
 from logitd.monitoring.metrics import Metric, Sample
 from logitd.monitoring.records.answers import Performance
 from logitd.monitoring.records.folder import Folder
 from logitd.options import CanaryOptions, CompareOptions, PerformanceOptions
 from logitd.registry.aliases import fail_canary, running, set_canary
-from logitd.registry.refs import Canary
+from logitd.registry.refs import Canary, Refs
 from logitd.registry.store import Store
 from logitd.settings import Settings
 
@@ -35,7 +32,6 @@ log = logging.getLogger(__name__)
 _FALSE_ENDS = 0.01  # the chance that a canary as good as the served version is ever ended
 _LEAST_TOTAL_LOSS = 100  # about 150 rows of even odds, or 20 positives of a rate of 1%
 _SMALLEST_LOSS_RISE = 0.02  # as a share of the served version's log-loss
-_IDLE_PER_SECOND_COMPARING = 10
 _SIDE = ("model", "version", "role")
 _GAUGES = {
     "share": Metric("logitd_canary_share", "A side's share of the one-row requests.", _SIDE),
@@ -94,11 +90,9 @@ def is_clearly_worse(comparison: Comparison) -> bool:
     return size >= 1 and rise > max(bound * error, _SMALLEST_LOSS_RISE * loss.a)
 
 
-class _Counts(msgspec.Struct):
-    since: str = ""
-    """Of the canary that they are about."""
-    by_answer: dict[str, int] = {}
-    """By version and label, as `5:1`. A refusal is `5:None`."""
+def _no_counts() -> Counts:
+    """For the served version and for the canary: rows labelled 0, rows labelled 1, and refusals."""
+    return [[0, 0, 0], [0, 0, 0]]
 
 
 class Canaries:
@@ -111,27 +105,28 @@ class Canaries:
     ) -> None:
         self._settings, self._store, self._records = settings, store, records
         self._root, self._compare = settings.state_dir / "canaries", compare
-        self._judging: ExitStack | None = None
         self._judged: dict[str, float] = {}
         """By model, when its records had last changed."""
-        self._judge_after = 0.0
         self._lock = threading.Lock()
-        self._unwritten = defaultdict[tuple[str, str], Counter[tuple[int, int | None]]](Counter)
+        self._unwritten = defaultdict[tuple[str, str], Counts](_no_counts)
 
     def count(self, name: str, canary: Canary, version: int, label: int | None) -> None:
         """A row that was refused has no label."""
         with self._lock:
-            self._unwritten[name, canary.since][version, label] += 1
+            side = self._unwritten[name, canary.since][version == canary.version]
+            side[-1 if label is None else label] += 1
 
     def flush(self) -> None:
         with self._lock:
-            unwritten, self._unwritten = self._unwritten, defaultdict(Counter)
+            unwritten, self._unwritten = self._unwritten, defaultdict(_no_counts)
         for (name, since), counts in unwritten.items():
-            self._add(name, since, counts)
+            add_to_file(self._file(name, since), counts)
 
     def set(self, name: str, options: CanaryOptions) -> CanaryState:
         canary = set_canary(self._store, name, options)
-        self._add(name, canary.since, Counter())  # by its file, it is found
+        add_to_file(file := self._file(name, canary.since), _no_counts())  # so that it is found
+        for earlier in set(self._root.glob(f"{name}.*.json")) - {file}:
+            earlier.unlink(missing_ok=True)
         return self._state(name, canary)
 
     def report(self, name: str) -> CanaryState:
@@ -147,38 +142,24 @@ class Canaries:
         return state.model_copy(update=update)
 
     def gauges(self) -> Iterator[Sample]:
-        for name, canary in self._running():
-            state = self._state(name, canary)
-            for role, side in (("served", state.served), ("canary", state.canary)):
-                for field, metric in _GAUGES.items():
-                    if (value := getattr(side, field)) is not None:
-                        yield Sample(metric, (name, side.version, role), value)
+        for name in {path.name.partition(".")[0] for path in self._root.glob("*.json")}:
+            with suppress(Problem):  # its canary has ended
+                state = self._state(name, running(self._store.refs(name)))
+                for role, side in (("served", state.served), ("canary", state.canary)):
+                    for field, metric in _GAUGES.items():
+                        if (value := getattr(side, field)) is not None:
+                            yield Sample(metric, (name, side.version, role), value)
 
-    def judge(self) -> None:
-        """Look again at each canary whose records have changed, in a small share of the time."""
-        if (started := time.monotonic()) < self._judge_after or not self._is_the_judge():
-            return
-        for name, canary in self._running():
+    def judge(self, folder: Folder, refs: Refs) -> None:
+        """Look again at a canary whose records have changed, unless this replica cannot end it."""
+        if refs.canary and folder.catalog_file.exists() and os.access(self._store.root, os.W_OK):
             try:
-                self._judge(name, canary)
+                self._judge(folder, refs.model, refs.canary)
             except (Problem, OSError) as error:
-                fields = {"model": name, "code": as_problem(error).code}
+                fields = {"model": refs.model, "code": as_problem(error).code}
                 log.warning("canary not judged", extra={"fields": fields})
-        self._judge_after = started + (time.monotonic() - started) * _IDLE_PER_SECOND_COMPARING
 
-    def _is_the_judge(self) -> bool:
-        """One worker is, for as long as it lives. A replica that cannot end a canary never is."""
-        if not self._judging and os.access(self._store.root, os.W_OK):
-            with suppress(OSError), ExitStack() as unless_locked:
-                file = unless_locked.enter_context((self._root / ".judge").open("ab"))
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                self._judging = unless_locked.pop_all()
-        return self._judging is not None
-
-    def _judge(self, name: str, canary: Canary) -> None:
-        folder = Folder(self._settings, name)
-        if not folder.catalog_file.exists():
-            return
+    def _judge(self, folder: Folder, name: str, canary: Canary) -> None:
         changed, chunks = folder.catalog_file.stat().st_mtime, folder.catalog().chunks
         has_outcomes = folder.recording().negative_after_days or any(x.outcomes for x in chunks)
         if not has_outcomes or self._judged.get(name) == changed:
@@ -202,45 +183,22 @@ class Canaries:
             return self._compare(name, no_table, options)
         return None
 
-    def _running(self) -> Iterator[tuple[str, Canary]]:
-        for path in self._root.glob("*.json"):
-            with suppress(Problem):  # its canary has ended
-                yield path.stem, running(self._store.refs(path.stem))
-
     def _state(self, name: str, canary: Canary) -> CanaryState:
         self.flush()
-        stored = self._read(name)
-        counts = Counter(stored.by_answer if stored.since == canary.since else {})
-
-        def side(version: int, share: float) -> Side:
-            zeros, ones, refusals = (counts[f"{version}:{label}"] for label in (0, 1, None))
-            rows = zeros + ones
-            rate = ones / rows if rows else None
-            return Side(version=version, share=share, rows=rows, refusals=refusals, label_rate=rate)
-
+        served, tried = read_counts(self._file(name, canary.since)) or _no_counts()
         return CanaryState(
             model=name,
             version=canary.version,
             share=canary.share,
             since=canary.since,
-            served=side(canary.against, round(1 - canary.share, 12)),
-            canary=side(canary.version, canary.share),
+            served=_side(canary.against, round(1 - canary.share, 12), *served),
+            canary=_side(canary.version, canary.share, *tried),
         )
 
-    def _add(self, name: str, since: str, counts: Counter[tuple[int, int | None]]) -> None:
-        """A later canary's counts replace an earlier one's."""
-        total = Counter({f"{version}:{label}": rows for (version, label), rows in counts.items()})
-        with suppress(OSError):
-            self._root.mkdir(parents=True, exist_ok=True)
-            with locked(self._root / ".lock"):
-                if (stored := self._read(name)).since <= since:
-                    total.update(stored.by_answer if stored.since == since else {})
-                    replace_file(self._file(name), msgspec.json.encode(_Counts(since, dict(total))))
+    def _file(self, name: str, since: str) -> Path:
+        return self._root / f"{name}.{''.join(filter(str.isdigit, since))}.json"
 
-    def _read(self, name: str) -> _Counts:
-        with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(self._file(name).read_bytes(), type=_Counts)
-        return _Counts()
 
-    def _file(self, name: str) -> Path:
-        return self._root / f"{name}.json"
+def _side(version: int, share: float, zeros: int, ones: int, refusals: int) -> Side:
+    rate = ones / (zeros + ones) if zeros + ones else None
+    return Side(version=version, share=share, rows=zeros + ones, refusals=refusals, label_rate=rate)

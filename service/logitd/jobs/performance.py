@@ -1,7 +1,7 @@
 """How a version has done on real outcomes, against what training measured."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
@@ -14,18 +14,10 @@ from logitd.cores import in_parallel
 from logitd.gam.covariance import PERIODS, Clusters
 from logitd.model.metrics import Metrics
 from logitd.model.version import Version
-from logitd.monitoring.records.answers import (
-    ALWAYS,
-    DAY,
-    Figures,
-    Performance,
-    Period,
-    Status,
-    as_moment,
-    bounds,
-)
+from logitd.monitoring.records.answers import Figures, Performance, Period, Status
 from logitd.monitoring.records.archive import Archive
 from logitd.monitoring.records.feed import Feed
+from logitd.monitoring.records.folder import ALWAYS, DAY, as_moment, bounds
 from logitd.monitoring.stability import is_calendar
 from logitd.options import PerformanceOptions
 from logitd.training.dependence import likeness
@@ -40,7 +32,6 @@ _STANDARD_ERRORS = 3.2
 """A report takes several looks. At this margin they are wrong under 1% of the time together."""
 _SMALLEST_LOSS_RISE = 0.02  # as a share of the held-out log-loss
 _SMALLEST_AUC_FALL = 0.01
-_UNREPEATED = 0.99  # subjects for each prediction
 _ROWS_AT_ONCE, _SAMPLE_ROWS = 2**19, 50_000
 _LENGTHS = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo"}
 _TIME = pl.col("time")
@@ -53,11 +44,11 @@ class Verdict(NamedTuple):
 
 
 def measure(archive: Archive, version: Version, options: PerformanceOptions) -> Performance:
-    feed, span = Feed(archive), bounds(options)
-    is_settled, held_out = feed.settled_until() > _TIME, version.metrics
+    span, held_out = bounds(options), version.metrics
     has_reference = held_out is not None and held_out.log_loss is not None
     # A version that training did not measure has its first outcomes, whatever the span.
-    rows = read_scores(archive, version, span if has_reference else ALWAYS)
+    feed = Feed(archive, version, span if has_reference else ALWAYS)
+    rows, is_settled = feed.scores(), feed.settled_until() > _TIME
     judge = Judge(version, is_series(rows, [version]), held_out)
     if not has_reference:
         judge = judge.by_first_outcomes(rows.filter(is_settled))
@@ -85,14 +76,7 @@ def measure(archive: Archive, version: Version, options: PerformanceOptions) -> 
     )
 
 
-def read_scores(archive: Archive, of: Version | None, span: tuple[int, int]) -> pl.DataFrame:
-    """A record's id is its subject. Where none comes twice, the rows need no `id`."""
-    rows = archive.scores(pl.col("id").hash(), of, span)
-    subjects = rows["id"].filter(rows["positive"].is_not_null())
-    return rows.drop("id") if subjects.n_unique() > _UNREPEATED * len(subjects) else rows
-
-
-def is_series(rows: pl.DataFrame, versions: list[Version]) -> bool:
+def is_series(rows: pl.DataFrame, versions: Sequence[Version]) -> bool:
     """Whether records depend on each other by time, as training found or their residuals show."""
     if any(version.fit and version.fit.time for version in versions):
         return True

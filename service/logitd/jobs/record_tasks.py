@@ -19,10 +19,9 @@ from logitd.monitoring.records.answers import (
     PostedOutcomes,
     RecordingState,
     RecordsOfId,
-    as_microseconds,
-    as_moment,
 )
 from logitd.monitoring.records.export import export
+from logitd.monitoring.records.folder import as_microseconds, as_moment
 from logitd.options import (
     NA_VALUES,
     OutcomeOptions,

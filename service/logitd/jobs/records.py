@@ -4,7 +4,7 @@ import fcntl
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Concatenate
 
@@ -16,6 +16,7 @@ from logitd.monitoring.records.answers import Performance, RecordingState
 from logitd.monitoring.records.folder import Folder, microseconds
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import PerformanceOptions, RecordingOptions
+from logitd.registry.refs import Refs
 from logitd.registry.store import Store
 from logitd.settings import Settings
 
@@ -25,6 +26,8 @@ _INBOX_BYTES, _INBOX_FILES, _INBOX_SECONDS = 4 * 2**20, 100, 600
 _BUSY_INBOX_BYTES, _QUIET_SECONDS = 2**30, 5
 _PAUSE_AFTER_FAILING = 60
 _IDLE_PER_SECOND_MEASURING = 20
+Judge = Callable[[Folder, Refs], None]
+"""Is given each model that is recorded, once its records are tidy."""
 
 
 class Records:
@@ -79,7 +82,7 @@ class Records:
                     lost += folder.catalog().lost
                 yield folder.model, lost, self._last_report(folder)
 
-    def keep_up(self) -> None:
+    def keep_up(self, judge: Judge) -> None:
         """Take in full inboxes, erase what is due, and measure anew. One worker does, for all."""
         if not (folders := Folder.all(self._settings)):
             return
@@ -89,13 +92,13 @@ class Records:
                 if self._runners.closed or time.monotonic() < self._tidy_after.get(folder.model, 0):
                     continue
                 try:
-                    self._keep_up(folder)
+                    self._keep_up(folder, judge)
                 except (Problem, OSError) as error:
                     fields = {"model": folder.model, "code": as_problem(error).code}
                     log.warning("records not tidied", extra={"fields": fields})
                     self._tidy_after[folder.model] = time.monotonic() + _PAUSE_AFTER_FAILING
 
-    def _keep_up(self, folder: Folder) -> None:
+    def _keep_up(self, folder: Folder, judge: Judge) -> None:
         name, refs = folder.model, None
         with suppress(Unavailable):  # the records of a damaged model expire too
             refs = self._store.find_refs(name)
@@ -104,9 +107,10 @@ class Records:
         if not self._recorder.is_on(name):
             return folder.finish_erasing()
         self._tidy(folder)
-        if refs and time.monotonic() > self._measure_after.get(name, 0) and self._is_due(folder):
-            started = time.monotonic()
-            self._runners.run(record_tasks.performance, name, refs.served, PerformanceOptions())
+        if refs and (started := time.monotonic()) > self._measure_after.get(name, 0):
+            judge(folder, refs)
+            if self._is_due(folder):
+                self._runners.run(record_tasks.performance, name, refs.served, PerformanceOptions())
             taken = time.monotonic() - started
             self._measure_after[name] = started + taken * _IDLE_PER_SECOND_MEASURING
         return None

@@ -14,16 +14,16 @@ from typing import IO, Any
 from logitd.documents import is_json_object
 from logitd.errors import Invalid, NotFound, Unavailable
 from logitd.exchange.importing import parse_model, read_model
-from logitd.jobs.performance import is_series, read_scores
+from logitd.jobs.performance import is_series
 from logitd.model.evaluation import Comparison, Evaluation
 from logitd.model.inputs import NumberInput
 from logitd.model.spelling import Missing, fold
-from logitd.model.version import Draft, Note, Version
+from logitd.model.version import Draft, Version
 from logitd.monitoring.drift import Drift
-from logitd.monitoring.records.answers import bounds
 from logitd.monitoring.records.archive import Archive, open_archive
 from logitd.monitoring.records.export import Caveats, Wanted, write_labelled
-from logitd.monitoring.records.folder import Folder
+from logitd.monitoring.records.feed import Feed
+from logitd.monitoring.records.folder import Folder, bounds
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import (
     CompareOptions,
@@ -40,7 +40,7 @@ from logitd.serving import invocations, native
 from logitd.serving.files import TablePredictions
 from logitd.serving.frames import Scores
 from logitd.serving.infer import InferParameters, infer_body
-from logitd.serving.predictor import Observers, Predictor
+from logitd.serving.predictor import Answer, Observers, Predictor
 from logitd.settings import Settings
 from logitd.tables.files import Encoding, first_bytes, too_large
 from logitd.tables.formats import Content, TablePreview, identify, open_table, preview_table
@@ -115,6 +115,10 @@ class Scoring:
     def read(self) -> bytes:
         return _read_whole(self.context, self.upload)
 
+    def write(self, answer: Answer) -> Headers:
+        self.output.write(answer.body)
+        return answer.headers or {}
+
     def identify(self, options: PredictOptions) -> Content:
         return self.context.identify(self.upload, options, self.predictor.version)
 
@@ -164,8 +168,7 @@ def predict(scoring: Scoring, options: PredictOptions, as_json: bool, is_file: b
         elif is_request:
             answer = native.answer_document(predictor, content.document, options)
     if answer:
-        scoring.output.write(answer.body)
-        return {"X-Rows": str(answer.rows), "X-Failed-Rows": str(answer.failed)}
+        return native.row_headers(1, 0) | scoring.write(answer)
 
     table = scoring.open_table(content, options)
     scored, headers = TablePredictions(predictor, table, options), Headers()
@@ -176,29 +179,24 @@ def predict(scoring: Scoring, options: PredictOptions, as_json: bool, is_file: b
         headers = {"Content-Type": "text/csv", "X-Warned-Rows": str(warned)}
     if table.notes:
         headers["X-Notes"] = json.dumps(list(map(dict, table.notes)))
-    return headers | {"X-Rows": str(scored.rows), "X-Failed-Rows": str(scored.failed)}
+    return headers | native.row_headers(scored.rows, scored.failed)
 
 
 def infer(scoring: Scoring, query: InferParameters, request_id: str, length: str | None) -> Headers:
-    body, headers = infer_body(scoring.predictor, scoring.read(), query, request_id, length)
-    scoring.output.write(body)
-    return headers
+    return scoring.write(infer_body(scoring.predictor, scoring.read(), query, request_id, length))
 
 
 def invoke(scoring: Scoring, params: invocations.InvocationParams) -> Headers:
     predictor, options = scoring.predictor, params.for_predicting
     if is_json_object(first_bytes(str(scoring.upload))):
-        answer = invocations.invoke(predictor, scoring.read(), params)
-    else:
-        content = scoring.identify(options)
-        if _is_request(content.document, is_file=True):  # in our own form
-            raise Invalid("invalid_request", invocations.ADVICE)
-        table = scoring.open_table(content, options)
-        parts = TablePredictions(predictor, table, options, all_or_none=True)
-        scores = (Scores.of(predictions) for predictions, _, _ in parts)
-        answer = invocations.answer(scores, predictor.version, params)
-    scoring.output.write(answer)
-    return {}
+        return scoring.write(invocations.invoke(predictor, scoring.read(), params))
+    content = scoring.identify(options)
+    if _is_request(content.document, is_file=True):  # in our own form
+        raise Invalid("invalid_request", invocations.ADVICE)
+    table = scoring.open_table(content, options)
+    parts = TablePredictions(predictor, table, options, all_or_none=True)
+    scores = (Scores.of(predictions) for predictions, _, _ in parts)
+    return scoring.write(invocations.answer(scores, predictor.version, params))
 
 
 def _is_request(document: Any, is_file: bool) -> bool:
@@ -209,15 +207,11 @@ def _is_request(document: Any, is_file: bool) -> bool:
 
 def train_version(context: Context, upload: Path, name: str, query: TrainOptions) -> Draft:
     content = context.identify(upload, query, context.find(name, query.like))
-    notes: list[Note] = []
-    options = merge(query, content.options)
-    if options.recorded:
-        content, options, notes = _records_to_train(context, name, content, options)
+    if not (options := merge(query, content.options)).recorded:
+        return _train(context, upload, content, name, options)
+    content, options, caveats = _records_to_train(context, name, content, options)
     draft = _train(context, upload, content, name, options)
-    update: dict[str, Any] = {"notes": draft.notes + notes}
-    if options.recorded:
-        update["data_sha256"] = None
-    return draft.model_copy(update=update)
+    return draft.model_copy(update={"notes": [*draft.notes, *caveats.notes], "data_sha256": None})
 
 
 def _train(
@@ -262,14 +256,10 @@ def evaluate_upload(
 ) -> Evaluation:
     content = context.identify(upload, query, scorer.version)
     options = merge(query, content.options)
-    notes: list[Note] = []
-    if options.recorded:
-        content, (notes, *_) = _records_to_score(context, content, options, [scorer.version])
-    expected = context.expect(options, [scorer.version.target, *scorer.names], [scorer.version])
-    table = open_table(content, expected)
+    table, caveats = _table_to_measure(context, content, options, [scorer.version])
     with explaining(table.notes):
         evaluation = evaluate(scorer, table, options, _sha256(upload))
-    return evaluation.model_copy(update={"notes": evaluation.notes + notes})
+    return evaluation.model_copy(update={"notes": [*evaluation.notes, *caveats.notes]})
 
 
 def compare_versions(
@@ -278,13 +268,10 @@ def compare_versions(
     content = context.identify(upload, query, context.find(name, query.b))
     options = merge(query, content.options)
     a, b = context.scorer(name, options.a), context.scorer(name, options.b)
-    versions, caveats = [a.version, b.version], Caveats([], was_trained_on=False)
-    if options.recorded:
-        content, caveats = _records_to_score(context, content, options, versions)
-    table = open_table(content, context.expect(options, [*a.names, *b.names], versions))
+    table, caveats = _table_to_measure(context, content, options, [a.version, b.version])
     with explaining(table.notes):
         comparison = compare(a, b, table, options, _sha256(upload))
-    update: dict[str, Any] = {"notes": comparison.notes + caveats.notes}
+    update: dict[str, Any] = {"notes": [*comparison.notes, *caveats.notes]}
     if caveats.was_trained_on:
         update["verdict"] = "unclear"
     return comparison.model_copy(update=update)
@@ -314,7 +301,7 @@ def _recipe(context: Context, name: str, options: TrainOptions) -> Recipe:
 
 def _records_to_train(
     context: Context, name: str, body: Content, options: TrainOptions
-) -> tuple[Content, TrainOptions, list[Note]]:
+) -> tuple[Content, TrainOptions, Caveats]:
     """With no target, the training is like the served version."""
     if options.source:
         raise Invalid("invalid_option", "The request has both source= and recorded=. Send one.")
@@ -328,42 +315,41 @@ def _records_to_train(
         inputs=options.features or [x for x in like.names if fold(x) not in excluded],
         named=[*options.features, *options.dates, options.time or "time", options.group or "id"],
     )
-    with context.archive(name, check_all=True) as archive:
-        content, caveats = _as_table(context, archive, body, wanted)
+    content, caveats = _records(context, name, body, wanted)
     if caveats.cut_at:  # so that the version says which records it has not seen
         options = options.model_copy(update={"until": caveats.cut_at})
-    return content, options, caveats.notes
+    return content, options, caveats
 
 
-def _records_to_score(
+def _table_to_measure(
     context: Context,
-    body: Content,
+    content: Content,
     options: EvaluateOptions | CompareOptions,
     versions: list[Version],
-) -> tuple[Content, Caveats]:
-    wanted = Wanted(
-        span=options,
-        target=versions[0].target,
-        inputs=[feature.name for version in versions for feature in version.features],
-        named=[options.group or "id", *getattr(options, "by", [])],
-        unseen_by=versions,
-        needs_outcomes=isinstance(options, EvaluateOptions),
-    )
-    with context.archive(versions[0].model, check_all=True) as archive:
-        rows = read_scores(archive, None, bounds(options))
-        wanted = wanted._replace(is_series=is_series(rows, versions))
-        return _as_table(context, archive, body, wanted)
+) -> tuple[Table, Caveats]:
+    """The upload or the records, to evaluate one version on or to compare two."""
+    inputs = [feature.name for version in versions for feature in version.features]
+    target, caveats, by = versions[0].target, Caveats(), getattr(options, "by", [])
+    is_evaluation = isinstance(options, EvaluateOptions)
+    if options.recorded:
+        named = [options.group or "id", *by]
+        wanted = Wanted(options, target, inputs, named, versions, needs_outcomes=is_evaluation)
+        content, caveats = _records(context, versions[0].model, content, wanted)
+    names = [target, *inputs] if is_evaluation else inputs
+    return open_table(content, context.expect(options, names, versions)), caveats
 
 
-def _as_table(
-    context: Context, archive: Archive, body: Content, wanted: Wanted
-) -> tuple[Content, Caveats]:
+def _records(context: Context, name: str, body: Content, wanted: Wanted) -> tuple[Content, Caveats]:
     """The records as a file, in place of a body that has no rows."""
-    if not body.is_empty:
-        raise Invalid("invalid_option", "The request has both a table and recorded=. Send one.")
     assert body.scratch is not None
     path = body.scratch / "records"
-    caveats = write_labelled(archive, wanted, path)
+    with context.archive(name, check_all=True) as archive:
+        if not body.is_empty:
+            raise Invalid("invalid_option", "The request has both a table and recorded=. Send one.")
+        feed = Feed(archive, None, bounds(wanted.span))
+        if wanted.unseen_by:  # a training finds that out for itself
+            wanted = wanted._replace(is_series=is_series(feed.scores(), wanted.unseen_by))
+        caveats = write_labelled(archive, feed, wanted, path)
     return Content("parquet", str(path), body.scratch, context.settings, None), caveats
 
 

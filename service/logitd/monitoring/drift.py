@@ -7,11 +7,12 @@ the disk. Files are counted apart from live traffic, so that one of them cannot 
 import struct
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import accumulate, pairwise
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 
 from logitd.arrays import Codes, Floats
 from logitd.disk import locked, replace_file
-from logitd.model.inputs import CategoryInput, DateInput, Input, NumberInput, TextInput
+from logitd.model.inputs import CategoryInput, DateInput, NumberInput, TextInput
 from logitd.model.inputs.date import NO_DATE
 from logitd.model.version import Version
 from logitd.options import DRIFT_HOURS
@@ -28,6 +29,7 @@ from logitd.scoring.scorer import Score, Scorer
 from logitd.settings import Settings
 
 Totals = NDArray[np.int64]
+"""The same as `Counts`, but as a matrix, whose rows are padded before their last three."""
 Counts = list[list[int]]
 """[rows], the score's bins, then for each input its bins and [missing, unknown, out of range].
 
@@ -35,6 +37,7 @@ A date's bins are its 24 hours, then 12 months of 7 weekdays. A text's are its d
 the vocabulary has, and those that it lacks.
 """
 
+_MISSING, _UNKNOWN, _OUT_OF_RANGE = -3, -2, -1
 _MOST_LEVELS = 20
 _COMPARISONS_AT_ONCE = 2**21
 Traffic = Literal["live", "files"]
@@ -57,64 +60,79 @@ def level_bins(feature: CategoryInput) -> NDArray[np.int8]:
     return bins
 
 
-def counted_cells(batch: Batch, rows: Codes | slice) -> tuple[list[Any], list[int], Floats]:
+def counted_cells(batch: Batch, rows: Codes | slice) -> tuple[list[Any], list[int]]:
     """What `Bins.count` takes, for some rows of a batch."""
     log_odds = batch.log_odds
     if batch.succeeded < len(batch):
         log_odds = np.where(batch.failed, np.nan, log_odds)
     states = (column.in_state("unknown") for column in batch.columns)
     unknown = [0 if found is None else int(np.count_nonzero(found[rows])) for found in states]
-    return [values[rows] for values in batch.values.values()], unknown, log_odds[rows]
+    return [values[rows] for values in (log_odds, *batch.values.values())], unknown
 
 
 class Bins:
-    """It holds nothing large of the version, and so may outlast it."""
+    """Counts a version's scores and inputs. It holds nothing large, and so may outlast the version.
+
+    Numbers are compared with all their edges at once, and a category of any size has few bins, so
+    counts are small and quick to make. They add up over batches.
+    """
 
     def __init__(self, version: Version) -> None:
-        features = version.features
-        numbers = {at: f for at, f in enumerate(features) if isinstance(f, NumberInput)}
-        histograms = [*(f.histogram for f in numbers.values()), version.score_histogram]
-        edges = [histogram.edges if histogram else [] for histogram in histograms]
-        self._number_places = list(numbers)
-        self._number_bins = [len(own) + 1 for own in edges]
-        self._edges = np.full((len(edges), max(self._number_bins) + 2), np.inf)
-        """For each number and then the score: its edges, infinity, and its usual range."""
-        for place, own in enumerate(edges):
-            self._edges[place, : len(own)] = own
-        for place, number in enumerate(numbers.values()):
-            low, high = number.usual_range
-            self._edges[place, -2:] = np.nextafter(low, -np.inf), high
-        self._others = {at: _counter(f) for at, f in enumerate(features) if at not in numbers}
-        self._inputs = len(features)
+        edges = {0: version.score_histogram.edges if version.score_histogram else []}
+        ranges = [(-np.inf, np.inf)]
+        self._sizes = [len(edges[0]) + 1]
+        self._worded: dict[int, Callable[[Any], Totals]] = {}
+        """Each gives the bins of an input that is no number, and then the rows with no value."""
+        for at, feature in enumerate(version.features, 1):
+            if isinstance(feature, NumberInput):
+                edges[at] = feature.histogram.edges if feature.histogram else []
+                ranges.append(feature.usual_range)
+                size = len(edges[at]) + 1
+            elif isinstance(feature, CategoryInput):
+                size = int((bins := level_bins(feature)).max()) + 1
+                self._worded[at] = partial(
+                    _count_levels, np.append(bins, np.full(2, size, np.int8))
+                )
+            elif isinstance(feature, DateInput):
+                size, self._worded[at] = 24 + 12 * 7, _count_dates
+            else:
+                size, self._worded[at] = 2, _count_words
+            self._sizes.append(size)
+        self._numbers = list(edges)
+        self._edges = np.full((len(edges), max(map(len, edges.values())) + 3), np.inf)
+        """For the score and each number: its edges, infinity, and its usual range."""
+        for row, own, (low, high) in zip(self._edges, edges.values(), ranges, strict=True):
+            row[: len(own)], row[-2:] = own, (np.nextafter(low, -np.inf), high)
 
-    def count(self, values: Sequence[Any], unknown: Sequence[int], log_odds: Floats) -> Totals:
-        """Of each input's values, how many of its cells were not understood, and the scores.
+    def zeros(self) -> Totals:
+        return np.zeros((len(self._sizes) + 1, max(self._sizes) + 3), np.int64)
 
-        The log-odds of a row that failed are NaN.
+    def count(self, columns: Sequence[Any], unknown: Sequence[int]) -> Totals:
+        """`columns` are the log-odds, NaN for a row that failed, and then each input's values.
+
+        `unknown` is how many of each input's cells were not understood.
         """
-        numbers = [*(values[place] for place in self._number_places), log_odds]
-        parts: list[Any] = [[len(log_odds)], unknown, _at_or_below(numbers, self._edges).ravel()]
-        parts += [counter.count(values[place]) for place, counter in self._others.items()]
-        return np.concatenate(parts)
+        totals = self.zeros()
+        rows = totals[0, 0] = len(columns[0])
+        by_column, below = (
+            totals[1:],
+            _at_or_below([columns[x] for x in self._numbers], self._edges),
+        )
+        under, up_to_high, present = below[:, -2], below[:, -1], below[:, -3]
+        by_column[self._numbers, : below.shape[1] - 2] = np.diff(below[:, :-2], prepend=0)
+        by_column[self._numbers, _MISSING] = rows - present
+        by_column[self._numbers, _OUT_OF_RANGE] = under + present - up_to_high
+        for at, count in self._worded.items():
+            counts = count(columns[at])
+            by_column[at, : self._sizes[at]], by_column[at, _MISSING] = counts[:-1], counts[-1]
+        by_column[1:, _UNKNOWN] = np.minimum(unknown, by_column[1:, _MISSING])
+        by_column[:, _MISSING] -= by_column[:, _UNKNOWN]
+        return totals
 
-    def counts(self, totals: Totals | None) -> Counts:
-        """A sum of what `count` gave, by input. None stands for no rows."""
-        sizes = [1, self._inputs, self._edges.size, *(c.size + 1 for c in self._others.values())]
-        flat = [0] * sum(sizes) if totals is None else totals.tolist()
-        (rows,), unknown, below, *others = (flat[a:b] for a, b in pairwise(accumulate([0, *sizes])))
-        width, by_place = self._edges.shape[1], {}
-        for at, place in enumerate([*self._number_places, -1]):
-            *steps, under, up_to_high = below[at * width : (at + 1) * width]
-            bins = [b - a for a, b in pairwise([0, *steps[: self._number_bins[at]]])]
-            by_place[place] = bins, rows - steps[-1], under + steps[-1] - up_to_high
-        for place, (*bins, absent) in zip(self._others, others, strict=True):
-            by_place[place] = bins, absent, 0
-        counts = [[rows], by_place[-1][0]]
-        for place, not_understood in enumerate(unknown):
-            bins, absent, out_of_range = by_place[place]
-            not_understood = min(not_understood, absent)
-            counts.append([*bins, absent - not_understood, not_understood, out_of_range])
-        return counts
+    def counts(self, totals: Totals) -> Counts:
+        (rows, *_), scores, *inputs = totals.tolist()
+        bins = [row[:n] + row[_MISSING:] for row, n in zip(inputs, self._sizes[1:], strict=True)]
+        return [[rows], scores[: self._sizes[0]], *bins]
 
 
 def _at_or_below(numbers: Sequence[Floats], edges: Floats) -> Totals:
@@ -128,39 +146,18 @@ def _at_or_below(numbers: Sequence[Floats], edges: Floats) -> Totals:
     return totals
 
 
-class _LevelCounter:
-    """Like the next two, it counts `size` bins and then the rows with no value."""
-
-    def __init__(self, feature: CategoryInput) -> None:
-        bins = level_bins(feature)
-        self.size = int(bins.max()) + 1
-        self._bins = np.append(bins, np.full(2, self.size, np.int8))
-
-    def count(self, codes: Any) -> Totals:
-        return np.bincount(self._bins.take(codes), minlength=self.size + 1)
+def _count_levels(bins: NDArray[np.int8], codes: Codes) -> Totals:
+    return np.bincount(bins.take(codes), minlength=bins[-1] + 1)
 
 
-class _DateCounter:
-    size = 24 + 12 * 7
-
-    def count(self, codes: Any) -> Totals:
-        counts = np.bincount(codes, minlength=NO_DATE + 1)
-        by_day = counts[:-1].reshape(-1, 24)
-        return np.concatenate([by_day.sum(axis=0), by_day.sum(axis=1), counts[-1:]])
+def _count_dates(codes: Codes) -> Totals:
+    counts = np.bincount(codes, minlength=NO_DATE + 1)
+    by_day = counts[:-1].reshape(-1, 24)
+    return np.concatenate([by_day.sum(axis=0), by_day.sum(axis=1), counts[-1:]])
 
 
-class _WordCounter:
-    size = 2
-
-    def count(self, bags: Any) -> Totals:
-        return np.array([sum(len(bag.codes) for bag in bags), sum(bag.unseen for bag in bags), 0])
-
-
-def _counter(feature: Input) -> _LevelCounter | _DateCounter | _WordCounter:
-    if isinstance(feature, CategoryInput):
-        return _LevelCounter(feature)
-    assert isinstance(feature, DateInput | TextInput)
-    return _DateCounter() if isinstance(feature, DateInput) else _WordCounter()
+def _count_words(bags: Any) -> Totals:
+    return np.array([sum(len(bag.codes) for bag in bags), sum(bag.unseen for bag in bags), 0])
 
 
 class Recent(NamedTuple):
@@ -179,7 +176,7 @@ class _Held:
         self.unknown = [0] * len(inputs)
         self.pack = None if has_text else struct.Struct(f"{len(inputs) + 1}d").pack
         self.packed = bytearray()
-        """Single rows of numbers and codes: each input's value, then the log-odds."""
+        """Single rows of numbers and codes: the log-odds, then each input's value."""
         self.blocks: list[list[Any]] = []
         """Other rows, as a column for each of the same."""
 
@@ -187,7 +184,7 @@ class _Held:
         if self.packed:
             columns = list(np.frombuffer(self.packed).reshape(-1, len(self.unknown) + 1).T)
             for place in scorer.worded_places:
-                columns[place] = columns[place].astype(np.intp)
+                columns[place + 1] = columns[place + 1].astype(np.intp)
             self.blocks.append(columns)
         return list(map(np.concatenate, zip(*self.blocks, strict=True)))
 
@@ -198,18 +195,17 @@ class Drift:
         self._lock = threading.Lock()
         self._held: dict[Scorer, _Held] = {}
         self._totals: dict[tuple[str, Traffic], tuple[Bins, Totals]] = {}
-        self._bins: dict[str, Bins] = {}
-        self._most_bins = settings.cached_versions
+        self._bins = WeakKeyDictionary[Scorer, Bins]()
 
     def observe_row(self, scorer: Scorer, score: Score) -> None:
         """A row that was refused has NaN for its log-odds."""
         with self._lock:
             held = self._held.get(scorer) or self._hold(scorer)
             if held.pack:
-                held.packed += held.pack(*score.values, score.log_odds)
+                held.packed += held.pack(score.log_odds, *score.values)
             else:
                 values = zip(scorer.inputs, score.values, strict=True)
-                held.blocks.append([*(f.column([x]) for f, x in values), [score.log_odds]])
+                held.blocks.append([[score.log_odds], *(f.column([x]) for f, x in values)])
             if score.readings:
                 for place, reading in enumerate(score.readings):
                     held.unknown[place] += reading.state == "unknown"
@@ -217,45 +213,41 @@ class Drift:
             if held.room > 0:
                 return
             del self._held[scorer]
-        self._count_held(scorer, held)
+        self._count(scorer, "live", held.columns(scorer), held.unknown)
 
     def observe_batch(self, batch: Batch, is_file: bool) -> None:
         """A request of very many rows counts as a file."""
-        scorer, (values, unknown, log_odds) = batch.scorer, counted_cells(batch, slice(None))
+        scorer, (columns, unknown) = batch.scorer, counted_cells(batch, slice(None))
         if is_file or len(batch) > _MOST_LIVE_ROWS:
-            return self._count(scorer.version, "files", values, unknown, log_odds)
+            return self._count(scorer, "files", columns, unknown)
         with self._lock:
             held = self._held.get(scorer) or self._hold(scorer)
-            held.blocks.append([*values, log_odds])
+            held.blocks.append(columns)
             held.unknown = list(map(int.__add__, held.unknown, unknown))
             held.room -= len(batch) + _BLOCK_COST
             if held.room > 0:
                 return None
             del self._held[scorer]
-        return self._count_held(scorer, held)
+        return self._count(scorer, "live", held.columns(scorer), held.unknown)
 
     def flush(self) -> None:
         with self._lock:
             waiting, self._held = self._held, {}
         for scorer, held in waiting.items():
-            self._count_held(scorer, held)
+            self._count(scorer, "live", held.columns(scorer), held.unknown)
         with self._lock:
             pending, self._totals = self._totals, {}
         for (key, traffic), (bins, totals) in pending.items():
-            directory = self._root / key
-            with suppress(OSError):
-                directory.mkdir(parents=True, exist_ok=True)
-                with locked(directory / ".lock"):
-                    path = directory / f"{_hour()}.{traffic}.json"
-                    replace_file(path, msgspec.json.encode(_add(bins.counts(totals), _read(path))))
+            add_to_file(self._root / key / f"{_hour()}.{traffic}.json", bins.counts(totals))
 
     def recent(self, version: Version, hours: int) -> Recent:
         """The counts of all workers, in this hour and so many before it."""
         self.flush()
-        live = files = self._bins_of(version).counts(None)
+        bins = Bins(version)
+        live = files = bins.counts(bins.zeros())
         for path in (self._root / _key(version)).glob("[0-9]*.json"):
             hour, kind = path.name.split(".")[:2]
-            if int(hour) >= _hour() - hours and (counts := _read(path)):
+            if int(hour) >= _hour() - hours and (counts := read_counts(path)):
                 if kind == "files":
                     files = _add(files, counts)
                 else:
@@ -282,24 +274,11 @@ class Drift:
         cells = _CELLS_TO_HOLD if len(self._held) < _VERSIONS_TO_HOLD else 1
         return self._held.setdefault(scorer, _Held(scorer, cells))
 
-    def _count_held(self, scorer: Scorer, held: _Held) -> None:
-        *values, log_odds = held.columns(scorer)
-        self._count(scorer.version, "live", values, held.unknown, log_odds)
-
-    def _count(
-        self, version: Version, traffic: Traffic, values: Any, unknown: list[int], log_odds: Floats
-    ) -> None:
-        bins, key = self._bins_of(version), (_key(version), traffic)
-        totals = bins.count(values, unknown, log_odds)
+    def _count(self, scorer: Scorer, traffic: Traffic, columns: Any, unknown: list[int]) -> None:
+        bins = self._bins.get(scorer) or self._bins.setdefault(scorer, Bins(scorer.version))
+        key, totals = (_key(scorer.version), traffic), bins.count(columns, unknown)
         with self._lock:
             self._totals[key] = bins, totals + self._totals.get(key, (bins, 0))[1]
-
-    def _bins_of(self, version: Version) -> Bins:
-        if (bins := self._bins.get(key := _key(version))) is None:
-            if len(self._bins) >= self._most_bins:
-                self._bins.clear()
-            bins = self._bins[key] = Bins(version)
-        return bins
 
 
 def _key(version: Version) -> str:
@@ -311,7 +290,15 @@ def _hour() -> int:
     return int(time.time() // 3600)
 
 
-def _read(path: Path) -> Counts | None:
+def add_to_file(path: Path, counts: Counts) -> None:
+    """Add to the counts that all workers keep there. If the disk refuses, these are lost."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with locked(path.with_name(".lock")):
+            replace_file(path, msgspec.json.encode(_add(counts, read_counts(path))))
+
+
+def read_counts(path: Path) -> Counts | None:
     try:
         return msgspec.json.decode(path.read_bytes(), type=Counts)
     except (OSError, msgspec.DecodeError):

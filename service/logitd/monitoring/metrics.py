@@ -18,7 +18,6 @@ from typing import NamedTuple
 
 import msgspec
 from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 
@@ -43,23 +42,18 @@ class Sample(NamedTuple):
     metric: Metric
     labels: Labels
     value: float
+    suffix: str = ""
+    """Of a counter `_total`, and of a histogram `_bucket`, `_count` or `_sum`."""
 
 
 _REQUESTS = Metric("logitd_requests", "Requests.", ("route", "method", "status"))
-_SECONDS = Metric("logitd_request_seconds", "Time to answer a request.", ("route",))
+_SECONDS = Metric("logitd_request_seconds", "Time to answer a request.", ("route", "le"))
 _PREDICTIONS = Metric("logitd_predictions", "Rows scored.", ("model", "version"))
 _TRAININGS = Metric("logitd_trainings", "Trainings that ended.", ("state",))
 _ACTIVE_JOBS = Metric("logitd_active_jobs", "Trainings queued or running.")
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0)
 _MOST_SERIES = 1000
-
-
-class _Totals(NamedTuple):
-    """What one worker has counted."""
-
-    counters: list[Sample]
-    requests: list[tuple[Labels, list[float]]]
-    """By route, method and status: the count in each bucket of time, then the sum of seconds."""
+_KINDS = {"": "gauge", "_total": "counter"}
 
 
 def _directory(settings: Settings) -> Path:
@@ -80,8 +74,9 @@ class ServerMetrics:
         self._path = _directory(settings) / f"{os.getpid()}-{os.urandom(4).hex()}.json"
         self._counters: dict[Metric, dict[Labels, float]] = defaultdict(dict)
         self._requests: dict[Labels, list[float]] = defaultdict(lambda: [0] * (len(_BUCKETS) + 2))
+        """By route, method and status: the count in each bucket of time, then the seconds."""
         self._counting, self._flushing = threading.Lock(), threading.Lock()
-        self._written: _Totals | None = None
+        self._written: list[Sample] | None = None
 
     def count(self, counter: Metric, labels: Labels = (), amount: float = 1) -> None:
         """Past 1,000 series of one counter, the new ones are counted together as `(other)`."""
@@ -105,16 +100,11 @@ class ServerMetrics:
     def count_training(self, state: str) -> None:
         self.count(_TRAININGS, (state,))
 
-    def flush(self) -> _Totals:
+    def flush(self) -> list[Sample]:
         """Show the other workers this one's totals. If the disk refuses, the next flush will."""
         with self._flushing:
             with self._counting:
-                counters = [
-                    Sample(counter, labels, value)
-                    for counter, series in self._counters.items()
-                    for labels, value in series.items()
-                ]
-                totals = _Totals(counters, [(k, v.copy()) for k, v in self._requests.items()])
+                totals = list(self._samples())
             with suppress(OSError):
                 if totals != self._written or not self._path.exists():
                     self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -124,50 +114,39 @@ class ServerMetrics:
 
     def exposition(self, active_jobs: int, gauges: Iterable[Sample] = ()) -> bytes:
         """The answer to a scrape: all workers' counts, and the gauges as the caller read them."""
-        workers = [self.flush()]
-        for path in self._path.parent.glob("*.json"):
-            if path != self._path:
-                with suppress(OSError, msgspec.DecodeError):
-                    workers.append(msgspec.json.decode(path.read_bytes(), type=_Totals))
-        return generate_latest(_Scrape(workers, [Sample(_ACTIVE_JOBS, (), active_jobs), *gauges]))
+        samples = [*self.flush(), Sample(_ACTIVE_JOBS, (), active_jobs), *gauges]
+        for path in set(self._path.parent.glob("*.json")) - {self._path}:
+            with suppress(OSError, msgspec.DecodeError):
+                samples += msgspec.json.decode(path.read_bytes(), type=list[Sample])
+        return generate_latest(_Scrape(samples))
+
+    def _samples(self) -> Iterator[Sample]:
+        for counter, series in self._counters.items():
+            yield from (Sample(counter, *labelled, "_total") for labelled in series.items())
+        for labels, (*counts, seconds) in self._requests.items():
+            yield Sample(_REQUESTS, labels, sum(counts), "_total")
+            for edge, count in zip([*map(str, _BUCKETS), "+Inf"], accumulate(counts), strict=True):
+                yield Sample(_SECONDS, (labels[0], edge), count, "_bucket")
+            yield Sample(_SECONDS, labels[:1], sum(counts), "_count")
+            yield Sample(_SECONDS, labels[:1], seconds, "_sum")
 
 
 class _Scrape(Collector):
-    def __init__(self, workers: list[_Totals], gauges: list[Sample]) -> None:
-        self._counters = [sample for worker in workers for sample in worker.counters]
-        self._requests = [entry for worker in workers for entry in worker.requests]
-        self._gauges = gauges
+    """Adds up the samples that have the same name and labels."""
 
-    def collect(self) -> Iterator[Family]:
-        requests = [Sample(_REQUESTS, labels, sum(each[:-1])) for labels, each in self._requests]
-        yield from _families(CounterMetricFamily, requests + self._counters)
-        yield from _families(GaugeMetricFamily, self._gauges)
-        yield self._request_seconds()
+    def __init__(self, samples: list[Sample]) -> None:
+        self._sums: dict[tuple[Metric, Labels, str], float] = defaultdict(float)
+        for metric, labels, value, suffix in samples:
+            self._sums[metric, labels, suffix] += value
 
-    def _request_seconds(self) -> Family:
-        by_route = defaultdict(list)
-        for (route, _, _), histogram in self._requests:
-            by_route[str(route)].append(histogram)
-        family = HistogramMetricFamily(_SECONDS.name, _SECONDS.meaning, labels=_SECONDS.label_names)
-        for route, histograms in by_route.items():
-            *counts, seconds = map(sum, zip(*histograms, strict=True))
-            edges = [*map(str, _BUCKETS), "+Inf"]
-            family.add_metric([route], list(zip(edges, accumulate(counts), strict=True)), seconds)
-        return family
-
-
-def _families(
-    kind: type[CounterMetricFamily | GaugeMetricFamily], samples: list[Sample]
-) -> Iterator[Family]:
-    """One family for each metric, in which samples with the same labels are added up."""
-    sums: dict[Metric, dict[Labels, float]] = defaultdict(lambda: defaultdict(float))
-    for metric, labels, value in samples:
-        sums[metric][labels] += value
-    for metric, series in sums.items():
-        family = kind(metric.name, metric.meaning, labels=metric.label_names)
-        for labels, value in series.items():
-            family.add_metric([str(label) for label in labels], value)
-        yield family
+    def collect(self) -> Iterable[Family]:
+        families: dict[str, Family] = {}
+        for ((name, meaning, label_names), labels, suffix), value in self._sums.items():
+            if name not in families:
+                families[name] = Family(name, meaning, _KINDS.get(suffix, "histogram"))
+            named = dict(zip(label_names, map(str, labels), strict=False))  # only a bucket has `le`
+            families[name].add_sample(name + suffix, named, value)
+        return families.values()
 
 
 # Drift, performance and lost records, as gauges

@@ -100,7 +100,7 @@ class TableStability:
 
     def __init__(self, version: Version) -> None:
         self._version, self._bins = version, Bins(version)
-        self._totals: list[Floats] = []
+        self._totals = self._bins.zeros().astype(np.float64)
         self._rows = 0
 
     def add(self, batch: Batch, weights: Floats) -> None:
@@ -109,12 +109,11 @@ class TableStability:
             return
         draws = max(len(batch), _FEWEST_DRAWS) if np.ptp(weights) else len(batch)
         rows = np.cumsum(weights).searchsorted((np.arange(draws) + 0.5) * total / draws)
-        self._totals.append(self._bins.count(*counted_cells(batch, rows)) * (total / draws))
+        self._totals += self._bins.count(*counted_cells(batch, rows)) * (total / draws)
         self._rows += int(np.count_nonzero(weights))
 
     def report(self) -> TrafficDrift:
-        totals = np.sum(self._totals, axis=0)
-        counts = np.rint(totals * self._rows / totals[0]).astype(np.int64)
+        counts = np.rint(self._totals * self._rows / self._totals[0, 0]).astype(np.int64)
         return _traffic_drift(self._version, self._bins.counts(counts))
 
 
@@ -125,8 +124,8 @@ def _traffic_drift(version: Version, counts: Counts) -> TrafficDrift:
     sizes = _Sizes(rows, training_rows, len(by_input), max(inflated.values(), default=1))
     shares = _score_shares(version)
     psi = _psi(scores, shares, sizes) if shares else None
-    is_seasonal = any(map(is_calendar, version.features))  # then the day itself moves the score
-    has_drifted = psi is not None and not is_seasonal and _is_large(psi, scores, shares, sizes)
+    has_drifted = psi is not None and _is_large(psi, scores, shares, sizes)
+    has_drifted = has_drifted and not _calendar_explains(version, scores, sizes)
     return TrafficDrift(
         rows=rows,
         features=[
@@ -149,6 +148,25 @@ def _score_shares(version: Version) -> list[float]:
     parameters = (version.fit.aic - version.fit.deviance) / 2
     is_large = parameters * _ROWS_PER_PARAMETER > (version.rows or 0)
     return [] if is_large and not version.population else version.score_histogram.shares
+
+
+def _calendar_explains(version: Version, scores: list[int], sizes: _Sizes) -> bool:
+    """Whether the day or the hour itself could have moved the scores to where they are.
+
+    No score moves by more than the range of the calendar's effects. So the share of them at or
+    below an edge stays between training's shares at that distance on either side of it.
+    """
+    names = {feature.name for feature in version.features if is_calendar(feature)}
+    effects = (effect for effect in version.effects if names.intersection(effect.inputs))
+    reach = sum(np.ptp([0, *(point["log_odds"] for point in e.points)]) for e in effects)
+    if not (reach and (trained := version.score_histogram)):
+        return False
+    edges, below = np.array(trained.edges), np.cumsum([0, *trained.shares]).clip(max=1)
+    least = below[edges.searchsorted(edges - reach, "right")]
+    most = below[edges.searchsorted(edges + reach) + 1]
+    recent, sizes = np.cumsum(scores[:-1]) / sum(scores), sizes._replace(rows=sum(scores))
+    pairs = zip(recent.tolist(), recent.clip(least, most).tolist(), strict=True)
+    return not any(_differ(*pair, sizes) for pair in pairs if not math.isclose(*pair))
 
 
 def is_calendar(feature: AnyInput) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Literal
+from typing import Any
 
 from logitd.documents import Data, now
 from logitd.errors import Conflict, Fault, Invalid, NotFound, Unavailable
@@ -53,7 +53,7 @@ def promote(store: Store, name: str, alias: str, options: PromoteOptions) -> Mov
         notes = objections(store, refs, alias, number)
         if not options.dry_run and number != refs.aliases.get(alias):
             refuse_unless_forced(notes, refs.in_use(alias), number, options.force)
-            _commit(store, refs, "promote", alias, number, options.reason, forced=bool(notes))
+            _move(store, refs, "promote", alias, number, reason=options.reason, forced=bool(notes))
         return _describe(store, refs, alias, number, notes, options.dry_run)
 
 
@@ -79,7 +79,7 @@ def roll_back(store: Store, name: str, alias: str, options: RollbackOptions) -> 
             raise Conflict("alias_moved", f"{detail} {_LOOK_AGAIN}")
         notes = _breaking(store, refs, alias, number)
         if not options.dry_run:
-            _commit(store, refs, "rollback", alias, number, options.reason)
+            _move(store, refs, "rollback", alias, number, reason=options.reason)
         return _describe(store, refs, alias, number, notes, options.dry_run)
 
 
@@ -90,7 +90,7 @@ def unset(store: Store, name: str, alias: str, options: UnsetOptions) -> None:
         _check_conditions(store, refs, alias, options, [refs.aliases[alias]])
         notes = objections(store, refs, alias, refs.latest) if alias == LIVE else []
         refuse_unless_forced(notes, refs.served, refs.latest, options.force)
-        _commit(store, refs, "unset", alias, None, options.reason, forced=bool(notes))
+        _move(store, refs, "unset", alias, None, reason=options.reason, forced=bool(notes))
 
 
 def _require(refs: Refs, alias: str) -> None:
@@ -165,27 +165,11 @@ def refuse_unless_forced(notes: list[Note], in_use: int | None, number: int, for
         )
 
 
-def _commit(
-    store: Store,
-    refs: Refs,
-    action: Literal["promote", "rollback", "unset"],
-    alias: str,
-    number: int | None,
-    reason: str | None,
-    forced: bool = False,
+def _move(
+    store: Store, refs: Refs, action: Action, alias: str, number: int | None, **why: Any
 ) -> None:
-    moved = refs.with_alias(alias, number)
-    event = Event(
-        at=now(),
-        action=action,
-        version=number,
-        alias=alias,
-        previous=refs.in_use(alias),
-        serving=moved.served,
-        forced=forced,
-        reason=reason,
-    )
-    store.commit(moved, [event])
+    moved, previous = refs.with_alias(alias, number), refs.in_use(alias)
+    store.commit(moved, [moved.event(action, number, alias=alias, previous=previous, **why)])
 
 
 def _describe(
@@ -310,15 +294,5 @@ def fail_canary(store: Store, name: str, judged: Canary, reason: str) -> None:
             store.commit(refs.with_canary(None), [_event(refs, "canary_fail", canary, reason)])
 
 
-def _event(
-    refs: Refs, action: Action, canary: Canary, reason: str | None, forced: bool = False
-) -> Event:
-    return Event(
-        at=now(),
-        action=action,
-        version=canary.version,
-        serving=refs.served,
-        share=canary.share,
-        forced=forced,
-        reason=reason,
-    )
+def _event(refs: Refs, action: Action, canary: Canary, reason: str | None, **more: Any) -> Event:
+    return refs.event(action, canary.version, share=canary.share, reason=reason, **more)

@@ -240,7 +240,8 @@ def typical_rows(before: Draft, after: Draft) -> tuple[TypicalRow, TypicalRow]:
 def disagreements(before: TypicalRow, after: TypicalRow) -> list[Disagreement]:
     """The largest first. The levels of both versions are tried, and the later one's numbers."""
     found: dict[object, Disagreement] = {}
-    for profile in (*after.profiles(), *before.profiles()):
+    rows = after, before  # their `profiles` are ranked, which would take as long as all the rest
+    for profile in (Profile(e, row) for row in rows for e in row.version.effects if e.points):
         has_labels = profile.shape == "labels"
         key = frozenset(map(fold, profile.effect.inputs)), has_labels and fold(profile.name)
         if (has_labels or key not in found) and (one := _disagreement(profile, before, after)):

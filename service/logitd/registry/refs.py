@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from logitd.documents import Data
+from logitd.documents import Data, now
 from logitd.errors import Invalid, NotFound
 from logitd.phrases import listing, quote
 
@@ -134,6 +134,11 @@ class Refs(Data):
             detail = f"Model {quote(self.model)} has no version {str(ref)[:20]}."
             raise NotFound("unknown_version", f"{detail} Its newest is {self.latest}.")
         return int(ref)
+
+    def event(self, action: Action, version: int | None, at: str = "", **more: Any) -> Event:
+        """For the history: the change that has just led to these refs."""
+        serving = self.served or None
+        return Event(at=at or now(), action=action, version=version, serving=serving, **more)
 
     def with_versions(self, numbers: Iterable[int]) -> "Refs":
         ranges: list[tuple[int, int]] = []

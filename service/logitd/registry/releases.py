@@ -1,18 +1,15 @@
 """Adding, deleting and listing versions, as the API gives them.
 
-A list names a damaged file, which hides nothing else. A small summary beside each version spares it
-from reading them whole. If that is absent, damaged or at odds with the version's file, the version
-is read as for any other use.
+A list names a damaged file, which hides nothing else.
 """
 
-import zlib
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import Field
 
-from logitd.documents import Data, dump_json, now
+from logitd.documents import Data, now
 from logitd.errors import Conflict, Unavailable
 from logitd.model.metrics import Metrics
 from logitd.model.version import Draft, Note, Summary, Version
@@ -20,11 +17,10 @@ from logitd.options import Force, Page
 from logitd.phrases import listing
 from logitd.registry.aliases import HistoryEntry, earlier_version, read_history
 from logitd.registry.changes import compare, in_words, not_overridden
-from logitd.registry.refs import LIVE, Event, Refs
+from logitd.registry.refs import LIVE, Refs
 from logitd.registry.store import Store
 
 _CHECKED_VERSIONS = 5  # a version may be megabytes, and a model may have thousands
-_FILE = "summary.json"
 
 
 class _Opening(Data):
@@ -95,17 +91,11 @@ def publish(
         takes_over = LIVE not in refs.aliases and not not_overridden(breaks, force)
         added = refs.with_versions([*refs.numbers(), number])
         added = added.with_served(number if takes_over else refs.served)
-        event = Event(
-            at=version.created_at,
-            action=action,
-            version=number,
-            previous=refs.served if takes_over and refs.ranges else None,
-            serving=added.served,
-            forced=takes_over and bool(breaks),
-        )
+        previous = refs.served if takes_over and refs.ranges else None
+        forced = takes_over and bool(breaks)
+        event = added.event(action, number, version.created_at, previous=previous, forced=forced)
         store.write_version(version)
         try:
-            write_summary(store, version)
             store.commit(added, [event])
         except OSError:
             if not (store.find_refs(name) or refs).has(number):
@@ -126,11 +116,7 @@ def delete(store: Store, name: str, ref: str | None) -> None:
         kept = refs.with_versions(n for n in refs.numbers() if n not in deleted)
         if refs.served in deleted:
             kept = kept.with_served(_successor(store, refs) if kept.ranges else 0)
-        events = [
-            Event(at=now(), action="delete", version=number, serving=kept.served or None)
-            for number in sorted(deleted)
-        ]
-        store.commit(kept, events)
+        store.commit(kept, [kept.event("delete", number) for number in sorted(deleted)])
         for number in deleted:
             store.remove_version(name, number)
 
@@ -237,30 +223,14 @@ def list_history(store: Store, name: str, page: Page) -> History:
     return History(model=name, history=entries[page.span], total=len(entries))
 
 
-class _Shortcut(Data):
-    size: int
-    """The length of the version's file."""
-    crc32: int
-    summary: Summary
-
-
-def write_summary(store: Store, version: Version) -> None:
-    file = store.version_file(version.model, version.version)
-    content = file.read_bytes()
-    shortcut = _Shortcut(size=len(content), crc32=zlib.crc32(content), summary=Summary.of(version))
-    file.with_name(_FILE).write_bytes(dump_json(shortcut) + b"\n")
-
-
 def read_summary(store: Store, name: str, number: int, check_content: bool) -> Summary:
     """The length of the version's file is always checked, and its content if that is asked for."""
     file, state = store.version_file(name, number), None
-    with suppress(OSError, ValueError):
+    with suppress(OSError):
         status = file.stat()
         state = (status.st_ino, status.st_size, status.st_ctime_ns)
-        shortcut = _Shortcut.model_validate_json(file.with_name(_FILE).read_bytes())
-        fits = (shortcut.size, shortcut.summary.version) == (status.st_size, number)
-        if fits and (not check_content or shortcut.crc32 == zlib.crc32(file.read_bytes())):
-            return shortcut.summary.model_copy(update={"model": name})
+        if summary := store.summary(name, number, file.read_bytes() if check_content else None):
+            return summary
     return _summarise(store, name, number, state)
 
 

@@ -1,6 +1,7 @@
 """The registry's files, and the versions that a process keeps loaded.
 
     <model>/<number>/version.json    written once
+    <model>/<number>/summary.json    a shortcut, for lists and for checking that file
     <model>/history.jsonl            appended to
     <model>/refs.json                replaced, last of all: this is what commits a change
 
@@ -10,19 +11,20 @@ Readers take no lock. They read refs.json on every request, so every worker sees
 """
 
 import hashlib
-import itertools
 import json
 import math
 import os
 import shutil
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from functools import lru_cache
+from itertools import filterfalse
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
+from zlib import crc32
 
 from pydantic import BaseModel
 from pydantic_core import from_json
@@ -32,12 +34,11 @@ from logitd.documents import Data, dump_json
 from logitd.errors import NotFound, Unavailable
 from logitd.model.inputs import CategoryInput, TextInput
 from logitd.model.upgrade import upgrade_version
-from logitd.model.version import Version
+from logitd.model.version import Summary, Version
 from logitd.phrases import quote
 from logitd.registry.refs import Event, Refs, check_model_name, is_model_name
 from logitd.scoring.scorer import Scorer
 
-D = TypeVar("D", bound=Data)
 Key = tuple[str, int, str]
 """A model's name, a version's number, and the model's identity as its refs give it."""
 _LARGE_FILE_BYTES = 2**20
@@ -50,6 +51,13 @@ class NotLoaded(Exception):
 
     def __init__(self, name: str, number: int) -> None:
         self.name, self.number = name, number
+
+
+class _Shortcut(Data):
+    size: int
+    """The length of the version's file."""
+    crc32: int
+    summary: Summary
 
 
 class Store:
@@ -122,24 +130,39 @@ class Store:
         """From the disk, past the cache."""
         place = f"{name}/{number}/version.json"
         try:
-            version = _open(Version, self.version_file(name, number).read_bytes(), place)
-        except OSError as error:
+            content = self.version_file(name, number).read_bytes()
+            is_as_written = self.summary(name, number, content) is not None
+            document = unseal(from_json(content), upgrade_version, is_as_written)
+            version = Version.model_validate(document)
+        except (OSError, ValueError, RecursionError) as error:
             raise _refusal(place, error) from None
         if version.version != number:
             raise _refusal(place, BrokenSeal(f"holds version {version.version}"))
         return version.model_copy(update={"model": name})
+
+    def summary(self, name: str, number: int, content: bytes | None) -> Summary | None:
+        """None if it is absent or damaged, or was made of another length or `content`."""
+        file = self.version_file(name, number)
+        with suppress(OSError, ValueError):
+            shortcut = _Shortcut.model_validate_json(file.with_name("summary.json").read_bytes())
+            fits = (shortcut.size, shortcut.summary.version) == (file.stat().st_size, number)
+            if fits and (content is None or shortcut.crc32 == crc32(content)):
+                return shortcut.summary.model_copy(update={"model": name})
+        return None
 
     def version_file(self, name: str, number: int) -> Path:
         return self.root / name / str(number) / "version.json"
 
     def unload_deleted(self) -> None:
         """Let go of the loaded versions that any process has deleted since."""
-        for key in self._cache.loaded():
-            name, number, identity = key
-            with suppress(Unavailable):
-                refs = self.find_refs(name)
-                if not (refs and refs.identity == identity and refs.has(number)):
-                    self._cache.drop(key)
+        self._cache.keep_only(self._exists)
+
+    def _exists(self, key: Key) -> bool:
+        name, number, identity = key
+        with suppress(Unavailable):  # its refs may be restored
+            refs = self.find_refs(name)
+            return bool(refs and refs.identity == identity and refs.has(number))
+        return True
 
     def history(self, refs: Refs) -> list[Event]:
         place = f"{refs.model}/history.jsonl"
@@ -171,11 +194,13 @@ class Store:
         return number
 
     def write_version(self, version: Version) -> None:
-        directory = self.root / version.model
+        directory, content = self.root / version.model, seal(version)
+        shortcut = _Shortcut(size=len(content), crc32=crc32(content), summary=Summary.of(version))
         staged = directory / ".staged"
         try:
             staged.mkdir(exist_ok=True)
-            replace_file(staged / "version.json", seal(version), durable=True)
+            replace_file(staged / "version.json", content, durable=True)
+            (staged / "summary.json").write_bytes(dump_json(shortcut) + b"\n")
             staged.rename(directory / str(version.version))
         finally:
             shutil.rmtree(staged, ignore_errors=True)
@@ -189,13 +214,8 @@ class Store:
         if (canary := refs.canary) and canary.against != refs.served:
             reason = f"Version {canary.against} is no longer served."
             reason = "It is now the served version." if canary.version == refs.served else reason
-            ended = Event(
-                at=events[0].at,
-                action="canary_end",
-                version=canary.version,
-                serving=canary.against,
-                reason=reason,
-            )
+            before = refs.with_served(canary.against)
+            ended = before.event("canary_end", canary.version, events[0].at, reason=reason)
             refs, events = refs.with_canary(None), [ended, *events]
         directory = self.root / refs.model
         with (directory / "history.jsonl").open("ab") as file:
@@ -218,49 +238,40 @@ class Store:
             return self._cache.add(key, Scorer(self.read_version(name, number)))
 
 
-@dataclass(slots=True)
-class _Entry:
-    scorer: Scorer
-    bytes: int
-    last_use: int
-
-
 class _VersionCache:
     """Bounded by the number of versions, and by their size."""
 
     def __init__(self, most_versions: int, most_bytes: float) -> None:
         self._most_versions, self._most_bytes = most_versions, most_bytes
-        self._entries: dict[Key, _Entry] = {}
+        self._kept = OrderedDict[Key, tuple[Scorer, int]]()
+        """With their bytes. The one that was used longest ago is first."""
         self._in_use = WeakValueDictionary[Key, Scorer]()
         """Also those that have made room, while a request still holds them."""
-        self._clock = itertools.count()
         self._lock = threading.Lock()
 
     def get(self, key: Key) -> Scorer | None:
-        if (entry := self._entries.get(key)) is None:
+        with self._lock:
+            if key in self._kept:
+                self._kept.move_to_end(key)
             return self._in_use.get(key)
-        entry.last_use = next(self._clock)
-        return entry.scorer
 
     def add(self, key: Key, scorer: Scorer) -> Scorer:
-        """Those that were used longest ago make room. One version is kept, however large."""
-        entry = _Entry(scorer, size_in_memory(scorer.version), next(self._clock))
+        """One version is kept, however large."""
+        size = size_in_memory(scorer.version)
         with self._lock:
-            total = entry.bytes + sum(other.bytes for other in self._entries.values())
-            for oldest in sorted(self._entries, key=lambda other: self._entries[other].last_use):
-                if total <= self._most_bytes and len(self._entries) < self._most_versions:
-                    break
-                total -= self._entries.pop(oldest).bytes
-            self._entries[key], self._in_use[key] = entry, scorer
+            self._kept[key], self._in_use[key] = (scorer, size), scorer
+            excess = sum(size for _, size in self._kept.values()) - self._most_bytes
+            while len(self._kept) > (1 if excess > 0 else self._most_versions):
+                _, (_, freed) = self._kept.popitem(last=False)
+                excess -= freed
         return scorer
 
-    def loaded(self) -> list[Key]:
+    def keep_only(self, exists: Callable[[Key], bool]) -> None:
         with self._lock:
-            return list(self._entries)
-
-    def drop(self, key: Key) -> None:
-        with self._lock:
-            self._entries.pop(key, None)
+            keys = list(self._kept)
+        for key in filterfalse(exists, keys):
+            with self._lock:
+                self._kept.pop(key, None)
 
 
 def size_in_memory(version: Version) -> int:
@@ -279,15 +290,10 @@ def size_in_memory(version: Version) -> int:
 
 def _parse_refs(name: str, content: bytes) -> Refs:
     """The directory gives the name, so that a model can be copied or renamed as a whole."""
-    return _open(Refs, content, f"{name}/refs.json").model_copy(update={"model": name})
-
-
-def _open(kind: type[D], content: bytes, place: str) -> D:
-    upgrade = upgrade_version if kind is Version else None
     try:
-        return kind.model_validate(unseal(from_json(content), upgrade))
+        return Refs.model_validate(unseal(from_json(content))).model_copy(update={"model": name})
     except (ValueError, RecursionError) as error:
-        raise _refusal(place, error) from None
+        raise _refusal(f"{name}/refs.json", error) from None
 
 
 def _refusal(place: str, error: Exception) -> Unavailable:
@@ -314,14 +320,19 @@ def seal(document: BaseModel) -> bytes:
     return dump_json(sealed, indent=1) + b"\n"
 
 
-def unseal(sealed: Any, upgrade: Callable[[Any, int], Any] | None = None) -> Any:
-    """The document inside a parsed file. `upgrade` is for a kind that has changed with a format."""
+def unseal(
+    sealed: Any, upgrade: Callable[[Any, int], Any] | None = None, is_as_written: bool = False
+) -> Any:
+    """The document inside a parsed file. `upgrade` is for a kind that has changed with a format.
+
+    The checksum takes ten times as long as the rest, and a file that `is_as_written` is spared it.
+    """
     number = sealed.get("format") if isinstance(sealed, dict) else None
     if type(number) is int and number > FORMAT:
         raise NewerFormat(f"has format {number}, and this release reads up to {FORMAT}")
     if number not in range(1, FORMAT + 1) or "document" not in sealed:
         raise BrokenSeal("has no format number and document")
-    if sealed.get("checksum") != _checksum(sealed["document"]):
+    if not is_as_written and sealed.get("checksum") != _checksum(sealed["document"]):
         raise BrokenSeal("does not match its checksum")
     return upgrade(sealed["document"], sealed["format"]) if upgrade else sealed["document"]
 

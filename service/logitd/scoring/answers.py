@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain, islice, repeat
-from operator import attrgetter
 from typing import Any, Literal, NotRequired
 
 import msgspec
@@ -319,12 +318,9 @@ def _with_kept(rows: list[_RowAnswer], kept: Mapping[str, Sequence[Any]]) -> byt
 def _remarks(batch: Batch, remark: Remark, word: Callable[[str, str], Any]) -> dict[int, list[Any]]:
     """The warnings, or the errors, of each row that has any. Each distinct one is worded once."""
     by_row = defaultdict(list)
-    for column, marked in batch.having(remark):
-        assert column.codes is not None
-        texts = map(attrgetter(remark), column.readings)
-        worded = [text and word(column.name, text) for text in texts]
-        rows = np.flatnonzero(marked)
-        for row, code in zip(rows.tolist(), column.codes[rows].tolist(), strict=True):
+    for name, texts, codes, rows in batch.remarks(remark):
+        worded = [text and word(name, text) for text in texts]
+        for row, code in zip(np.flatnonzero(rows).tolist(), codes[rows].tolist(), strict=True):
             by_row[row].append(worded[code])
     return by_row
 

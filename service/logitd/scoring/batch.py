@@ -1,7 +1,7 @@
 """Scoring many rows, a column at a time, and what goes with them: labels, intervals and ids."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from logitd.model.spelling import spell
 from logitd.model.version import Version
 from logitd.options import EvaluateOptions, OnUnknown, PredictOptions
 from logitd.phrases import quote
-from logitd.scoring.columns import Column, ReadColumn, Remark, are_within, read_column
+from logitd.scoring.columns import Column, Remark, Remarks, are_within, read_column
 from logitd.scoring.scorer import LARGEST_CONTRIBUTION, Scorer, invalid_features
 
 _ROWS_NAMED = 20
@@ -59,8 +59,8 @@ class Batch:
         self.probabilities = sigmoids(self.log_odds)
 
         self.failed: Mask = np.zeros(len(self), np.bool_)
-        for _, rows in self.having("error"):
-            self.failed |= rows
+        for errors in self.remarks("error"):
+            self.failed |= errors.rows
         self.succeeded = len(self) - int(np.count_nonzero(self.failed))
 
     def __len__(self) -> int:
@@ -77,11 +77,10 @@ class Batch:
         places = np.arange(self.sent)
         return np.delete(places, list(self.malformed)) if self.malformed else places
 
-    def having(self, remark: Remark) -> Iterator[tuple[ReadColumn, Mask]]:
-        """Each column in which some rows have a `warning`, or an `error`, and those rows."""
-        for column in self.columns:
-            if column.codes is not None and (rows := column.having(remark)) is not None:
-                yield column, rows
+    def remarks(self, remark: Remark) -> list[Remarks]:
+        """Of each input in which some rows have a `warning`, or an `error`."""
+        unusual = (column for column in self.columns if column.codes is not None)
+        return [found for column in unusual if (found := column.remarks(remark))]
 
     def problem(self, row: int) -> Invalid:
         """Why a failed row failed."""

@@ -117,6 +117,17 @@ def _distinct(cells: Sequence[Any], kinds: set[type]) -> tuple[list[object], Cod
     return values, np.fromiter(map(index.__getitem__, keys), np.intp, len(keys))
 
 
+class Remarks(NamedTuple):
+    """One input's warnings, or its errors. Many rows share each, so each is worded only once."""
+
+    name: str
+    texts: list[str | None]
+    codes: Codes
+    """Each row's index in `texts`."""
+    rows: Mask
+    """Those that have one."""
+
+
 @dataclass(slots=True)
 class ReadColumn:
     """What an input made of its cells."""
@@ -134,17 +145,19 @@ class ReadColumn:
     def name(self) -> str:
         return self.feature.name
 
-    def having(self, remark: Remark) -> Mask | None:
-        """Which rows have a `warning`, or an `error`. None if no row has."""
-        if self.codes is None or not any(map(attrgetter(remark), self.readings)):
+    def remarks(self, remark: Remark) -> Remarks | None:
+        """None if no row has a `warning`, or an `error`."""
+        if self.codes is None or not any(texts := list(map(attrgetter(remark), self.readings))):
             return None
-        return self._rows([getattr(reading, remark) is not None for reading in self.readings])
+        rows = np.array([text is not None for text in texts]).take(self.codes)
+        return Remarks(self.name, texts, self.codes, rows) if rows.any() else None
 
     def in_state(self, state: Literal["missing", "unknown"]) -> Mask | None:
         """Which rows' cells were missing, or not understood. None if no row's was."""
         if self.codes is None or state not in map(attrgetter("state"), self.readings):
             return None
-        return self._rows([reading.state == state for reading in self.readings])
+        rows: Mask = np.array([each.state == state for each in self.readings]).take(self.codes)
+        return rows if rows.any() else None
 
     def refuse(self, rows: Mask, effect: Effect) -> None:
         """Give these rows an error, as the effect has no finite contribution for them."""
@@ -153,11 +166,6 @@ class ReadColumn:
         self.codes[rows] = indices + len(self.readings)
         shown = map(self.feature.show, values.tolist())
         self.readings += [self.feature.refuse(effect.refusal(value)) for value in shown]
-
-    def _rows(self, marked: list[bool]) -> Mask | None:
-        assert self.codes is not None
-        rows: Mask = np.array(marked).take(self.codes)
-        return rows if rows.any() else None
 
 
 def plain_range(feature: NumberInput) -> tuple[float, float]:

@@ -21,7 +21,7 @@ from logitd.model.names import find_columns
 from logitd.model.spelling import fold
 from logitd.phrases import quote
 from logitd.scoring.columns import Column, Vector
-from logitd.scoring.scorer import Row, Scorer
+from logitd.scoring.scorer import Row, Scorer, row_type
 
 _FAULTS_IN_FULL = 3
 _PIECE_BYTES, _PIECE_BYTES_PER_INPUT = 2**17, 2**13
@@ -157,15 +157,9 @@ class PlainRows:
         yield opening + body[start:]
 
     def _decoder(self, inputs: Sequence[Input]) -> "msgspec.json.Decoder[Any]":
-        cells: list[Any] = [
-            (
-                f"f{index}",
-                float | None if isinstance(feature, NumberInput) else str | int | bool | None,
-                msgspec.field(name=feature.name),
-            )
-            for index, feature in enumerate(inputs)
-        ]
-        row: Any = msgspec.defstruct("Row", cells, gc=False)
+        number, word = float | None, str | int | bool | None
+        kinds = (number if isinstance(feature, NumberInput) else word for feature in inputs)
+        row: Any = row_type(inputs, kinds)
         keys: list[Any] = [(self._key, list[row]), *((k, Any, UNSET) for k in self._beside)]
         return msgspec.json.Decoder(msgspec.defstruct("Body", keys, forbid_unknown_fields=True))
 

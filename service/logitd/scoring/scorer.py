@@ -13,7 +13,8 @@ Its source holds numbers and the names made here, and never a text of the model.
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
@@ -171,17 +172,11 @@ class Scorer:
         return [reading.value for reading in readings]
 
     def _refuse_unscorable(self, values: Sequence[Any], contributions: list[float]) -> None:
-        by_name, reasons = dict(zip(self.names, values, strict=True)), dict[str, str]()
         for effect, contribution in zip(self.version.effects, contributions, strict=True):
-            if not abs(contribution) <= LARGEST_CONTRIBUTION and reasons.keys().isdisjoint(
-                effect.inputs
-            ):
-                name = effect.inputs[0]
-                reasons[name] = effect.refusal(self.scope.inputs[name].show(by_name[name]))
-        if reasons:
-            raise invalid_features(
-                [{"column": name, "message": f"{quote(name)} {x}"} for name, x in reasons.items()]
-            )
+            if not abs(contribution) <= LARGEST_CONTRIBUTION:
+                at = self.names.index(name := effect.inputs[0])
+                reason = effect.refusal(self.inputs[at].show(values[at]))
+                raise invalid_features([{"column": name, "message": f"{quote(name)} {reason}"}])
 
 
 def invalid_features(faults: list[Fault]) -> Invalid:
@@ -196,7 +191,7 @@ class UsualRow:
     """
 
     def __init__(self, inputs: Sequence[Input], rules: Rules) -> None:
-        fields: list[Any] = []
+        kinds: list[Any] = []
         self._readers: list[tuple[int, Callable[[Any], Any]]] = []
         """For the cells that are not their own values."""
         for place, feature in enumerate(inputs):
@@ -208,27 +203,14 @@ class UsualRow:
                 self._readers.append((place, feature.codes.__getitem__))
             else:
                 self._readers.append((place, partial(_value_of, feature, rules)))
-            fields.append((f"f{place}", kind, msgspec.field(name=feature.name)))
-        self._type: Any = None
-        try:
-            by_name = _by_name([feature.name for feature in inputs])
-            self._type = msgspec.defstruct("Row", fields, namespace=by_name, gc=False)
-        except ValueError:  # msgspec takes no name with a quote or a backslash
-            pass
-        body = msgspec.defstruct("Body", [("features", self._type)], forbid_unknown_fields=True)
-        self._decode = msgspec.json.Decoder(body).decode
+            kinds.append(kind)
+        self._type: Any = None  # to which no row converts
+        with suppress(ValueError):
+            self._type = row_type(inputs, kinds)
 
-    def parse(self, body: bytes) -> Mapping[str, Any] | None:
-        """The row of `{"features": {...}}`, without its other keys."""
+    def values(self, row: Row) -> Sequence[Any] | None:
         try:
-            row: Mapping[str, Any] | None = self._decode(body).features  # type: ignore[attr-defined]
-        except (ValueError, RecursionError):
-            return None
-        return row
-
-    def values(self, row: Any) -> Sequence[Any] | None:
-        try:
-            cells = astuple(row if type(row) is self._type else msgspec.convert(row, self._type))
+            cells = astuple(msgspec.convert(row, self._type))
             if not self._readers:
                 return cells
             values = list(cells)
@@ -239,13 +221,13 @@ class UsualRow:
         return values
 
 
-def _by_name(names: Sequence[str]) -> dict[str, Any]:
-    """The methods with which a parsed row stands in for a dict."""
-    fields = {name: f"f{place}" for place, name in enumerate(names)}
-    return {
-        "__getitem__": lambda row, name: getattr(row, fields[name]),
-        "__contains__": lambda row, name: name in fields,
-    }
+def row_type(inputs: Sequence[Input], kinds: Iterable[Any]) -> Any:
+    """A struct with a field for each input. A quote or a backslash in a name is a `ValueError`."""
+    fields = [
+        (f"f{index}", kind, msgspec.field(name=feature.name))
+        for index, (feature, kind) in enumerate(zip(inputs, kinds, strict=True))
+    ]
+    return msgspec.defstruct("Row", fields, gc=False)
 
 
 def _value_of(feature: Input, rules: Rules, cell: object) -> Any:

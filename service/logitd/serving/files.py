@@ -1,6 +1,7 @@
 """Predicting a table, in a runner: parts are scored side by side, and answered in order."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -12,18 +13,8 @@ from logitd.model.inputs import Input, NumberInput, TextInput
 from logitd.model.spelling import spell
 from logitd.options import PredictOptions
 from logitd.phrases import REASONS, reason_verbs
-from logitd.scoring.answers import (
-    ERRORS_IN_FULL,
-    briefly,
-    describe_contribution,
-    encode,
-    encode_rows,
-    explain_row,
-    extra_columns,
-    heading,
-    worded,
-    worded_warning,
-)
+from logitd.scoring import answers
+from logitd.scoring.answers import briefly, encode, worded, worded_warning
 from logitd.scoring.batch import Batch, Predictions
 from logitd.scoring.columns import Remark
 from logitd.serving.predictor import Predictor
@@ -54,14 +45,14 @@ class TablePredictions:
         with explaining(table.notes):
             predictor.check(options)
             scorer = predictor.scorer
-            id_column, kept = extra_columns(scorer, options, table.names, predictor.is_recorded)
+            id_column, kept = answers.extra_columns(
+                scorer, options, table.names, predictor.is_recorded
+            )
             extras = [*kept.values(), id_column] if id_column else [*kept.values()]
             table_scorer = TableScorer(scorer, table, options.on_unknown, extras)
             for scored in in_parallel(table_scorer, table.parts):
-                batch, cells = (
-                    scored.batch,
-                    dict(zip(table_scorer.extras, scored.extras, strict=True)),
-                )
+                batch = scored.batch
+                cells = dict(zip(table_scorer.extras, scored.extras, strict=True))
                 ids = read_ids(cells[id_column]) if id_column else None
                 predictions = predictor.predict_batch(
                     batch,
@@ -90,12 +81,16 @@ class TablePredictions:
 
     def write_json(self, file: IO[bytes]) -> None:
         options, notes = self._options, self._table.notes
-        file.write(encode(heading(self._predictor.version, options))[:-1] + b',"predictions":[')
+        file.write(
+            encode(answers.heading(self._predictor.version, options))[:-1] + b',"predictions":['
+        )
         for predictions, _, kept in self:
             if len(predictions.batch):
                 cells = {name: _as_json(series) for name, series in kept.items()}
                 file.write(b"," if self.rows else b"")
-                file.write(encode_rows(predictions, cells, options.explain, self.failed)[1:-1])
+                file.write(
+                    answers.encode_rows(predictions, cells, options.explain, self.failed)[1:-1]
+                )
         ending = {"failed": self.failed} | ({"notes": list(map(dict, notes))} if notes else {})
         file.write(b"]," + encode(ending)[1:])
 
@@ -110,7 +105,7 @@ class TablePredictions:
             columns["outcome"] = outcomes.gather(columns["label"])
             if self._options.explain:
                 sentences = [
-                    None if failed else explain_row(batch, row)["sentence"]
+                    None if failed else answers.explain_row(batch, row)["sentence"]
                     for row, failed in enumerate(batch.failed.tolist())
                 ]
                 columns["explanation"] = pl.Series(sentences, dtype=pl.String)
@@ -143,13 +138,13 @@ def _score_columns(
     """`failed_before` counts the earlier rows of the file that failed."""
     batch, labels = predictions.batch, predictions.labels
     version = batch.scorer.version
-    answers = {"probability": pl.Series(batch.probabilities)}
+    columns = {"probability": pl.Series(batch.probabilities)}
     if predictions.interval:
         low, high = map(pl.Series, predictions.interval)
-        answers |= {"probability_low": low, "probability_high": high}
+        columns |= {"probability_low": low, "probability_high": high}
     if predictions.scores is not None:
-        answers["score"] = pl.Series(predictions.scores)
-    answers |= {
+        columns["score"] = pl.Series(predictions.scores)
+    columns |= {
         "label": pl.Series(labels),
         "outcome": pl.Series(list(map(spell, version.outcomes))).gather(labels),
         "warnings": _remarks(batch, "warning"),
@@ -157,25 +152,20 @@ def _score_columns(
     reasons = _reasons(batch, labels) if explain else {}
     errors = _remarks(batch, "error")
     if len(failed := np.flatnonzero(batch.failed)):
-        for series in (*answers.values(), *reasons.values()):
+        for series in (*columns.values(), *reasons.values()):
             series.scatter(failed, None)
         errors = errors.str.slice(0, _LONGEST_BRIEF_ERROR)
-        if in_full := failed[: max(ERRORS_IN_FULL - failed_before, 0)].tolist():
+        if in_full := failed[: max(answers.ERRORS_IN_FULL - failed_before, 0)].tolist():
             errors.scatter(in_full, [batch.problem(row).detail for row in in_full])
-    return answers | {"error": errors} | reasons
+    return columns | {"error": errors} | reasons
 
 
 def _remarks(batch: Batch, remark: Remark) -> pl.Series:
     """Each row's warnings, or its errors in brief, in one cell."""
     remarks = []
-    for column, _ in batch.having(remark):
-        texts = [
-            reading.error and briefly(reading.error)
-            if remark == "error"
-            else reading.warning and worded_warning(column.name, reading.warning)
-            for reading in column.readings
-        ]
-        remarks.append(pl.Series(texts, dtype=pl.String).gather(pl.Series(column.codes)))
+    for name, texts, codes, _ in batch.remarks(remark):
+        word = briefly if remark == "error" else partial(worded_warning, name)
+        remarks.append(pl.Series([x and word(x) for x in texts], dtype=pl.String).gather(codes))
     if not remarks:
         return null_texts(len(batch))
     joined = pl.concat_str(remarks, separator=" " if remark == "error" else "; ", ignore_nulls=True)
@@ -229,7 +219,9 @@ def _subjects(batch: Batch, group: list[int], rows: Codes) -> pl.Series:
     if isinstance(features[0], TextInput):  # shown by the words that mattered most
         bags, amounts = batch.values[features[0].name], batch.contributions[group[0]]
         described = (
-            describe_contribution(scorer, effect, {features[0].name: bags[row]}, [amounts[row]])
+            answers.describe_contribution(
+                scorer, effect, {features[0].name: bags[row]}, [amounts[row]]
+            )
             for row in rows.tolist()
         )
         shown = [pl.Series([worded(one["value"]) for one in described], dtype=pl.String)]

@@ -24,9 +24,11 @@ from logitd.scoring.batch import LONGEST_ID, Ids, Predictions
 from logitd.scoring.columns import Vector, as_json_values
 from logitd.scoring.rows import Rows
 from logitd.scoring.scorer import Scorer
-from logitd.serving.predictor import Predictor, SplitPredictor, count_byte
+from logitd.serving.predictor import Answer, Predictor, count_byte
 
 Message = TypeVar("Message")
+Reader = Callable[[Scorer], Rows]
+"""A request that has been parsed. It gives the inputs of any version."""
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 _HAS_SIMDJSON = sys.version_info < (3, 14)  # it has no wheel for later ones
 if _HAS_SIMDJSON:
@@ -91,8 +93,10 @@ def read_message(kind: type[Message], document: Any, advice: str) -> Message:
     return message
 
 
-def by_name(scorer: Scorer, names: Sequence[str]) -> list[int]:
+def by_name(scorer: Scorer, names: Sequence[str]) -> Sequence[int]:
     """The index of each of the model's inputs among the columns that were sent."""
+    if names == scorer.names:
+        return range(len(names))
     indices = {name: index for index, name in enumerate(names)}
     keys = scorer.keys_in(indices)
     if len(indices) < len(names):
@@ -102,8 +106,8 @@ def by_name(scorer: Scorer, names: Sequence[str]) -> list[int]:
     return [indices[key] for key in keys]
 
 
-def by_position(scorer: Scorer, width: int) -> range:
-    """The same for columns with no names. A category's could hold codes, so it needs its name."""
+def by_position(scorer: Scorer, width: int) -> list[str]:
+    """The names of columns that have none. A category's could hold codes, so it needs its name."""
     if categories := [scorer.names[index] for index in scorer.worded_places]:
         raise Invalid(
             "names_needed",
@@ -116,7 +120,7 @@ def by_position(scorer: Scorer, width: int) -> range:
             f"The rows are {width} wide, and the model has {len(scorer.names)} inputs. "
             f"Send them in this order: {listing(scorer.names)}.",
         )
-    return range(width)
+    return scorer.names
 
 
 def id_index(parameters: Parameters, names: Sequence[str]) -> int | None:
@@ -137,14 +141,28 @@ class Scores(NamedTuple):
     @staticmethod
     def of(predictions: Predictions) -> "Scores":
         batch, warnings = predictions.batch, []
-        for column, rows in batch.having("warning"):
-            assert column.codes is not None
-            earned = np.flatnonzero(np.bincount(column.codes[rows])).tolist()
-            codes = dict.fromkeys(str(column.readings[code].warning) for code in earned)
-            warnings += [worded_warning(column.name, code) for code in codes]
+        for name, texts, codes, rows in batch.remarks("warning"):
+            earned = (texts[code] for code in np.flatnonzero(np.bincount(codes[rows])))
+            warnings += [worded_warning(name, str(text)) for text in dict.fromkeys(earned)]
         return Scores(
             batch.probabilities, predictions.labels, predictions.scores, predictions.ids, warnings
         )
+
+
+def answer_frame(
+    predictor: Predictor,
+    read: Reader,
+    answer: Callable[[Predictor, Rows], Answer],
+    request_id: str | None = None,
+) -> Answer:
+    """A lone row may be for another version, which then takes its own inputs from the request."""
+    rows = read(predictor.scorer)
+    if len(rows.vectors[0]) != 1 or rows.malformed:
+        return answer(predictor, rows)
+    id = as_json_values(rows.ids)[0] if rows.ids else request_id and request_id[:LONGEST_ID]
+    return predictor.for_row(
+        id, lambda chosen: answer(chosen, rows if chosen is predictor else read(chosen.scorer))
+    )
 
 
 def score_frame(
@@ -161,8 +179,6 @@ def score_frame(
 
     if lengths == {1} and not rows.malformed:
         lone_id = request_id if predictor.is_recorded else None
-        if request_id and not lone_id and isinstance(predictor, SplitPredictor):
-            lone_id = request_id[:LONGEST_ID]  # it only chooses the version
         return _score_row(predictor, rows.vectors, options, ids[0] if ids else lone_id)
     columns = [
         column._replace(values=as_json_values(list(column.values))) if column.values else column

@@ -5,6 +5,7 @@ import math
 import struct
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Annotated, Any, Literal, NotRequired
 
@@ -23,19 +24,9 @@ from logitd.scoring.answers import encode
 from logitd.scoring.columns import Vector, as_json_values, widen
 from logitd.scoring.rows import Rows
 from logitd.scoring.scorer import Scorer
-from logitd.serving.frames import (
-    JsonList,
-    Parameters,
-    Scores,
-    by_name,
-    by_position,
-    id_index,
-    parse_with_arrays,
-    read_message,
-    score_frame,
-    with_query,
-)
-from logitd.serving.predictor import Predictor
+from logitd.serving import frames
+from logitd.serving.frames import JsonList, Parameters, Reader, Scores
+from logitd.serving.predictor import Answer, Predictor
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 _ADVICE = 'Send {"inputs": [{"name", "shape", "datatype", "data"}]}, with a tensor to a feature.'
@@ -128,20 +119,27 @@ def output_types(model: Model) -> dict[str, Datatype]:
 
 def infer_body(
     predictor: Predictor, body: bytes, query: InferParameters, request_id: str, header: str | None
-) -> tuple[bytes, dict[str, str]]:
-    """The answer, with its headers unless it is plain JSON. `header` is that of `JSON_LENGTH`."""
+) -> Answer:
+    """`header` is that of `JSON_LENGTH`."""
     length = _checked_length(header, len(body))
     predictor.admit_json(text := body[:length].removeprefix(BOM_UTF8))
-    request = read_message(InferRequest, parse_with_arrays(text), _ADVICE)
-    parameters, tensors = with_query(query, request.get("parameters")), request["inputs"]
-    datatypes, request_id = output_types(predictor.version), request.get("id") or request_id
-    wanted = _wanted(request, datatypes, predictor, parameters)
+    request = frames.read_message(InferRequest, frames.parse_with_arrays(text), _ADVICE)
+    parameters, tensors = frames.with_query(query, request.get("parameters")), request["inputs"]
     if length < len(body):
         predictor.admit(sum(map(_most_binary_values, tensors)))
     vectors = _read_tensors(tensors, memoryview(body)[length:])
-    rows = _rows(predictor.scorer, tensors, vectors, parameters)
-    scores = score_frame(predictor, rows, parameters.for_predicting, request_id)
+    read = _reader(predictor.scorer, tensors, vectors, parameters)
+    request_id = request.get("id") or request_id
+    answer = partial(_answer, request, parameters, request_id)
+    return frames.answer_frame(predictor, read, answer, request_id)
 
+
+def _answer(
+    request: InferRequest, parameters: InferParameters, id: str, predictor: Predictor, rows: Rows
+) -> Answer:
+    datatypes = output_types(predictor.version)
+    wanted = _wanted(request, datatypes, predictor, parameters)
+    scores = frames.score_frame(predictor, rows, parameters.for_predicting, id)
     outputs, binary = [], []
     for output, as_bytes in wanted.items():
         datatype = datatypes.get(output, "BYTES")
@@ -160,7 +158,7 @@ def infer_body(
     response: InferResponse = {
         "model_name": predictor.version.model,
         "model_version": number,
-        "id": request_id,
+        "id": id,
         "parameters": {"model_version": number},  # KServe's client drops the field above
         "outputs": outputs,
     }
@@ -169,8 +167,8 @@ def infer_body(
     head = encode(response)
     if binary:
         headers = {"Content-Type": "application/octet-stream", JSON_LENGTH: str(len(head))}
-        return b"".join([head, *binary]), headers
-    return head + b"\n", {}
+        return Answer(predictor.version, b"".join([head, *binary]), headers)
+    return Answer(predictor.version, head + b"\n")
 
 
 def _checked_length(given: str | None, size: int) -> int:
@@ -203,30 +201,35 @@ def _wanted(
     return wanted
 
 
-def _rows(
-    scorer: Scorer, tensors: list[Tensor], vectors: list[Vector], parameters: Parameters
-) -> Rows:
-    """The model's inputs are in tensors of their names, or in one matrix."""
+def _reader(
+    served: Scorer, tensors: list[Tensor], vectors: list[Vector], parameters: Parameters
+) -> Reader:
+    """The inputs are in tensors of their names, or in one matrix in the served version's order."""
     names, widths = [tensor["name"] for tensor in tensors], list(map(_width, tensors, vectors))
     others, ids = list(range(len(tensors))), None
-    if (index := id_index(parameters, names)) is not None:
+    if (index := frames.id_index(parameters, names)) is not None:
         ids = as_json_values(vectors[others.pop(index)])
     lone = others[0] if len(others) == 1 else None
-    if lone is not None and (widths[lone] > 1 or fold(names[lone]) not in map(fold, scorer.names)):
-        is_one_row = len(tensors[lone]["shape"]) == 1 and len(scorer.names) > 1
+    if lone is not None and (widths[lone] > 1 or fold(names[lone]) not in map(fold, served.names)):
+        is_one_row = len(tensors[lone]["shape"]) == 1 and len(served.names) > 1
         width = len(vectors[lone]) if is_one_row else widths[lone]
-        inputs = [vectors[lone][index::width] for index in by_position(scorer, width)]
-        sources = [lone] * width
-    else:
-        sources = by_name(scorer, names)
-        if wide := [tensors[index] for index in sources if widths[index] > 1]:
-            detail = f"The tensor {quote(wide[0]['name'])} has the shape {wide[0]['shape']}."
-            raise Invalid("invalid_shape", f"{detail} A feature's is [rows] or [rows, 1].")
-        inputs = [vectors[index] for index in sources]
-    for at, source in enumerate(sources):
-        if (datatype := tensors[source]["datatype"]) in ("FP16", "FP32"):
-            inputs[at] = widen(inputs[at], _DTYPES[datatype], scorer.inputs[at], scorer.missing)
-    return Rows(inputs, ids)
+        names = frames.by_position(served, width)
+        vectors = [vectors[lone][index::width] for index in range(width)]
+        tensors, widths = [tensors[lone]] * width, [1] * width
+
+    def read(scorer: Scorer) -> Rows:
+        inputs = []
+        for feature, at in zip(scorer.inputs, frames.by_name(scorer, names), strict=True):
+            cells, datatype = vectors[at], tensors[at]["datatype"]
+            if widths[at] > 1:
+                detail = f"The tensor {quote(names[at])} has the shape {tensors[at]['shape']}."
+                raise Invalid("invalid_shape", f"{detail} A feature's is [rows] or [rows, 1].")
+            if datatype in ("FP16", "FP32"):
+                cells = widen(cells, _DTYPES[datatype], feature, scorer.missing)
+            inputs.append(cells)
+        return Rows(inputs, ids)
+
+    return read
 
 
 def _output(name: str, scores: Scores, model: Model, datatype: Datatype) -> Vector:

@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
@@ -16,19 +17,9 @@ from logitd.scoring.answers import encode, extra_columns, keys_of
 from logitd.scoring.columns import Vector, as_json_values
 from logitd.scoring.rows import PlainRows, Rows, read_rows, transpose
 from logitd.scoring.scorer import Scorer
-from logitd.serving.frames import (
-    JsonList,
-    Parameters,
-    Scores,
-    by_name,
-    by_position,
-    id_index,
-    parse_with_arrays,
-    read_message,
-    score_frame,
-    with_query,
-)
-from logitd.serving.predictor import Predictor
+from logitd.serving import frames
+from logitd.serving.frames import JsonList, Parameters, Reader, Scores
+from logitd.serving.predictor import Answer, Predictor
 
 _FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 _PLAIN_ROWS = [PlainRows(form, beside=["params"]) for form in _FORMS[1:]]
@@ -74,14 +65,20 @@ class InvocationAnswer(TypedDict):
     """Each row's id, while the model is recorded or with `id_column`."""
 
 
-def invoke(predictor: Predictor, body: bytes, query: InvocationParams) -> bytes:
+def invoke(predictor: Predictor, body: bytes, query: InvocationParams) -> Answer:
     predictor.admit_json(body := body.removeprefix(BOM_UTF8))
-    rows, params = _decode(predictor.scorer, body, query)
-    params.check(predictor.version)  # before any row is counted or recorded
-    return answer([score_frame(predictor, rows, params.for_predicting)], predictor.version, params)
+    read, params = _decode(predictor.scorer, body, query)
+
+    def score(chosen: Predictor, rows: Rows) -> Answer:
+        params.check(chosen.version)  # before any row is counted or recorded
+        return answer(
+            [frames.score_frame(chosen, rows, params.for_predicting)], chosen.version, params
+        )
+
+    return frames.answer_frame(predictor, read, score)
 
 
-def answer(parts: Iterable[Scores], version: Version, params: InvocationParams) -> bytes:
+def answer(parts: Iterable[Scores], version: Version, params: InvocationParams) -> Answer:
     params.check(version)
     predictions: list[Value] = []
     ids: list[Value] = []
@@ -98,66 +95,68 @@ def answer(parts: Iterable[Scores], version: Version, params: InvocationParams) 
     document: InvocationAnswer = {"predictions": predictions}
     if ids:
         document["ids"] = ids
-    return encode(document) + b"\n"
+    return Answer(version, encode(document) + b"\n")
 
 
-def _decode(scorer: Scorer, body: bytes, query: InvocationParams) -> tuple[Rows, InvocationParams]:
+def _decode(
+    served: Scorer, body: bytes, query: InvocationParams
+) -> tuple[Reader, InvocationParams]:
     for form in _PLAIN_ROWS if len(body) >= PlainRows.fewest_bytes and not query.id_column else ():
-        if read := form.read(scorer, body):
-            params = with_query(query, read_message(Invocation, read[1], ADVICE).get("params"))
-            if not params.id_column:
-                return read[0], params
-    request = read_message(Invocation, parse_with_arrays(body), ADVICE)
-    params = with_query(query, request.pop("params", None))
+        if read := form.read(served, body):
+            rows, beside = read
+            params = frames.with_query(
+                query, frames.read_message(Invocation, beside, ADVICE).get("params")
+            )
+            if not params.id_column and len(rows.vectors[0]) > 1:  # which no canary reads
+                return lambda _: rows, params  # noqa: B023
+    request = frames.read_message(Invocation, frames.parse_with_arrays(body), ADVICE)
+    params = frames.with_query(query, request.pop("params", None))
     if len(request) != 1:
         raise Invalid("invalid_request", f"{ADVICE} The body has {listing(request) or 'none'}.")
-    return _rows(scorer, request, params), params
+    return _reader(served, request, params), params
 
 
-def _rows(scorer: Scorer, request: Invocation, params: InvocationParams) -> Rows:
+def _reader(served: Scorer, request: Invocation, params: InvocationParams) -> Reader:
     """MLflow lets most forms hold rows or columns, with names or without, so the shape decides."""
-    if split := request.get("dataframe_split"):
-        return _from_lists(scorer, split["data"], split.get("columns"), params)
-    content: Any = next(iter(request.values()))
+    split, header = request.get("dataframe_split"), None
+    content: Any = split["data"] if split else next(iter(request.values()))
     if isinstance(content, dict):
         columns = [c if isinstance(c, list | np.ndarray) else [c] for c in content.values()]
         columns = [c.tolist() if isinstance(c, np.ndarray) and c.ndim > 1 else c for c in columns]
-        return _select(columns, by_name(scorer, list(content)), id_index(params, list(content)))
+        return partial(_select, list(content), columns, frames.id_index(params, list(content)))
     if not len(content):
-        return read_rows(scorer, [])
-    if isinstance(content[0], dict):
-        id_key, _ = extra_columns(
-            scorer, params.for_predicting, keys_of(content), is_recorded=False
-        )
-        return read_rows(scorer, content, id_key)
-    if not isinstance(content[0], list | np.ndarray):  # one row, or the column of a lone input
+        return partial(read_rows, rows=[])
+    if split:
+        header = split.get("columns")
+    elif isinstance(content[0], dict):
+        options = params.for_predicting
+        id_key, _ = extra_columns(served, options, keys_of(content), is_recorded=False)
+        return partial(read_rows, rows=content, id_key=id_key)
+    elif not isinstance(content[0], list | np.ndarray):  # one row, or the column of a lone input
         cells = as_json_values(content)
-        content = [cells] if len(scorer.names) > 1 else [[cell] for cell in cells]
-    return _from_lists(scorer, content, None, params)
+        content = [cells] if len(served.names) > 1 else [[cell] for cell in cells]
+    return _from_lists(served, content, header, params)
 
 
 def _from_lists(
-    scorer: Scorer, rows: Vector, header: list[str | int] | None, params: InvocationParams
-) -> Rows:
-    if not len(rows):
-        return read_rows(scorer, [])
-    width = len(header or (rows[0] if isinstance(rows[0], list | np.ndarray) else scorer.names))
+    served: Scorer, rows: Vector, header: list[str | int] | None, params: InvocationParams
+) -> Reader:
+    width = len(header or (rows[0] if isinstance(rows[0], list | np.ndarray) else served.names))
     if isinstance(rows, np.ndarray) and rows.shape[1:] == (width,):
         columns: Sequence[Vector] = list(rows.T)
     else:
         _check_widths(lists := rows if isinstance(rows, list) else rows.tolist(), width)
         columns = transpose(lists, width)
-    names = list(map(str, header or ()))
+    sent = list(map(str, header or ()))
     # pandas numbers the columns of a frame that was made from a bare array.
-    unnamed = not header or (header == list(range(width)) and not set(scorer.names) <= set(names))
-    inputs = by_position(scorer, width) if unnamed else by_name(scorer, names)
-    return _select(columns, inputs, id_index(params, names))
+    unnamed = not header or (header == list(range(width)) and not set(served.names) <= set(sent))
+    names = frames.by_position(served, width) if unnamed else sent
+    return partial(_select, names, columns, frames.id_index(params, sent))
 
 
-def _select(columns: Sequence[Vector], inputs: Iterable[int], ids: int | None) -> Rows:
-    return Rows(
-        [columns[at] for at in inputs], None if ids is None else as_json_values(columns[ids])
-    )
+def _select(names: list[str], columns: Sequence[Vector], ids: int | None, scorer: Scorer) -> Rows:
+    inputs = [columns[at] for at in frames.by_name(scorer, names)]
+    return Rows(inputs, None if ids is None else as_json_values(columns[ids]))
 
 
 def _check_widths(rows: list[Any], width: int) -> None:

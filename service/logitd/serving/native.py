@@ -2,9 +2,9 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import Raw
+import msgspec
 
 from logitd.documents import parse_json
 from logitd.errors import Invalid
@@ -13,24 +13,32 @@ from logitd.options import PredictOptions, merge
 from logitd.phrases import listing, quote
 from logitd.scoring.answers import encode, encode_rows, extra_columns, heading, keys_of
 from logitd.scoring.rows import PlainRows, Rows, cells_of, read_rows
-from logitd.serving.predictor import Predictor
+from logitd.scoring.scorer import Row
+from logitd.serving.predictor import Answer, Predictor
 
 REQUEST_KEYS = {"features", "rows"}
 PLAIN_ROWS = PlainRows("rows", beside=["threshold", "on_unknown", "explain", "interval"])
 
 
-class Answer(NamedTuple):
-    body: bytes
-    rows: int = 1
-    failed: int = 0
+class _OneRow(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """The usual body. Any other is left to `answer_document`, which finds any fault."""
+
+    features: dict[str, str | int | float | bool | None]
 
 
-def answer_body(predictor: Predictor, body: bytes, query: PredictOptions) -> bytes:
+_decode_one_row = msgspec.json.Decoder(_OneRow).decode
+
+
+def answer_body(predictor: Predictor, body: bytes, query: PredictOptions) -> Answer:
     predictor.admit_json(body := body.removeprefix(BOM_UTF8))
-    if not (query.keep or query.id_column) and (row := predictor.scorer.usual_row.parse(body)):
-        return encode(predictor.predict_row(row, query, query.id)) + b"\n"
+    try:
+        row = None if query.keep or query.id_column else _decode_one_row(body).features
+    except ValueError:
+        row = None
+    if row:
+        return _answer_row(predictor, row, query, query.id, {})
     answer = answer_plain_rows(predictor, body, query)
-    return (answer or answer_document(predictor, parse_json(body), query)).body
+    return answer or answer_document(predictor, parse_json(body), query)
 
 
 def answer_plain_rows(predictor: Predictor, body: bytes, query: PredictOptions) -> Answer | None:
@@ -56,8 +64,10 @@ def answer_document(predictor: Predictor, document: Any, query: PredictOptions) 
     if isinstance(content, list):
         rows = read_rows(predictor.scorer, content, id_key)
         return _answer_rows(predictor, rows, options, content, kept)
-    answer = predictor.predict_row(content, options, content[id_key] if id_key else options.id)
-    return Answer(encode({name: content[key] for name, key in kept.items()} | answer) + b"\n")
+    cells = {name: content[key] for name, key in kept.items()}
+    return _answer_row(
+        predictor, content, options, content[id_key] if id_key else options.id, cells
+    )
 
 
 def take_content(document: Any, names: list[str]) -> dict[str, Any] | list[Any]:
@@ -78,6 +88,16 @@ def take_content(document: Any, names: list[str]) -> dict[str, Any] | list[Any]:
     return content
 
 
+def _answer_row(
+    predictor: Predictor, row: Row, options: PredictOptions, id: Any, kept: dict[str, Any]
+) -> Answer:
+    def answer(chosen: Predictor) -> Answer:
+        fields = chosen.predict_row(row, options, id)
+        return Answer(chosen.version, encode(kept | fields if kept else fields) + b"\n")
+
+    return predictor.for_row(id, answer)
+
+
 def _answer_rows(
     predictor: Predictor,
     rows: Rows,
@@ -92,6 +112,10 @@ def _answer_rows(
     document = {
         **heading(predictor.version, options),
         "failed": (failed := batch.sent - batch.succeeded),
-        "predictions": Raw(encode_rows(predictions, cells, options.explain, 0)),
+        "predictions": msgspec.Raw(encode_rows(predictions, cells, options.explain, 0)),
     }
-    return Answer(encode(document) + b"\n", batch.sent, failed)
+    return Answer(predictor.version, encode(document) + b"\n", row_headers(batch.sent, failed))
+
+
+def row_headers(rows: int, failed: int) -> dict[str, str]:
+    return {"X-Rows": str(rows), "X-Failed-Rows": str(failed)}

@@ -3,8 +3,8 @@
 A serving worker takes a request of up to `WORKER_SIZE` values, and leaves a larger one to a runner.
 The size is taken before each step that could be long: parsing, scoring and wording errors.
 
-A canary is a choice of version. Only a protocol can find a request's row and id, so the served
-version reads each request. If the row is the canary's, the request is answered anew by that one.
+A canary is a choice of version. Only a protocol can find a request's row and id, so it parses the
+request first, and then has `for_row` choose the predictor that answers.
 """
 
 import math
@@ -13,12 +13,14 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import blake2b
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitd.errors import Invalid, Problem
+from logitd.model.version import Version
 from logitd.monitoring.drift import Drift
 from logitd.monitoring.records.recorder import Recorder
 from logitd.options import PredictOptions
@@ -28,7 +30,6 @@ from logitd.scoring.batch import Batch, Ids, Predictions, id_text, require_inter
 from logitd.scoring.columns import Column
 from logitd.scoring.scorer import Row, Score, Scorer
 
-T = TypeVar("T")
 WORKER_SIZE = 130_000
 """It admits 10,000 rows of ten numbers. A parsed value takes up to 200 bytes."""
 _ONE_BY_ONE = 50
@@ -39,6 +40,16 @@ _RARE = 16  # times that a byte occurs in a body
 
 class TooLargeForWorker(Exception):
     """Raised before anything is counted or recorded."""
+
+
+@dataclass(slots=True)
+class Answer:
+    """What every protocol gives."""
+
+    version: Version
+    body: bytes
+    headers: dict[str, str] | None = None
+    """The body is JSON, unless they have a `Content-Type`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +75,9 @@ class Predictor:
         self._largest = largest
         self._observers = observers
 
-    def answer(self, protocol: Callable[["Predictor"], T]) -> T:
-        """Have a protocol answer a request, with the predictor of the version that it is for."""
-        return protocol(self)
+    def for_row(self, id: Any, answer: "Callable[[Predictor], Answer]") -> Answer:
+        """Answer a request of one row with the version that it is for. `id` is the caller's."""
+        return answer(self)
 
     def admit(self, size: int) -> None:
         """Leave a request of so many values to a runner, if they are too many for here."""
@@ -157,41 +168,29 @@ class Split(NamedTuple):
     """Is told the version, and the label that it gave or None for a refusal."""
 
 
-class _ForTheCanary(Exception):
-    """Raised with the row, before anything is counted or recorded."""
-
-
 class SplitPredictor(Predictor):
     """The predictor of a request that names no version, while a canary is running."""
 
-    __slots__ = ("_chosen_row", "_split")
-
-    def __init__(
-        self, scorer: Scorer, observers: Observers | None, split: Split, row: Row | None = None
-    ) -> None:
-        """With `row`, the choice has been made, and that is how the served version read it."""
+    def __init__(self, scorer: Scorer, observers: Observers | None, split: Split) -> None:
         super().__init__(scorer, observers)
-        self._split, self._chosen_row = split, row
+        self._split = split
 
-    def answer(self, protocol: Callable[[Predictor], T]) -> T:
+    @cached_property
+    def _canary(self) -> "SplitPredictor":
+        return SplitPredictor(self._split.load(), self._observers, self._split)
+
+    def for_row(self, id: Any, answer: Callable[[Predictor], Answer]) -> Answer:
+        if not goes_to(self._split.canary, id_text(id)):
+            return answer(self)
         try:
-            return protocol(self)
-        except _ForTheCanary as chosen:
-            (row,), split = chosen.args, self._split
-        try:
-            return protocol(SplitPredictor(split.load(), self._observers, split, row))
+            return answer(self._canary)
         except Problem:
-            answer = protocol(SplitPredictor(self.scorer, self._observers, split, row))
-        split.observe(split.canary.version, None)
-        return answer
+            instead = answer(self)
+        self._split.observe(self._split.canary.version, None)
+        return instead
 
     def predict_row(self, row: Row, options: PredictOptions, id: Any = None) -> dict[str, Any]:
         (canary, _, observe), number = self._split, self.version.version
-        if self._chosen_row is None:
-            if goes_to(canary, None if id is None else id_text(id)):
-                raise _ForTheCanary(row)
-        elif isinstance(row, dict) and isinstance(self._chosen_row, dict):
-            row = row | self._chosen_row  # values with no names are in the served version's order
         try:
             answer = super().predict_row(row, options, id)
         except Invalid:

@@ -310,12 +310,12 @@ class _Refusals:
 
     def add(self, part: Labelled, first_row: int) -> None:
         self.rows += int(part.refused.sum())
-        for column, failed in part.batch.having("error"):
+        for name, _, _, failed in part.batch.remarks("error"):
             if rows := np.flatnonzero(failed & part.refused).tolist():
                 faults = part.batch.problem(rows[0]).errors
-                cause = next(x["message"] for x in faults if x["column"] == column.name)
-                self._examples.setdefault(column.name, f"row {first_row + rows[0] + 1:,}, {cause}")
-                self._counts[column.name] += len(rows)
+                cause = next(x["message"] for x in faults if x["column"] == name)
+                self._examples.setdefault(name, f"row {first_row + rows[0] + 1:,}, {cause}")
+                self._counts[name] += len(rows)
 
     def notes(self) -> Iterator[Note]:
         for name, rows in self._counts.most_common():

@@ -217,8 +217,7 @@ class Service:
         """In a separate thread, as it waits for runners."""
         while not self._closing.wait(_RECORDS_SECONDS):
             try:
-                self.records.keep_up()
-                self.canaries.judge()
+                self.records.keep_up(self.canaries.judge)
             except Exception:
                 log.exception("upkeep failed")
 

@@ -1,36 +1,12 @@
 """What the routes for records answer."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from logitd.documents import Data, timestamp
+from logitd.documents import Data
 from logitd.model.metrics import Metrics
-from logitd.options import Span, Value
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-
-DAY = 86_400 * 10**6
-ALWAYS = (0, 2**62)
-"""The bounds of a span that holds every record."""
+from logitd.options import Value
 
 Status = Literal["ok", "degraded", "waiting", "stale", "too_few"]
-
-
-def as_moment(microseconds: int, timespec: str = "microseconds") -> str:
-    return timestamp(_EPOCH + microseconds * _MICROSECOND, timespec)
-
-
-def as_microseconds(moment: str) -> int:
-    return (datetime.fromisoformat(moment) - _EPOCH) // _MICROSECOND
-
-
-def bounds(span: Span) -> tuple[int, int]:
-    """The first time that is in the span, and the first that is after it."""
-    return (
-        as_microseconds(span.since) if span.since else ALWAYS[0],
-        as_microseconds(span.until) if span.until else ALWAYS[1],
-    )
 
 
 class RecordingState(Data):

@@ -28,8 +28,7 @@ from logitd.disk import replace_file, sync_directory, sync_file
 from logitd.model.spelling import spell
 from logitd.model.version import Version
 from logitd.monitoring.records import segments
-from logitd.monitoring.records.answers import ALWAYS
-from logitd.monitoring.records.folder import Chunk, Folder, encode, microseconds
+from logitd.monitoring.records.folder import ALWAYS, Chunk, Folder, encode, microseconds
 from logitd.monitoring.records.segments import Block, Header, Reader, Row
 
 log = logging.getLogger(__name__)
@@ -82,7 +81,8 @@ class Archive:
         self.negative_until = self.recording.negative_until(microseconds())
         self.catalog = folder.catalog()
         self.headers = self.catalog.headers
-        self._in_memory: dict[str, bytes] | None = {} if in_memory else None
+        self._in_memory = in_memory
+        self._unwritten: dict[str, bytes] = {}
         self._damage: list[dict[str, object]] = []
         """What to log, once it has been counted for good."""
         for directory in (folder.inbox, folder.chunks):
@@ -109,9 +109,8 @@ class Archive:
         return rows.with_columns(pl.coalesce("outcome", assumed)) if self.negative_until else rows
 
     def scan_file(self, name: str) -> pl.LazyFrame:
-        if self._in_memory and name in self._in_memory:
-            return pl.scan_parquet(self._in_memory[name])
-        return pl.scan_parquet(self.folder.chunks / name, glob=False, hive_partitioning=False)
+        source = self._unwritten.get(name) or self.folder.chunks / name
+        return pl.scan_parquet(source, glob=False, hive_partitioning=False)
 
     def within(self, since: int, until: int) -> Iterator[tuple[Chunk, pl.LazyFrame]]:
         """The rows of that time that have not expired, by chunk, the oldest first."""
@@ -123,35 +122,31 @@ class Archive:
                 is_inside = pl.col("time").is_between(since, until, closed="left")
                 yield chunk, self.records(chunk).filter(is_inside)
 
-    def scores(
-        self, extra: str | pl.Expr, of: Version | None = None, span: tuple[int, int] = ALWAYS
-    ) -> pl.DataFrame:
-        """Each record's `time`, `probability`, whether it was `positive`, and `extra`, by time."""
-        outcome, columns = pl.col("outcome"), ("time", "probability", extra)
-        frames = [
-            rows.select(*columns, positive=outcome == spell(self.headers[chunk.header].positive))
-            for chunk, rows in self.within(*span)
-            if of is None or chunk.header == segments.header_key(of)
-        ]
-        nothing = pl.LazyFrame(schema=_COLUMNS).select(*columns, positive=outcome == "")
-        return pl.concat([nothing, *frames]).sort("time").collect()
+    def scores(self, of: Version | None, span: tuple[int, int]) -> pl.DataFrame:
+        """Every record's `time`, `probability`, `outcome_time` and whether it was `positive`.
+
+        They are in the order of time. Only those of the version and the span have a hash as `id`.
+        """
+        columns, outcome = ("time", "probability", "outcome_time"), pl.col("outcome")
+        id = pl.when(pl.col("time").is_between(*span, closed="left")).then(pl.col("id").hash())
+        frames = [pl.LazyFrame(schema=_COLUMNS).select(*columns, id=id, positive=outcome == "")]
+        for chunk, rows in self.within(*ALWAYS):
+            is_wanted = of is None or chunk.header == segments.header_key(of)
+            is_wanted &= span[0] <= chunk.last and chunk.first < span[1]
+            own_id = id if is_wanted else pl.lit(None, pl.UInt64)
+            positive = outcome == spell(self.headers[chunk.header].positive)
+            frames.append(rows.select(*columns, id=own_id, positive=positive))
+        return pl.concat(frames).sort("time").collect()
 
     def keep_only(self, chunk: Chunk, rows: pl.Expr) -> None:
         kept, place = self.scan(chunk).filter(rows).collect(), self.chunks.index(chunk)
         self.chunks[place : place + 1] = [self._chunk(chunk.header, kept)] if len(kept) else []
 
     def set_outcomes(self, place: int, outcomes: pl.DataFrame) -> None:
-        chunk = self.chunks[place]
-        file = self._write(outcomes)
-        self.chunks[place] = msgspec.structs.replace(
-            chunk,
-            outcomes_file=file,
-            outcomes=outcomes["outcome"].count(),
-            bytes=self._size(chunk.file) + self._size(file),
-        )
+        self.chunks[place] = self._with_outcomes(self.chunks[place], outcomes)
 
     def commit(self) -> None:
-        if self._in_memory is None:
+        if not self._in_memory:
             sync_directory(self.folder.chunks)
             self.catalog.chunks = list(self.chunks)
             replace_file(self.folder.catalog_file, encode(self.catalog), durable=True)
@@ -211,8 +206,7 @@ class Archive:
                 self._lose(path, chunk.rows, chunk.outcomes)
             elif outcomes and not _is_whole(outcomes, chunk.rows, changed_since):
                 self._lose(outcomes, 0, chunk.outcomes)
-                changes = {"outcomes_file": None, "outcomes": 0, "bytes": self._size(chunk.file)}
-                self.chunks.append(msgspec.structs.replace(chunk, **changes))
+                self.chunks.append(self._with_outcomes(chunk, None))
             else:
                 self.chunks.append(chunk)
 
@@ -253,19 +247,24 @@ class Archive:
             excess -= chunk.bytes
 
     def _chunk(self, header: str, frame: pl.DataFrame) -> Chunk:
-        outcomes = frame["outcome"].count()
-        file = self._write(frame.drop(OUTCOME_COLUMNS))
-        outcomes_file = self._write(frame.select(*OUTCOME_COLUMNS)) if outcomes else None
-        size = self._size(file) + (self._size(outcomes_file) if outcomes_file else 0)
         first, last = frame.select(pl.min("time"), last=pl.max("time")).row(0)
-        return Chunk(header, file, outcomes_file, len(frame), outcomes, size, first, last)
+        file = self._write(frame.drop(OUTCOME_COLUMNS))
+        return self._with_outcomes(Chunk(header, file, None, len(frame), 0, 0, first, last), frame)
+
+    def _with_outcomes(self, chunk: Chunk, rows: pl.DataFrame | None) -> Chunk:
+        """The chunk with the outcomes of these rows in place of its own."""
+        file, count, size = None, 0, self._size(chunk.file)
+        if rows is not None and (count := rows["outcome"].count()):
+            file = self._write(rows.select(*OUTCOME_COLUMNS))
+            size += self._size(file)
+        return msgspec.structs.replace(chunk, outcomes_file=file, outcomes=count, bytes=size)
 
     def _write(self, frame: pl.DataFrame) -> str:
         content = io.BytesIO()
         frame.write_parquet(content, compression="lz4", statistics=False)
         name = f"{secrets.token_hex(8)}-{crc32(content.getbuffer()):08x}.parquet"
-        if self._in_memory is not None:
-            self._in_memory[name] = content.getvalue()
+        if self._in_memory:
+            self._unwritten[name] = content.getvalue()
             return name
         with (self.folder.chunks / name).open("xb") as file:
             file.write(content.getbuffer())
@@ -273,9 +272,7 @@ class Archive:
         return name
 
     def _size(self, name: str) -> int:
-        if self._in_memory and name in self._in_memory:
-            return len(self._in_memory[name])
-        return (self.folder.chunks / name).stat().st_size
+        return len(self._unwritten.get(name, b"")) or (self.folder.chunks / name).stat().st_size
 
 
 def _is_whole(path: Path, rows: int, changed_since: int) -> bool:

@@ -1,6 +1,6 @@
 """The records as one table: all to export, or those with outcomes to train or measure on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,10 +9,9 @@ import polars as pl
 from logitd.errors import Invalid
 from logitd.model.spelling import fold
 from logitd.model.version import ROW_ORDER, Note, Version
-from logitd.monitoring.records.answers import as_microseconds, as_moment, bounds
 from logitd.monitoring.records.archive import Archive, input_column
 from logitd.monitoring.records.feed import Feed
-from logitd.monitoring.records.folder import Chunk
+from logitd.monitoring.records.folder import as_microseconds, as_moment, bounds
 from logitd.monitoring.records.segments import Header
 from logitd.options import RecordsOptions, Span
 from logitd.phrases import listing, quote
@@ -32,6 +31,8 @@ _FIELDS = {name: pl.col(name).cast(kind) for name, kind in _RECORD_COLUMNS.items
 _ISO_8601 = "%Y-%m-%dT%H:%M:%S%.6fZ"
 _FOR_OPTIONS = ("id", "time", "version")
 """The columns of a record that an option such as `group` may name."""
+_Parts = list[tuple[Header, pl.LazyFrame]]
+"""Records, chunk by chunk, each with what its version's mean."""
 
 
 class _Input(NamedTuple):
@@ -39,10 +40,10 @@ class _Input(NamedTuple):
     is_number: bool
 
 
-def _merged_inputs(headers: Iterable[Header]) -> dict[str, _Input]:
+def _merged_inputs(parts: _Parts) -> dict[str, _Input]:
     """By their folded names, as the newest version has them. One is a number if it always was."""
     inputs: dict[str, _Input] = {}
-    for header in sorted(headers, key=lambda header: -header.version):
+    for header in sorted({header for header, _ in parts}, key=lambda header: -header.version):
         for name, is_number in zip(header.inputs, header.is_number, strict=True):
             known = inputs.setdefault(fold(name), _Input(name, is_number))
             inputs[fold(name)] = _Input(known.name, known.is_number and is_number)
@@ -50,34 +51,33 @@ def _merged_inputs(headers: Iterable[Header]) -> dict[str, _Input]:
 
 
 def _select_columns(
-    header: Header, rows: pl.LazyFrame, fields: dict[str, pl.Expr], inputs: dict[str, _Input]
-) -> pl.LazyFrame:
-    """The record's `fields`, then the inputs. One that it lacks is null."""
-    stored = {fold(name): pl.col(input_column(name)) for name in header.inputs}
-    columns = [
-        stored.get(key, pl.lit(None)).cast(pl.Float64 if is_number else pl.String).alias(name)
-        for key, (name, is_number) in inputs.items()
-    ]
-    return rows.with_columns(version=header.version).select(
-        *(x.alias(name) for name, x in fields.items()), *columns
-    )
+    parts: _Parts, fields: dict[str, pl.Expr], inputs: dict[str, _Input]
+) -> Iterator[pl.LazyFrame]:
+    """The records' `fields`, then the inputs. One that a version lacked is null."""
+    for header, rows in parts:
+        stored = {fold(name): pl.col(input_column(name)) for name in header.inputs}
+        columns = {
+            name: stored.get(key, pl.lit(None)).cast(pl.Float64 if is_number else pl.String)
+            for key, (name, is_number) in inputs.items()
+        }
+        named = (column.alias(name) for name, column in (fields | columns).items())
+        yield rows.with_columns(version=header.version).select(named)
+
+
+def _parts(archive: Archive, span: Span) -> _Parts:
+    return [(archive.headers[chunk.header], rows) for chunk, rows in archive.within(*bounds(span))]
 
 
 def export(archive: Archive, options: RecordsOptions, path: Path) -> int:
     """Write the file, and give its number of rows."""
-    chosen = list(archive.within(*bounds(options)))
-    inputs = _merged_inputs({archive.headers[chunk.header] for chunk, _ in chosen})
+    inputs = _merged_inputs(parts := _parts(archive, options))
     taken = {*_RECORD_COLUMNS, *inputs}
     for key in inputs.keys() & _RECORD_COLUMNS:
         name = inputs[key].name
         while fold(name) in taken:
             name = input_column(name)
         inputs[key] = inputs[key]._replace(name=name)
-    frames = [
-        _select_columns(archive.headers[chunk.header], rows, _FIELDS, inputs)
-        for chunk, rows in chosen
-    ]
-    frames = frames or [pl.LazyFrame(schema=_RECORD_COLUMNS)]
+    frames = list(_select_columns(parts, _FIELDS, inputs)) or [pl.LazyFrame(schema=_RECORD_COLUMNS)]
     if options.format == "parquet":
         return _write_frames(frames, path)
     count = 0
@@ -89,7 +89,7 @@ def export(archive: Archive, options: RecordsOptions, path: Path) -> int:
     return count
 
 
-def _write_frames(frames: Sequence[pl.LazyFrame], path: Path) -> int:
+def _write_frames(frames: Iterable[pl.LazyFrame], path: Path) -> int:
     with path.open("wb") as file:
         writing.write_parquet(pl.concat(frames), file)
     rows: int = pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
@@ -115,81 +115,75 @@ class Wanted(NamedTuple):
 class Caveats(NamedTuple):
     """What to know of a labelled table that was made of records."""
 
-    notes: list[Note]
-    was_trained_on: bool
+    notes: Sequence[Note] = ()
+    was_trained_on: bool = False
     cut_at: str | None = None
     """The time from which early outcomes were left out."""
 
 
-def write_labelled(archive: Archive, wanted: Wanted, path: Path) -> Caveats:
+def write_labelled(archive: Archive, feed: Feed, wanted: Wanted, path: Path) -> Caveats:
     """Write, as Parquet, the records with a settled outcome, which is named as the target is."""
-    chosen, notes = _usable(archive, wanted)
-    headers = [archive.headers[chunk.header] for chunk, _ in chosen]
-    shared = set.intersection(*(set(map(fold, header.inputs)) for header in set(headers)))
-    inputs = {key: each for key, each in _merged_inputs(set(headers)).items() if key in shared}
+    parts, notes = _usable(archive, wanted)
+    shared = set.intersection(*(set(map(fold, header.inputs)) for header in dict(parts)))
+    inputs = {key: each for key, each in _merged_inputs(parts).items() if key in shared}
     named = set(map(fold, wanted.named)) - inputs.keys() - {fold(wanted.target)}
     fields = {name: _FIELDS[name] for name in _FOR_OPTIONS if name in named}
-
     fields |= {ROW_ORDER: pl.col("time")} if wanted.is_series else {}
-    settled_until = Feed(archive).settled_until()
+
+    settled_until = feed.settled_until()
     has_outcome = pl.col("outcome").is_not_null() & (pl.col("time") < settled_until)
     is_new = has_outcome & ~_trained_on(archive, wanted.unseen_by)
     counts = pl.concat(
         rows.select(pl.len(), pl.count("outcome"), labelled=has_outcome.sum(), new=is_new.sum())
-        for _, rows in chosen
+        for _, rows in parts
     )
     total, known, labelled, new = counts.sum().collect().row(0)
     if cut_at := as_moment(settled_until) if known > labelled else None:
         message = (
-            f"The {known - labelled:,} outcomes of predictions from {cut_at} on "
-            "were left out. They came early, and are not typical of those that are pending."
+            f"The {known - labelled:,} outcomes of predictions from {cut_at} on were left out."
         )
+        cause, advice = _why_unsettled(feed)
         if not labelled and wanted.needs_outcomes:
-            advice = "Wait for those, or if no negative is ever posted, set negative_after_days=."
-            raise Invalid("no_records", f"{message} {advice}")
-        notes.append(Note(code="early_outcomes_left_out", message=message))
+            raise Invalid("no_records", f"{message} {cause} {advice}")
+        notes.append(Note(code="early_outcomes_left_out", message=f"{message} {cause}"))
     if not labelled and (wanted.needs_outcomes or not total):
-        raise _no_records(
-            archive, "has an outcome", f"POST /models/{archive.folder.model}/outcomes"
-        )
+        raise _no_records(archive.folder.model, "has an outcome", "POST /models/{}/outcomes")
     if labelled:
         fields[wanted.target] = pl.col("outcome")
-        chosen = [(chunk, rows.filter(is_new if new else has_outcome)) for chunk, rows in chosen]
+        parts = [(header, rows.filter(is_new if new else has_outcome)) for header, rows in parts]
         notes += _training_notes(labelled, new)
-    _write_frames(
-        [
-            _select_columns(h, rows, fields, inputs)
-            for h, (_, rows) in zip(headers, chosen, strict=True)
-        ],
-        path,
-    )
+    _write_frames(_select_columns(parts, fields, inputs), path)
     return Caveats(notes, bool(labelled and not new), cut_at)
 
 
-def _usable(
-    archive: Archive, wanted: Wanted
-) -> tuple[list[tuple[Chunk, pl.LazyFrame]], list[Note]]:
-    """The chunks of the versions that had the target and the inputs, and a note of the others."""
+def _why_unsettled(feed: Feed) -> tuple[str, str]:
+    """The cause, and what to do about it."""
+    if feed.silent_since:
+        last = as_moment(feed.silent_since, "seconds")
+        cause = f"No outcome has come since {last}, so positive ones would count as negative."
+        return cause, "Check what posts them."
+    cause = "They came early, and are not typical of those that are pending."
+    return cause, "Wait for those, or if no negative is ever posted, set negative_after_days=."
+
+
+def _usable(archive: Archive, wanted: Wanted) -> tuple[_Parts, list[Note]]:
+    """The records of the versions that had the target and the inputs, and a note of the others."""
+    if not (parts := _parts(archive, wanted.span)):
+        raise _no_records(archive.folder.model, "is in that time", "GET /models/{}/recording")
     inputs = {fold(name) for header in archive.headers.values() for name in header.inputs}
     faults, fields = {}, set(_FOR_OPTIONS) - inputs  # an input of the same name hides one
-    for key, header in archive.headers.items():
+    for header in dict(parts):
         known = {*map(fold, header.inputs), *fields}
         if fold(header.target) != fold(wanted.target):
-            faults[key] = f"Version {header.version} predicted {quote(header.target)}."
+            faults[header] = f"predicted {quote(header.target)}"
         elif lacking := [name for name in wanted.inputs if fold(name) not in known]:
-            faults[key] = f"Version {header.version} did not have the input {listing(lacking, 3)}."
-    chosen = list(archive.within(*bounds(wanted.span)))
-    if not chosen:
-        raise _no_records(
-            archive, "is in that time", f"GET /models/{archive.folder.model}/recording"
-        )
-    unfit = sorted({chunk.header for chunk, _ in chosen} & faults.keys())
-    causes = " ".join(faults[key] for key in unfit[:3])
-    if not (usable := [(chunk, rows) for chunk, rows in chosen if chunk.header not in faults]):
+            faults[header] = f"did not have the input {listing(lacking, 3)}"
+    causes = " ".join(f"Version {header.version} {faults[header]}." for header in list(faults)[:3])
+    if not (usable := [(header, rows) for header, rows in parts if header not in faults]):
         detail = f"A record holds only what its version used. {causes} Send a table instead."
         raise Invalid("no_records", detail)
     message = f"Some versions' records were left out. {causes}"
-    return usable, [Note(code="records_left_out", message=message)] if unfit else []
+    return usable, [Note(code="records_left_out", message=message)] if faults else []
 
 
 def _trained_on(archive: Archive, versions: Sequence[Version]) -> pl.Expr:
@@ -216,6 +210,6 @@ def _training_notes(labelled: int, new: int) -> list[Note]:
     return [Note(code="training_rows_left_out", message=message)] if new < labelled else []
 
 
-def _no_records(archive: Archive, lacking: str, route: str) -> Invalid:
-    model = quote(archive.folder.model)
-    return Invalid("no_records", f"No recorded prediction of {model} {lacking}. See {route}.")
+def _no_records(model: str, lacking: str, route: str) -> Invalid:
+    detail = f"No recorded prediction of {quote(model)} {lacking}. See {route.format(model)}."
+    return Invalid("no_records", detail)

@@ -4,11 +4,14 @@ Both are read from the records of all versions, as one feed serves them all. Not
 its pace. It is compared with its own past.
 """
 
+from functools import cached_property
+
 import numpy as np
 import polars as pl
 
-from logitd.monitoring.records.answers import ALWAYS, DAY
+from logitd.model.version import Version
 from logitd.monitoring.records.archive import Archive
+from logitd.monitoring.records.folder import ALWAYS, DAY
 
 _COHORT_ROWS, _MOST_COHORTS = 100, 1000
 _COMPLETE = 0.95  # of the usual share of predictions that get an outcome
@@ -17,19 +20,36 @@ _FAR_SCARCER = 4
 _DELIVERIES_FOR_A_PACE = 3
 _GAPS_OF_SILENCE = 1.5
 _MISSED_OUTCOMES = 20
+_UNREPEATED = 0.99  # subjects for each prediction
 
 
 class Feed:
-    def __init__(self, archive: Archive) -> None:
-        self._negative_until = archive.negative_until
-        self._rows = archive.scores("outcome_time")
+    def __init__(self, archive: Archive, of: Version | None, span: tuple[int, int]) -> None:
+        """The same scan gives the `scores` of a span, of one version or of all."""
+        self._recording, self._negative_until = archive.recording, archive.negative_until
+        self._rows = archive.scores(of, span)
         self._posted = self._rows.select("time", "outcome_time").drop_nulls()
+
+    def scores(self) -> pl.DataFrame:
+        """A record's id is its subject. Where none comes twice, the rows need no `id`."""
+        rows = self._rows.drop("outcome_time").drop_nulls("id")
+        subjects = rows["id"].filter(rows["positive"].is_not_null())
+        return rows.drop("id") if subjects.n_unique() > _UNREPEATED * len(subjects) else rows
+
+    @cached_property
+    def silent_since(self) -> int | None:
+        """The last delivery, if the feed has stopped and its silence would pass for negatives."""
+        if not self._negative_until or self._posted.is_empty():
+            return None
+        return self.stopped_at(self._rows["time"][-1])
 
     def settled_until(self) -> int:
         """Later predictions have had only their early outcomes, such as the positive ones.
 
         Outcomes that are incomplete but typical bias nothing, and count as settled.
         """
+        if self.silent_since:  # only the predictions whose days had passed by then are complete
+            return self._recording.negative_until(self.silent_since)
         if not self._rows["positive"].has_nulls() or self._posted.is_empty():
             return ALWAYS[1]
         until = self._negative_until or max(self._complete_until(), self._overdue_until())

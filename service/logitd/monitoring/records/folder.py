@@ -1,4 +1,4 @@
-"""One model's records on disk: whether they are being made, and the catalog of those kept."""
+"""One model's records on disk: their times, whether they are being made, and their catalog."""
 
 import fcntl
 import os
@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar
 from zlib import crc32
@@ -13,13 +14,18 @@ from zlib import crc32
 import msgspec
 
 from logitd.disk import locked, replace_file, sync_directory, sync_file
+from logitd.documents import timestamp
 from logitd.errors import Conflict, Unavailable
-from logitd.monitoring.records.answers import DAY
 from logitd.monitoring.records.segments import FORMAT, Header, remove, take
-from logitd.options import RecordingOptions
+from logitd.options import RecordingOptions, Span
 from logitd.phrases import quote
 from logitd.settings import Settings
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+DAY = 86_400 * 10**6
+ALWAYS = (0, 2**62)
+"""The bounds of a span that holds every record."""
 _LOST_DIGITS = 20
 _CHECKSUM = b',"crc32":'
 
@@ -27,6 +33,22 @@ _CHECKSUM = b',"crc32":'
 def microseconds() -> int:
     """The time as records give it."""
     return time.time_ns() // 1000
+
+
+def as_moment(microseconds: int, timespec: str = "microseconds") -> str:
+    return timestamp(_EPOCH + microseconds * _MICROSECOND, timespec)
+
+
+def as_microseconds(moment: str) -> int:
+    return (datetime.fromisoformat(moment) - _EPOCH) // _MICROSECOND
+
+
+def bounds(span: Span) -> tuple[int, int]:
+    """The first time that is in the span, and the first that is after it."""
+    return (
+        as_microseconds(span.since) if span.since else ALWAYS[0],
+        as_microseconds(span.until) if span.until else ALWAYS[1],
+    )
 
 
 class Stored(msgspec.Struct):

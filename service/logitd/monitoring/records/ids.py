@@ -7,9 +7,9 @@ import polars as pl
 
 from logitd.errors import Invalid, NotFound
 from logitd.model.spelling import Levels, Missing, fold, spell, tidy_level
-from logitd.monitoring.records.answers import ALWAYS, PostedOutcomes, Record, RecordsOfId, as_moment
+from logitd.monitoring.records.answers import PostedOutcomes, Record, RecordsOfId
 from logitd.monitoring.records.archive import OUTCOME_COLUMNS, Archive, input_column
-from logitd.monitoring.records.folder import microseconds
+from logitd.monitoring.records.folder import ALWAYS, as_moment, microseconds
 from logitd.monitoring.records.segments import Header
 from logitd.options import NA_VALUES, Value
 from logitd.phrases import quote

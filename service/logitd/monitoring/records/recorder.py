@@ -6,7 +6,6 @@ import logging
 import os
 import secrets
 import threading
-import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +18,7 @@ from logitd.model.inputs import DateInput, Input, NumberInput
 from logitd.model.spelling import spell
 from logitd.model.version import Version
 from logitd.monitoring.records.folder import Folder, microseconds
-from logitd.monitoring.records.segments import FORMAT, OPEN, Block, Header, Row, Segment
+from logitd.monitoring.records.segments import FORMAT, OPEN, Block, Header, Row, Segment, rows_in
 from logitd.scoring import scorer as scoring
 from logitd.scoring.batch import Predictions
 from logitd.scoring.columns import ReadColumn
@@ -27,7 +26,7 @@ from logitd.scoring.scorer import Score, Scorer
 from logitd.settings import Settings
 
 log = logging.getLogger(__name__)
-_IDLE_SECONDS = 60
+_IDLE_FLUSHES = 60  # a worker flushes once a second
 _ATTEMPTS = 5
 _Key = tuple[str, int, str]
 
@@ -40,10 +39,6 @@ class Recorder:
         self._prefix, self._numbers = f"p{secrets.token_hex(7)}-", itertools.count(1)
         self._lock = threading.Lock()
         self._segments: dict[_Key, Segment] = {}
-        self._written: set[_Key] = set()
-        self._last_written: dict[_Key, float] = {}
-        self._staged: list[tuple[str, Path]] = []
-        self._staged_rows: Counter[str] = Counter()
         self._lost: Counter[str] = Counter()
 
     def is_on(self, model: str) -> bool:
@@ -61,7 +56,7 @@ class Recorder:
             for place in scorer.worded_places:
                 is_missing = score.readings and score.readings[place].state == "missing"
                 cells[place] = None if is_missing else _text(scorer.inputs[place], sent[place])
-        self._write(scorer.version, Row(microseconds(), id, score.probability, label, cells), 1)
+        self._write(scorer.version, Row(microseconds(), id, score.probability, label, cells))
 
     def record_batch(self, predictions: Predictions) -> None:
         batch, ids = predictions.batch, predictions.ids
@@ -80,27 +75,25 @@ class Recorder:
             labels=_bytes(predictions.labels[rows], "u1"),
             columns=[_column(column, rows) for column in batch.columns],
         )
-        self._write(batch.scorer.version, block, batch.succeeded)
+        self._write(batch.scorer.version, block)
 
     def commit(self) -> None:
         """Move what was staged into the inbox."""
-        for model, path in self._staged:
+        for (model, _, _), segment in self._segments.items():
             try:
+                path = Path(segment.path)
                 path.rename(Folder(self._settings, model).inbox / path.name)
             except OSError as error:
-                self._lose(model, self._staged_rows.pop(model, 0), error)
+                self._lose(model, segment.rows, error)
 
     def flush(self) -> None:
         """Have the disk keep what was written, count what was not, and close idle segments."""
-        now = time.monotonic()
         with self._lock:
-            written, self._written = self._written & self._segments.keys(), set()
-            self._last_written |= dict.fromkeys(written, now)
-            descriptors = [self._segments[key].duplicate() for key in written]
-            for key in list(self._segments):
-                if self._last_written.get(key, 0) < now - _IDLE_SECONDS:
+            descriptors = [x.duplicate() for x in self._segments.values() if not x.idle_flushes]
+            for key, segment in list(self._segments.items()):
+                segment.idle_flushes += 1
+                if segment.idle_flushes > _IDLE_FLUSHES:
                     self._segments.pop(key).close()
-                    self._last_written.pop(key, None)
         for descriptor in descriptors:
             with suppress(OSError):
                 os.fsync(descriptor)
@@ -117,16 +110,13 @@ class Recorder:
         """By all processes. Another worker's latest losses show within a second."""
         return Folder(self._settings, model).lost() + self._lost[model]
 
-    def _write(self, version: Version, frame: Row | Block, rows: int) -> None:
+    def _write(self, version: Version, frame: Row | Block) -> None:
         key = version.model, version.version, version.created_at
         with self._lock:
-            self._written.add(key)
             try:
                 self._append(key, version, frame)
             except OSError as error:
-                return self._lose(version.model, rows, error)
-            if self._staging:
-                self._staged_rows[version.model] += rows
+                self._lose(version.model, rows_in(frame), error)
 
     def _append(self, key: _Key, version: Version, frame: Row | Block) -> None:
         for _ in range(_ATTEMPTS):
@@ -140,10 +130,7 @@ class Recorder:
     def _open(self, version: Version) -> Segment:
         directory = self._staging or Folder(self._settings, version.model).inbox
         path = directory / f"{microseconds()}-{secrets.token_hex(4)}{OPEN}"
-        segment = Segment(path, _header(version))
-        if self._staging:
-            self._staged.append((version.model, path))
-        return segment
+        return Segment(path, _header(version))
 
     def _lose(self, model: str, rows: int, error: OSError) -> None:
         if self.is_on(model):  # or else recording has just been stopped

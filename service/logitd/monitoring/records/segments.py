@@ -96,14 +96,14 @@ def rows_in(frame: Row | Block) -> int:
 
 class Segment:
     def __init__(self, path: Path, header: Header) -> None:
-        self._path = str(path)
+        self.path = str(path)
         self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
         self._header = _encode_header(header)
-        self._size = self._rows = 0
+        self._size = self.rows = self.idle_flushes = 0
 
     def append(self, frame: Row | Block) -> bool:
         """False if the segment has been taken. A frame that cannot be written whole is removed."""
-        rows = self._rows + rows_in(frame)
+        rows = self.rows + rows_in(frame)
         frame.seal = _SEAL.pack(rows, 0)  # the checksum is written in place of the 0
         content = _encoder.encode(frame)
         checked = memoryview(content)[: -_NUMBER.size]
@@ -115,12 +115,12 @@ class Segment:
         except BlockingIOError:
             return False
         try:
-            if not os.access(self._path, os.F_OK):
+            if not os.access(self.path, os.F_OK):
                 return False
             self._write(pieces)
         finally:
             fcntl.flock(self._descriptor, fcntl.LOCK_UN)
-        self._rows = rows
+        self.rows, self.idle_flushes = rows, 0
         return True
 
     def duplicate(self) -> int:

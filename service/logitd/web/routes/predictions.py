@@ -22,7 +22,7 @@ from logitd.scoring.answers import Heading, Prediction
 from logitd.scoring.profiles import features_schema
 from logitd.serving import infer as v2
 from logitd.serving import invocations, native
-from logitd.serving.predictor import Predictor, TooLargeForWorker
+from logitd.serving.predictor import Answer, Predictor, TooLargeForWorker
 from logitd.web import calls
 from logitd.web.access import Access
 from logitd.web.calls import Call, Failure, Reply, as_bytes, json_answer, version_headers
@@ -34,19 +34,27 @@ from logitd.web.uploads import IN_MEMORY_BYTES, OFFERED, Upload
 if TYPE_CHECKING:
     from logitd.jobs.tasks import Scoring
 
-Answerer = Callable[[Predictor, Call, bytes], Reply | None]
+Answerer = Callable[[Predictor, Call, bytes], Answer | None]
 """A protocol in a worker: it answers a body that is in memory, and gives None for a file."""
 Task = Callable[["Scoring"], dict[str, str]]
 """The same protocol in a runner."""
+
+
+def _reply(answer: Answer | None) -> Reply | None:
+    if answer is None:
+        return None
+    if answer.headers is None:
+        return json_answer(answer.version, answer.body)
+    headers = as_bytes(({"Content-Type": JSON} | answer.headers).items())
+    return Reply(200, answer.body, headers + version_headers(answer.version))
 
 
 def _on_the_loop(answer: Answerer) -> Quick:
     def quick(
         service: Service, call: Call, body: bytes, name: str, ref: str | None = None
     ) -> Reply | None:
-        predictor = service.predictors_on_the_loop[name, ref]
         try:
-            return predictor.answer(lambda chosen: answer(chosen, call, body))
+            return _reply(answer(service.predictors_on_the_loop[name, ref], call, body))
         except TooLargeForWorker:
             return None
 
@@ -57,8 +65,7 @@ def _score(answer: Answerer, task: Task, upload: Upload, name: str, ref: str | N
     """In this thread if the body is small and the loop did not see it, as when compressed."""
     if upload.size <= IN_MEMORY_BYTES and not request.environ.get(OFFERED):
         with service().one_batch_at_a_time, suppress(TooLargeForWorker):
-            predictor, body = service().predictor(name, ref), upload.read()
-            if reply := predictor.answer(lambda chosen: answer(chosen, call(), body)):
+            if reply := _reply(answer(service().predictor(name, ref), call(), upload.read())):
                 return reply
     version = service().store.version(name, ref)
     path, headers, scored = service().run_on_file(
@@ -113,16 +120,15 @@ def _is_file(call: Call) -> bool:
     return call.headers.get(b"content-type", b"").startswith(_FILE_TYPES)
 
 
-def _answer(predictor: Predictor, call: Call, body: bytes) -> Reply | None:
+def _answer(predictor: Predictor, call: Call, body: bytes) -> Answer | None:
     if not is_json_object(body) or _is_file(call):
         return None
     try:
-        answer = native.answer_body(predictor, body, call.options(PredictOptions))
+        return native.answer_body(predictor, body, call.options(PredictOptions))
     except Unreadable:
         if b"\n" in body.strip():
             return None  # perhaps JSON Lines
         raise
-    return json_answer(predictor.version, answer)
 
 
 @PREDICTING.route(
@@ -218,12 +224,9 @@ def _json_length(call: Call) -> str | None:
     return None if length is None else length.decode("latin-1")
 
 
-def _infer(predictor: Predictor, call: Call, body: bytes) -> Reply:
+def _infer(predictor: Predictor, call: Call, body: bytes) -> Answer:
     query = call.options(v2.InferParameters)
-    answer, headers = v2.infer_body(predictor, body, query, call.id, _json_length(call))
-    if not headers:
-        return json_answer(predictor.version, answer)
-    return Reply(200, answer, as_bytes(headers.items()) + version_headers(predictor.version))
+    return v2.infer_body(predictor, body, query, call.id, _json_length(call))
 
 
 @V2.route(
@@ -316,11 +319,10 @@ MLFLOW = Group(
 )
 
 
-def _invoke(predictor: Predictor, call: Call, body: bytes) -> Reply | None:
+def _invoke(predictor: Predictor, call: Call, body: bytes) -> Answer | None:
     if not is_json_object(body):
         return None
-    answer = invocations.invoke(predictor, body, call.options(invocations.InvocationParams))
-    return json_answer(predictor.version, answer)
+    return invocations.invoke(predictor, body, call.options(invocations.InvocationParams))
 
 
 @MLFLOW.route(
