@@ -202,6 +202,17 @@ def test_the_calendar_excuses_only_the_shift_of_the_score_that_it_could_cause(se
             assert shifted["score"]["status"] == "drifted"
 
 
+def test_the_hour_excuses_scores_that_gather_at_a_few_values():
+    """With only a flag beside it, one hour's rows have two scores, where a day's had 48."""
+    index = np.arange(4800)
+    frame = pd.DataFrame({"hour": index % 24, "flag": index // 24 % 2})
+    labelled = with_outcome(frame, 2.5 * frame.flag + 0.03 * frame.hour - 1.5)
+    version = train(labelled, target="y", form="linear")
+    scores = [report_on(version, frame.assign(hour=hour))["score"] for hour in (0, 12, 23)]
+    assert all(score["psi"] > 0.2 and score["status"] == "ok" for score in scores)
+    assert report_on(version, frame.assign(hour=12, flag=1))["score"]["status"] == "drifted"
+
+
 def test_a_balanced_table_is_compared_at_its_true_base_rate():
     def population(rows, seed):
         frame = customers(rows, seed).drop(columns="left")
@@ -241,7 +252,9 @@ def test_unchanged_data_seldom_raises_an_alarm():
                 [values[rows] for values in (batch.log_odds, *batch.values.values())],
                 [0 if mask is None else mask[rows].sum() for mask in unknown],
             )
-            report = drift_report(version, Recent(bins.counts(totals), bins.counts(bins.zeros()), 0))
+            report = drift_report(
+                version, Recent(bins.counts(totals), bins.counts(bins.zeros()), 0)
+            )
             alarms.append(report.status == "drifted")
     print(f"{sum(alarms)} false alarms in {len(alarms)} reports")
     assert np.mean(alarms) < 0.01

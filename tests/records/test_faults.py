@@ -12,7 +12,8 @@ import polars as pl
 import pytest
 import requests
 
-from logitd.monitoring.records import ids
+from logitd.jobs.record_tasks import find_records, join_outcomes
+from logitd.jobs.tasks import Context
 from logitd.monitoring.records.archive import open_archive
 from logitd.monitoring.records.folder import Folder
 from logitd.settings import Settings
@@ -75,7 +76,8 @@ def test_a_crash_at_any_step_of_a_change_loses_and_repeats_nothing(model, tmp_pa
     model.predict("new")
     posted, outcomes = pl.DataFrame({"id": ["old", "new"], "outcome": "yes"}), set()
     for step in itertools.count():
-        folder = Folder(Settings(state_dir=tmp_path / str(step)), "m")
+        context = Context(Settings(state_dir=tmp_path / str(step)), lambda stage, done: None)
+        folder = Folder(context.settings, "m")
         shutil.copytree(model.folder, folder.path)
         calls = itertools.count()
 
@@ -92,10 +94,9 @@ def test_a_crash_at_any_step_of_a_change_loses_and_repeats_nothing(model, tmp_pa
                 for name in ("rename", "replace", "fsync", "unlink"):
                     patch.setattr(os, name, crashing(getattr(os, name)))
                 with open_archive(folder) as archive:
-                    ids.post_outcomes(archive, posted.with_columns(as_of=2**62))
+                    join_outcomes(archive, posted.with_columns(as_of=2**62))
         except Crash:
-            with open_archive(folder) as archive:
-                found = [ids.find(archive, id).predictions for id in posted["id"]]
+            found = [find_records(context, "m", id).predictions for id in posted["id"]]
             outcomes.add(tuple(record.outcome for records in found for record in records))
         else:
             break

@@ -105,7 +105,7 @@ class Records:
         if refs and not refs.ranges:  # it was deleted, through a server with other state
             return folder.erase()
         if not self._recorder.is_on(name):
-            return folder.finish_erasing()
+            return folder.erase(unless_recording=True)
         self._tidy(folder)
         if refs and (started := time.monotonic()) > self._measure_after.get(name, 0):
             judge(folder, refs)

@@ -84,12 +84,11 @@ class Batch:
 
     def problem(self, row: int) -> Invalid:
         """Why a failed row failed."""
-        faults: list[Fault] = [
-            {"column": column.name, "message": error}
+        return invalid_features(
+            (column.name, column.readings[column.codes[row]])
             for column in self.columns
-            if column.codes is not None and (error := column.readings[column.codes[row]].error)
-        ]
-        return invalid_features(faults)
+            if column.codes is not None
+        )
 
     def require(self, wanted: Mask | bool = True, first_row: int = 0) -> None:
         """Raise `Invalid` if a wanted row failed, for callers that cannot report a row alone."""
@@ -182,7 +181,6 @@ class Ids(NamedTuple):
 
 class Predictions(NamedTuple):
     batch: Batch
-    threshold: float
     labels: NDArray[np.uint8]
     interval: tuple[Floats, Floats] | None
     scores: NDArray[np.int64] | None
@@ -195,7 +193,7 @@ class Predictions(NamedTuple):
         ends = intervals(batch.scorer, batch.values, batch.log_odds) if options.interval else None
         scale = batch.scorer.scale
         scores = scale.scores(batch.log_odds, batch.contributions) if scale else None
-        return Predictions(batch, threshold, labels, ends, scores, ids)
+        return Predictions(batch, labels, ends, scores, ids)
 
 
 def require_intervals(version: Version) -> None:

@@ -26,27 +26,14 @@ from msgspec.structs import astuple
 
 from logitd.arrays import Floats
 from logitd.errors import Fault, Invalid
+from logitd.model import expression as nodes
 from logitd.model.covariance import unpack
-from logitd.model.expression import (
-    Axis,
-    CodeAxis,
-    Expression,
-    GapAxis,
-    Grid,
-    KnotAxis,
-    Linear,
-    Logarithm,
-    Multiply,
-    Number,
-    StepAxis,
-    WordSum,
-)
+from logitd.model.expression import Axis, Expression
 from logitd.model.inputs import CategoryInput, Input, NumberInput, Reading, Rules
 from logitd.model.names import find_columns, names_by_object, with_nested_values
 from logitd.model.points import Scale
 from logitd.model.version import Version
 from logitd.options import OnUnknown
-from logitd.phrases import quote
 from logitd.scoring.columns import plain_range
 
 Row = Mapping[str, Any]
@@ -94,7 +81,9 @@ class Scorer:
         if (values := self.usual_row.values(row)) is not None:
             return self.score_values(values)
         readings = self.read(row, on_unknown)
-        return self.score_values(self._values_of(readings), readings)
+        if any(reading.error for reading in readings):
+            raise invalid_features(zip(self.names, readings, strict=True))
+        return self.score_values([reading.value for reading in readings], readings)
 
     def score_values(self, values: Sequence[Any], readings: Sequence[Reading] = ()) -> Score:
         """Score a row that its inputs have read."""
@@ -147,11 +136,11 @@ class Scorer:
         inputs, figures = {}, []
         for index, expression in enumerate(self.expressions):
             match expression:
-                case Linear(Number(name, fill), centre, coefficient):
+                case nodes.Linear(nodes.Number(name, fill), centre, coefficient):
                     inputs[index] = name
                     figures.append((fill, centre, coefficient))
         fills, centres, coefficients = np.reshape(figures, (-1, 3)).T[:, :, None]
-        return inputs, Linear(Number("matrix", fills), centres, coefficients)
+        return inputs, nodes.Linear(nodes.Number("matrix", fills), centres, coefficients)
 
     @cached_property
     def _program(self) -> RowFunction:
@@ -161,25 +150,17 @@ class Scorer:
     def usual_row(self) -> "UsualRow":
         return UsualRow(self.inputs, self.rules("reject"))
 
-    def _values_of(self, readings: Sequence[Reading]) -> list[Any]:
-        faults: list[Fault] = [
-            {"column": name, "message": reading.error}
-            for name, reading in zip(self.names, readings, strict=True)
-            if reading.error
-        ]
-        if faults:
-            raise invalid_features(faults)
-        return [reading.value for reading in readings]
-
     def _refuse_unscorable(self, values: Sequence[Any], contributions: list[float]) -> None:
         for effect, contribution in zip(self.version.effects, contributions, strict=True):
             if not abs(contribution) <= LARGEST_CONTRIBUTION:
-                at = self.names.index(name := effect.inputs[0])
-                reason = effect.refusal(self.inputs[at].show(values[at]))
-                raise invalid_features([{"column": name, "message": f"{quote(name)} {reason}"}])
+                feature = self.inputs[at := self.names.index(effect.inputs[0])]
+                refused = feature.refuse(effect.refusal(feature.show(values[at])))
+                raise invalid_features([(feature.name, refused)])
 
 
-def invalid_features(faults: list[Fault]) -> Invalid:
+def invalid_features(readings: Iterable[tuple[str, Reading]]) -> Invalid:
+    """The errors among one row's readings, each of which comes with its input's name."""
+    faults: list[Fault] = [{"column": name, "message": x.error} for name, x in readings if x.error]
     told = faults[:_MOST_FAULTS]
     return Invalid("invalid_feature", " ".join(fault["message"] for fault in told), told)
 
@@ -266,18 +247,18 @@ class _Writer:
 
     def write(self, expression: Expression) -> str:
         match expression:
-            case Number(name, fill):
+            case nodes.Number(name, fill):
                 x = self._inputs[name]
                 return f"({x} if {x} == {x} else {float(fill)})"
-            case Linear(of, centre, coefficient):
+            case nodes.Linear(of, centre, coefficient):
                 return f"({float(coefficient)} * ({self.write(of)} - {float(centre)}))"
-            case Logarithm(of):
+            case nodes.Logarithm(of):
                 return f"logarithm({self.write(of)})"
-            case Multiply(left, right):
+            case nodes.Multiply(left, right):
                 return f"({self.write(left)} * {self.write(right)})"
-            case Grid(axes, values):
+            case nodes.Grid(axes, values):
                 return self._interpolate(values, list(map(self._position, axes)), 0)
-            case WordSum(name, values):
+            case nodes.WordSum(name, values):
                 return f"word_sum({self._table(values)}, {self._inputs[name]})"
 
     def _interpolate(self, values: Floats, at: list[tuple[str, str | None]], axis: int) -> str:
@@ -294,17 +275,17 @@ class _Writer:
         """The names of the point at or below the row, and of how far it is towards the next."""
         if axis not in self._positions:
             x, i, u = self._inputs[axis.input], *(f"{v}{len(self._positions)}" for v in "iu")
-            self._positions[axis] = i, u if isinstance(axis, KnotAxis) else None
+            self._positions[axis] = i, u if isinstance(axis, nodes.KnotAxis) else None
             match axis:
-                case CodeAxis():
+                case nodes.CodeAxis():
                     self.statements.append(f"{i} = {self._table(axis.points)}[{x}]")
-                case GapAxis():
+                case nodes.GapAxis():
                     self.statements.append(f"{i} = {x} == {x}")
-                case StepAxis():
+                case nodes.StepAxis():
                     exceptions, cuts = self._constant(axis.exceptions), self._constant(axis.cuts)
                     point = f"{exceptions}.get({x}, bisect({cuts}, {x}))"
                     self.statements.append(f"{i} = {point} if {x} == {x} else -1")
-                case KnotAxis():
+                case nodes.KnotAxis():
                     self.statements += self._among_knots(np.array(axis.knots, float), x, i, u)
         return self._positions[axis]
 

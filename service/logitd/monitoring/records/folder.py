@@ -156,18 +156,13 @@ class Folder:
                     file.write(content.ljust(self.switch.stat().st_size))
                     sync_file(file)
 
-    def erase(self) -> None:
-        """Stop recording, and remove every record."""
+    def erase(self, unless_recording: bool = False) -> None:
+        """Stop recording and remove every record, or only remove what a crash left of that."""
         if not self.path.exists():
             return
         with self.locked():
-            self.switch.unlink(missing_ok=True)
-            self._remove()
-
-    def finish_erasing(self) -> None:
-        """Remove what a crash left of an erasure."""
-        with self.locked():
-            if not self.switch.exists():
+            if not (unless_recording and self.switch.exists()):
+                self.switch.unlink(missing_ok=True)
                 self._remove()
 
     def shed(self) -> None:
