@@ -54,7 +54,8 @@ def test_every_route_is_listed(tmp_path):
 
 def test_every_error_code_is_listed():
     kinds = "|".join(re.findall(r"class (\w+)\(Problem\)", (SOURCE / "errors.py").read_text()))
-    own = [file for file in SOURCE.rglob("*.py") if "protocols" not in file.parts]
+    foreign = ("frames.py", "infer.py", "invocations.py")  # whose errors have no codes
+    own = set(SOURCE.rglob("*.py")) - {SOURCE / "serving" / name for name in foreign}
     codes = set(re.findall(rf'(?:{kinds})\(\s*"(\w+)"', "".join(file.read_text() for file in own)))
     assert len(codes) > 50
     assert absent(codes, PAGES["errors"]) == []
