@@ -23,20 +23,10 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from logitd import options as opt
 from logitd.arrays import Floats
-from logitd.client import FrameT, LogitdError, frames
-from logitd.client.encoding import (
-    Document,
-    File,
-    FilePath,
-    Progress,
-    Row,
-    Table,
-    as_json,
-    as_query,
-    is_row,
-)
-from logitd.client.files import open_output, open_upload
+from logitd.client import FrameT, LogitdError, encoding, frames
+from logitd.client.encoding import Document, File, FilePath, Progress, Row, Table, as_json, is_row
 from logitd.documents import dump_json, now
 from logitd.errors import Problem, status_of
 from logitd.exchange.exporting import render
@@ -48,15 +38,6 @@ from logitd.model.inputs import NumberInput
 from logitd.model.spelling import fold
 from logitd.model.upgrade import upgrade_version
 from logitd.model.version import Draft, Version
-from logitd.options import (
-    EvaluateOptions,
-    ExportOptions,
-    OptionsT,
-    PredictOptions,
-    ReviseOptions,
-    TrainOptions,
-    from_query,
-)
 from logitd.registry.refs import Refs
 from logitd.registry.releases import describe_version, publish
 from logitd.registry.store import seal, unseal
@@ -72,7 +53,7 @@ from logitd.tables.parquet import ANY_TIME_ZONE
 
 _NAME = "model"
 """Of a model that no registry has named."""
-_DEFAULT_OPTIONS = PredictOptions()
+_DEFAULT_OPTIONS = opt.PredictOptions()
 _ROWS_IN_A_PART = 2**16
 _CELLS_IN_A_PART = 2**22
 
@@ -96,19 +77,18 @@ class Model:
     def document(self) -> Document:
         """The version document, with the metrics, coefficients and notes."""
         refs = Refs(model=self._version.model, served=self._version.version)
-        document: Document = json.loads(dump_json(describe_version(refs, self._version)))
-        return document
+        return _as_document(describe_version(refs, self._version))
 
     def export(self, **options: Any) -> bytes:
         """The model as a file, in the `format` json, onnx, sql or scorecard."""
         if not options:
             return self._sealed
         with _client_errors():
-            return render(self._version, read_options(ExportOptions, options)).content
+            return render(self._version, read_options(opt.ExportOptions, options)).content
 
     def save(self, output: FilePath | IO[bytes]) -> None:
         """Write the JSON export. A file at the path is replaced only once the new one is whole."""
-        with open_output(output) as file:
+        with encoding.open_output(output) as file:
             file.write(self.export())
 
     @overload
@@ -128,20 +108,18 @@ class Model:
         with _client_errors():
             if frames.is_frame(data):
                 return self._predict_frame(data, options)
-            return json.loads(self._answer(data, read_options(PredictOptions, options)))
+            return json.loads(self._answer(data, read_options(opt.PredictOptions, options)))
 
     def evaluate(self, table: Table, **options: Any) -> Document:
         """The `metrics`, `bands` and `stability` on a labelled table, and `groups` with `by`."""
-        asked = read_options(EvaluateOptions, options)
-        with _client_errors(), _as_in_a_runner, _received(table) as (context, upload, _):
-            evaluation = tasks.evaluate_upload(context, upload, self._scorer, asked)
-        document: Document = json.loads(dump_json(evaluation))
-        return document
+        asked = read_options(opt.EvaluateOptions, options)
+        with _client_errors(), _received(table) as (context, upload, _):
+            return _as_document(tasks.evaluate_upload(context, upload, self._scorer, asked))
 
     def revise(self, **options: Any) -> "Model":
         """A model with the same effects and another `threshold`, with no table or fit."""
         with _client_errors():
-            return Model(revise(self._version, read_options(ReviseOptions, options)))
+            return Model(revise(self._version, read_options(opt.ReviseOptions, options)))
 
     def log_odds(self, frame: Any) -> Floats:
         """Of each row of a frame. Unlike in `predict`, a bad row raises."""
@@ -153,24 +131,24 @@ class Model:
     def _sealed(self) -> bytes:
         return seal(self._version)
 
-    def _answer(self, data: Any, options: PredictOptions) -> bytes:
+    def _answer(self, data: Any, options: opt.PredictOptions) -> bytes:
         if is_row(data):
             return native.answer_body(self._predictor, as_json({"features": data}), options).body
         if isinstance(data, list):  # spares the disk
             return native.answer_body(self._predictor, as_json({"rows": data}), options).body
-        with _as_in_a_runner, _received(data) as (context, upload, is_file):
+        with _received(data) as (context, upload, is_file):
             scoring = tasks.Scoring(context, self._predictor, upload, output := io.BytesIO())
             tasks.predict(scoring, options, as_json=True, is_file=is_file)
             return output.getvalue()
 
     def _predict_frame(self, frame: Any, given: dict[str, Any]) -> Any:
         kept = frames.kept_columns(frame, given.pop("keep", None) or ())
-        options = read_options(PredictOptions, given)
+        options = read_options(opt.PredictOptions, given)
         scores = self._score_frame(frame, options).as_frame()
         return frames.frame_like(frame, kept, {s.name: _as_column_of(frame, s) for s in scores})
 
     def _score_frame(
-        self, frame: Any, options: PredictOptions, all_or_none: bool = False
+        self, frame: Any, options: opt.PredictOptions, all_or_none: bool = False
     ) -> TablePredictions:
         table = _open_frame(frame, self._version, options)
         for note in table.notes:
@@ -192,8 +170,8 @@ def fit(
     if not isinstance(like, Model | None):
         raise TypeError("Here like= takes a model from logitd.fit or logitd.load.")
     with _client_errors():
-        asked = read_options(TrainOptions, options | {"like": like and "latest"})
-        with _as_in_a_runner, _received(table, progress) as (context, upload, _):
+        asked = read_options(opt.TrainOptions, options | {"like": like and "latest"})
+        with _received(table, progress) as (context, upload, _):
             if like:
                 publish(context.store, _NAME, like._version, "import")
             return _stamped(tasks.train_version(context, upload, _NAME, asked))
@@ -202,10 +180,15 @@ def fit(
 def load(file: File | Row) -> Model:
     """The model in a JSON export, a registry's `version.json`, or a plain description."""
     source: Any = as_json(file) if is_row(file) else file
-    with open_upload(source) as upload:
+    with encoding.open_upload(source) as upload:
         content = b"".join(upload)
     with _client_errors():
         return _stamped(read_model(parse_model(content), Settings()))
+
+
+def _as_document(answer: object) -> Document:
+    document: Document = json.loads(dump_json(answer))
+    return document
 
 
 def _stamped(draft: Draft) -> Model:
@@ -217,9 +200,9 @@ def _unpickle(export: bytes) -> Model:
     return Model(Version.model_validate(unseal(json.loads(export), upgrade_version)))
 
 
-def read_options(kind: type[OptionsT], given: dict[str, Any]) -> OptionsT:
+def read_options(kind: type[opt.OptionsT], given: dict[str, Any]) -> opt.OptionsT:
     with _client_errors():
-        return from_query(kind, parse_qsl(as_query(given), keep_blank_values=True))
+        return opt.from_query(kind, parse_qsl(encoding.as_query(given), keep_blank_values=True))
 
 
 @contextmanager
@@ -243,9 +226,9 @@ def _received(
         if progress:
             progress(stage, done)
 
-    with tempfile.TemporaryDirectory(prefix="logitd-") as name:
+    with _as_in_a_runner, tempfile.TemporaryDirectory(prefix="logitd-") as name:
         home = Path(name)
-        with open_upload(table) as upload, (home / "upload").open("wb") as file:
+        with encoding.open_upload(table) as upload, (home / "upload").open("wb") as file:
             file.writelines(upload)
         settings = Settings(registry=home / "models", state_dir=home / "state")
         yield Context(settings, report), home / "upload", upload.content_type != "application/json"
@@ -280,7 +263,7 @@ class _RunnerConditions:
 _as_in_a_runner = _RunnerConditions()
 
 
-def _open_frame(frame: Any, version: Version, options: PredictOptions) -> tables.Table:
+def _open_frame(frame: Any, version: Version, options: opt.PredictOptions) -> tables.Table:
     """A frame as the table that its CSV would be, with no text made of its numbers."""
     header = tables.checked_names(list(map(str, frame.columns)), max_columns=len(frame.columns))
     cells = frame if isinstance(frame, pl.DataFrame) else frame.iloc

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import click
 
-from logitd import __version__
-from logitd.cli import models, monitoring, releases, scoring
+from logitd.cli import models, monitoring, releases
+from logitd.cli.calling import main
+
+__all__ = ["main", "models", "monitoring", "releases"]  # each module adds its commands to `main`
 
 
-@click.command()
+@main.command()
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=int, help="The port to listen on.  [default: 8000]")
 @click.option("--workers", type=int, help="Serving processes.  [default: one per core, up to 4]")
@@ -39,27 +41,3 @@ def serve(**flags: object) -> None:
             "; ".join(f"LOGITD_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in faults)
         ) from None
     server.serve(settings)
-
-
-@click.group(
-    commands=[
-        serve,
-        *scoring.COMMANDS,
-        *models.COMMANDS,
-        *releases.COMMANDS,
-        *monitoring.COMMANDS,
-    ],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-@click.version_option(__version__, prog_name="logitd")
-def main() -> None:
-    """Train logistic-regression models, and serve them.
-
-    \b
-      logitd serve &
-      logitd train people.csv --name people --target sex
-      logitd predict people age=34 weight=81 height=183
-
-    A MODEL is a name, for the version that is being served, or NAME@REF with a version number,
-    an alias or `latest`. A FILE may be - for standard input.
-    """

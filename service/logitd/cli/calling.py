@@ -1,4 +1,4 @@
-"""What the commands that call a server share: the client, the answer, and the exit code."""
+"""The group of commands, and what those that call a server share: client, answer and exit code."""
 
 import enum
 import json
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
+from logitd import __version__
 from logitd.cli import terminal
 from logitd.cli.arguments import OptionsCommand, in_flags
 
@@ -19,6 +20,21 @@ if TYPE_CHECKING:
     from logitd.client import Client
 
 T = TypeVar("T")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="logitd")
+def main() -> None:
+    """Train logistic-regression models, and serve them.
+
+    \b
+      logitd serve &
+      logitd train people.csv --name people --target sex
+      logitd predict people age=34 weight=81 height=183
+
+    A MODEL is a name, for the version that is being served, or NAME@REF with a version number,
+    an alias or `latest`. A FILE may be - for standard input.
+    """
 
 
 class Exit(enum.IntEnum):
@@ -71,6 +87,7 @@ def command(
             click.Option(["--url"], help="The server.  [default: LOGITD_URL, or 127.0.0.1:8000]"),
             click.Option(["--token"], help="[default: LOGITD_TOKEN, or LOGITD_PREDICT_TOKEN]"),
         ]
+        main.add_command(made)
         return made
 
     return decorate

@@ -1,23 +1,17 @@
-"""The commands that make, read, export and delete versions, and those about jobs."""
+"""The commands that make, use, read, export and delete versions, and those about jobs."""
 
-from typing import Any
+import json
+import os
+import sys
+from typing import IO, Any
 
 import click
 
-from logitd.cli import arguments
-from logitd.cli.arguments import ModelRef
-from logitd.cli.calling import Run, command, unless_done
-from logitd.cli.reports import show_version
-from logitd.cli.terminal import (
-    Document,
-    count,
-    metric,
-    moment,
-    open_answer,
-    progress_bar,
-    say,
-    table,
-)
+from logitd.cli import arguments, reports, terminal
+from logitd.cli.arguments import ModelRef, in_flags
+from logitd.cli.calling import Exit, Run, command, fail, unless_done
+from logitd.cli.terminal import Document, Row, as_typed, metric, moment, say, table, tell
+from logitd.phrases import counted
 
 _name = click.option("--name", "-n", required=True, help="The model that gets a new version.")
 
@@ -33,7 +27,7 @@ def train(run: Run, file: str | None, name: str, **options: Any) -> None:
     body = arguments.one_table(file, options)
     if not options.keys() & {"target", "like", "recorded"}:
         raise click.UsageError("Name the column to predict with --target.")
-    with progress_bar("queued") as progress:
+    with terminal.progress_bar("queued") as progress:
         version = run.client.train(name, body, progress=progress, **options)
     _announce(run, version)
 
@@ -66,7 +60,7 @@ def revise(run: Run, model: ModelRef, **options: Any) -> None:
 
 
 def _announce(run: Run, version: Document) -> None:
-    run.answer(version, show_version)
+    run.answer(version, reports.show_version)
     if run.as_json:
         return
     name, number = version["model"], version["version"]
@@ -85,11 +79,11 @@ def jobs(run: Run) -> None:
 
 
 def _show_jobs(jobs: list[Document]) -> None:
-    table(
-        ["Job", "Model", ">Started (UTC)", "State"],
-        ([job["id"], job["model"], moment(job["created_at"]), _state(job)] for job in jobs),
-        empty="There are no jobs.",
-    )
+    def row(job: Document) -> Row:
+        started, state = moment(job["created_at"]), _state(job)
+        return {"Job": job["id"], "Model": job["model"], ">Started (UTC)": started, "State": state}
+
+    table(map(row, jobs), empty="There are no jobs.")
 
 
 def _state(job: Document) -> str:
@@ -107,6 +101,135 @@ def cancel(run: Run, job: str) -> None:
     run.answer(run.client.cancel(job), lambda job: say(f"Job {job['id']} is {job['state']}."))
 
 
+# Using a version
+
+_WARNINGS = {
+    "imputed": "was filled in with its training average",
+    "out_of_range": "is far outside its training range",
+}
+
+
+@command(options="PredictOptions")
+@arguments.model_argument
+@click.argument("inputs", nargs=-1, metavar="[FILE | COLUMN=VALUE...]")
+@arguments.output_option
+def predict(
+    run: Run, model: ModelRef, inputs: tuple[str, ...], output: str, **options: Any
+) -> None:
+    """Score a file, standard input or one row.
+
+    A file gives CSV, in the same order. If some rows fail, the others are still written, and the
+    exit code is 3.
+    """
+    if not inputs and sys.stdin.isatty():
+        raise click.UsageError("Give a FILE, or one row as in age=34 weight=81.")
+    first, *others = inputs or ("-",)
+    if not others and ("=" not in first or os.path.exists(first)):
+        _predict_table(run, model, arguments.table_at(first), output, options)
+    elif output != "-":
+        raise click.UsageError("--output is for a FILE. One row's answer is printed.")
+    else:
+        answer = run.client.predict(model.name, _row(inputs), ref=model.ref, **options)
+        run.answer(answer, _show_row)
+
+
+def _row(pairs: tuple[str, ...]) -> dict[str, str]:
+    """The server reads a text as its input's type, and a blank as missing."""
+    row: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or name in row:
+            raise click.UsageError(f"Give one FILE, or each COLUMN=VALUE once, not {pair!r}.")
+        row[name] = value
+    return row
+
+
+def _show_row(answer: Document) -> None:
+    say(
+        f"{as_typed(answer['outcome'])}: the probability of "
+        f"{as_typed(answer['positive'])} is {answer['probability']:.4g} "
+        f"(version {answer['version']}, threshold {answer['threshold']:g})"
+    )
+    if "score" in answer:
+        say(f"Its score is {answer['score']}.")
+    if "id" in answer:
+        say(f"Its id is {answer['id']}.")
+    if answer.get("probability_low") is not None:
+        low, high = answer["probability_low"], answer["probability_high"]
+        say(f"Its 95% interval is {low:.4g} to {high:.4g}.")
+    for warning in answer.get("warnings", ()):
+        tell(f"Warning: {warning['feature']} {_WARNINGS.get(warning['code'], warning['code'])}.")
+    if explanation := answer.get("explanation"):
+        say(explanation["sentence"])
+        say("")
+        average = {"feature": "(average row)", "value": "", "log_odds": explanation["baseline"]}
+        average["points"] = explanation.get("baseline_points")
+        table(map(_contribution, [average, *explanation["contributions"]]))
+
+
+def _contribution(part: Document) -> Row:
+    points = part.get("points")
+    return {
+        "Input": part["feature"],
+        "Value": as_typed(part["value"]),
+        ">Log-odds": f"{part['log_odds']:+.3f}",
+        ">Points": None if points is None else f"{round(points, 1):+zg}",
+    }
+
+
+def _predict_table(
+    run: Run, model: ModelRef, source: str | IO[bytes], output: str, options: Document
+) -> None:
+    until = "downloading" if output == "-" else None
+    with terminal.open_answer(output) as file, terminal.progress_bar("scoring", until) as progress:
+        scored = run.client.predict_file(
+            model.name,
+            source,
+            file,
+            ref=model.ref,
+            format="json" if run.as_json else "csv",
+            progress=progress,
+            **options,
+        )
+    rows, failed = scored["rows"], scored["failed"]
+    for note in scored["notes"]:
+        tell(f"Note: {in_flags(note['message'])}")
+    if output != "-":
+        tell(f"Wrote {counted(rows, 'row')} to {output}, from version {scored['version']}.")
+    if failed:
+        fail(
+            f"{failed:,} of {rows:,} rows failed. Each one's error says why.", Exit.SOME_ROWS_FAILED
+        )
+
+
+@command(options="EvaluateOptions")
+@arguments.model_argument
+@arguments.optional_file
+def evaluate(run: Run, model: ModelRef, file: str | None, **options: Any) -> None:
+    """Measure a version on a labelled table.
+
+    If some rows cannot be scored, the others are measured, and the exit code is 3.
+    """
+    body = arguments.one_table(file, options)
+    with terminal.progress_bar("evaluating") as progress:
+        evaluation = run.client.evaluate(
+            model.name, body, ref=model.ref, progress=progress, **options
+        )
+    run.answer(evaluation, reports.show_evaluation)
+    if evaluation["refused_rows"]:
+        sys.exit(Exit.SOME_ROWS_FAILED)
+
+
+@command()
+@arguments.model_argument
+def schema(run: Run, model: ModelRef) -> None:
+    """Print the JSON Schema of one row."""
+    click.echo(json.dumps(run.client.schema(*model), indent=2))
+
+
+# Reading, exporting and deleting
+
+
 @command("list")
 @click.argument("name", required=False)
 def list_models(run: Run, name: str | None) -> None:
@@ -118,37 +241,32 @@ def list_models(run: Run, name: str | None) -> None:
 
 
 def _show_models(models: list[Document]) -> None:
-    table(
-        ["Model", ">Serving", ">Latest", "Aliases", "Error"],
-        (
-            [
-                model["name"],
-                model["serving"],
-                model["latest"],
-                ", ".join(f"{alias}={number}" for alias, number in model["aliases"].items()),
-                model["error"],
-            ]
-            for model in models
-        ),
-        empty="There are no models. `logitd train` makes one.",
-    )
+    def row(model: Document) -> Row:
+        return {
+            "Model": model["name"],
+            ">Serving": model["serving"],
+            ">Latest": model["latest"],
+            "Aliases": ", ".join(f"{alias}={at}" for alias, at in model["aliases"].items()),
+            "Error": model["error"],
+        }
+
+    table(map(row, models), empty="There are no models. `logitd train` makes one.")
 
 
 def _show_versions(model: Document) -> None:
-    def row(version: Document) -> list[object]:
+    def row(version: Document) -> Row:
         number = version["version"]
-        return [
-            f"* {number}" if number == model["serving"] else number,
-            moment(version.get("created_at")),
-            count(version.get("rows")),
-            metric(version.get("auc")),
-            metric(version.get("log_loss")),
-            ", ".join(alias for alias, at in model["aliases"].items() if at == number),
-            version.get("error") or version["description"],
-        ]
+        return {
+            ">Version": f"* {number}" if number == model["serving"] else number,
+            ">Stored (UTC)": moment(version.get("created_at")),
+            ">Rows": terminal.count(version.get("rows")),
+            ">AUC": metric(version.get("auc")),
+            ">Log-loss": metric(version.get("log_loss")),
+            "Aliases": ", ".join(alias for alias, at in model["aliases"].items() if at == number),
+            "Description": version.get("error") or version["description"],
+        }
 
-    titles = [">Version", ">Stored (UTC)", ">Rows", ">AUC", ">Log-loss", "Aliases", "Description"]
-    table(titles, map(row, model["versions"]))
+    table(map(row, model["versions"]))
     say("* is being served", "dim")
 
 
@@ -156,7 +274,7 @@ def _show_versions(model: Document) -> None:
 @arguments.model_argument
 def show(run: Run, model: ModelRef) -> None:
     """Print a version's effects, coefficients, metrics and notes."""
-    run.answer(run.client.show(*model), show_version)
+    run.answer(run.client.show(*model), reports.show_version)
 
 
 @command(options="ExportOptions")
@@ -170,7 +288,7 @@ def export(run: Run, model: ModelRef, output: str, **options: Any) -> None:
     if output.lower().endswith(".csv"):
         options.setdefault("format", "scorecard")
     options = arguments.with_format("ExportOptions", options, output)
-    with open_answer(output) as file:
+    with terminal.open_answer(output) as file:
         file.write(run.client.export(*model, **options))
 
 
@@ -201,6 +319,3 @@ def delete(run: Run, model: ModelRef, yes: bool) -> None:
         else:
             run.client.delete_version(name, number)
         run.answer(deleted, f"Deleted {what}.")
-
-
-COMMANDS = [train, import_model, revise, jobs, cancel, list_models, show, export, delete]

@@ -5,29 +5,14 @@ from typing import Any
 
 import click
 
-from logitd.cli import arguments
+from logitd.cli import arguments, terminal
 from logitd.cli.arguments import ModelRef
 from logitd.cli.calling import Exit, Run, command
 from logitd.cli.reports import metrics_table, show_traffic, status
-from logitd.cli.terminal import (
-    Document,
-    as_typed,
-    count,
-    first_few,
-    heading,
-    metric,
-    moment,
-    open_answer,
-    progress_bar,
-    say,
-    table,
-    tell,
-)
+from logitd.cli.terminal import Document, Row, as_typed, count, metric, moment, say, table
 from logitd.phrases import counted
 
 _ALARMS = {"degraded": Exit.CHECK_FAILED, "stale": Exit.STALE}
-
-
 _id = click.argument("id", required=False)
 
 
@@ -52,9 +37,9 @@ def _show_recording(state: Document) -> None:
     say(f"{state['model']} is recorded. Predictions are kept for {state['days']:g} days.")
     if days := state["negative_after_days"]:
         say(f"One with no outcome after {days:g} days counts as negative.")
-    counts = [count(state[x]) for x in ("rows", "outcomes", "bytes", "lost", "evicted")]
-    titles = [">Predictions", ">Outcomes", ">Bytes", ">Lost", ">Evicted", ">Oldest (UTC)"]
-    table(titles, [[*counts, moment(state["oldest"])]])
+    counts = {f">{x.title()}": count(state[x]) for x in ("outcomes", "bytes", "lost", "evicted")}
+    oldest = moment(state["oldest"])
+    table([{">Predictions": count(state["rows"]), **counts, ">Oldest (UTC)": oldest}])
     if lost := state["lost_outcomes"]:
         say(f"Outcomes lost to a damaged file: {count(lost)}. Post them again.")
 
@@ -71,27 +56,24 @@ def predictions(run: Run, name: str, id: str | None, output: str, **options: Any
         run.answer(run.client.prediction(name, id), _show_predictions)
         return
     options = arguments.with_format("RecordsOptions", options, output)
-    with open_answer(output) as file:
+    with terminal.open_answer(output) as file:
         rows = run.client.export_predictions(name, file, **options)
     if output != "-":
-        tell(f"Wrote {counted(rows, 'row')} to {output}.")
+        terminal.tell(f"Wrote {counted(rows, 'row')} to {output}.")
 
 
 def _show_predictions(found: Document) -> None:
-    table(
-        [">When (UTC)", ">Version", ">Probability", ">Label", "Outcome", "Inputs"],
-        (
-            [
-                moment(row["time"]),
-                row["version"],
-                metric(row["probability"]),
-                row["label"],
-                "pending" if row["outcome"] is None else as_typed(row["outcome"]),
-                " ".join(f"{name}={as_typed(x)}" for name, x in row["features"].items()),
-            ]
-            for row in found["predictions"]
-        ),
-    )
+    def row(record: Document) -> Row:
+        return {
+            ">When (UTC)": moment(record["time"]),
+            ">Version": record["version"],
+            ">Probability": metric(record["probability"]),
+            ">Label": record["label"],
+            "Outcome": "pending" if record["outcome"] is None else as_typed(record["outcome"]),
+            "Inputs": " ".join(f"{name}={as_typed(x)}" for name, x in record["features"].items()),
+        }
+
+    table(map(row, found["predictions"]))
 
 
 @command(options="OutcomeOptions")
@@ -99,7 +81,7 @@ def _show_predictions(found: Document) -> None:
 @click.argument("file", type=arguments.FILE)
 def outcomes(run: Run, name: str, file: str, **options: Any) -> None:
     """Send what really happened: a table of id and outcome."""
-    with progress_bar("matching") as progress:
+    with terminal.progress_bar("matching") as progress:
         posted = run.client.post_outcomes(
             name, arguments.table_at(file), progress=progress, **options
         )
@@ -110,7 +92,7 @@ def _show_outcomes(posted: Document) -> None:
     matched = counted(posted["matched"], "outcome")
     say(f"{matched} matched a prediction, and {posted['unmatched']:,} did not.")
     if posted["unmatched_ids"]:
-        say(f"No prediction has the id {first_few(posted['unmatched_ids'])}.")
+        say(f"No prediction has the id {terminal.first_few(posted['unmatched_ids'])}.")
     if posted["blank"]:
         say(f"{counted(posted['blank'], 'row')} had no outcome.")
 
@@ -176,13 +158,10 @@ def _show_performance(report: Document) -> None:
     say("")
     rows = [("Real outcomes", report["metrics"]), ("Compared with", report["held_out"])]
     metrics_table("", [row for row in rows if row[1]], "auc log_loss accuracy base_rate")
-    heading(f"By {report['period']}")
+    terminal.heading(f"By {report['period']}")
     periods = [(f"{moment(row['start'])} {status(row)}", row) for row in report["periods"]]
     metrics_table("From (UTC)", periods, "auc log_loss accuracy base_rate")
 
 
 def _version(report: Document) -> str:
     return f"{report['model']}, version {report['version']}"
-
-
-COMMANDS = [record, recording, predictions, outcomes, erase, drift, performance]

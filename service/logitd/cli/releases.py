@@ -9,7 +9,7 @@ from logitd.cli import arguments
 from logitd.cli.arguments import ModelRef, fields_of
 from logitd.cli.calling import Exit, Run, command, unless_done
 from logitd.cli.reports import show_breaking, show_comparison
-from logitd.cli.terminal import Document, count, moment, progress_bar, say, table
+from logitd.cli.terminal import Document, Row, count, moment, progress_bar, say, table
 from logitd.phrases import percent
 
 
@@ -174,17 +174,21 @@ def canary(run: Run, name: str, ref: str | None, end: bool, **options: Any) -> N
 
 
 def _show_canary(state: Document) -> None:
-    def row(role: str) -> list[object]:
+    def row(role: str) -> Row:
         side = state[role]
-        counts = count(side["rows"]), count(side["refusals"])
-        status = side["performance"] and side["performance"]["status"].replace("_", " ")
-        rates = percent(side["share"]), percent(side["label_rate"])
-        return [role, side["version"], rates[0], *counts, rates[1], status]
+        return {
+            "": role,
+            ">Version": side["version"],
+            ">Share": percent(side["share"]),
+            ">Rows": count(side["rows"]),
+            ">Refusals": count(side["refusals"]),
+            ">Labelled 1": percent(side["label_rate"]),
+            "Performance": side["performance"] and side["performance"]["status"].replace("_", " "),
+        }
 
     since = moment(state["since"])
     say(f"{state['model']}: version {state['version']} is the canary, since {since} UTC", "bold")
-    titles = ["", ">Version", ">Share", ">Rows", ">Refusals", ">Labelled 1", "Performance"]
-    table(titles, map(row, ("served", "canary")))
+    table(map(row, ("served", "canary")))
     if state["comparison"]:
         say("")
         show_comparison(state["comparison"])
@@ -198,14 +202,17 @@ def history(run: Run, name: str) -> None:
 
 
 def _show_history(events: list[Document]) -> None:
-    def row(event: Document) -> list[object]:
+    def row(event: Document) -> Row:
         share = f" at {percent(event['share'])}" if event["share"] else ""
-        action = event["action"].replace("_", " ") + share + " (forced)" * event["forced"]
-        fields = ("alias", "version", "previous", "began_serving", "reason")
-        return [event["position"], moment(event["at"]), action, *map(event.get, fields)]
+        return {
+            ">": event["position"],
+            ">When (UTC)": moment(event["at"]),
+            "Action": event["action"].replace("_", " ") + share + " (forced)" * event["forced"],
+            "Alias": event["alias"],
+            ">Version": event["version"],
+            ">Was": event["previous"],
+            ">Took over": event["began_serving"],
+            "Reason": event["reason"],
+        }
 
-    titles = [">", ">When (UTC)", "Action", "Alias", ">Version", ">Was", ">Took over", "Reason"]
-    table(titles, map(row, events))
-
-
-COMMANDS = [compare, promote, rollback, unset, canary, history]
+    table(map(row, events))

@@ -5,33 +5,10 @@ from collections import Counter
 from itertools import groupby
 from operator import itemgetter
 
-from logitd.cli.terminal import (
-    DECIMALS,
-    Document,
-    as_typed,
-    count,
-    first_few,
-    heading,
-    messages,
-    metric,
-    moment,
-    say,
-    say_left_out,
-    show_notes,
-    table,
-)
-from logitd.phrases import (
-    counted,
-    curve_shape,
-    figure,
-    fixed,
-    interval_kind,
-    p_value,
-    percent,
-    quote,
-    signed,
-    turning_points,
-)
+from logitd import phrases
+from logitd.cli import terminal
+from logitd.cli.terminal import Document, Row, count, heading, metric, say, say_left_out, table
+from logitd.phrases import counted, figure, fixed, p_value, percent, quote, signed
 
 _FORMS = {
     "linear": "a linear model",
@@ -48,7 +25,7 @@ _RATES = {
     "unknown_rate": ">Unknown",
     "out_of_range_rate": ">Out of range",
     "unseen_rate": ">New words",
-    "training_unseen_rate": ">In training",
+    "training_unseen_rate": ">New in training",
 }
 _TITLES = {
     "auc": "AUC",
@@ -71,7 +48,7 @@ _TITLES = {
 
 def show_version(version: Document) -> None:
     say(f"{version['model']}, version {version['version']}", "bold")
-    positive, negative = (as_typed(version[side]) for side in ("positive", "negative"))
+    positive, negative = (terminal.as_typed(version[side]) for side in ("positive", "negative"))
     asked = version["options"].get("threshold")
     rule = f", by the rule {asked}" if isinstance(asked, str) else ""
     say(
@@ -90,13 +67,13 @@ def show_version(version: Document) -> None:
         heading("Baselines")
         rows = [(row["name"], row) for row in version["baselines"]]
         metrics_table("", rows, "auc log_loss brier accuracy")
-    show_notes(version["notes"])
+    terminal.show_notes(version["notes"])
     if version["changes"]:
         _show_changes(version["changes"], version["version"])
 
 
 def _origin(version: Document) -> str:
-    when = f"{moment(version['created_at'])} UTC"
+    when = f"{terminal.moment(version['created_at'])} UTC"
     if not (fit := version["fit"]):
         return f"Imported {when}."
     dropped = f" ({version['dropped_rows']:,} dropped)" if version["dropped_rows"] else ""
@@ -111,16 +88,23 @@ def _origin(version: Document) -> str:
 def _show_changes(changes: Document, number: int) -> None:
     """Only what differs in the digits that are shown. Metrics are subtracted only on one table."""
     heading(f"Against version {changes['against']}")
+    same_table = changes["same_table"]
+    old, new = f">Version {changes['against']}", f">Version {number}"
+
+    def row(title: str, change: Document, subtract: bool = True) -> Row:
+        before, after = change["before"], change["after"]
+        difference = after - before if subtract and None not in (before, after) else None
+        return {"": title, old: metric(before), new: metric(after), ">Change": _signed(difference)}
+
     before, after = changes["rows"]["before"], changes["rows"]["after"]
     more_rows = "" if None in (before, after) else f"{after - before:+,.0f}"
-    same_table = changes["same_table"]
     compared = [
-        ["Rows", count(before), count(after), more_rows],
-        _compared("Base rate", changes["base_rate"]),
-        *(_compared(_TITLES[x], change, same_table) for x, change in changes["metrics"].items()),
+        {"": "Rows", old: count(before), new: count(after), ">Change": more_rows},
+        row("Base rate", changes["base_rate"]),
+        *(row(_TITLES[name], change, same_table) for name, change in changes["metrics"].items()),
     ]
-    if rows := [row for row in compared if row[1] != row[2]]:
-        table(["", f">Version {changes['against']}", f">Version {number}", ">Change"], rows)
+    if rows := [cells for cells in compared if cells[old] != cells[new]]:
+        table(rows)
         if not same_table:
             say(
                 "Each was measured on its own table, so these figures do not say which is better. "
@@ -131,25 +115,21 @@ def _show_changes(changes: Document, number: int) -> None:
         say("The rows and the metrics are the same.")
     for what, names in changes["inputs"].items():
         if names:
-            say(f"Inputs {what}: {first_few(names)}.")
+            say(f"Inputs {what}: {terminal.first_few(names)}.")
     if effects := changes["effects"]:
         moved = [f"{name} ({distance:.2f})" for name, distance in effects.items()]
-        say(f"Effects that changed, in log-odds: {first_few(moved)}.")
+        say(f"Effects that changed, in log-odds: {terminal.first_few(moved)}.")
     show_breaking(changes["breaking"], changes["against"])
 
 
 def show_breaking(notes: list[Document], against: int) -> None:
     if notes:
         say(f"Breaking changes for callers of version {against}:", "red")
-        messages(notes)
+        terminal.messages(notes)
 
 
-def _compared(title: str, change: Document, subtract: bool = True) -> list[str]:
-    before, after = change["before"], change["after"]
-    difference = (
-        signed(after - before, DECIMALS) if subtract and None not in (before, after) else ""
-    )
-    return [title, metric(before), metric(after), difference]
+def _signed(difference: float | None) -> str:
+    return signed(difference, terminal.DECIMALS)
 
 
 # Effects and coefficients. Of very many, only the strongest are shown.
@@ -158,27 +138,28 @@ def _compared(title: str, change: Document, subtract: bool = True) -> list[str]:
 def _show_effects(effects: list[Document]) -> None:
     heading("Effects on the log-odds, against an average row")
     ranked = sorted(effects, key=lambda effect: -(effect["importance"] or 0))
-    table(
-        ["Effect", "Kind", ">Importance", ">p", "Lowest", "Highest"],
-        (
-            [
-                effect["name"],
-                _kind(effect),
-                fixed(effect["importance"]),
-                p_value(effect["p_value"]),
-                *_extremes(effect["points"]),
-            ]
-            for effect in ranked[:_MOST_EFFECTS]
-        ),
-    )
+    table(map(_effect, ranked[:_MOST_EFFECTS]))
     say_left_out(len(effects) - _MOST_EFFECTS, "less important effects")
+
+
+def _effect(effect: Document) -> Row:
+    lowest, highest = _extremes(effect["points"])
+    return {
+        "Effect": effect["name"],
+        "Kind": _kind(effect),
+        ">Importance": fixed(effect["importance"]),
+        ">p": p_value(effect["p_value"]),
+        "Lowest": lowest,
+        "Highest": highest,
+    }
 
 
 def _kind(effect: Document) -> str:
     if effect["kind"] != "curve" or not effect["points"]:
         return str(effect["kind"])
     heights = [point["log_odds"] for point in effect["points"]]
-    return f"curve: {curve_shape([heights[index] for index in turning_points(heights)])}"
+    turns = [heights[index] for index in phrases.turning_points(heights)]
+    return f"curve: {phrases.curve_shape(turns)}"
 
 
 def _extremes(points: list[Document]) -> list[str]:
@@ -199,22 +180,19 @@ def _show_coefficients(version: Document) -> None:
     rows = _strongest(version["coefficients"], version["effects"])
     heading("Coefficients")
     table(
-        ["Term", ">Estimate", ">Odds ratio", ">95% interval", ">p"],
-        (
-            [
-                row["term"],
-                _significant(row["estimate"]),
-                odds_ratio(row["odds_ratio"]),
-                _odds_interval(row),
-                p_value(row["p_value"]),
-            ]
-            for row in rows
-        ),
+        {
+            "Term": row["term"],
+            ">Estimate": _significant(row["estimate"]),
+            ">Odds ratio": odds_ratio(row["odds_ratio"]),
+            ">95% interval": _odds_interval(row),
+            ">p": p_value(row["p_value"]),
+        }
+        for row in rows
     )
     say_left_out(len(version["coefficients"]) - len(rows), "weaker coefficients")
     if method := version["fit"] and version["fit"]["ci_method"]:
         group = version["fit"]["group"]
-        say(f"Each odds ratio has {interval_kind(method, group and quote(group))}.", "dim")
+        say(f"Each odds ratio has {phrases.interval_kind(method, group and quote(group))}.", "dim")
     shown = {row["term"].partition("=")[0] for row in rows} | {row["effect"] for row in rows}
     references = [
         f"{feature['name']}={feature['reference']}"
@@ -272,13 +250,10 @@ def _odds_interval(row: Document) -> str:
 
 def metrics_table(title: str, rows: list[tuple[str, Document]], names: str) -> None:
     """A line for each pair of a label and its metrics, with the columns that `names` lists."""
-    columns = names.split()
     table(
-        [title, ">Rows", *(f">{_TITLES[name]}" for name in columns)],
-        (
-            [label, count(row.get("rows")), *(metric(row.get(x)) for x in columns)]
-            for label, row in rows
-        ),
+        {title: label, ">Rows": count(row.get("rows"))}
+        | {f">{_TITLES[name]}": metric(row.get(name)) for name in names.split()}
+        for label, row in rows
     )
 
 
@@ -305,7 +280,8 @@ def show_evaluation(evaluation: Document) -> None:
     if confusion := evaluation["metrics"]["confusion"]:
         tp, fn, fp, tn = (count(confusion[cell]) for cell in ("tp", "fn", "fp", "tn"))
         heading("Rows")
-        table(["", ">Label 1", ">Label 0"], [["Positive", tp, fn], ["Negative", fp, tn]])
+        positive = {"": "Positive", ">Label 1": tp, ">Label 0": fn}
+        table([positive, {"": "Negative", ">Label 1": fp, ">Label 0": tn}])
     heading("Bands")
     bands = [(f"{figure(one['low'])} to {figure(one['high'])}", one) for one in evaluation["bands"]]
     metrics_table("Probability", bands, "predicted rate lift share_of_positives")
@@ -316,7 +292,7 @@ def show_evaluation(evaluation: Document) -> None:
         metrics_table("Value", rows, "auc log_loss precision recall base_rate")
         say("")
         metrics_table("Value", rows, "label_rate label_rate_low label_rate_high label_rate_ratio")
-    show_notes(evaluation["notes"])
+    terminal.show_notes(evaluation["notes"])
 
 
 def show_traffic(traffic: Document, source: str) -> None:
@@ -326,12 +302,9 @@ def show_traffic(traffic: Document, source: str) -> None:
         return
     inputs = sorted(traffic["features"], key=lambda row: row["status"] != "drifted")
     table(
-        ["Input", "Status", ">PSI", *_RATES.values()],
-        (
-            [row["name"], status(row), fixed(row["psi"])]
-            + [percent(row.get(rate)) for rate in _RATES]
-            for row in [{"name": "(score)"} | traffic["score"], *inputs[:_MOST_INPUTS]]
-        ),
+        {"Input": row["name"], "Status": status(row), ">PSI": fixed(row["psi"])}
+        | {title: percent(row.get(rate)) for rate, title in _RATES.items()}
+        for row in [{"name": "(score)"} | traffic["score"], *inputs[:_MOST_INPUTS]]
     )
     say_left_out(len(inputs) - _MOST_INPUTS, "more inputs")
 
@@ -347,23 +320,21 @@ def show_comparison(comparison: Document) -> None:
     say(f"{comparison['model']}: {b.lower()} against {a.lower()}, on {rows}", "bold")
     if comparison["verdict"]:
         table(
-            ["", f">{a}", f">{b}", ">Difference", ">95% interval"],
-            (
-                [
-                    _TITLES[name],
-                    *(metric(row[side]) for side in "ab"),
-                    signed(row["difference"], DECIMALS),
-                    _interval(row["low"], row["high"]),
-                ]
-                for name in ("log_loss", "auc")
-                if (row := comparison[name])
-            ),
+            {
+                "": _TITLES[name],
+                f">{a}": metric(row["a"]),
+                f">{b}": metric(row["b"]),
+                ">Difference": _signed(row["difference"]),
+                ">95% interval": _interval(row["low"], row["high"]),
+            }
+            for name in ("log_loss", "auc")
+            if (row := comparison[name])
         )
     say(
         f"{percent(comparison['labels_changed'])} of the labels differ, and the "
         f"probabilities by {metric(comparison['probability_change'])} on average."
     )
-    show_notes(comparison["notes"])
+    terminal.show_notes(comparison["notes"])
     say("")
     say(_verdict(comparison), "bold")
 

@@ -4,7 +4,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 Document = dict[str, Any]
+Row = Mapping[str, object]
+"""Cells by title. One that starts with > is of figures, which stand right and do not wrap."""
 _MOST_NOTES = 25
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNLIMITED = 10_000
@@ -73,20 +75,19 @@ def messages(notes: list[Document]) -> None:
     say_left_out(len(notes) - _MOST_NOTES, "more notes")
 
 
-def table(titles: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> None:
-    """A title that starts with > is of figures: they stand right, and text wraps before they do.
-
-    A column with nothing in it is left out. With no rows, `empty` is said.
-    """
+def table(rows: Iterable[Row], empty: str = "") -> None:
+    """A column with nothing in it is left out. With no rows, `empty` is said."""
     from rich.table import Table
 
-    cells = [["" if cell is None else _escaped(str(cell)) for cell in row] for row in rows]
-    if not cells:
-        say(empty)
-        return
-    used = [at for at in range(len(titles)) if any(row[at] for row in cells)]
+    texts = [
+        {title: "" if cell is None else _escaped(str(cell)) for title, cell in row.items()}
+        for row in rows
+    ]
+    if not texts:
+        return say(empty)
+    titles = [title for title in texts[0] if any(row[title] for row in texts)]
     grid = Table(box=None, pad_edge=False, header_style="dim")
-    for title in (titles[at] for at in used):
+    for title in titles:
         figures = title.startswith(">")
         grid.add_column(
             _escaped(title.removeprefix(">")),
@@ -94,8 +95,8 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[object]], empty: str = 
             no_wrap=figures,
             overflow="fold",
         )
-    for row in cells:
-        grid.add_row(*(row[at] for at in used))
+    for row in texts:
+        grid.add_row(*(row[title] for title in titles))
     _console(sys.stdout).print(grid)
 
 
@@ -123,7 +124,7 @@ def first_few(texts: list[str]) -> str:
 @contextmanager
 def open_answer(path: str) -> Iterator[IO[bytes]]:
     """A pipe or a file gets the bytes as they are, and a terminal gets them made harmless."""
-    from logitd.client.files import open_output
+    from logitd.client.encoding import open_output
 
     if path != "-" or not sys.stdout.isatty():
         with open_output(sys.stdout.buffer if path == "-" else path) as file:

@@ -1,5 +1,6 @@
 """The Python client. It needs only `requests`, and loads none of the server's code."""
 
+import json
 import os
 import time
 import warnings
@@ -7,26 +8,13 @@ from collections.abc import Iterable, Sequence
 from typing import IO, Any, Literal, Self, TypeVar, overload
 from urllib.parse import quote
 
-from logitd.client import frames
-from logitd.client.encoding import (
-    Document,
-    File,
-    FilePath,
-    Frame,
-    Progress,
-    Ref,
-    Row,
-    Scored,
-    Table,
-    as_json,
-    is_row,
-)
-from logitd.client.files import open_output, open_upload, save_scores
+from logitd.client import encoding, frames
+from logitd.client.encoding import Document, File, FilePath, Progress, Ref, Row, Scored, Table
 from logitd.client.transport import LogitdError, Transport, Unreachable
 
 __all__ = ["Client", "LogitdError", "Unreachable"]
 
-FrameT = TypeVar("FrameT", bound=Frame)
+FrameT = TypeVar("FrameT", bound=encoding.Frame)
 
 
 class Client:
@@ -67,12 +55,7 @@ class Client:
     # Making versions
 
     def train(
-        self,
-        name: str,
-        table: Table = b"",
-        *,
-        progress: Progress | None = None,
-        **options: Any,
+        self, name: str, table: Table = b"", *, progress: Progress | None = None, **options: Any
     ) -> Document:
         """Fit and store the next version. With `progress`, an interrupt also cancels the fit."""
         if progress is None:
@@ -88,12 +71,7 @@ class Client:
             raise
 
     def submit(
-        self,
-        name: str,
-        table: Table = b"",
-        *,
-        progress: Progress | None = None,
-        **options: Any,
+        self, name: str, table: Table = b"", *, progress: Progress | None = None, **options: Any
     ) -> Document:
         """Start a training, and return its job as soon as the table is sent."""
         path, headers = _model_path(name, None, "train"), {"Prefer": "respond-async"}
@@ -151,12 +129,12 @@ class Client:
             )
         elif any(given is not None for given in (target, check_rows, feature_names)):
             raise TypeError("target, check_rows and feature_names are for an estimator alone.")
-        file: Any = as_json(model) if is_row(model) else model
+        file: Any = encoding.as_json(model) if encoding.is_row(model) else model
         return self._post(_model_path(name, None, "import"), file, query=options)
 
     def revise(self, name: str, ref: Ref | None = None, **options: Any) -> Document:
         """Store a version with the same effects and another `threshold`, with no table or fit."""
-        return self._call("POST", _model_path(name, ref, "revise"), body=as_json(options))
+        return self._change("POST", _model_path(name, ref, "revise"), **options)
 
     # Using a version
 
@@ -167,19 +145,14 @@ class Client:
 
     @overload
     def predict(
-        self,
-        name: str,
-        data: Row | File | Iterable[Row],
-        *,
-        ref: Ref | None = None,
-        **options: Any,
+        self, name: str, data: Row | File | Iterable[Row], *, ref: Ref | None = None, **options: Any
     ) -> Document: ...
 
     def predict(self, name: str, data: Any, *, ref: Ref | None = None, **options: Any) -> Any:
         """One row gives its prediction, a frame a frame, and rows or a file `predictions`."""
         path = _model_path(name, ref, "predict")
-        if is_row(data):
-            body = as_json({"features": data})
+        if encoding.is_row(data):
+            body = encoding.as_json({"features": data})
             return self._call("POST", path, query=options, body=body, repeatable=True)
         if not frames.is_frame(data):
             return self._post(path, data, query=options, repeatable=True)
@@ -206,21 +179,25 @@ class Client:
             "Accept": "application/json" if format == "json" else "text/csv",
             "Content-Type": "application/x-ndjson",  # so that a list of rows counts as a file too
         }
-        with (
-            open_output(output) as file,
-            open_upload(table, progress) as upload,
-            self._transport.send(
+        with encoding.open_output(output) as file, encoding.open_upload(table, progress) as upload:
+            answered = self._transport.download(
                 "POST",
                 _model_path(name, ref, "predict"),
+                file,
+                progress,
                 query=options,
                 body=upload,
                 headers=headers,
                 repeatable=True,
                 read_timeout=self._table_timeout,
-                stream=True,
-            ) as response,
-        ):
-            return save_scores(response, self._transport.chunks(response), file, progress)
+            )
+        return {
+            "model": answered["X-Model-Name"],
+            "version": int(answered["X-Model-Version"]),
+            "rows": int(answered["X-Rows"]),
+            "failed": int(answered["X-Failed-Rows"]),
+            "notes": json.loads(answered.get("X-Notes", "[]")),
+        }
 
     def evaluate(
         self,
@@ -273,18 +250,22 @@ class Client:
 
     def promote(self, name: str, ref: Ref, *, alias: str = "live", **options: Any) -> Document:
         """Point an alias at a version. `expected` is where it must point now: None for nowhere."""
-        return self._move("PUT", _model_path(name, None, "aliases", alias), version=ref, **options)
+        return self._change(
+            "PUT", _model_path(name, None, "aliases", alias), version=ref, **options
+        )
 
     def rollback(self, name: str, *, alias: str = "live", **options: Any) -> Document:
         """Move an alias to where it was before. The answer's `breaking` says what that breaks."""
-        return self._move("POST", _model_path(name, None, "aliases", alias, "rollback"), **options)
+        return self._change(
+            "POST", _model_path(name, None, "aliases", alias, "rollback"), **options
+        )
 
     def unset(self, name: str, *, alias: str = "live", **options: Any) -> None:
-        self._move("DELETE", _model_path(name, None, "aliases", alias), **options)
+        self._change("DELETE", _model_path(name, None, "aliases", alias), **options)
 
     def set_canary(self, name: str, ref: Ref | None = None, **options: Any) -> Document:
         """Send a `share` of the one-row requests to a version, by default the running canary."""
-        return self._move("PUT", _model_path(name, None, "canary"), version=ref, **options)
+        return self._change("PUT", _model_path(name, None, "canary"), version=ref, **options)
 
     def canary(self, name: str) -> Document:
         """How the `served` version and the `canary` have done since that began."""
@@ -292,7 +273,7 @@ class Client:
         return self._call("GET", path, read_timeout=self._table_timeout)
 
     def end_canary(self, name: str, **options: Any) -> None:
-        self._move("DELETE", _model_path(name, None, "canary"), **options)
+        self._change("DELETE", _model_path(name, None, "canary"), **options)
 
     def delete_version(self, name: str, ref: Ref) -> None:
         self._call("DELETE", _path("models", name, "versions", ref))
@@ -310,7 +291,7 @@ class Client:
     def record(self, name: str, **options: Any) -> Document:
         """Start keeping a model's predictions, or change for how many `days` they are kept."""
         path = _model_path(name, None, "recording")
-        return self._call("PUT", path, body=as_json(options), repeatable=True)
+        return self._call("PUT", path, body=encoding.as_json(options), repeatable=True)
 
     def recording(self, name: str) -> Document:
         """Whether a model is recorded, and how much is kept."""
@@ -329,25 +310,19 @@ class Client:
 
     def export_predictions(self, name: str, output: FilePath | IO[bytes], **options: Any) -> int:
         """Write the records to a file as they arrive, and give their number."""
-        with (
-            open_output(output) as file,
-            self._transport.send(
-                "GET",
-                _model_path(name, None, "predictions"),
-                query=options,
-                headers={"Accept": "*/*"},
-                read_timeout=self._table_timeout,
-                stream=True,
-            ) as response,
-        ):
-            file.writelines(self._transport.chunks(response))
-            return int(response.headers["X-Rows"])
+        path, headers = _model_path(name, None, "predictions"), {"Accept": "*/*"}
+        timeout = self._table_timeout
+        with encoding.open_output(output) as file:
+            answered = self._transport.download(
+                "GET", path, file, None, query=options, headers=headers, read_timeout=timeout
+            )
+        return int(answered["X-Rows"])
 
     def post_outcomes(
         self, name: str, table: Table, *, progress: Progress | None = None, **options: Any
     ) -> Document:
         """Join real outcomes to recorded predictions. The table has `id` and `outcome`."""
-        rows: Any = [table] if is_row(table) else table
+        rows: Any = [table] if encoding.is_row(table) else table
         path = _model_path(name, None, "outcomes")
         return self._post(path, rows, progress, query=options, repeatable=True)
 
@@ -369,14 +344,14 @@ class Client:
     def _post(
         self, path: str, table: Table, progress: Progress | None = None, **arguments: Any
     ) -> Document:
-        with open_upload(table, progress) as upload:
+        with encoding.open_upload(table, progress) as upload:
             return self._call(
                 "POST", path, body=upload, read_timeout=self._table_timeout, **arguments
             )
 
-    def _move(self, method: str, path: str, **options: Any) -> Document:
+    def _change(self, method: str, path: str, **options: Any) -> Document:
         """The options go in the body, where `expected=None` can be told from no condition."""
-        return self._call(method, path, body=as_json(options))
+        return self._call(method, path, body=encoding.as_json(options))
 
 
 def _model_path(name: str, ref: Ref | None = None, *rest: str) -> str:

@@ -1,13 +1,14 @@
 """pandas and polars frames. Each travels as its CSV, so the two give the same model."""
 
 import csv
+from collections.abc import Iterable
 from decimal import Decimal
 from importlib.util import find_spec
 from typing import IO, Any
 
-from logitd.client.encoding import Document, Names
 from logitd.phrases import REASONS, reason_verbs
 
+Answer = dict[str, Any]
 _CELLS_WORTH_POLARS = 200_000
 _LINE_END = "\r\n"  # with any other, pandas may leave a cell that holds a lone \r unquoted
 _NUMBERS = {"float64", "float32", "int64", "int32", "int16", "int8", "uint8"}
@@ -73,15 +74,14 @@ def without_blank_rows(frame: Any) -> Any:
     return frame.assign(**{_FILLER: 1}) if _is_pandas(frame) else frame.with_row_index(_FILLER)
 
 
-def kept_columns(frame: Any, keep: Names) -> dict[str, Any]:
+def kept_columns(frame: Any, keep: str | Iterable[str]) -> dict[str, Any]:
     """Taken from the frame itself, so that they keep their types."""
-    names = next(csv.reader([keep])) if isinstance(keep, str) else keep
-    names = list(names)
+    names = next(csv.reader([keep])) if isinstance(keep, str) else list(keep)
     return {name: frame[name] for name in (frame.columns if names == ["*"] else names)}
 
 
 def scores_like(
-    frame: Any, kept: dict[str, Any], answers: list[Document], options: Document
+    frame: Any, kept: dict[str, Any], answers: list[Answer], options: dict[str, Any]
 ) -> Any:
     """The predictions, as a frame of the same kind, order and index."""
     ends = ("probability_low", "probability_high") if options.get("interval") else ()
@@ -106,7 +106,7 @@ def frame_like(frame: Any, kept: dict[str, Any], scores: dict[str, Any]) -> Any:
     return type(frame)(columns, strict=False)
 
 
-def _reasons(answer: Document) -> list[str]:
+def _reasons(answer: Answer) -> list[str]:
     """What pushed a row towards its label, the strongest first, as the server words it in a CSV."""
     if "explanation" not in answer:
         return []
@@ -130,5 +130,5 @@ def _shown(value: float | str | None, digits: int) -> str:
     return value or "not known"
 
 
-def _warnings(answer: Document) -> str:
+def _warnings(answer: Answer) -> str:
     return "; ".join(f"{entry['feature']}: {entry['code']}" for entry in answer["warnings"])

@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Self
+from typing import IO, Any, Self
 from urllib.parse import urlsplit
 
 import requests
@@ -12,8 +12,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import ConnectTimeoutError, ReadTimeoutError
 
 from logitd import __version__
-from logitd.client.encoding import Document, as_query
-from logitd.client.files import CHUNK, Upload
+from logitd.client.encoding import CHUNK, Document, Progress, Upload, as_query
 
 
 class LogitdError(Exception):
@@ -119,9 +118,19 @@ class Transport:
             time.sleep(_pause(attempt, asked))
             attempt += 1
 
-    def chunks(self, response: requests.Response) -> Iterator[bytes]:
-        with self._failures(harmless=True):
-            yield from response.iter_content(CHUNK)
+    def download(
+        self, method: str, path: str, file: IO[bytes], progress: Progress | None, **arguments: Any
+    ) -> Mapping[str, str]:
+        """Write the answer as it arrives, and give its headers."""
+        response = self.send(method, path, stream=True, **arguments)
+        with response, self._failures(harmless=True):
+            done, size = 0, int(response.headers.get("Content-Length", 0))
+            for chunk in response.iter_content(CHUNK):
+                done += len(chunk)
+                if progress and size:
+                    progress("downloading", min(done / size, 1))
+                file.write(chunk)
+        return response.headers
 
     @contextmanager
     def _failures(self, harmless: bool) -> Iterator[None]:
