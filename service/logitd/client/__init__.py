@@ -39,9 +39,8 @@ class Client:
         url = url or os.environ.get("LOGITD_URL") or "http://127.0.0.1:8000"
         if token is None:
             token = os.environ.get("LOGITD_TOKEN") or os.environ.get("LOGITD_PREDICT_TOKEN")
-        self._transport = Transport(url, token, timeout, retries, verify)
+        self._transport = Transport(url, token, timeout, table_timeout, retries, verify)
         self._call = self._transport.call
-        self._table_timeout = table_timeout
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +58,7 @@ class Client:
     ) -> Document:
         """Fit and store the next version. With `progress`, an interrupt also cancels the fit."""
         if progress is None:
-            return self._post(_model_path(name, None, "train"), table, query=options)
+            return self._post(_model_path(name, "train"), table, query=options)
         job = self.submit(name, table, progress=progress, **options)
         try:
             return self.wait(job["id"], progress=progress)
@@ -74,7 +73,7 @@ class Client:
         self, name: str, table: Table = b"", *, progress: Progress | None = None, **options: Any
     ) -> Document:
         """Start a training, and return its job as soon as the table is sent."""
-        path, headers = _model_path(name, None, "train"), {"Prefer": "respond-async"}
+        path, headers = _model_path(name, "train"), {"Prefer": "respond-async"}
         return self._post(path, table, progress, query=options, headers=headers)
 
     def wait(self, job_id: str, *, progress: Progress | None = None) -> Document:
@@ -87,7 +86,7 @@ class Client:
             if progress:
                 progress(job["stage"], job["progress"])
             if job["result"]:
-                return self._get(_model_path(job["model"], job["result"]["version"]))
+                return self._get(_model_path(job["model"], ref=job["result"]["version"]))
             # Each pause is a tenth of the wait so far, so a short fit is not kept waiting.
             time.sleep(min(0.005 + (time.monotonic() - started) / 10, 0.25))
 
@@ -130,11 +129,11 @@ class Client:
         elif any(given is not None for given in (target, check_rows, feature_names)):
             raise TypeError("target, check_rows and feature_names are for an estimator alone.")
         file: Any = encoding.as_json(model) if encoding.is_row(model) else model
-        return self._post(_model_path(name, None, "import"), file, query=options)
+        return self._post(_model_path(name, "import"), file, query=options)
 
     def revise(self, name: str, ref: Ref | None = None, **options: Any) -> Document:
         """Store a version with the same effects and another `threshold`, with no table or fit."""
-        return self._change("POST", _model_path(name, ref, "revise"), **options)
+        return self._change("POST", _model_path(name, "revise", ref=ref), **options)
 
     # Using a version
 
@@ -150,7 +149,7 @@ class Client:
 
     def predict(self, name: str, data: Any, *, ref: Ref | None = None, **options: Any) -> Any:
         """One row gives its prediction, a frame a frame, and rows or a file `predictions`."""
-        path = _model_path(name, ref, "predict")
+        path = _model_path(name, "predict", ref=ref)
         if encoding.is_row(data):
             body = encoding.as_json({"features": data})
             return self._call("POST", path, query=options, body=body, repeatable=True)
@@ -182,14 +181,14 @@ class Client:
         with encoding.open_output(output) as file, encoding.open_upload(table, progress) as upload:
             answered = self._transport.download(
                 "POST",
-                _model_path(name, ref, "predict"),
+                _model_path(name, "predict", ref=ref),
                 file,
                 progress,
                 query=options,
                 body=upload,
                 headers=headers,
                 repeatable=True,
-                read_timeout=self._table_timeout,
+                is_slow=True,
             )
         return {
             "model": answered["X-Model-Name"],
@@ -209,14 +208,14 @@ class Client:
         **options: Any,
     ) -> Document:
         """A version's `metrics` on a labelled table."""
-        path = _model_path(name, ref, "evaluate")
+        path = _model_path(name, "evaluate", ref=ref)
         return self._post(path, table, progress, query=options, repeatable=True)
 
     def compare(
         self, name: str, table: Table = b"", *, progress: Progress | None = None, **options: Any
     ) -> Document:
         """Score the versions `a` and `b` on the same rows. The `verdict` is a, b or unclear."""
-        path = _model_path(name, None, "compare")
+        path = _model_path(name, "compare")
         return self._post(path, table, progress, query=options, repeatable=True)
 
     # Reading, releasing, exporting and deleting versions
@@ -233,47 +232,42 @@ class Client:
         """The version document."""
         if ref is None:
             ref = self._get(_model_path(name), limit=1)["serving"]
-        return self._get(_model_path(name, ref))
+        return self._get(_model_path(name, ref=ref))
 
     def history(self, name: str) -> list[Document]:
         """The oldest change first."""
-        path = _model_path(name, None, "history")
+        path = _model_path(name, "history")
         events: list[Document] = self._every_page(path, "history")["history"]
         return events
 
     def schema(self, name: str, ref: Ref | None = None) -> Document:
         """The JSON Schema of one row."""
-        return self._get(_model_path(name, ref, "schema"))
+        return self._get(_model_path(name, "schema", ref=ref))
 
     def drift(self, name: str, ref: Ref | None = None, **options: Any) -> Document:
-        return self._get(_model_path(name, ref, "drift"), **options)
+        return self._get(_model_path(name, "drift", ref=ref), **options)
 
     def promote(self, name: str, ref: Ref, *, alias: str = "live", **options: Any) -> Document:
         """Point an alias at a version. `expected` is where it must point now: None for nowhere."""
-        return self._change(
-            "PUT", _model_path(name, None, "aliases", alias), version=ref, **options
-        )
+        return self._change("PUT", _model_path(name, "aliases", alias), version=ref, **options)
 
     def rollback(self, name: str, *, alias: str = "live", **options: Any) -> Document:
         """Move an alias to where it was before. The answer's `breaking` says what that breaks."""
-        return self._change(
-            "POST", _model_path(name, None, "aliases", alias, "rollback"), **options
-        )
+        return self._change("POST", _model_path(name, "aliases", alias, "rollback"), **options)
 
     def unset(self, name: str, *, alias: str = "live", **options: Any) -> None:
-        self._change("DELETE", _model_path(name, None, "aliases", alias), **options)
+        self._change("DELETE", _model_path(name, "aliases", alias), **options)
 
     def set_canary(self, name: str, ref: Ref | None = None, **options: Any) -> Document:
         """Send a `share` of the one-row requests to a version, by default the running canary."""
-        return self._change("PUT", _model_path(name, None, "canary"), version=ref, **options)
+        return self._change("PUT", _model_path(name, "canary"), version=ref, **options)
 
     def canary(self, name: str) -> Document:
         """How the `served` version and the `canary` have done since that began."""
-        path = _model_path(name, None, "canary")
-        return self._call("GET", path, read_timeout=self._table_timeout)
+        return self._call("GET", _model_path(name, "canary"), is_slow=True)
 
     def end_canary(self, name: str, **options: Any) -> None:
-        self._change("DELETE", _model_path(name, None, "canary"), **options)
+        self._change("DELETE", _model_path(name, "canary"), **options)
 
     def delete_version(self, name: str, ref: Ref) -> None:
         self._call("DELETE", _path("models", name, "versions", ref))
@@ -283,38 +277,37 @@ class Client:
 
     def export(self, name: str, ref: Ref | None = None, **options: Any) -> bytes:
         """The version as a file, in the `format` json, onnx, sql or scorecard."""
-        path, headers = _model_path(name, ref, "export"), {"Accept": "*/*"}
+        path, headers = _model_path(name, "export", ref=ref), {"Accept": "*/*"}
         return self._transport.send("GET", path, query=options, headers=headers).content
 
     # Recorded predictions and their outcomes
 
     def record(self, name: str, **options: Any) -> Document:
         """Start keeping a model's predictions, or change for how many `days` they are kept."""
-        path = _model_path(name, None, "recording")
+        path = _model_path(name, "recording")
         return self._call("PUT", path, body=encoding.as_json(options), repeatable=True)
 
     def recording(self, name: str) -> Document:
         """Whether a model is recorded, and how much is kept."""
-        return self._get(_model_path(name, None, "recording"))
+        return self._get(_model_path(name, "recording"))
 
     def erase_records(self, name: str) -> None:
         """Stop recording, and erase every record."""
-        self._call("DELETE", _model_path(name, None, "recording"), read_timeout=self._table_timeout)
+        self._call("DELETE", _model_path(name, "recording"), is_slow=True)
 
     def prediction(self, name: str, id: str | int) -> Document:
         """The `predictions` that were answered under an id, the newest first."""
         return self._get(_prediction_path(name, id))
 
     def erase_prediction(self, name: str, id: str | int) -> None:
-        self._call("DELETE", _prediction_path(name, id), read_timeout=self._table_timeout)
+        self._call("DELETE", _prediction_path(name, id), is_slow=True)
 
     def export_predictions(self, name: str, output: FilePath | IO[bytes], **options: Any) -> int:
         """Write the records to a file as they arrive, and give their number."""
-        path, headers = _model_path(name, None, "predictions"), {"Accept": "*/*"}
-        timeout = self._table_timeout
+        path, headers = _model_path(name, "predictions"), {"Accept": "*/*"}
         with encoding.open_output(output) as file:
             answered = self._transport.download(
-                "GET", path, file, None, query=options, headers=headers, read_timeout=timeout
+                "GET", path, file, None, query=options, headers=headers, is_slow=True
             )
         return int(answered["X-Rows"])
 
@@ -323,13 +316,13 @@ class Client:
     ) -> Document:
         """Join real outcomes to recorded predictions. The table has `id` and `outcome`."""
         rows: Any = [table] if encoding.is_row(table) else table
-        path = _model_path(name, None, "outcomes")
+        path = _model_path(name, "outcomes")
         return self._post(path, rows, progress, query=options, repeatable=True)
 
     def performance(self, name: str, ref: Ref | None = None, **options: Any) -> Document:
         """A version's `metrics` on the outcomes that have come, and its `status`."""
-        path = _model_path(name, ref, "performance")
-        return self._call("GET", path, query=options, read_timeout=self._table_timeout)
+        path = _model_path(name, "performance", ref=ref)
+        return self._call("GET", path, query=options, is_slow=True)
 
     def _get(self, path: str, **query: object) -> Document:
         return self._call("GET", path, query=query)
@@ -345,23 +338,21 @@ class Client:
         self, path: str, table: Table, progress: Progress | None = None, **arguments: Any
     ) -> Document:
         with encoding.open_upload(table, progress) as upload:
-            return self._call(
-                "POST", path, body=upload, read_timeout=self._table_timeout, **arguments
-            )
+            return self._call("POST", path, body=upload, is_slow=True, **arguments)
 
     def _change(self, method: str, path: str, **options: Any) -> Document:
         """The options go in the body, where `expected=None` can be told from no condition."""
         return self._call(method, path, body=encoding.as_json(options))
 
 
-def _model_path(name: str, ref: Ref | None = None, *rest: str) -> str:
+def _model_path(name: str, *rest: str, ref: Ref | None = None) -> str:
     return _path("models", name, *(() if ref is None else ("versions", ref)), *rest)
 
 
 def _prediction_path(name: str, id: str | int) -> str:
     if id == "":
         raise LogitdError("invalid_name", "A prediction's id cannot be empty.")
-    return _model_path(name, None, "predictions") + _segment(id)
+    return _model_path(name, "predictions") + _segment(id)
 
 
 def _segment(text: object) -> str:

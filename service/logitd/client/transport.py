@@ -52,10 +52,16 @@ _LONGEST_PAUSE_SECONDS = 30
 
 class Transport:
     def __init__(
-        self, url: str, token: str | None, timeout: float, retries: int, verify: bool | str
+        self,
+        url: str,
+        token: str | None,
+        timeout: float,
+        table_timeout: float,
+        retries: int,
+        verify: bool | str,
     ) -> None:
         self.url = _checked_url(url)
-        self._timeout, self._retries = timeout, retries
+        self._timeout, self._table_timeout, self._retries = timeout, table_timeout, retries
         self._headers = {"User-Agent": f"logitd/{__version__}", "Accept": "application/json"}
         if token := (token or "").strip():
             if not token.isprintable():
@@ -87,7 +93,7 @@ class Transport:
         body: bytes | Upload | None = None,
         headers: Mapping[str, str] = {},
         repeatable: bool = False,
-        read_timeout: float | None = None,
+        is_slow: bool = False,
         stream: bool = False,
     ) -> requests.Response:
         """Unless it is `repeatable`, a request is sent again only if it was surely not accepted."""
@@ -95,14 +101,12 @@ class Transport:
         request.method, request.body = method, body  # type: ignore[assignment]
         request.url = self.url + path + (f"?{text}" if query and (text := as_query(query)) else "")
         request.prepare_headers({**self._headers, **_describe(body), **headers})
-        harmless, timeout = repeatable or method == "GET", read_timeout or self._timeout
-        attempt = 0
+        timeouts = self._timeout, self._table_timeout if is_slow else self._timeout
+        harmless, attempt = repeatable or method == "GET", 0
         while True:
             try:
                 with self._failures(harmless):
-                    response = self._adapter.send(
-                        request, timeout=(self._timeout, timeout), **self._settings
-                    )
+                    response = self._adapter.send(request, timeout=timeouts, **self._settings)
                     if not (stream and response.status_code < 300):
                         _ = response.content  # read here, so that a cut-off answer is retried
             except Unreachable as error:

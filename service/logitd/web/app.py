@@ -3,17 +3,16 @@
 import time
 from contextlib import ExitStack
 
-from flask import Flask, Response, g, request, url_for
+from flask import Flask, Response, g, request
 from werkzeug import exceptions
 from werkzeug.routing import BaseConverter
 
 from logitd.errors import Problem
 from logitd.phrases import quote
-from logitd.registry.releases import holding_back
 from logitd.settings import Settings
 from logitd.tables.files import too_large
+from logitd.web import pages
 from logitd.web.calls import Call, Reply, as_bytes
-from logitd.web.pages import home, rendering, report, scoring, versions, wording  # noqa: F401
 from logitd.web.routes import models, operations, predictions
 from logitd.web.routing import policy_of, route_label
 from logitd.web.service import Service, service
@@ -42,15 +41,9 @@ def create_app(settings: Settings | None = None) -> Flask:
     app.url_map.merge_slashes = False
     app.url_map.converters["text"] = _AnyText
     app.extensions["logitd"] = Service(settings)
-    for group in (*_SECTIONS, rendering.PAGES, rendering.FOR_SCRIPTS):
-        group.add_to(app)
-    for phrase in wording.FILTERS:
-        app.add_template_filter(phrase)
-    app.jinja_env.globals.update(
-        wording.FORM_WORDS,
-        holding_back=holding_back,
-        static=lambda filename: url_for("pages.static", filename=filename),
-    )
+    for section in _SECTIONS:
+        section.add_to(app)
+    pages.add_to(app)
 
     @app.before_request
     def admit() -> None:

@@ -6,9 +6,11 @@ and knows how much of a request has arrived from the callbacks of httptools.
 
 import asyncio
 import re
+import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, cast
 from urllib.parse import quote_from_bytes
 
@@ -26,6 +28,7 @@ _MAX_HEAD_BYTES, _MAX_HEADERS = MIB, 200
 _SMALL_READ_BYTES, _BODY_PIECE_BYTES = 4 * 1024, 32 * 1024
 _JOINED_WRITE_BYTES = 16 * 1024
 _LINGER_SECONDS = 5
+_QUEUED_SECONDS = 0.1  # far longer than an idle worker takes, so that workers still share callers
 
 _ALL_CONNECTIONS_BYTES, _CHECK_EVERY_BYTES = 32 * MIB, 4 * MIB
 _CONNECTION_BYTES, _REQUEST_BYTES, _HEADER_BYTES = 10_000, 3000, 150  # as Python's objects
@@ -46,6 +49,7 @@ class Connection(HttpToolsProtocol):
         self._last_used = time.monotonic()
         self._close_if_silent()
         _memory.grow(self, _CONNECTION_BYTES)
+        accept_queue.empty_soon(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         """What may be large is let go here, as the collector of cycles seldom runs."""
@@ -219,7 +223,33 @@ class _Memory:
                 each.drop()
 
 
-_memory = _Memory()
+class _AcceptQueue:
+    """Takes in at once the callers who are waiting to be accepted.
+
+    uvloop accepts only one in a turn of the event loop. So while turns are long, as under large
+    batches and answers, a new caller would wait a turn for each one before it.
+    """
+
+    def __init__(self) -> None:
+        self.listeners: list[socket.socket] = []
+        self._emptying: asyncio.Task[None] | None = None
+
+    def empty_soon(self, accepted: Connection) -> None:
+        if self._emptying is None or self._emptying.done():
+            like = partial(Connection, accepted.config, accepted.server_state, accepted.app_state)
+            self._emptying = asyncio.create_task(self._empty(like))
+
+    async def _empty(self, new_connection: Callable[[], Connection]) -> None:
+        await asyncio.sleep(_QUEUED_SECONDS)
+        connect, connecting = asyncio.get_running_loop().connect_accepted_socket, []
+        for listener in self.listeners:
+            with suppress(OSError):  # nobody else is waiting, or the worker is stopping
+                for _ in range(socket.SOMAXCONN):
+                    connecting.append(connect(new_connection, listener.accept()[0]))
+        await asyncio.gather(*connecting, return_exceptions=True)
+
+
+_memory, accept_queue = _Memory(), _AcceptQueue()
 
 
 class _Transport:

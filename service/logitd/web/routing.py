@@ -10,6 +10,7 @@ The view's docstring is the route's summary, and then its notes. Its parameters 
     version          the one that the path names. The answer's headers then name it too
     upload           the body
     options          the query, with the upload's fields, or else with a JSON body's
+    service          the process's `Service`, for a probe, which may be called outside Flask
 
 It gives a document to send as JSON, None for a 204, or a whole `Reply`.
 """

@@ -22,7 +22,7 @@ from logitd.monitoring.metrics import reset_metrics
 from logitd.settings import Settings
 from logitd.web.access import is_loopback, stored_token
 from logitd.web.app import create_app
-from logitd.web.connection import Connection
+from logitd.web.connection import Connection, accept_queue
 from logitd.web.lane import Lane
 
 _GRACE_SECONDS = 30
@@ -87,6 +87,7 @@ class Server(BaseApplication):  # type: ignore[misc]
         milliseconds = math.ceil(min(1000 * self._settings.stall_seconds, 2**31 - 1))
         for listener in master.LISTENERS:
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+        accept_queue.listeners = master.LISTENERS
 
     def load(self) -> Lane:
         _share_freed_memory()

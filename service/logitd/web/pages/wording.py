@@ -211,7 +211,6 @@ def by_code(notes: list[Note]) -> list[tuple[Note, list[Note]]]:
     return [(first, others) for first, *others in alike.values()]
 
 
-FORM_WORDS = {"labels": LABELS, "choices": CHOICES, "roles": ROLES}
 FILTERS = (
     *(figure, fixed, signed, percent, chance, ratio, times, p_value),
     *(odds_change, counted, moment, period_name, spell, quoted, breakable, label_of, described),

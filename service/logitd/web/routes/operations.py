@@ -14,7 +14,7 @@ from logitd.web.calls import Reply
 from logitd.web.openapi import specify
 from logitd.web.pages.rendering import page_error
 from logitd.web.routing import TEXT, Group, JsonObject
-from logitd.web.service import Service
+from logitd.web.service import Service, service
 
 SERVER = Group("Server", access=Access.PREDICT, ignores_query=True)
 _HTML = {"text/html": TEXT}
@@ -44,9 +44,9 @@ def ready(service: Service) -> Status:
 
 
 @SERVER.route("GET", "/metrics", answers={200: {"text/plain": TEXT}})
-def metrics(service: Service) -> Reply:
+def metrics() -> Reply:
     """Prometheus metrics."""
-    text = service.metrics.exposition(len(service.jobs.active()), service.gauges.read())
+    text = service().metrics.exposition(len(service().jobs.active()), service().gauges.read())
     return Reply(200, text, [(b"content-type", CONTENT_TYPE_PLAIN_0_0_4.encode())])
 
 
