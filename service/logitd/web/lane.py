@@ -163,16 +163,20 @@ class Bridge:
                 return reply
             with self._requests:
                 async with self._large_answers if policy.has_large_answer else nullcontext():
+                    await self._take_turn()  # starting a thread is slow while others are busy
                     return await asyncio.get_running_loop().run_in_executor(
                         self._flask_threads, self._call_flask, scope, whole, quick is not None
                     )
 
-    async def _offer(self, quick: Offer, body: bytes | Path) -> Reply | None:
+    async def _take_turn(self) -> None:
         """One to a turn of the event loop, so that small requests are answered between any two."""
+        await self._turn.acquire()
+        asyncio.get_running_loop().call_soon(self._turn.release)
+
+    async def _offer(self, quick: Offer, body: bytes | Path) -> Reply | None:
         kept = []  # so that a version lasts until the next turn, if the cache has no room for it
         while True:
-            await self._turn.acquire()
-            asyncio.get_running_loop().call_soon(self._turn.release)
+            await self._take_turn()
             try:
                 return quick(body if isinstance(body, bytes) else body.read_bytes())
             except NotLoaded as absent:
