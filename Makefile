@@ -8,7 +8,7 @@ run: .venv/runtime bytecode  ## Serve on 127.0.0.1:8000
 
 # One process more than the cores, as tests wait. In the files' own order the short ones come last.
 test: .venv/dev bytecode  ## Run the tests
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/dev  ## Check style, types and the import rules
 	$(BIN)/ruff check .

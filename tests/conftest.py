@@ -3,22 +3,30 @@ import os
 import shutil
 import subprocess
 import tempfile
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from logitd.jobs.processes import collect_seldom, keep_freed_memory
-from tests.servers import Server, program
+from tests.servers import Server, postgres_binaries
 from tests.tables import PEOPLE, as_csv, customers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"  # it samples every 10 ms
 
 
 def pytest_collection():
     gc.disable()  # imports make no garbage worth looking for
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs all of a file's tests, which share fixtures, and all that share browsers."""
+    for item in items:
+        group = "pages" if item.path.parent.name == "pages" else str(item.path)
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_collection_finish():
@@ -40,7 +48,7 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="session")
 def postgres():
     """A throwaway cluster that listens only on a socket in its own directory."""
-    binaries = Path(program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).resolve().parent
+    binaries = postgres_binaries()
     user = "nobody" if os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory() as home:
         if user:

@@ -168,3 +168,7 @@ def program(name, *places):
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     return path
+
+
+def postgres_binaries():
+    return Path(program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).resolve().parent

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -43,6 +44,10 @@ CUSTOMER = {"months": 12, "spend": 900.5, "plan": "plus", "paper": "no"}
 
 
 def as_csv(frame, **arguments):
+    """polars writes a large frame of plain columns, as pandas can take longer than the fit."""
+    is_plain = frame.columns.is_unique and {*map(str, frame.dtypes)} <= {"float64", "int64", "str"}
+    if is_plain and frame.size > 2000 and not arguments:
+        return pl.from_pandas(frame).write_csv().encode()
     return frame.to_csv(index=False, **arguments).encode()
 
 

@@ -17,7 +17,7 @@ from scipy.special import expit, rel_entr
 
 from logitd import Client
 from logitd.cli import main
-from tests.servers import Server, program
+from tests.servers import Server, postgres_binaries, program
 from tests.tables import ROOT
 
 PAGE = (ROOT / "docs/retraining.md").read_text()
@@ -145,6 +145,8 @@ def play(home, postgres):
 
 
 def test_a_year_of_the_weekly_job(tmp_path, postgres, monkeypatch):
+    # Debian's psql is a Perl script, which takes longer to find the real one than that does to run.
+    monkeypatch.setenv("PATH", str(postgres_binaries()), prepend=os.pathsep)
     program("psql")
     monkeypatch.chdir(tmp_path)
     codes, scores, trained, history = play(tmp_path, postgres)

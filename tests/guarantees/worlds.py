@@ -13,6 +13,8 @@ import pandas as pd
 from scipy.signal import lfilter
 from scipy.special import expit, ndtr
 
+from tests.tables import as_csv
+
 KINDS = {"p": -0.5, "q": 0.0, "r": 0.5}
 WORDS = {"prize": 2.0, "winner": 1.5, "meeting": -2.0, "lunch": -1.5}
 REAL, NOISE = ("treat", "dose", "age", "kind"), ("luck", "colour")
@@ -184,7 +186,7 @@ class World:
         """As a user would send it: without the truth, and with its columns in any order."""
         sent = frame.drop(columns="chance").rename(columns=self.names)
         order = np.random.default_rng(seed).permutation(sent.columns)
-        return sent[order].to_csv(index=False).encode()
+        return as_csv(sent[order])
 
     def _with_inputs(self, random, treat, dose, age, luck):
         rows = len(dose)

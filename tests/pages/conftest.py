@@ -8,17 +8,18 @@ from tests.pages.firefox import Firefox
 from tests.servers import Server, program
 
 QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
+FRUGAL = "--disable-gpu --disable-software-rasterizer --in-process-gpu"
 
 
 def launch_chromium(playwright):
     """Its headless shell if that is installed, which does a test in a third of the time."""
     path = shutil.which("chromium-headless-shell") or program("chromium")
-    return playwright.chromium.launch(executable_path=path, args=QUIET.split())
+    return playwright.chromium.launch(executable_path=path, args=f"{QUIET} {FRUGAL}".split())
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    """It lasts for one module: while Playwright runs, no other test can run an event loop."""
+    """It ends with this folder's tests: while Playwright runs, no other can run an event loop."""
     with sync_playwright() as playwright:
         chromium = launch_chromium(playwright)
         yield chromium
@@ -42,7 +43,7 @@ def page(browser):
     assert [x for x in faults if not any(str(n) in x for n in page.refusals)] == []
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def firefox(tmp_path_factory):
     running = Firefox(program("firefox-esr"), tmp_path_factory.mktemp("firefox"))
     yield running

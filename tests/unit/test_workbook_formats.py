@@ -122,7 +122,7 @@ def test_a_merged_cell_of_an_open_document_holds_its_value_in_each_row(tmp_path)
 def test_percentages_that_repeat_past_the_limit_are_refused_before_they_take_the_memory(tmp_path):
     many = cell(0.1, "percentage", 'table:number-columns-repeated="90"')
     with pytest.raises(TooLarge):
-        opened(tmp_path, ods(row(many, times=1_000_000)))
+        opened(tmp_path, ods(row(many, times=100_000)))
 
 
 def test_a_zipped_workbook_is_the_table_and_a_readme_beside_it_is_not(tmp_path):
