@@ -134,6 +134,13 @@ def test_the_canary_takes_its_own_inputs_from_a_request_in_any_protocol(server):
     assert answer["outputs"][0]["data"] == [expected["probability"]]
 
 
+def test_a_canarys_score_hides_no_kept_column(server):
+    model = Model(server, points=600)
+    ok(model.put(version=2, share=1))
+    answer = server.predict(model.name, PERSON | {"score": "mine"}, keep="score")
+    assert (answer["version"], answer["input_score"], type(answer["score"])) == (2, "mine", int)
+
+
 def test_a_row_for_the_canary_is_parsed_once():
     version, seen = train(PEOPLE, target="sex"), []
     tried = Scorer(version.model_copy(update={"version": 2}))

@@ -8,7 +8,7 @@ import msgspec
 
 from logitd.documents import parse_json
 from logitd.errors import Invalid
-from logitd.model.names import with_nested_values
+from logitd.model.names import kept_name, with_nested_values
 from logitd.options import PredictOptions, merge
 from logitd.phrases import listing, quote
 from logitd.scoring.answers import encode, encode_rows, extra_columns, heading, keys_of
@@ -93,7 +93,10 @@ def _answer_row(
 ) -> Answer:
     def answer(chosen: Predictor) -> Answer:
         fields = chosen.predict_row(row, options, id)
-        return Answer(chosen.version, encode(kept | fields if kept else fields) + b"\n")
+        if kept:  # a canary may have a score where the served version, which named these, has none
+            further = fields.keys() & {"score"}
+            fields = {kept_name(name, further): cell for name, cell in kept.items()} | fields
+        return Answer(chosen.version, encode(fields) + b"\n")
 
     return predictor.for_row(id, answer)
 
