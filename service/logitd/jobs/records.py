@@ -26,7 +26,7 @@ _INBOX_BYTES, _INBOX_FILES, _INBOX_SECONDS = 4 * 2**20, 100, 600
 _BUSY_INBOX_BYTES, _QUIET_SECONDS = 2**30, 5
 _PAUSE_AFTER_FAILING = 60
 _IDLE_PER_SECOND_MEASURING = 20
-Judge = Callable[[Folder, Refs], None]
+CanaryJudge = Callable[[Folder, Refs], None]
 """Is given each model that is recorded, once its records are tidy."""
 
 
@@ -82,7 +82,7 @@ class Records:
                     lost += folder.catalog().lost
                 yield folder.model, lost, self._last_report(folder)
 
-    def keep_up(self, judge: Judge) -> None:
+    def keep_up(self, judge: CanaryJudge) -> None:
         """Take in full inboxes, erase what is due, and measure anew. One worker does, for all."""
         if not (folders := Folder.all(self._settings)):
             return
@@ -98,7 +98,7 @@ class Records:
                     log.warning("records not tidied", extra={"fields": fields})
                     self._tidy_after[folder.model] = time.monotonic() + _PAUSE_AFTER_FAILING
 
-    def _keep_up(self, folder: Folder, judge: Judge) -> None:
+    def _keep_up(self, folder: Folder, judge: CanaryJudge) -> None:
         name, refs = folder.model, None
         with suppress(Unavailable):  # the records of a damaged model expire too
             refs = self._store.find_refs(name)

@@ -28,6 +28,7 @@ from logitd.scoring.batch import Batch
 from logitd.scoring.scorer import Score, Scorer
 from logitd.settings import Settings
 
+Traffic = Literal["live", "files"]
 Totals = NDArray[np.int64]
 """The same as `Counts`, but as a matrix, whose rows are padded before their last three."""
 Counts = list[list[int]]
@@ -40,7 +41,6 @@ the vocabulary has, and those that it lacks.
 _MISSING, _UNKNOWN, _OUT_OF_RANGE = -3, -2, -1
 _MOST_LEVELS = 20
 _COMPARISONS_AT_ONCE = 2**21
-Traffic = Literal["live", "files"]
 _MOST_LIVE_ROWS = 1000
 _CELLS_TO_HOLD = 2**15
 _BLOCK_COST = 16  # in rows
@@ -90,9 +90,8 @@ class Bins:
                 size = len(edges[at]) + 1
             elif isinstance(feature, CategoryInput):
                 size = int((bins := level_bins(feature)).max()) + 1
-                self._worded[at] = partial(
-                    _count_levels, np.append(bins, np.full(2, size, np.int8))
-                )
+                by_code = np.append(bins, np.full(2, size, np.int8))  # two codes have no level
+                self._worded[at] = partial(_count_levels, by_code)
             elif isinstance(feature, DateInput):
                 size, self._worded[at] = 24 + 12 * 7, _count_dates
             else:
@@ -114,10 +113,8 @@ class Bins:
         """
         totals = self.zeros()
         rows = totals[0, 0] = len(columns[0])
-        by_column, below = (
-            totals[1:],
-            _at_or_below([columns[x] for x in self._numbers], self._edges),
-        )
+        by_column = totals[1:]
+        below = _at_or_below([columns[at] for at in self._numbers], self._edges)
         under, up_to_high, present = below[:, -2], below[:, -1], below[:, -3]
         by_column[self._numbers, : below.shape[1] - 2] = np.diff(below[:, :-2], prepend=0)
         by_column[self._numbers, _MISSING] = rows - present
