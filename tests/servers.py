@@ -73,8 +73,12 @@ def documented_codes(status):
 
 
 class Server:
-    def __init__(self, home, workers=2, prefix=(), **settings):
-        """`settings` become LOGITD_* variables. `prefix` is a command to run the server under."""
+    def __init__(self, home, workers=2, prefix=(), own_runners=False, **settings):
+        """`settings` become LOGITD_* variables. `prefix` is a command to run the server under.
+
+        With a prefix or `own_runners`, the workers start their runners, as they do for a user.
+        Otherwise those are forked elsewhere, which is far quicker, and polars ignores `cores`.
+        """
         self.port = settings.get("port") or free_port()
         host = settings.get("host", "127.0.0.1").replace("0.0.0.0", "127.0.0.1")
         self.url = f"http://{host}:{self.port}"
@@ -85,6 +89,7 @@ class Server:
         self.token = settings.get("token")
         self.workers = workers
         self._prefix = prefix
+        self._own_runners = own_runners or bool(prefix)
         settings |= {"port": self.port, "workers": workers}
         settings |= {"registry": self.registry, "state_dir": self.state_dir}
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("LOGITD_")}
@@ -98,7 +103,7 @@ class Server:
                     command, env=self.environment, stdout=log, stderr=log, start_new_session=True
                 )
         else:
-            self.process = ForkedServer(self.environment, self.log)
+            self.process = ForkedServer(self.environment, self.log, self._own_runners)
         eventually(lambda: self.process.poll() is not None or self.get("/healthz").ok, 60)
         assert self.process.poll() is None, self.log.read_text()
         return self
@@ -117,6 +122,7 @@ class Server:
         self.process.wait()
 
     def runners(self):
+        assert self._own_runners, "a test that watches runners needs Server(own_runners=True)"
         workers = psutil.Process(self.process.pid).children()
         return [runner for worker in workers for runner in worker.children()]
 

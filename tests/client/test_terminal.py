@@ -78,7 +78,7 @@ def test_a_closed_pipe_is_quiet(spawn):
 
 
 def test_ctrl_c_cancels_the_training(spawn, tmp_path):
-    with Server(tmp_path, workers=1) as server:
+    with Server(tmp_path, workers=1, own_runners=True) as server:
         server.train(PEOPLE, target="sex")
         (runner,) = server.runners()
         runner.suspend()  # so that the next fit lasts until it is cancelled

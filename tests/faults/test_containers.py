@@ -15,7 +15,7 @@ from tests.tables import PEOPLE, PERSON
 
 
 def test_workers_end_with_a_master_that_is_killed_and_a_restart_gets_the_port(tmp_path):
-    with Server(tmp_path) as server:
+    with Server(tmp_path, own_runners=True) as server:
         server.train(PEOPLE, "m", target="sex")
         orphans = psutil.Process(server.process.pid).children(recursive=True)
         with socket.create_connection(("127.0.0.1", server.port)) as stalled:
@@ -85,7 +85,7 @@ def test_workers_and_threads_follow_the_cores_that_are_set(tmp_path):
     assert [Settings(cores=cores).workers for cores in (1, 3, 64)] == [1, 3, 4]
     threads = []
     for cores in (1, 8):
-        with Server(tmp_path, workers=1, cores=cores) as server:
+        with Server(tmp_path, workers=1, cores=cores, own_runners=True) as server:
             server.train(PEOPLE, target="sex")
             threads += [runner.num_threads() for runner in server.runners()]
     assert threads[0] + 7 <= threads[1]

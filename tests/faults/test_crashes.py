@@ -42,7 +42,7 @@ def test_kills_during_training_and_promotion_lose_nothing(tmp_path):
                     promoted.append(newest)
             time.sleep(0.005)
 
-    with Server(tmp_path) as server:
+    with Server(tmp_path, own_runners=True) as server:
         server.train(PEOPLE, "m", target="sex")
         threads = [threading.Thread(target=x) for x in (keep_training, keep_promoting)]
         try:

@@ -68,7 +68,7 @@ def test_a_runner_reports_each_stage_with_rising_progress(tmp_path):
 
 
 def test_the_queue_is_bounded_and_any_job_in_it_can_be_cancelled(tmp_path, hold):
-    with Server(tmp_path, max_jobs=2, max_running_jobs=1) as server:
+    with Server(tmp_path, max_jobs=2, max_running_jobs=1, own_runners=True) as server:
         store_people(server)
         running, queued = start_slow(server, hold), start_slow(server, hold)
         job_when(server, running, state="running")
@@ -82,7 +82,9 @@ def test_the_queue_is_bounded_and_any_job_in_it_can_be_cancelled(tmp_path, hold)
 
 
 def test_a_job_is_stopped_at_the_time_limit_and_its_record_is_cleared_later(tmp_path, hold):
-    with Server(tmp_path, workers=1, job_seconds=1, job_retention_seconds=2) as server:
+    with Server(
+        tmp_path, workers=1, job_seconds=1, job_retention_seconds=2, own_runners=True
+    ) as server:
         assert (
             job_when(server, start_slow(server, hold), state="failed")["error"]["code"]
             == "time_limit"
@@ -102,7 +104,7 @@ def test_a_job_is_stopped_at_the_time_limit_and_its_record_is_cleared_later(tmp_
     ],
 )
 def test_a_job_whose_process_ends_fails_and_says_so(tmp_path, hold, fault, code):
-    with Server(tmp_path) as server:
+    with Server(tmp_path, own_runners=True) as server:
         path = start_slow(server, hold)
         eventually(hold.with_name("held").exists)
         (runner,) = server.runners()
@@ -116,7 +118,7 @@ def test_a_job_whose_process_ends_fails_and_says_so(tmp_path, hold, fault, code)
 
 
 def test_a_job_that_runs_out_of_memory_fails_and_the_next_one_runs(tmp_path):
-    with Server(tmp_path, workers=1) as server:
+    with Server(tmp_path, workers=1, own_runners=True) as server:
         server.train(PEOPLE, target="sex")
         (runner,) = server.runners()
         runner.rlimit(psutil.RLIMIT_AS, (runner.memory_info().vms + 2**26,) * 2)
@@ -127,7 +129,7 @@ def test_a_job_that_runs_out_of_memory_fails_and_the_next_one_runs(tmp_path):
 
 
 def test_a_graceful_stop_lets_a_waiting_caller_have_its_version(tmp_path):
-    with Server(tmp_path, workers=1) as server, ThreadPoolExecutor(1) as pool:
+    with Server(tmp_path, workers=1, own_runners=True) as server, ThreadPoolExecutor(1) as pool:
         training = pool.submit(server.train, PEOPLE, "m", target="sex")
         runners = eventually(server.runners)
         server.stop()

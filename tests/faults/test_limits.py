@@ -73,7 +73,7 @@ def test_batches_are_served_from_bounded_memory_while_uploads_stall(tmp_path, le
 
 
 def test_waiting_files_are_capped_and_starve_nothing(tmp_path):
-    with Server(tmp_path, workers=1) as server, ThreadPoolExecutor(130) as pool:
+    with Server(tmp_path, workers=1, own_runners=True) as server, ThreadPoolExecutor(130) as pool:
         server.train(PEOPLE, "people", target="sex")
         while len(server.runners()) < 2:
             list(pool.map(server.post, ["/models/people/predict"] * 4, [PEOPLE] * 4))
@@ -155,7 +155,7 @@ def test_scoring_a_file_ten_times_larger_needs_no_more_memory(tmp_path):
             watcher.join()
         return max(seen)
 
-    with Server(tmp_path, workers=1) as server:
+    with Server(tmp_path, workers=1, own_runners=True) as server:
         server.train(PEOPLE, "m", target="sex")
         small, large = peak(500), peak(5000)  # 40 MB and 400 MB
     assert large < small + 60 * MIB

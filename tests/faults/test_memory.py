@@ -31,7 +31,7 @@ class Watched(Server):
     """A server of one worker, with the callers that a test leaves connected to it."""
 
     def __init__(self, home, registry, **settings):
-        super().__init__(home, 1, **settings)
+        super().__init__(home, 1, own_runners=True, **settings)
         self._callers = ExitStack()
         shutil.copytree(registry, self.registry)
 

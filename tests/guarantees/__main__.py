@@ -78,7 +78,10 @@ def run(server, method, world, repetitions):
 
 
 def _on_a_server(arguments):
-    with tempfile.TemporaryDirectory() as home, Server(Path(home), workers=1, cores=1) as server:
+    with (
+        tempfile.TemporaryDirectory() as home,
+        Server(Path(home), workers=1, own_runners=True, cores=1) as server,
+    ):
         return run(server, *arguments)
 
 

@@ -52,7 +52,7 @@ def test_a_killed_server_keeps_what_it_answered_and_acknowledged(tmp_path):
                     acknowledged.add(id)
                 time.sleep(0.005)  # a runner has a low priority, and must get to start
 
-    with Server(tmp_path, 1) as server, ThreadPoolExecutor(3) as callers:
+    with Server(tmp_path, 1, own_runners=True) as server, ThreadPoolExecutor(3) as callers:
         model = Recorded(server)
         for kills in range(1, 3):
             calls = [callers.submit(call, posts) for posts in (False, True, True)]

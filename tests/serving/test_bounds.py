@@ -19,7 +19,7 @@ LEVELS = [f"a level with a long name, number {number}" for number in range(45)]
 
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("alone"), 1) as server:
+    with Server(tmp_path_factory.mktemp("alone"), 1, own_runners=True) as server:
         server.train(PEOPLE, "people", target="sex")
         server.train(as_csv(measurements(400, 300)), "wide", target="y", penalty="l2", strength=1)
         frame = pd.DataFrame({"k": LEVELS * 20, "y": np.arange(900) % 2})
@@ -106,7 +106,7 @@ def test_a_request_goes_to_a_runner_by_its_size_alone(tmp_path):
 
     publish(Store(tmp_path / "models", 1), "m", train(PEOPLE, target="sex"), "import")
     predict, invoke = "/models/m/predict", "/models/m/invocations"
-    with Server(tmp_path, 1) as server:
+    with Server(tmp_path, 1, own_runners=True) as server:
         for before in ("", "\r\n\t  ", " " * 50_000, "\N{ZERO WIDTH NO-BREAK SPACE} "):
             assert not needs_runner(predict, {"features": PERSON}, before)
             assert not needs_runner(invoke, {"inputs": PERSON}, before)
