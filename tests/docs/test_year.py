@@ -144,6 +144,21 @@ def play(home, postgres):
     return codes, np.reshape(scores, (52, CUSTOMERS)), trained, history
 
 
+def test_the_job_looks_for_drift_before_it_replaces_the_version_that_scored(tmp_path):
+    """Here `logitd` stands for a server on which only the first version has been sent anything."""
+    stand_ins = """psql() { printf 'header\\nrow\\n'; }
+    logitd() {
+        case $1 in
+            predict) touch scores.csv;;
+            promote) touch new;;
+            drift) [ -e new ] || return 5;;
+        esac
+    }
+    """
+    assert subprocess.run(["sh", "-c", stand_ins + WEEKLY], cwd=tmp_path).returncode == 5
+    assert (tmp_path / "new").exists()
+
+
 def test_a_year_of_the_weekly_job(tmp_path, postgres, monkeypatch):
     # Debian's psql is a Perl script, which takes longer to find the real one than that does to run.
     monkeypatch.setenv("PATH", str(postgres_binaries()), prepend=os.pathsep)
