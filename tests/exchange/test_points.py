@@ -53,6 +53,16 @@ def test_a_score_is_the_rounded_formula_and_its_points_add_up(server, versions, 
         assert explanation["baseline_points"] + sum(points) == pytest.approx(exact)
 
 
+def test_the_threshold_and_the_bands_are_given_as_scores_too(server, versions):
+    name, labelled = versions["linear"]["model"], table(300, seed=2)
+    assert versions["linear"]["threshold_score"] == round(500 + 40 * math.log2(1 / 10))
+    assert "a score of about 367 or less" in server.get(f"/ui/models/{name}").text
+    scores = pd.read_csv(io.StringIO(server.post(f"/models/{name}/predict", as_csv(labelled)).text))
+    bands = ok(server.post(f"/models/{name}/evaluate", as_csv(labelled)))["bands"]
+    tenths = np.sort(scores.score).reshape(10, -1)
+    assert [band["scores"] for band in bands] == tenths[:, [0, -1]].tolist()
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_every_route_gives_the_same_score(server, versions, form):
     name, rows = versions[form]["model"], ROWS[GOOD]

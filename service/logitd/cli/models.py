@@ -68,7 +68,8 @@ def _announce(run: Run, version: Document) -> None:
     if version["serving"]:
         say(f"Version {number} is being served.")
     else:
-        force = " --force" if version["changes"] and version["changes"]["breaking"] else ""
+        codes = {note["code"] for note in (version["changes"] or {}).get("breaking", ())}
+        force = f" --force {','.join(sorted(codes))}" if codes else ""
         say(f"Version {number} is not served. To serve it: logitd promote {name} {number}{force}")
 
 

@@ -55,6 +55,9 @@ def show_version(version: Document) -> None:
         f"The probability that {version['target']} is {positive} rather than {negative}. "
         f"The threshold is {version['threshold']:g}{rule}."
     )
+    if version["points"] is not None:
+        scale = "{points:g} at odds of {odds:g}, with a pdo of {pdo:g}".format(**version)
+        say(f"That is a score of about {version['threshold_score']}, on a scale of {scale}.")
     say(_origin(version))
     if version["description"]:
         say(version["description"])
@@ -283,7 +286,7 @@ def show_evaluation(evaluation: Document) -> None:
         positive = {"": "Positive", ">Label 1": tp, ">Label 0": fn}
         table([positive, {"": "Negative", ">Label 1": fp, ">Label 0": tn}])
     heading("Bands")
-    bands = [(f"{figure(one['low'])} to {figure(one['high'])}", one) for one in evaluation["bands"]]
+    bands = [(_band(one), one) for one in evaluation["bands"]]
     metrics_table("Probability", bands, "predicted rate lift share_of_positives")
     show_traffic(evaluation["stability"], "against training")
     for column, groups in groupby(evaluation["groups"] or [], itemgetter("column")):
@@ -293,6 +296,11 @@ def show_evaluation(evaluation: Document) -> None:
         say("")
         metrics_table("Value", rows, "label_rate label_rate_low label_rate_high label_rate_ratio")
     terminal.show_notes(evaluation["notes"])
+
+
+def _band(band: Document) -> str:
+    scores = " (scores {} to {})".format(*band["scores"]) if band["scores"] else ""
+    return f"{figure(band['low'])} to {figure(band['high'])}{scores}"
 
 
 def show_traffic(traffic: Document, source: str) -> None:

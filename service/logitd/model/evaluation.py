@@ -69,6 +69,8 @@ class Band(Data):
     """Their lowest probability."""
     high: float
     """Their highest probability."""
+    scores: tuple[int, int] | None = None
+    """For a version with `points`: the scores that go with `high` and with `low`."""
     rows: int | float
     """How many they are, or their total weight."""
     predicted: float

@@ -46,6 +46,11 @@ class Scale(NamedTuple):
         exact = self.per_log_odds * contribution
         return _rounded(exact) if self.is_scorecard else exact
 
+    def score_at(self, probability: float) -> int:
+        """By the formula. A scorecard's sum of whole points can be a few points from that."""
+        nearest = min(max(probability, 1e-300), 1 - 2**-53)
+        return self._replace(is_scorecard=False).score(math.log(nearest / (1 - nearest)), ())
+
     def score(self, log_odds: float, contributions: Iterable[float]) -> int:
         total: int = self._total(log_odds, contributions)
         return max(-LARGEST_SCORE, min(total, LARGEST_SCORE))

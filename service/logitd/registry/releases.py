@@ -12,6 +12,7 @@ from pydantic import Field
 from logitd.documents import Data, now
 from logitd.errors import Conflict, Unavailable
 from logitd.model.metrics import Metrics
+from logitd.model.points import Scale
 from logitd.model.version import Draft, Note, Summary, Version
 from logitd.options import Force, Page
 from logitd.phrases import listing
@@ -37,6 +38,8 @@ class _Opening(Data):
 class VersionAnswer(Version, _Opening):
     """The version document."""
 
+    threshold_score: int | None
+    """For a version with `points`: about the score from which on down the label is 1."""
     covariance: Any = Field(default=None, exclude=True)
     cutoffs: Any = Field(default=None, exclude=True)
 
@@ -46,7 +49,8 @@ def describe_version(refs: Refs, version: Version) -> VersionAnswer:
     notes = [*_held_back(refs, version), *version.notes]
     effects = [effect.model_copy(update={"covariance": None}) for effect in version.effects]
     fields: dict[str, Any] = dict(version) | {"serving": serving, "notes": notes}
-    fields["effects"] = effects
+    score = None if version.points is None else Scale.of(version).score_at(version.threshold)
+    fields |= {"effects": effects, "threshold_score": score}
     return VersionAnswer.model_construct(**fields)
 
 

@@ -16,8 +16,9 @@ from logitd.cores import in_parallel
 from logitd.errors import Invalid, TooLarge
 from logitd.gam.blocks import pointwise
 from logitd.gam.covariance import Clusters, mean_error
-from logitd.model.evaluation import Comparison, Difference, Evaluation, GroupMetrics
+from logitd.model.evaluation import Band, Comparison, Difference, Evaluation, GroupMetrics
 from logitd.model.names import find_columns
+from logitd.model.points import Scale
 from logitd.model.spelling import (
     Levels,
     Missing,
@@ -288,10 +289,15 @@ def evaluate(
         refused_rows=refusals.rows,
         notes=[*refusals.notes(), *training_data_notes([version], data_sha256), *labelled.notes()],
         metrics=report(_METHOD, [total]),
-        bands=bands(total, 10),
+        bands=[_with_scores(band, scorer.scale) for band in bands(total, 10)],
         stability=stability.report(),
         groups=[group for grouping in groups for group in grouping.metrics()] if by else None,
     )
+
+
+def _with_scores(band: Band, scale: Scale | None) -> Band:
+    scores = scale and (scale.score_at(band.high), scale.score_at(band.low))
+    return band.model_copy(update={"scores": scores})
 
 
 def _tally(part: Labelled, rows: Mask | slice, threshold: float) -> Tally:
