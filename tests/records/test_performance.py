@@ -94,6 +94,28 @@ def test_early_outcomes_bias_no_figure_and_no_training(version):
         assert life.compare(a=1, b=2).rows == 1500
 
 
+@pytest.mark.parametrize("complete", [0, 3])
+def test_prompt_outcomes_do_not_settle_the_early_ones_before_them(version, complete):
+    with history(version) as life:
+        for frame in batches(complete):
+            outcomes = life.predict(frame)
+            life.wait(14)
+            life.post(outcomes)
+        waiting = life.predict(customers(1500, seed=9))
+        life.wait(1)
+        life.post(positives(waiting))
+        life.live([customers(800, seed=10)])
+        if complete:
+            trained = life.train()
+            assert trained.rows == life.evaluate().rows == 500 * complete
+            assert "early_outcomes_left_out" in [note.code for note in trained.notes]
+        else:
+            with pytest.raises(Invalid, match="not typical"):
+                life.train()
+        life.post(waiting)
+        assert life.train().rows == 500 * complete + 2300
+
+
 def test_a_sample_of_the_outcomes_is_used_whole(version):
     with history(version) as life:
         life.live(batches(1), days=14)

@@ -5,10 +5,12 @@ its pace. It is compared with its own past.
 """
 
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
+from logitd.arrays import Codes, Floats
 from logitd.model.version import Version
 from logitd.monitoring.records.archive import Archive
 from logitd.monitoring.records.folder import ALWAYS, DAY
@@ -52,11 +54,14 @@ class Feed:
             return self._recording.negative_until(self.silent_since)
         if not self._rows["positive"].has_nulls() or self._posted.is_empty():
             return ALWAYS[1]
-        until = self._negative_until or max(self._complete_until(), self._overdue_until())
-        earlier = self._rows.filter(pl.col("time") < until)
-        if _lacks_an_outcome(earlier):
+        spans = [(self._negative_until, ALWAYS[1])] if self._negative_until else self._open_spans()
+        time = pl.col("time")
+        if _lacks_an_outcome(earlier := self._rows.filter(time < spans[-1][0])):
             return int(earlier["time"][0])
-        return ALWAYS[1] if _is_typical(self._rows.slice(len(earlier))) else until
+        for since, until in spans:
+            if not _is_typical(self._rows.filter(time.is_between(since, until, closed="left"))):
+                return since
+        return ALWAYS[1]
 
     def stopped_at(self, latest_prediction: int) -> int | None:
         """The last delivery, if the silence since is the longest yet and outcomes were due."""
@@ -76,27 +81,46 @@ class Feed:
         has_stopped = silence > _GAPS_OF_SILENCE * gap and missed >= _MISSED_OUTCOMES
         return int(deliveries[-1]) if has_stopped else None
 
-    def _complete_until(self) -> int:
-        """The end of the last cohort that has about as large a share of outcomes as is usual."""
+    def _open_spans(self) -> list[tuple[int, int]]:
+        """The times whose outcomes are scarcer than is usual, and may still come.
+
+        The last has no end. Others lie before predictions that got their outcomes promptly.
+        """
         time, posted = pl.col("time"), self._posted["time"]
         rows = self._rows.filter(time.is_between(posted[0], posted[-1]))
         cohort = time.search_sorted(time) // max(_COHORT_ROWS, len(rows) // _MOST_COHORTS)
-        ends, sizes, outcomes = (
+        starts, ends, sizes, outcomes = (
             rows.group_by(cohort=cohort, maintain_order=True)
-            .agg(time.last(), pl.len(), pl.col("positive").count())
+            .agg(time.first().alias("start"), time.last(), pl.len(), pl.col("positive").count())
             .filter(pl.col("positive") > 0)
             .drop("cohort")
             .to_numpy()
             .T
         )
-        least = _COMPLETE * (outcomes.cumsum() / sizes.cumsum()).max()
-        chance = _STANDARD_ERRORS * np.sqrt(sizes * least * (1 - least))
-        return int(ends[outcomes >= sizes * least - chance][-1]) + 1
+        least = _COMPLETE * _usual_share(sizes, outcomes)
+        is_complete = outcomes >= sizes * least - _chance(sizes, least)
+        since = np.maximum([0, *ends[is_complete] + 1], self._overdue_until())
+        spans = zip(since.tolist(), [*starts[is_complete].tolist(), ALWAYS[1]], strict=True)
+        skipped = np.diff(np.flatnonzero([True, *is_complete, False, True])) > 1
+        return list(compress(spans, skipped))
 
     def _overdue_until(self) -> int:
         """An outcome that has taken a day longer than any other did is not coming."""
         times, posted_at = self._posted.to_numpy().T
         return int(posted_at.max() - (posted_at - times).max()) - DAY
+
+
+def _usual_share(sizes: Codes, outcomes: Codes) -> float:
+    """The share that gets an outcome: the highest in the oldest cohorts, or in the newest."""
+    newest, known = sizes[::-1].cumsum(), outcomes[::-1].cumsum()
+    surely = (known - _chance(newest, known / newest)) / newest
+    return float(max((outcomes.cumsum() / sizes.cumsum()).max(), surely.max()))
+
+
+def _chance(sizes: Codes, share: Floats | float) -> Floats:
+    """How far chance may move the number of outcomes in so many predictions."""
+    margins: Floats = _STANDARD_ERRORS * np.sqrt(sizes * share * (1 - share))
+    return margins
 
 
 def _is_typical(rows: pl.DataFrame) -> bool:
