@@ -7,7 +7,7 @@ from scipy.sparse import random_array
 
 from logitd.gam.blocks import Block, Response, pointwise, row_variances
 from logitd.gam.matrix import DesignMatrix, Totals
-from logitd.gam.objective import Objective
+from logitd.gam.solvers import Objective
 from logitd.training.rows import LocalShards
 
 random = np.random.default_rng(0)

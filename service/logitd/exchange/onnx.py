@@ -25,10 +25,9 @@ from logitd.model.expression import (
     StepAxis,
 )
 from logitd.model.inputs import AnyInput, CategoryInput, DateInput, NumberInput, Rules
-from logitd.model.model import Model
 from logitd.model.points import LARGEST_SCORE, Scale
 from logitd.model.spelling import spell
-from logitd.model.version import Version
+from logitd.model.version import Model, Version
 
 ML = "ai.onnx.ml"
 _KEYS_PER_PATTERN = 100  # RE2 refuses a pattern past a memory limit

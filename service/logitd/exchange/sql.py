@@ -47,11 +47,9 @@ from logitd.model.expression import (
 )
 from logitd.model.inputs import OTHER, AnyInput, CategoryInput, DateInput, NumberInput, Rules
 from logitd.model.inputs.date import NO_DATE, PARTS
-from logitd.model.model import Model
-from logitd.model.names import kept_name
 from logitd.model.points import LARGEST_SCORE, Scale
-from logitd.model.spelling import are_numbers_with_fractions
-from logitd.model.version import Version
+from logitd.model.spelling import are_numbers_with_fractions, kept_name
+from logitd.model.version import Model, Version
 
 # PostgreSQL raises an error where exp() overflows or underflows.
 _QUERY = """\

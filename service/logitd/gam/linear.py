@@ -15,8 +15,16 @@ from logitd.arrays import Floats, Mask
 from logitd.gam.algebra import Factored
 from logitd.gam.blocks import Matrix, Response, Weigh
 from logitd.gam.matrix import DesignMatrix
-from logitd.gam.objective import Objective, Penalty
-from logitd.gam.solvers import TOLERANCE, Solution, gradient_descent, lbfgs, newton, polish
+from logitd.gam.solvers import (
+    TOLERANCE,
+    Objective,
+    Penalty,
+    Solution,
+    gradient_descent,
+    lbfgs,
+    newton,
+    polish,
+)
 
 _SEARCH_TOLERANCE, _FOLD_TOLERANCE, _REFIT_TOLERANCE = 1e-10, 3e-6, 1e-7
 """Looser than a fit's own, as only the first few digits of a held-out loss are used."""

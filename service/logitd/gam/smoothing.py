@@ -23,8 +23,7 @@ from logitd.gam.algebra import inverse_root
 from logitd.gam.blocks import Block, Response, Shards, halves, pointwise, spans
 from logitd.gam.linear import Fit
 from logitd.gam.matrix import SINGLE_ROUNDING, DesignMatrix, Totals
-from logitd.gam.objective import Objective, Penalty
-from logitd.gam.solvers import Solution, line_search, newton
+from logitd.gam.solvers import Objective, Penalty, Solution, line_search, newton
 
 _FIRST_VARIANCE, _LARGEST_VARIANCE = 0.05, 100.0
 """Of a coefficient whose column has variance 1: a slight effect to start from, and a vast one."""

@@ -13,8 +13,7 @@ from logitd.documents import dump_json
 from logitd.errors import Invalid, NotFound
 from logitd.jobs.performance import measure
 from logitd.jobs.tasks import Context
-from logitd.model.names import find_columns
-from logitd.model.spelling import Levels, Missing, fold, spell, tidy_level
+from logitd.model.spelling import Levels, Missing, find_columns, fold, spell, tidy_level
 from logitd.monitoring.records import answers
 from logitd.monitoring.records.archive import OUTCOME_COLUMNS, Archive, input_column
 from logitd.monitoring.records.export import export

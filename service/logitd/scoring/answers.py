@@ -17,8 +17,7 @@ from typing_extensions import TypedDict
 
 from logitd.errors import Fault, Invalid
 from logitd.model.effects import Effect
-from logitd.model.names import find_columns, kept_name
-from logitd.model.spelling import spell
+from logitd.model.spelling import find_columns, kept_name, spell
 from logitd.model.version import Note, Version
 from logitd.options import PredictOptions, Value
 from logitd.scoring.batch import Batch, Predictions, intervals, is_positive, threshold_of

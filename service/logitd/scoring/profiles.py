@@ -18,9 +18,8 @@ from logitd.model.arrays import Columns, Corner, cell_totals
 from logitd.model.covariance import combine, unpack
 from logitd.model.effects import Effect, Point
 from logitd.model.inputs import Input, Rules
-from logitd.model.model import Model
 from logitd.model.spelling import fold
-from logitd.model.version import Coefficient, Draft
+from logitd.model.version import Coefficient, Draft, Model
 
 Label = float | str
 Changed = Mapping[str, Sequence[Any]]

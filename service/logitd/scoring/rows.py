@@ -17,8 +17,7 @@ from msgspec.structs import astuple
 
 from logitd.errors import Invalid
 from logitd.model.inputs import Input, NumberInput
-from logitd.model.names import find_columns
-from logitd.model.spelling import fold
+from logitd.model.spelling import find_columns, fold
 from logitd.phrases import quote
 from logitd.scoring.columns import Column, Vector
 from logitd.scoring.scorer import Row, Scorer, row_type

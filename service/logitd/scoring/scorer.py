@@ -30,8 +30,8 @@ from logitd.model import expression as nodes
 from logitd.model.covariance import unpack
 from logitd.model.expression import Axis, Expression
 from logitd.model.inputs import CategoryInput, Input, NumberInput, Reading, Rules
-from logitd.model.names import find_columns, names_by_object, with_nested_values
 from logitd.model.points import Scale
+from logitd.model.spelling import find_columns, names_by_object, with_nested_values
 from logitd.model.version import Version
 from logitd.options import OnUnknown
 from logitd.scoring.columns import plain_range

@@ -16,7 +16,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError, WrapValidator
 
 from logitd.documents import parse_json
 from logitd.errors import Invalid
-from logitd.model.names import find_columns
+from logitd.model.spelling import find_columns
 from logitd.options import OnUnknown, Options, PredictOptions, Share, merge
 from logitd.phrases import listing, quote
 from logitd.scoring.answers import worded_warning

@@ -17,8 +17,8 @@ from typing_extensions import TypedDict
 
 from logitd.documents import parse_json
 from logitd.errors import Invalid, Unreadable
-from logitd.model.model import Model
 from logitd.model.spelling import fold, spell
+from logitd.model.version import Model
 from logitd.phrases import listing, quote
 from logitd.scoring.answers import encode
 from logitd.scoring.columns import Vector, as_json_values, widen

@@ -8,7 +8,7 @@ import msgspec
 
 from logitd.documents import parse_json
 from logitd.errors import Invalid
-from logitd.model.names import kept_name, with_nested_values
+from logitd.model.spelling import kept_name, with_nested_values
 from logitd.options import PredictOptions, merge
 from logitd.phrases import listing, quote
 from logitd.scoring.answers import encode, encode_rows, extra_columns, heading, keys_of

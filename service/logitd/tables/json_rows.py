@@ -15,8 +15,7 @@ import polars as pl
 
 from logitd.documents import parse_json
 from logitd.errors import Invalid, TooLarge
-from logitd.model.names import flattened
-from logitd.model.spelling import fold, spell
+from logitd.model.spelling import flattened, fold, spell
 from logitd.phrases import listing, quote
 from logitd.tables.cells import guarded, null_texts, with_marks
 from logitd.tables.files import open_file, write_scratch

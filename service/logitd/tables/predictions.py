@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from logitd.model.inputs import DateInput, Input, NumberInput, Reading, TextInput
-from logitd.model.names import find_columns
+from logitd.model.spelling import find_columns
 from logitd.options import OnUnknown
 from logitd.scoring.batch import Batch
 from logitd.scoring.columns import Column

@@ -18,9 +18,9 @@ from logitd.gam.blocks import Response, pointwise, row_weights
 from logitd.gam.covariance import mean_error
 from logitd.gam.linear import Fold
 from logitd.gam.matrix import SINGLE_ROUNDING
-from logitd.gam.objective import Penalty
 from logitd.gam.screening import ScoreTest, least_p_value
 from logitd.gam.smoothing import refit
+from logitd.gam.solvers import Penalty
 from logitd.model.version import Note
 from logitd.training.dependence import Dependence, find_dependence
 from logitd.training.design import Design, Estimate, directions

@@ -17,11 +17,11 @@ from logitd.errors import Invalid, TooLarge
 from logitd.gam.blocks import pointwise
 from logitd.gam.covariance import Clusters, mean_error
 from logitd.model.evaluation import Band, Comparison, Difference, Evaluation, GroupMetrics
-from logitd.model.names import find_columns
 from logitd.model.points import Scale
 from logitd.model.spelling import (
     Levels,
     Missing,
+    find_columns,
     fold,
     level_key,
     level_order,

@@ -21,8 +21,7 @@ from logitd.gam.covariance import (
     penalty_bias,
     sandwich,
 )
-from logitd.gam.objective import Objective
-from logitd.gam.solvers import newton
+from logitd.gam.solvers import Objective, newton
 from logitd.model.covariance import MOST_ENTRIES, compact, pack
 from logitd.model.effects import Effect
 from logitd.model.version import Coefficient, IntervalMethod

@@ -11,8 +11,7 @@ from logitd.errors import Fault, Invalid
 from logitd.gam.algebra import is_clearly_independent
 from logitd.gam.linear import Fold, LinearProblem, fit_firth, fit_penalised, fit_plain, refit_folds
 from logitd.gam.matrix import Totals
-from logitd.gam.objective import Penalty
-from logitd.gam.solvers import gradient_descent
+from logitd.gam.solvers import Penalty, gradient_descent
 from logitd.model.effects import Effect, Scope
 from logitd.model.version import Note
 from logitd.options import TrainOptions

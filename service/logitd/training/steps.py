@@ -18,8 +18,7 @@ from scipy.sparse import csc_array
 from logitd.arrays import Codes, Floats, Mask, weighted
 from logitd.gam.blocks import Matrix, pointwise
 from logitd.gam.linear import Fit, Fold
-from logitd.gam.objective import Objective, Penalty
-from logitd.gam.solvers import newton
+from logitd.gam.solvers import Objective, Penalty, newton
 from logitd.model.arrays import Columns, cell_totals
 from logitd.model.effects import Effect, Scope
 from logitd.model.effects.lines import Line

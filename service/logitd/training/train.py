@@ -7,7 +7,7 @@ from functools import partial
 
 from logitd.arrays import Floats
 from logitd.gam.linear import Fold
-from logitd.gam.objective import Penalty
+from logitd.gam.solvers import Penalty
 from logitd.model.cutoffs import with_threshold
 from logitd.model.version import Draft
 from logitd.settings import Settings

@@ -4,8 +4,7 @@ import itertools
 from typing import Any, NamedTuple
 
 from logitd.errors import Invalid, Problem, TooLarge
-from logitd.model.names import find_columns
-from logitd.model.spelling import fold
+from logitd.model.spelling import find_columns, fold
 from logitd.model.version import Note
 from logitd.options import TrainOptions
 from logitd.phrases import quote

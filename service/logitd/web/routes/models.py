@@ -9,8 +9,8 @@ from logitd import options as opt
 from logitd.disk import Scratch
 from logitd.documents import Data
 from logitd.errors import NotFound, Problem, status_of
-from logitd.exchange.description import Description
 from logitd.exchange.exporting import render
+from logitd.exchange.importing import Description
 from logitd.jobs.canaries import CanaryState
 from logitd.jobs.processes import record_tasks, tasks
 from logitd.jobs.queue import Job
