@@ -23,10 +23,17 @@ def pytest_collection():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process runs all of a file's tests, which share fixtures, and all that share browsers."""
+    """One process runs all of a file's tests, which share fixtures, and all of the pages'.
+
+    Those share the browsers. They are the longest group, so they come first.
+    """
+
+    def group(item):
+        return "pages" if item.path.parent.name == "pages" else str(item.path)
+
+    items.sort(key=lambda item: group(item) != "pages")
     for item in items:
-        group = "pages" if item.path.parent.name == "pages" else str(item.path)
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(group(item)))
 
 
 def pytest_collection_finish():
