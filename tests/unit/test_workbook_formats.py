@@ -119,10 +119,16 @@ def test_a_merged_cell_of_an_open_document_holds_its_value_in_each_row(tmp_path)
     assert rows_of(opened(tmp_path, content)) == [("north", "10"), *[("north", "20")] * 2]
 
 
-def test_percentages_that_repeat_past_the_limit_are_refused_before_they_take_the_memory(tmp_path):
-    many = cell(0.1, "percentage", 'table:number-columns-repeated="90"')
+@pytest.mark.parametrize("kind", ["percentage", "float"])
+@pytest.mark.parametrize("is_filled", [True, False])
+def test_cells_that_repeat_past_the_limit_are_refused_before_they_take_the_memory(
+    tmp_path, monkeypatch, kind, is_filled
+):
+    monkeypatch.delattr("logitd.tables.workbooks.CalamineWorkbook")  # it would take 3 GB
+    many = cell(0.1, kind, 'table:number-columns-repeated="90"')
+    between = row(many if is_filled else "<table:table-cell/>", times=1_000_000)
     with pytest.raises(TooLarge):
-        opened(tmp_path, ods(row(many, times=100_000)))
+        opened(tmp_path, ods(row(many), between, row(many)))
 
 
 def test_a_zipped_workbook_is_the_table_and_a_readme_beside_it_is_not(tmp_path):

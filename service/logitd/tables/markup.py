@@ -42,6 +42,7 @@ _NULL = 2**32 - 1  # as the length of a text
 _NUMBER_CELLS = {2, 5, 9}  # a short number, a double, and a formula's
 
 ODS_CONTENT = "content.xml"
+_OFTEN_REPEATED = re.compile(rb"""-repeated=["'][0-9]{3}""")
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 
@@ -246,9 +247,13 @@ def read_xls(file: IO[bytes], sheet: str) -> Markup:
 
 
 def read_ods(archive: ZipFile, max_bytes: int) -> dict[str, Markup]:
-    """By sheet, as one part holds them all. A sheet that has none may be left out."""
+    """By sheet, as one part holds them all. A sheet that has none may be left out.
+
+    This also checks their sizes, and must come before calamine, which loads them all as it opens.
+    """
     content = archive.read(ODS_CONTENT)
-    if b"percentage" not in content and b"rows-spanned" not in content:
+    has_markup = b"percentage" in content or b"rows-spanned" in content
+    if not (has_markup or _OFTEN_REPEATED.search(content)):
         return {}
     sheets = groupby(_ods_rows(content), key=itemgetter(0))
     return {name: _ods_markup(map(itemgetter(1), rows), max_bytes) for name, rows in sheets}
@@ -257,16 +262,18 @@ def read_ods(archive: ZipFile, max_bytes: int) -> dict[str, Markup]:
 def _ods_markup(sheet: Iterable[Element], max_bytes: int) -> Markup:
     """A row or a cell stands for as many as it is said to be repeated."""
     percentages, merged = list[Position](), list[tuple[Position, Position]]()
-    rows = range(0)
+    rows, width = range(0), 0
     for row in sheet:
         rows, columns = range(rows.stop, rows.stop + _count(row, "rows-repeated")), range(0)
         for cell in row:
             columns = range(columns.stop, columns.stop + _count(cell, "columns-repeated"))
-            if cell.get(f"{_OFFICE}value-type") == "percentage" and cell.get(f"{_OFFICE}value"):
-                if (len(percentages) + len(rows) * len(columns)) * _BYTES_FOR_A_CELL > max_bytes:
+            if len(cell) or any(key.endswith("value") for key in cell.attrib):
+                width = max(width, columns.stop)
+                if rows.stop * width * _BYTES_FOR_A_CELL > max_bytes:
                     what = "The sheet, with its repeated cells written out,"
                     raise too_large(max_bytes, what, "MAX_DOCUMENT_BYTES")
-                percentages += product(rows, columns)
+                if cell.get(f"{_OFFICE}value-type") == "percentage":
+                    percentages += product(rows, columns)
             if (height := _count(cell, "rows-spanned")) > 1:
                 last = rows.start + height - 1, columns.start + _count(cell, "columns-spanned") - 1
                 merged.append(((rows.start, columns.start), last))

@@ -1,13 +1,13 @@
 """A workbook's table: its sheet is written out as CSV, and so follows the same rules."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import islice, product
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
@@ -139,14 +139,31 @@ def _text(cell: Any) -> str:
 @contextmanager
 def _opened(
     location: str, max_bytes: int
-) -> Iterator[tuple[CalamineWorkbook, IO[bytes], ZipFile | None]]:
+) -> Iterator[tuple[CalamineWorkbook, Callable[[str], Sheet]]]:
+    """A sheet's markup is read before its values, as that checks its size."""
+
+    def load(name: str) -> Sheet:
+        if archive is None:
+            markup = read_xls(file, name)
+        elif XLSX_WORKBOOK in parts:
+            markup = read_xlsx(archive, name, max_bytes)
+        elif XLSB_WORKBOOK in parts:
+            markup = read_xlsb(archive, name)
+        else:  # the one format whose merged cells calamine does not know
+            values = workbook.get_sheet_by_name(name, load_merged_cells=False)
+            return Sheet(values, of_ods.get(name, Markup()))
+        values = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        return Sheet(values, replace(markup, merged=values.merged_cell_ranges))
+
     try:
         with open_file(location) as file:
             archive = ZipFile(file) if file.read(2) == b"PK" else None
             if archive and sum(entry.file_size for entry in archive.infolist()) > max_bytes:
                 raise too_large(max_bytes, "The workbook, unpacked,", "MAX_DOCUMENT_BYTES")
+            parts = archive.namelist() if archive else []
+            of_ods = read_ods(archive, max_bytes) if archive and ODS_CONTENT in parts else {}
             file.seek(0)
-            yield CalamineWorkbook.from_filelike(file), file, archive
+            yield (workbook := CalamineWorkbook.from_filelike(file)), load
     except BaseException as error:
         # calamine panics on some damage, with an exception that it does not export.
         if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
@@ -159,16 +176,16 @@ def _opened(
 
 
 def sheet_names(location: str, max_bytes: int) -> list[str]:
-    with _opened(location, max_bytes) as (workbook, _, _):
+    with _opened(location, max_bytes) as (workbook, _):
         return _candidates(workbook, None)
 
 
 def open_workbook(
     location: str, expected: Expectation, scratch: Path | None, max_bytes: int
 ) -> Table:
-    with _opened(location, max_bytes) as (workbook, file, archive):
+    with _opened(location, max_bytes) as (workbook, load):
         names = _candidates(workbook, expected.options.sheet)
-        sheet = _choose(_load(workbook, file, archive, names, max_bytes), expected)
+        sheet = _choose(map(load, names), expected)
     name = sheet.values.name
     others = [other for other in _candidates(workbook, None) if other != name]
     notes = [_sheet_note(name, others)] if others and not expected.options.sheet else []
@@ -191,33 +208,6 @@ def _candidates(workbook: CalamineWorkbook, wanted: str | None) -> list[str]:
         return names
     detail = f"The workbook has no sheet {quote(wanted)}, only {listing(s.name for s in sheets)}."
     raise Invalid("invalid_option", detail)
-
-
-def _load(
-    workbook: CalamineWorkbook,
-    file: IO[bytes],
-    archive: ZipFile | None,
-    names: list[str],
-    max_bytes: int,
-) -> Iterator[Sheet]:
-    """A sheet's markup is read before its values, as that checks its size."""
-    parts = archive.namelist() if archive else []
-    if archive and ODS_CONTENT in parts:  # the one format whose merged cells calamine does not know
-        markups = read_ods(archive, max_bytes)
-        for name in names:
-            values = workbook.get_sheet_by_name(name, load_merged_cells=False)
-            yield Sheet(values, markups.get(name, Markup()))
-        return
-    for name in names:
-        markup = Markup()
-        if archive is None:
-            markup = read_xls(file, name)
-        elif XLSX_WORKBOOK in parts:
-            markup = read_xlsx(archive, name, max_bytes)
-        elif XLSB_WORKBOOK in parts:
-            markup = read_xlsb(archive, name)
-        values = workbook.get_sheet_by_name(name, load_merged_cells=True)
-        yield Sheet(values, replace(markup, merged=values.merged_cell_ranges))
 
 
 def _choose(sheets: Iterator[Sheet], expected: Expectation) -> Sheet:
