@@ -86,6 +86,7 @@ def test_bands_are_the_tenths_by_score():
             {
                 "low": rows.p.min(),
                 "high": rows.p.max(),
+                "scores": None,
                 "rows": 100,
                 "predicted": rows.p.mean(),
                 "rate": rows.y.mean(),

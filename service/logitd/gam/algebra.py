@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from logitd.arrays import Floats, Mask, Singles
 from logitd.errors import Invalid
 
-_SMALL_TRIANGLE = 80  # which LAPACK inverts in too short a time to hold up another thread
+_SMALL_TRIANGLE = 64  # which LAPACK inverts in too short a time to hold up another thread
 _SINGLE_JITTERS = (1e-6, 1e-4, 1e-2, 1)  # from ten times the rounding of single precision
 
 

@@ -215,7 +215,7 @@ def _estimate_hessian(block: Block, beta: Floats, leverages: Singles, unit: floa
     if chances.sum() > 1.5 * wanted:
         chances = np.minimum(curvature * leverages * (wanted / (curvature @ leverages)), 1)
     rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
-    scaled = block.numbers.take(rows, axis=1)
+    scaled = block.numbers.take(rows, axis=1, mode="clip")  # which lets other threads run
     scaled *= np.sqrt(curvature[rows] / chances[rows], dtype=np.float32)
     hessian: Singles = scaled @ scaled.T
     return hessian

@@ -159,8 +159,8 @@ def newton(
     """
     X, ends_exact = objective.X, hessians == "at_the_end"
     goal, previous = tolerance * X.weight, math.inf
-    cheap = X.rows * len(start) ** 2 < _SMALL_HESSIAN and not objective.firth
-    point = objective.at(start, with_hessian=curvature is None or (cheap and hessians != "never"))
+    cheap = ends_exact and X.rows * len(start) ** 2 < _SMALL_HESSIAN and not objective.firth
+    point = objective.at(start, with_hessian=curvature is None or cheap)
     trace, estimate = [point.value], None if curvature is None else Curvature(curvature)
     for count in range(1, _NEWTON_STEPS):
         estimate = estimate if point.hessian is None else Curvature(point.hessian)

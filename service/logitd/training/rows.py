@@ -36,15 +36,22 @@ class Rows:
     values: dict[str, Any]
     """Each input's column of values. That of a text is a sparse matrix of rows by words."""
     response: Response
+    _distinct: dict[str, tuple[Floats, Codes]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.response)
+
+    def distinct(self, name: str) -> tuple[Floats, Codes]:
+        """A number's values, rising and then any NaN, and each row's index among them."""
+        if name not in self._distinct:
+            self._distinct[name] = np.unique(self.values[name], return_inverse=True)
+        return self._distinct[name]
 
     def __getitem__(self, rows: Codes | Mask | slice) -> "Rows":
         return Rows({name: c[rows] for name, c in self.values.items()}, self.response[rows])
 
     def with_response(self, **columns: Any) -> "Rows":
-        return Rows(self.values, replace(self.response, **columns))
+        return replace(self, response=replace(self.response, **columns))
 
     @staticmethod
     def join(pieces: Sequence["Rows"]) -> "Rows":

@@ -106,10 +106,14 @@ class BinnedSample:
     def __init__(self, space: SearchSpace, sample: RowSample) -> None:
         self._pairable, self._totals = space.pairable, space.totals
         self._dependence = space.dependence
-        self.distributions = {
-            name: Distribution.of(name, sample, space.totals.outliers.get(name))
-            for name in space.lines
-        }
+        # The two outcomes count alike, so that there are knots where a rare one occurs.
+        totals = np.bincount(sample.response.signs > 0, sample.weights, 2)
+        weights = sample.weights / sample.response.by_outcome(*np.maximum(totals, 1e-300))
+        self.distributions: dict[str, Distribution] = {}
+        for name in space.lines:
+            (distinct, indexes), bulk = sample.rows.distinct(name), space.totals.outliers.get(name)
+            masses = np.asarray(np.bincount(indexes, weights), float)
+            self.distributions[name] = Distribution.of(distinct, masses, bulk)
         self.binned: dict[str, Binned] = {}
         for name in sorted({*space.lines, *space.pairable}):
             feature, values = space.scope.inputs[name], sample.rows.values[name]
@@ -144,18 +148,13 @@ class Distribution:
     outliers: list[float]
 
     @staticmethod
-    def of(name: str, sample: RowSample, bulk: tuple[float, float] | None) -> "Distribution":
-        """The two outcomes count alike, so that there are knots where a rare one occurs."""
-        column, response = sample.rows.values[name], sample.response
-        totals = np.bincount(response.signs > 0, sample.weights, 2)
-        weights = sample.weights / response.by_outcome(*np.maximum(totals, 1e-300))
-        column, weights = column[weights > 0], weights[weights > 0]
+    def of(values: Floats, masses: Floats, bulk: tuple[float, float] | None) -> "Distribution":
+        """`bulk` is the range of the values that are no outliers."""
+        values, masses = values[masses > 0], masses[masses > 0]
         low, high = bulk or (-np.inf, np.inf)
-        usual = (low <= column) & (column <= high)
-        values, indexes = np.unique(column[usual], return_inverse=True)
-        masses = np.bincount(indexes, weights[usual], len(values))
-        far = np.unique(column[(column < low) | (column > high)]).tolist()
-        return Distribution(values, masses / (masses.sum() or 1), far)
+        usual, far = (low <= values) & (values <= high), (values < low) | (values > high)
+        masses = masses[usual] / (masses[usual].sum() or 1)
+        return Distribution(values[usual], masses, values[far].tolist())
 
     def knots(self, count: int) -> list[float]:
         """About so many. There may be fewer than two."""

@@ -201,7 +201,7 @@ class _Learner:
     def _narrow(self, line: Line) -> Steps:
         """Cut between every two quantiles, and on each side of a common value."""
         low, high = self._space.totals.outliers.get(line.name, (-math.inf, math.inf))
-        values, indexes = np.unique(self._sample.rows.values[line.name], return_inverse=True)
+        values, indexes = self._sample.rows.distinct(line.name)
         sizes, is_usual = np.bincount(indexes, self._sizes), (low <= values) & (values <= high)
         is_usual[is_usual] = _without_far_ends(values[is_usual], sizes[is_usual])
         codes = values[~is_usual & ~np.isnan(values) & (sizes >= _FEWEST_ROWS_OF_A_CODE)]

@@ -143,7 +143,7 @@ def number_input(name: str, column: Moments, bulk: Moments, sample: RowSample) -
         min=column.low if column.weight else None,
         max=column.high if column.weight else None,
         flag=is_flag,
-        histogram=histogram(sample.rows.values[name], sample.weights),
+        histogram=_histogram(*sample.rows.distinct(name), sample.weights),
     )
 
 
@@ -219,17 +219,20 @@ def _accepting(feature: AnyInput, before: AnyInput | None) -> AnyInput:
 
 
 def histogram(values: Floats, weights: Floats) -> Histogram | None:
+    return _histogram(*np.unique(values, return_inverse=True), weights)
+
+
+def _histogram(distinct: Floats, indexes: Codes, weights: Floats) -> Histogram | None:
     """Bins of about equal weight. None if every value is missing.
 
     An edge lies midway between two values, so that rounding moves no value across it. A value
     that fills a bin alone has an edge on each side, so that movement away from it shows.
     """
-    known = ~np.isnan(values)
-    if not known.any():
+    if not len(distinct := distinct[~np.isnan(distinct)]):
         return None
-    distinct, indexes = np.unique(values[known], return_inverse=True)
-    below = np.cumsum(np.bincount(indexes, weights[known])) / weights[known].sum()
-    bins = int(np.clip(len(indexes) // _ROWS_PER_BIN, 2, _BINS))
+    masses = np.bincount(indexes, weights)[: len(distinct)]
+    below = np.cumsum(masses) / masses.sum()
+    bins = int(np.clip(np.count_nonzero(indexes < len(distinct)) // _ROWS_PER_BIN, 2, _BINS))
     ends = np.searchsorted(below, np.arange(1, bins) / bins)
     heavy = np.flatnonzero(np.diff(below, prepend=0) > 1 / bins)
     ends = np.unique(np.concatenate([ends, heavy, heavy - 1]))
