@@ -73,7 +73,7 @@ def keep_freed_memory() -> None:
     Once glibc has freed a block of this size, it keeps up to twice as much for reuse: see
     M_MMAP_THRESHOLD in mallopt(3).
     """
-    bytes(12 * 2**20)
+    bytes(30 * 2**20)
 
 
 def collect_seldom() -> None:
