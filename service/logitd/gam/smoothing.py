@@ -34,7 +34,7 @@ _HESSIAN_ROWS, _HESSIAN_ROWS_PER_TERM = 1000, 3
 """With about twice as many, none of 15 public tables' held-out losses moved by half a per cent."""
 _STALE = 0.2
 """The Hessian is estimated anew once the log-odds have moved by so much, in root mean square."""
-_CELLS_FOR_A_THREAD = 2**20
+_CELLS_FOR_A_THREAD = 2**22
 _USUAL_CURVATURE = 0.1  # p (1 - p), for p of about 0.1 or 0.9
 _LEAST_FREEDOM = 0.05
 """Basis functions with under about so many effective degrees of freedom are pruned."""

@@ -47,7 +47,12 @@ def make_draft(
     inference = replace(inference, misfit=bend.misfit) if bend else inference
     effects = without_rounding(design, estimate.effects, directions(options))
     coefficients = inference.coefficients(effects, correction)
-    used, described = used_effects(design), describe_effects(effects, inference, sample)
+    shares, scores = sample.weights / sample.weights.sum(), np.zeros(len(sample))
+    importances = []
+    for contribution in estimate.contributions(sample.columns):
+        importances.append(float(np.abs(contribution) @ shares))
+        scores += contribution
+    used, described = used_effects(design), _described(effects, importances, inference, sample)
     effects = [effect for effect, is_used in zip(described, used, strict=True) if is_used]
     names = {name for effect in effects for name in effect.inputs}
     indexes = {name: index for index, name in enumerate(prepared.scope.inputs)}
@@ -57,7 +62,7 @@ def make_draft(
     tallies = [fit.tally for fit in fitted.fold_fits]
     held_out = Tally.join(tallies) if tallies else None
     baselines = [fit.baseline for fit in fitted.fold_fits]
-    scores = (estimate.log_odds(sample.columns) + correction).round(9)
+    scores = (scores + estimate.baseline + correction).round(9)
     parameters = inference.parameters or effective_parameters(fitted.fit)
     learning = _learning(fitted.design, parameters, validation.dependence, sample, scores)
     draft = Draft(
@@ -174,11 +179,10 @@ def _interval_notes(
         yield Note(code="weights_are_counts", column=name, message=message)
 
 
-def describe_effects(
-    effects: list[Effect], inference: Inference, sample: RowSample
+def _described(
+    effects: list[Effect], importances: list[float], inference: Inference, sample: RowSample
 ) -> list[Effect]:
     design, shares = inference.fitted.design, sample.weights / sample.weights.sum()
-    contributions = inference.fitted.estimate.contributions(sample.columns)
     described = []
     for at, (effect, indexes) in enumerate(zip(effects, design.spans(), strict=True)):
         labels, mesh = effect.mesh(design.scope)
@@ -195,7 +199,7 @@ def describe_effects(
         )
         points: list[Point] = [dict(zip(["at", *fields], row, strict=True)) for row in rows]  # type: ignore[misc]
         update = {
-            "importance": float(np.abs(next(contributions)) @ shares),
+            "importance": importances[at],
             "p_value": inference.test(indexes),
             "points": points,
             "covariance": inference.packed_root(design.cells(at)),

@@ -49,6 +49,7 @@ _MOST_CURVES, _CURVES_OF_MANY = 40, 25
 """More curves than the first would not fit into their terms, so only the second many are fitted."""
 _FEW_LEVELS = 10  # too few to learn groups of rows by heart
 _FEW_BEYOND = 0.01  # of the rows
+_ROWS_FOR_THREADS = 10_000  # with fewer, threads that build columns only wait for each other
 
 Key = TypeVar("Key", bound=tuple[Any, ...])
 
@@ -278,7 +279,7 @@ class _Learner:
             [(at, isinstance(e, Line) and e.name in names) for at, e in enumerate(effects)]
             for names in curved
         ]
-        smooths = _each_once(smooth, chain(*choices))
+        smooths = self._each_once(smooth, chain(*choices))
         added = [dict.fromkeys(smooths[key] for key in keys) for keys in choices]
         return list(in_parallel(AdditiveModel.improved, [*map(AdditiveModel.plus, models, added)]))
 
@@ -293,7 +294,7 @@ class _Learner:
             added = {smooths[names]: terms for names, terms in choices[at].items()}
             return models[at].plus(added).improved() if added else models[at]
 
-        smooths = _each_once(smooth, chain(*choices))
+        smooths = self._each_once(smooth, chain(*choices))
         return list(in_parallel(extended, range(len(models))))
 
     def _curve(self, name: str, curves: int) -> Curve:
@@ -345,7 +346,7 @@ class _Learner:
         self._planned[smooth] = planned
         return smooth
 
-
-def _each_once(make: Callable[..., Smooth], keys: Iterable[Key]) -> dict[Key, Smooth]:
-    distinct = list(dict.fromkeys(keys))
-    return dict(zip(distinct, in_parallel(lambda key: make(*key), distinct), strict=True))
+    def _each_once(self, make: Callable[..., Smooth], keys: Iterable[Key]) -> dict[Key, Smooth]:
+        distinct = list(dict.fromkeys(keys))
+        each = in_parallel if len(self._sample) > _ROWS_FOR_THREADS else map
+        return dict(zip(distinct, each(lambda key: make(*key), distinct), strict=True))
