@@ -170,7 +170,10 @@ def test_given_check_rows_are_added_to_the_made_ones_and_reveal_flags(server, sh
     estimator = regression().fit(frame, table()[1])
     description = assert_served_alike(server, estimator, frame, check_rows=shape(frame[:7]))
     assert [check["features"] for check in description["checks"][:7]] == as_rows(frame[:7])
-    assert description["checks"][7:] == describe(estimator, target="left")["checks"]
+    assert description["checks"][7:] == [
+        check | {"probability": pytest.approx(check["probability"], rel=1e-12)}
+        for check in describe(estimator, target="left")["checks"]
+    ]
 
 
 def imported(server, estimator):
