@@ -212,7 +212,7 @@ def _estimate_hessian(block: Block, beta: Floats, leverages: Singles, unit: floa
     curvature = np.where(margins < 0, bound, pointwise(margins).variance) + 1e-12
     curvature = weighted(curvature, block.response.weights) / unit
     chances, wanted = np.sign(curvature), max(_HESSIAN_ROWS_PER_TERM * len(beta), _HESSIAN_ROWS)
-    if chances.sum() > 1.5 * wanted:
+    if chances.sum() > wanted:
         chances = np.minimum(curvature * leverages * (wanted / (curvature @ leverages)), 1)
     rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
     scaled = block.numbers.take(rows, axis=1, mode="clip")  # which lets other threads run
