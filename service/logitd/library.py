@@ -54,7 +54,7 @@ from logitd.tables.parquet import ANY_TIME_ZONE
 _NAME = "model"
 """Of a model that no registry has named."""
 _DEFAULT_OPTIONS = opt.PredictOptions()
-_ROWS_IN_A_PART = 2**16
+_ROWS_IN_A_PART = 2**17  # on fewer, threads spend their time waiting for the interpreter
 _CELLS_IN_A_PART = 2**22
 
 
