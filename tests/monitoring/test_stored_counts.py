@@ -1,4 +1,4 @@
-"""Drift counts and records that an earlier release wrote are still read."""
+"""Counts and records that a release wrote are read by every later one. Never rewrite a fixture."""
 
 import json
 import shutil
@@ -15,6 +15,7 @@ from logitd.options import PerformanceOptions
 from logitd.registry.store import Store
 from logitd.settings import Settings
 from tests.in_process import batch_of
+from tests.servers import Server, ok
 from tests.tables import ROOT, customers
 
 # What 0.1.0 stored for these rows, and version 1 of the model in the registry fixture.
@@ -38,13 +39,17 @@ def test_the_counts_of_0_1_0_are_those_that_the_same_rows_give_now(tmp_path):
     assert upgraded.recent(version, 1) == fresh.recent(version, 1)
 
 
+def restore(release, state_dir):
+    """Copy the state directory that a release wrote, and give what that release answered."""
+    shutil.copytree(Path(__file__).with_name(f"state-{release}"), state_dir, dirs_exist_ok=True)
+    for path in list(state_dir.glob("drift/*/*.json")):  # as if they were of this hour
+        path.rename(path.with_name(f"{int(time.time() // 3600)}.{path.name.partition('.')[2]}"))
+    return json.loads((state_dir / "answers.json").read_text())
+
+
 def test_the_state_directory_of_0_2_0_gives_the_figures_that_it_gave(tmp_path):
     """A server of that release wrote it, for the registry fixture of format 2."""
-    stored = Path(__file__).with_name("state-0.2.0")
-    answers = json.loads((stored / "answers.json").read_text())
-    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
-    for path in list(tmp_path.glob("drift/*/*.json")):  # as if they were of this hour
-        path.rename(path.with_name(f"{int(time.time() // 3600)}.{path.name.partition('.')[2]}"))
+    answers = restore("0.2.0", tmp_path)
     settings = Settings(registry=ROOT / "tests/registry/format-2", state_dir=tmp_path)
     context = Context(settings, lambda stage, done: None)
 
@@ -59,3 +64,24 @@ def test_the_state_directory_of_0_2_0_gives_the_figures_that_it_gave(tmp_path):
     report = record_tasks.performance(context, "customers", 2, PerformanceOptions())
     figures = dict(report.metrics) | dict(report)
     assert {x: figures[x] for x in answers["performance"]} == pytest.approx(answers["performance"])
+
+
+def assert_holds(given, expected):
+    """A later release may give more fields than were stored."""
+    if isinstance(expected, dict):
+        for name, part in expected.items():
+            assert_holds(given[name], part)
+    elif isinstance(expected, list):
+        for pair in zip(given, expected, strict=True):
+            assert_holds(*pair)
+    else:
+        assert given == pytest.approx(expected)
+
+
+def test_the_state_directory_of_0_3_0_gives_the_answers_that_it_gave(tmp_path):
+    """It was copied while a canary ran, and with six predictions still in the inbox."""
+    answers = restore("0.3.0", tmp_path / "state")
+    shutil.copytree(ROOT / "tests/registry/format-3", tmp_path / "models")
+    with Server(tmp_path, 1) as server:
+        for path, answer in answers.items():
+            assert_holds(ok(server.get(f"/models/released{path}")), answer)
