@@ -14,16 +14,17 @@ from tests.tables import PEOPLE, PERSON, as_csv
 
 def test_a_scored_file_is_downloaded_with_its_own_columns(page, server, tmp_path):
     name = server.train(PEOPLE, target="sex")["model"]
-    frame = pd.DataFrame([PERSON | {"who": "a"}, PERSON | {"who": "b", "age": "old"}])
+    frame = pd.DataFrame([PERSON | {"who": "a"}, PERSON | {"who": "é", "age": "old"}])
     page.goto(f"{server.url}/ui/models/{name}/score")
-    choose(page, tmp_path, as_csv(frame), "visitors.csv")
+    choose(page, tmp_path, as_csv(frame).decode().encode("cp1252"), "visitors.csv")
     page.get_by_label("main reasons").check()
     with page.expect_download() as download:
         page.get_by_role("button", name="Score and download").click()
     reads(page, ".result", "Scored 1 of 2 rows")
+    expect(page.locator(".result")).to_contain_text("set “Text encoding” to")
     scored = pd.read_csv(io.BytesIO(download.value.path().read_bytes()))
     assert download.value.suggested_filename == "visitors-scored.csv"
-    assert list(scored.who) == ["a", "b"]
+    assert list(scored.who) == ["a", "é"]
     assert scored.probability[0] == pytest.approx(server.predict(name, PERSON)["probability"])
     assert "height" in scored.reason_1[0]
 

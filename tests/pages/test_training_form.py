@@ -324,6 +324,10 @@ def test_on_a_phone_an_error_is_in_view_beside_its_column(page, server, tmp_path
         ("Set penalty=none for it.", "Set “More options: penalty=none” for it."),
         ("The body has 'the body'.", "The file has 'the body'."),
         (f"The body is a single line. {STRIPPED_BY_CURL}", "The file is a single line."),
+        ("In by=, the column", "In “Columns to break the figures down by”, the column"),
+        ("Option pdo is 'x'", "“To double them” is 'x'"),
+        ("odds and pdo need points", "“At odds of” and “To double them” need a “Score in points”"),
+        ("Install it, or use format=sql.", "Install it, or export the model as SQL."),
         ("Set decimal=point.", "Set “Decimal mark: Point, as in 1.5”."),
         (
             "Firth's fit left out 'text=a': set sheet=.",

@@ -81,10 +81,11 @@ def page_error(problem: Problem, status: int) -> Reply:
     if status == 401:
         return render("sign_in", status, destination=_way_back())
     is_refused_change = request.method == "POST" and status < 500
+    title = "That cannot be done" if status in (409, 422, 501) else HTTPStatus(status).phrase
     return render(
         "error",
         status,
-        title="Nothing was changed" if is_refused_change else HTTPStatus(status).phrase,
+        title="Nothing was changed" if is_refused_change else title,
         message=in_page_words(problem),
         model=None if isinstance(problem, Forbidden) else _model_asked_for(),
     )

@@ -24,9 +24,10 @@ from logitd.scoring.scorer import Scorer
 from logitd.web.calls import Reply
 from logitd.web.pages.findings import notch, step
 from logitd.web.pages.rendering import FOR_SCRIPTS, PAGES, curl, render_tab
-from logitd.web.pages.wording import figure, label_of, signed
+from logitd.web.pages.wording import figure, for_the_form, label_of, signed
 from logitd.web.routes import predictions
 from logitd.web.service import service
+from logitd.web.uploads import Upload
 
 _LEADING = 3
 _MOST_BARS = 6
@@ -260,5 +261,11 @@ def file_form(name: str, version: Version) -> Reply:
     return render_tab("scoring", name, version=version)
 
 
-# The API's route, with its errors in the page's words.
-FOR_SCRIPTS.route("POST", "/ui/models/<name>/versions/<ref>/score")(predictions.predict)
+@FOR_SCRIPTS.route("POST", "/ui/models/<name>/versions/<ref>/score")
+def predict(name: str, ref: str, upload: Upload, options: PredictOptions) -> Reply:
+    """The API's answer, with its errors and notes in the page's words."""
+    reply = predictions.predict(name, ref, upload, options)
+    notes = json.loads(dict(reply.headers).get(b"x-notes", b"[]"))
+    messages = json.dumps([for_the_form(note["message"]) for note in notes])
+    reply.headers = [*reply.headers, (b"x-messages", messages.encode())]
+    return reply

@@ -134,6 +134,10 @@ LABELS = {
     "sheet": "Sheet",
     "encoding": "Text encoding",
     "threshold": "Threshold",
+    "points": "Score in points",
+    "odds": "At odds of",
+    "pdo": "To double them",
+    "by": "Columns to break the figures down by",
     "as_of": "As of",
     "id_column": "Column of the ids",
     "outcome_column": "Column of the outcomes",
@@ -170,10 +174,12 @@ ROLES = {
 """What a column can be marked as, by the option that then names it."""
 
 _FIELDS = LABELS | ROLES
-_FILE_WORDS = {
+_REWORDED = {
     "The body": "The file",
     "the body": "the file",
     "compressed body": "compressed file",
+    "odds and pdo need points": "“At odds of” and “To double them” need a “Score in points”",
+    "use format=sql": "export the model as SQL",
     " If curl -d @file sent it, the line ends were stripped: use --data-binary @file.": "",
 }
 _QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
@@ -182,7 +188,7 @@ _OPTION = rf"(?<![\w=:-])(?P<option>{_OPTIONS})=(?P<value>[\w*]+(?:[,.:]\w+)*)?"
 _NAMED = rf"Option '?(?P<field>{'|'.join(_FIELDS)})\b'?"
 _IN_A_ROLE = rf"\b(?:(?P<verb>[Nn])ame (?P<what>it|them|the column) )?in (?=(?:{'|'.join(ROLES)})=)"
 _PHRASES = re.compile(
-    "|".join([_QUOTED, f"(?P<role>{_IN_A_ROLE})", _OPTION, _NAMED, *map(re.escape, _FILE_WORDS)])
+    "|".join([_QUOTED, f"(?P<role>{_IN_A_ROLE})", _OPTION, _NAMED, *map(re.escape, _REWORDED)])
 )
 
 
@@ -196,7 +202,7 @@ def _reworded(phrase: re.Match[str]) -> str:
         verb = {"N": "Mark", "n": "mark"}.get(phrase["verb"])
         return f"{verb} {phrase['what']} as " if verb else "as "
     if not (option := phrase["option"] or phrase["field"]):
-        return _FILE_WORDS.get(phrase[0], phrase[0])
+        return _REWORDED.get(phrase[0], phrase[0])
     if option not in _FIELDS:
         return f"“More options: {phrase[0]}”"
     value = CHOICES.get(option, {}).get(phrase["value"], phrase["value"])

@@ -8,7 +8,7 @@ let saved;
 
 sendOnSubmit(form, (request) => {
   const [rows, failed, warned] = ["X-Rows", "X-Failed-Rows", "X-Warned-Rows"].map((name) => Number(request.getResponseHeader(name)));
-  const notes = JSON.parse(request.getResponseHeader("X-Notes")) ?? [];
+  const notes = JSON.parse(request.getResponseHeader("X-Messages"));
   const name = `${form.elements.file.files[0].name.split(".")[0]}-scored.csv`;
   URL.revokeObjectURL(saved);
   saved = URL.createObjectURL(request.response);
@@ -20,5 +20,5 @@ sendOnSubmit(form, (request) => {
     failed && "The column “error” says why a row has no score.",
     warned && `${warned.toLocaleString("en")} of the scored rows had a value that is missing, or unlike those in training. The column “warnings” names it.`,
   ].filter(Boolean).map((textContent) => element("p", { textContent, className: "caution" }));
-  return [summary, ...cautions, ...notes.map(({ message }) => element("small", { textContent: message }))];
+  return [summary, ...cautions, ...notes.map((textContent) => element("small", { textContent }))];
 });
