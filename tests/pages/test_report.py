@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from logitd.web.pages import wording
-from tests.pages.using import DESCRIBED, PHONE, choose, reads
+from tests.pages.using import DESCRIBED, PHONE, choose, reads, words_of
 from tests.servers import Server, new_name, ok
 from tests.tables import PEOPLE, ROOT, as_csv, customers
 
@@ -263,6 +263,16 @@ def test_an_input_in_a_product_is_told_for_a_typical_row(page, server):
     assert float(factor[1]) == pytest.approx(math.e, rel=0.15)
 
 
+def test_the_odds_ratio_of_a_product_is_over_the_step_of_its_number(server):
+    options = {"target": "left", "form": "linear", "interactions": "months:plan"}
+    version = server.train(as_csv(customers()), **options)
+    text = words_of(server.get(f"/ui/models/{version['model']}").text)
+    term = next(x for x in version["coefficients"] if ":" in x["term"])
+    assert "months per 20 more" in text
+    assert f"{term['term']} per 20 more months {wording.ratio(20 * term['estimate'])}" in text
+    assert "spend=(missing) against the average effect" in text
+
+
 def test_notes_of_one_kind_are_merged(page, server):
     frame = numbers(300, "x").assign(a=1, b=2, c=3)
     open_report(page, server, with_outcome(frame, frame.x))
@@ -347,6 +357,7 @@ def test_a_version_is_exported_and_a_refusal_is_a_page(page, server):
     page.goto(f"{server.url}/ui/models/{name}")
     page.get_by_role("link", name="Export SQL").click()
     expect(page.locator("main")).to_contain_text("SQL cannot split it into words")
+    expect(page.locator("h1")).to_have_text("That cannot be done")
 
 
 def test_thousands_are_grouped_alike_but_not_in_a_year():

@@ -248,8 +248,8 @@ def odds_table(profiles: list[Profile]) -> OddsTable:
     Words are left out, as a text has no "one more" of a word.
     """
     profiles = [profile for profile in profiles if profile.inputs[0].type != "text"]
-    rows = [_odds_ratio(profile, term) for profile in profiles for term in _strongest(profile)]
-    rows = rows[:_MOST_ROWS]
+    steps = {profile.name: stride(profile)[1] for profile in profiles if profile.slope is not None}
+    rows = [_odds_ratio(x, term, steps) for x in profiles for term in _strongest(x)][:_MOST_ROWS]
     scale = OddsScale.around(
         [end or 0 for row in rows for end in (row.log_odds, row.low, row.high)]
     )
@@ -278,13 +278,17 @@ def _strongest(profile: Profile) -> list[Coefficient]:
     return heapq.nlargest(_MOST_OF_AN_EFFECT, profile.coefficients, lambda term: abs(term.estimate))
 
 
-def _odds_ratio(profile: Profile, coefficient: Coefficient) -> OddsRatio:
+def _odds_ratio(profile: Profile, coefficient: Coefficient, steps: dict[str, float]) -> OddsRatio:
     feature, size, comparison = profile.inputs[0], 1.0, ""
     if feature.type == "number" and coefficient.term == feature.name:
         _, size = stride(profile)
         comparison = "1 against 0" if feature.flag else f"per {figure(size)} more"
+    elif profile.shape == "pair":
+        own = {name: steps[name] for name in profile.effect.inputs if name in steps}
+        comparison = " and ".join(f"per {figure(step)} more {name}" for name, step in own.items())
+        size = math.prod(own.values())
     elif len(profile.places) == 1:
-        comparison = "against an average value" if profile.effect.importance is not None else ""
+        comparison = "against the average effect" if profile.effect.importance is not None else ""
     elif feature.type == "category" and feature.reference and profile.shape == "labels":
         comparison = f"against {named(feature, feature.reference)}"
     if profile.partners:
