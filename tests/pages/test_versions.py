@@ -197,6 +197,8 @@ def test_two_versions_get_a_verdict_on_a_file_and_on_the_records(page, server, t
         page.get_by_role("button", name=f"Compare on {source}").click()
         reads(page, f"form:has-text('{source}') .result", "Version 1 is better, beyond chance")
     expect(page.get_by_text(f"{log_loss['low']:+.3f} to {log_loss['high']:+.3f}")).to_have_count(2)
+    page.set_viewport_size(PHONE)
+    assert page.locator(".result .scroll").first.evaluate("(x) => x.scrollWidth <= x.clientWidth")
 
     choose(page, tmp_path, as_csv(fresh.drop(columns="left")), "unlabelled.csv")
     expect(page.locator("form:has-text('this file') .result")).to_be_empty()
