@@ -1,6 +1,7 @@
 """Reported metrics, against fresh data and against other libraries."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics as oracle
 from sklearn.linear_model import LinearRegression
@@ -55,6 +56,28 @@ def test_metrics_match_fresh_data_where_the_training_rows_would_flatter():
         flattering.append(scores(version, frame))
     assert np.mean(reported, axis=0) == pytest.approx(np.mean(met, axis=0), abs=0.025)
     assert np.abs(np.mean(flattering, axis=0) - np.mean(met, axis=0)).min() > 0.06
+
+
+@pytest.mark.parametrize(("rows", "intercept"), [(200, 0), (400, -2.5)])
+def test_ks_and_average_precision_of_a_small_table_are_near_those_of_fresh_rows(rows, intercept):
+    def table(rows, seed):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=rows)
+        return pd.DataFrame({"x": x, "y": (random.logistic(size=rows) < intercept + x).astype(int)})
+
+    fresh = table(50_000, seed=999)
+    false_rates, true_rates, _ = oracle.roc_curve(fresh.y, fresh.x)
+    reports = [train(table(rows, seed), target="y", form="linear").metrics for seed in range(12)]
+    ks, precision = np.mean([(x.ks, x.average_precision) for x in reports], axis=0)
+    assert ks == pytest.approx((true_rates - false_rates).max(), abs=0.07)
+    assert precision == pytest.approx(oracle.average_precision_score(fresh.y, fresh.x), abs=0.03)
+    for metrics in reports:  # the curve is drawn through only some of its points
+        assert metrics.ks == pytest.approx(max(x.tpr - x.fpr for x in metrics.roc), abs=0.03)
+
+
+def test_scores_that_rank_the_wrong_way_round_have_no_ks():
+    log_odds = np.linspace(-2, 2, 50)
+    assert report("", [Tally.of(log_odds, log_odds < 0, np.ones(50), 0.5)]).ks == pytest.approx(0)
 
 
 def test_a_report_is_scikit_learns_with_ties_and_weights():

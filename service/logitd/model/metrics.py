@@ -63,7 +63,7 @@ class Metrics(Data):
     average_precision: float | None = None
     """The mean precision at the score of each positive row."""
     ks: float | None = None
-    """The Kolmogorov-Smirnov statistic: the largest gap between true and false positive rates."""
+    """The Kolmogorov-Smirnov statistic: the ROC curve's greatest height above the diagonal."""
     brier: float | None = None
     """The mean squared error of the probability."""
     accuracy: float | None = None

@@ -159,10 +159,10 @@ class Ranking:
 
     def average_precision(self) -> float:
         found, alarms = np.cumsum(self.table[1:], axis=1)
-        return float(found / (found + alarms) @ self._shares[0])
+        return min(float(found / (found + alarms) @ self._shares[0]), 1)
 
     def ks(self) -> float:
-        return float(np.abs(np.cumsum(self._shares[0] - self._shares[1])).max())
+        return float(np.cumsum(self._shares[0] - self._shares[1]).max().clip(0, 1))
 
 
 class Learning(NamedTuple):
@@ -187,12 +187,16 @@ def _clustered_auc_error(folds: Sequence[Tally], mean: float, clusters: Clusters
     return mean_error(np.concatenate(influences), np.concatenate(weights), clusters)
 
 
-def _ranking_metrics(tallies: Sequence[Tally], learning: Learning | None) -> dict[str, Any]:
-    """Each is the mean over the folds: scores of different fits do not rank against each other."""
+def _ranking_metrics(
+    tallies: Sequence[Tally], pooled: Ranking, learning: Learning | None
+) -> dict[str, Any]:
+    """The AUC is the folds' mean, as scores of different fits do not rank against each other.
+
+    KS and average precision are biased upwards on few rows, and so are of the folds `pooled`.
+    """
     if not (folds := [fold for fold in tallies if fold.scores[1:].any(axis=1).all()]):
         return {}
-    figures = [(r.auc, r.average_precision(), r.ks()) for r in (fold.ranking for fold in folds)]
-    auc, average_precision, ks = np.mean(figures, axis=0).clip(max=1).tolist()
+    auc = min(float(np.mean([fold.ranking.auc for fold in folds])), 1)
     clusters = Clusters.join([fold.clusters for fold in folds]).usable()
     if not (clusters and (error := _clustered_auc_error(folds, auc, clusters))):
         variance = sum(fold.ranking.auc_variance(fold.observations) for fold in folds)
@@ -210,8 +214,8 @@ def _ranking_metrics(tallies: Sequence[Tally], learning: Learning | None) -> dic
         "auc": auc,
         "auc_low": low,
         "auc_high": high,
-        "average_precision": average_precision,
-        "ks": ks,
+        "average_precision": pooled.average_precision(),
+        "ks": pooled.ks(),
     }
 
 
@@ -222,7 +226,8 @@ def report(
     learning: Learning | None = None,
 ) -> Metrics:
     """Scores are ranked within each of `ranked`, or else within each fold."""
-    tally = Tally.join(folds)
+    tally, ranked = Tally.join(folds), ranked or folds
+    pooled = ranked[0] if len(ranked) == 1 else tally
     loss, squares, tp, fp, tn, fn, *_ = tally.totals.tolist()
     rows = tp + fp + tn + fn
     cutoffs = Cutoffs.of_scores(tally.ranking.table)
@@ -233,7 +238,7 @@ def report(
         rows=as_count(rows),
         log_loss=loss / rows,
         log_loss_std_error=error.size if (error := tally.log_loss_error()) else None,
-        **_ranking_metrics(ranked or folds, learning),
+        **_ranking_metrics(ranked, pooled.ranking, learning),
         brier=squares / rows,
         base_rate=(tp + fn) / rows,
         majority_accuracy=max(tp + fn, tn + fp) / rows,
