@@ -116,3 +116,28 @@ def test_baselines_score_as_the_same_methods_do_elsewhere():
         "linear_regression": pytest.approx(oracle.roc_auc_score(frame.y, line), abs=0.005),
     }
     assert version.baselines[0].accuracy == pytest.approx(version.metrics.majority_accuracy)
+
+
+def test_with_few_groups_the_baselines_are_ranked_across_groups_as_the_model_is():
+    random, group = np.random.default_rng(0), np.arange(1600) % 8
+    frame = pd.DataFrame({"g": group, "z": group / 2 - 1.75, "x": random.normal(size=1600)})
+    frame["y"] = (random.logistic(size=1600) < 1.5 * frame.z + 0.4 * frame.x).astype(int)
+    version = train(frame, target="y", group="g", form="linear", baselines=True)
+    true = oracle.roc_auc_score(frame.y, 1.5 * frame.z + 0.4 * frame.x)
+    assert version.metrics.auc == pytest.approx(true, abs=0.02)
+    assert [one.auc for one in version.baselines] == [0.5, *[pytest.approx(true, abs=0.02)] * 3]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_errors_are_right_where_the_chance_of_being_sampled_follows_the_score(side):
+    random, found = np.random.default_rng(0), []
+    for _ in range(400):
+        log_odds = random.normal(-2, 1.5, 6000)
+        positive = random.logistic(size=6000) < log_odds
+        weights = np.where(side * (log_odds + 1.5) > 0, 1.0, 10.0)
+        kept = random.random(6000) * weights < 1
+        tally = Tally.of(log_odds[kept], positive[kept], weights[kept], 0.5).coarsened(500)
+        errors = np.sqrt(tally.auc_variance()), tally.log_loss_error().size
+        found.append([(tally.ranking.auc, tally.loss / weights[kept].sum()), errors])
+    figures, errors = np.transpose(found, (1, 0, 2))
+    assert errors.mean(axis=0) == pytest.approx(figures.std(axis=0), rel=0.1)

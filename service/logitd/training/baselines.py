@@ -34,11 +34,22 @@ def score_baselines(
     for name, learn in methods.items():
         has_probability = name != "perceptron"  # which has only a side of a line to offer
         judge = validation if has_probability else replace(validation, threshold=0.5)
-        rules = ((fold, learn(problem.weighted_by(fold.kept))) for fold in folds)
-        metrics = dict(judge.metrics([judge.score(problem.X, *rule) for rule in rules]))
+        rules = [(fold, learn(problem.weighted_by(fold.kept))) for fold in folds]
+        tallies = [judge.score(problem.X, *rule) for rule in rules]
+        is_ranked = validation.dependence.group and name != "base_rate"  # whose scores all tie
+        averages = [_average(problem.X, rule) for _, rule in rules if is_ranked]
+        metrics = dict(judge.metrics(tallies, averages))
         metrics |= {} if has_probability else {"log_loss": None, "brier": None}
         baselines.append(Baseline.model_validate(metrics | {"name": name}))
     return baselines
+
+
+def _average(X: DesignMatrix, rule: Rule) -> float:
+    return X.blocks.sum(partial(_total, rule)) / sum(X.totals.rows)
+
+
+def _total(rule: Rule, block: Block) -> float:
+    return float(rule(block).sum())
 
 
 def _one_outcome(weigh: Weigh, sign: int, response: Response) -> Floats:

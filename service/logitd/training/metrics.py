@@ -23,10 +23,11 @@ _ROC_POINTS = 40
 @dataclass(frozen=True)
 class Tally:
     totals: Floats
-    """Weighted sums: log-loss, squared error, tp, fp, tn, fn, and for each outcome the weight
-    of one observation, from which its effective number of rows follows."""
+    """Weighted sums: log-loss, squared error, tp, fp, tn, fn."""
     scores: Floats
     """(3, n): log-odds, with the weight of positive and of negative rows at each."""
+    squares: Floats
+    """(2, n): the same for the squares of the observations' weights, from which errors follow."""
     clusters: Clusters = field(default_factory=Clusters)
     """Of rows that depend on each other. Each then keeps a column of `scores` to itself."""
 
@@ -44,9 +45,9 @@ class Tally:
         flagged = is_positive(sigmoids(log_odds), threshold)
         scores = np.array([log_odds, weights * positive, weights * ~positive])
         (tp, fp), (fn, tn) = scores[1:] @ flagged, scores[1:] @ ~flagged
-        sizes = scores[1:] @ (weights if observations is None else observations)
-        sums = [weights @ loss, weights @ residual**2, tp, fp, tn, fn, *sizes]
-        return Tally(np.array(sums), scores, clusters or Clusters())
+        squares = scores[1:] * (weights if observations is None else observations)
+        sums = [weights @ loss, weights @ residual**2, tp, fp, tn, fn]
+        return Tally(np.array(sums), scores, squares, clusters or Clusters())
 
     @staticmethod
     def join(tallies: Sequence["Tally"]) -> "Tally":
@@ -55,6 +56,7 @@ class Tally:
         whole = Tally(
             np.sum([tally.totals for tally in tallies], axis=0),
             np.hstack([tally.scores for tally in tallies]),
+            np.hstack([tally.squares for tally in tallies]),
             Clusters.join([tally.clusters for tally in tallies]),
         )
         return whole.coarsened(2**16) if whole.scores.shape[1] > _EXACT_SCORES else whole
@@ -82,17 +84,17 @@ class Tally:
         """
         if self.scores.shape[1] <= most or self.clusters:
             return self
-        log_odds, *weights = self.ranking.table
+        log_odds, *sums = Ranking(np.vstack([self.scores, self.squares])).table
         count, half = len(log_odds), most // 2
         starts = np.r_[: min(half, count), half : count : max((count - 1) // half, 1)]
-        joined = np.add.reduceat([log_odds * sum(weights), *weights], starts, axis=1)
+        joined = np.add.reduceat([log_odds * sum(sums[:2]), *sums], starts, axis=1)
         joined[0] /= joined[1] + joined[2]
-        return Tally(self.totals, joined)
+        return Tally(self.totals, joined[:3], joined[3:])
 
     @property
     def observations(self) -> Floats:
         """The effective number of positive rows, and of negative ones."""
-        effective: Floats = self.scores[1:].sum(axis=1) ** 2 / np.maximum(self.totals[-2:], 1e-300)
+        effective: Floats = self.scores[1:].sum(axis=1) ** 2 / self.squares.sum(axis=1).clip(1e-300)
         return effective
 
     def error_of_mean(self, values: Floats) -> Error | None:
@@ -102,8 +104,13 @@ class Tally:
         apart = values - (values * shares).sum()
         if clusters := self.clusters.usable():
             return mean_error((apart * shares).sum(axis=0), weights.sum(axis=0), clusters)
-        sizes = shares.sum(axis=1) / np.maximum(self.observations, 1e-300)
-        return Error(math.sqrt((apart**2 * shares).sum(axis=1) @ sizes))
+        return Error(math.sqrt((apart**2 * self.squares).sum()) / float(weights.sum()))
+
+    def auc_variance(self) -> float:
+        """For independent rows."""
+        shares = self.squares / self.squares.sum(axis=1, keepdims=True).clip(1e-300)
+        spreads = (self.ranking.deviations() ** 2 * shares).sum(axis=1)
+        return float((spreads / np.maximum(self.observations - 1, 1)).sum())
 
     def log_loss_error(self) -> Error | None:
         if_positive = np.logaddexp(0, -self.scores[0])
@@ -144,17 +151,16 @@ class Ranking:
     def auc(self) -> float:
         return float(self._placements[1] @ self._shares[1])
 
-    def auc_variance(self, observations: Floats) -> float:
-        """For so many independent rows of each outcome."""
-        variances = ((self._placements - self.auc) ** 2 * self._shares).sum(axis=1)
-        return float((variances / np.maximum(observations - 1, 1)).sum())
+    def deviations(self) -> Floats:
+        """A positive and a negative row's placement less the AUC, at each column of the scores."""
+        ranks = np.empty_like(self._order)
+        ranks[self._order] = np.cumsum(self._is_new) - 1
+        return (self._placements - self.auc)[:, ranks]
 
     def influences(self) -> Floats:
         """How far each column of the scores moves the AUC."""
-        ranks = np.empty_like(self._order)
-        ranks[self._order] = np.cumsum(self._is_new) - 1
         shares = self._scores[1:] / self._scores[1:].sum(axis=1, keepdims=True)
-        influences: Floats = ((self._placements - self.auc)[:, ranks] * shares).sum(axis=0)
+        influences: Floats = (self.deviations() * shares).sum(axis=0)
         return influences
 
     def average_precision(self) -> float:
@@ -199,7 +205,7 @@ def _ranking_metrics(
     auc = min(float(np.mean([fold.ranking.auc for fold in folds])), 1)
     clusters = Clusters.join([fold.clusters for fold in folds]).usable()
     if not (clusters and (error := _clustered_auc_error(folds, auc, clusters))):
-        variance = sum(fold.ranking.auc_variance(fold.observations) for fold in folds)
+        variance = sum(fold.auc_variance() for fold in folds)
         error = Error(math.sqrt(variance) / len(folds))
     if learning:
         more = max(learning.own_auc - auc, 0) * math.sqrt(2 / learning.parameters)
@@ -228,7 +234,7 @@ def report(
     """Scores are ranked within each of `ranked`, or else within each fold."""
     tally, ranked = Tally.join(folds), ranked or folds
     pooled = ranked[0] if len(ranked) == 1 else tally
-    loss, squares, tp, fp, tn, fn, *_ = tally.totals.tolist()
+    loss, squares, tp, fp, tn, fn = tally.totals.tolist()
     rows = tp + fp + tn + fn
     cutoffs = Cutoffs.of_scores(tally.ranking.table)
     found = np.array([cutoffs.tp, cutoffs.fp])
@@ -296,9 +302,9 @@ def label_rate_interval(tally: Tally, threshold: float) -> tuple[float, float]:
 
     That is Korn and Graubard's effective size. A rate of 0 or 1 shows no error to go by.
     """
-    _, _, tp, fp, tn, fn, *sizes = tally.totals.tolist()
+    _, _, tp, fp, tn, fn = tally.totals.tolist()
     weight = tp + fp + tn + fn
-    rate, rows, z = (tp + fp) / weight, weight**2 / sum(sizes), Z_95
+    rate, rows, z = (tp + fp) / weight, weight**2 / float(tally.squares.sum()), Z_95
     error = tally.error_of_mean(is_positive(sigmoids(tally.scores[0]), threshold))
     if error is None:  # a single cluster
         rows = 1
