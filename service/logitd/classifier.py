@@ -18,7 +18,7 @@ from logitd.arrays import Floats, sigmoids
 from logitd.client import LogitdError, frames
 from logitd.client.encoding import as_json
 from logitd.library import fit, read_options
-from logitd.model.spelling import Missing, fold, level_key, spell
+from logitd.model.spelling import Missing, fold, level_key, read_number, spell
 from logitd.options import TrainOptions
 from logitd.scoring.batch import is_positive
 from logitd.training.recipe import NUMBER_OPTIONS, ROLE_OPTIONS, TYPE_OPTIONS, named_in
@@ -84,7 +84,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 weights = column_or_1d(sample_weight, dtype=np.float64)
                 added.append(pl.Series(_unused_name("sample_weight", inputs), weights))
                 options["weights"] = added[-1].name
-            if coded := _coded_categories(X, inputs.columns, given):
+            if coded := _coded_categories(X, inputs, given):
                 options["categorical"] = given.categorical + coded
             self.model_ = fit(inputs.hstack(added), **options)
         self.classes_, self._threshold = classes, self.model_.document["threshold"]
@@ -148,18 +148,18 @@ def _outcomes(classes: NDArray[Any], missing: Missing) -> list[str]:
     return ["0", "1"] if is_lost else [negative, positive]
 
 
-def _coded_categories(X: Any, names: list[str], options: TrainOptions) -> list[str]:
-    """The pandas categories of numbers that no option names. A table would hold plain numbers."""
+def _coded_categories(X: Any, inputs: pl.DataFrame, options: TrainOptions) -> list[str]:
+    """The frame's categories of numbers that no option names. A table would hold plain numbers."""
     named = set(
         map(fold, named_in(options, "exclude", *ROLE_OPTIONS, *NUMBER_OPTIONS, *TYPE_OPTIONS))
     )
-    wanted = set(map(fold, options.features or names)) - named
+    wanted = set(map(fold, options.features or inputs.columns)) - named
     return [
-        name
-        for name, dtype in zip(names, X.dtypes if frames.is_frame(X) else (), strict=False)
-        if str(dtype) == "category"
-        and dtype.categories.dtype.kind in "iuf"
-        and fold(name) in wanted
+        column.name
+        for column, dtype in zip(inputs, X.dtypes if frames.is_frame(X) else (), strict=False)
+        if str(dtype).startswith(("category", "Categorical", "Enum"))
+        and fold(column.name) in wanted
+        and any(read_number(level) is not None for level in column.drop_nulls().unique())
     ]
 
 

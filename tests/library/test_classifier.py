@@ -73,11 +73,24 @@ def test_a_search_over_a_pipeline_finds_the_curves():
     assert search.best_params_ == {"classifier__form": "curves"}
 
 
-def test_a_category_of_numbers_is_a_category_unless_an_option_says_otherwise():
-    inputs = INPUTS.assign(floor=pd.Categorical(INPUTS.index % 4))
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        INPUTS.assign(floor=pd.Categorical(INPUTS.index % 4)),
+        INPUTS.assign(floor=pd.Categorical((INPUTS.index % 4).astype(str))),
+        pl.from_pandas(INPUTS.assign(floor=pd.Categorical((INPUTS.index % 4).astype(str)))),
+    ],
+)
+def test_a_category_of_numbers_is_a_category_unless_an_option_says_otherwise(inputs):
     for options, kind in [({}, "category"), ({"numeric": "floor"}, "number")]:
         features = Classifier(**options).fit(inputs, LEFT).model_.document["features"]
         assert features[-1] | {"name": "floor", "type": kind} == features[-1]
+
+
+def test_a_column_with_no_name_is_scored_as_it_was_fitted():
+    unnamed = INPUTS.rename(columns={"plan": ""})
+    scores = Classifier().fit(unnamed, LEFT).decision_function(unnamed)
+    assert scores == pytest.approx(Classifier().fit(INPUTS, LEFT).decision_function(INPUTS))
 
 
 @pytest.mark.parametrize("classes", [("NA", "EU"), ("a", "A"), (-1.0, 1.0), (False, True)])

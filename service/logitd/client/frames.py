@@ -49,7 +49,7 @@ def _writable(frame: Any) -> Any:
             return pl.Series(series.name, texts, pl.String)
         return series.fill_nan(None) if series.dtype.is_float() else series
 
-    return pl.DataFrame([column(series) for series in frame])
+    return pl.DataFrame({series.name: column(series) for series in frame})
 
 
 def _as_polars(frame: Any) -> Any:
