@@ -70,6 +70,23 @@ def test_typed_columns_give_the_model_of_their_csv(client, form, monkeypatch):
     assert folded[0] == pytest.approx(folded[1], rel=1e-9)
 
 
+@pytest.mark.parametrize("form", ["small frame", "large frame", "polars", "rows", "parquet"])
+def test_a_duration_is_its_seconds(client, form, monkeypatch):
+    numbers = customers()[["spend", "left"]]
+    frame = numbers.assign(spend=pd.to_timedelta(numbers.spend, unit="s"))
+    if form == "large frame":
+        monkeypatch.setattr(frames, "_CELLS_WORTH_POLARS", 0)
+    others = {
+        "polars": pl.from_pandas(frame),
+        "rows": frame.to_dict("records"),
+        "parquet": frame.to_parquet(),
+    }
+    tables = others.get(form, frame), numbers
+    sent, plain = (client.train(new_name(), table, target="left") for table in tables)
+    assert estimates(sent) == pytest.approx(estimates(plain), rel=1e-6)
+    assert frame.spend.dtype.kind == "m"
+
+
 def test_a_frame_whose_columns_are_numbered_keeps_its_header(client):
     frame = customers(gaps=False)[["months", "spend"]].assign(y=customers().left == "yes")
     version = client.train(new_name(), pd.DataFrame(frame.to_numpy(float)), target=2)
@@ -87,6 +104,9 @@ def test_polars_columns_that_no_csv_holds_are_no_obstacle(client):
     [
         *((gap, None) for gap in (np.nan, pd.NA, pd.NaT, np.float32("nan"), Decimal("nan"))),
         (np.datetime64("NaT", "ns"), None),
+        (np.timedelta64("NaT", "ns"), None),
+        (np.timedelta64(1500, "ms"), 1.5),
+        (dt.timedelta(days=1), 86400.0),
         ("NaT", "NaT"),
         (np.inf, np.inf),
         (np.float32(0.1), 0.1),

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any, Protocol, TypedDict
@@ -86,8 +86,10 @@ def _plain_scalar(value: Any) -> Any:
         return _plain(float(str(value)))  # a float32 of 0.1 means 0.1, not 0.10000000149
     if kind in ("b", "i", "u"):
         return value.item()
-    if kind == "M":
-        return _plain(value.astype("datetime64[us]").item())
+    if kind in ("M", "m"):  # a datetime64 or a timedelta64
+        return _plain(value.astype(f"{kind}8[us]").item())
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if isinstance(value, enum.Enum):
         return _plain(value.value)
     if (text := str(value)) in ("<NA>", "NaT"):

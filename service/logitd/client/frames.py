@@ -27,7 +27,7 @@ def write_csv(frame: Any, file: IO[bytes]) -> None:
     if not _is_pandas(frame):
         _writable(frame).write_csv(file)
     elif frame.size < _CELLS_WORTH_POLARS or not find_spec("polars"):
-        frame.to_csv(file, index=False, lineterminator=_LINE_END)
+        _in_seconds(frame).to_csv(file, index=False, lineterminator=_LINE_END)
     else:  # polars writes numbers many times faster
         frame.head(0).to_csv(file, index=False, lineterminator=_LINE_END)
         file.flush()
@@ -39,12 +39,23 @@ def as_polars(frame: Any) -> Any:
     return _as_polars(frame) if _is_pandas(frame) else _writable(frame)
 
 
+def _in_seconds(frame: Any) -> Any:
+    """A pandas frame's durations become numbers, as those of a Parquet file do."""
+    frame = frame.copy(deep=False)
+    for at, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "m":
+            frame.isetitem(at, frame.iloc[:, at].dt.total_seconds())
+    return frame
+
+
 def _writable(frame: Any) -> Any:
-    """With NaN as null, and as text the types that polars will not put in a CSV."""
+    """With NaN as null, durations in seconds, and as text what polars will not put in a CSV."""
     import polars as pl
 
     def column(series: pl.Series) -> pl.Series:
-        if series.dtype.is_nested() or series.dtype in (pl.Duration, pl.Binary, pl.Object):
+        if series.dtype == pl.Duration:
+            return series.dt.total_microseconds() / 1e6
+        if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
             texts = [cell if cell is None else str(cell) for cell in series.to_list()]
             return pl.Series(series.name, texts, pl.String)
         return series.fill_nan(None) if series.dtype.is_float() else series
@@ -66,7 +77,8 @@ def _as_polars(frame: Any) -> Any:
         texts = [*series.cat.categories.astype(str).tolist(), None]  # a missing cell's code is -1
         return pl.Series(name, texts, pl.String).gather(series.cat.codes.to_numpy("int64"))
 
-    return pl.DataFrame([column(str(at), series) for at, (_, series) in enumerate(frame.items())])
+    columns = enumerate(_in_seconds(frame).items())
+    return pl.DataFrame([column(str(at), series) for at, (_, series) in columns])
 
 
 def without_blank_rows(frame: Any) -> Any:
