@@ -141,3 +141,11 @@ def test_errors_are_right_where_the_chance_of_being_sampled_follows_the_score(si
         found.append([(tally.ranking.auc, tally.loss / weights[kept].sum()), errors])
     figures, errors = np.transpose(found, (1, 0, 2))
     assert errors.mean(axis=0) == pytest.approx(figures.std(axis=0), rel=0.1)
+
+
+def test_under_a_true_base_rate_the_error_of_the_log_loss_is_its_spread_over_tables():
+    random, labels = np.random.default_rng(0), np.arange(400) % 2
+    tables = (pd.DataFrame({"x": random.normal(labels), "y": labels}) for _ in range(40))
+    reports = [train(x, target="y", form="linear", true_base_rate=0.03).metrics for x in tables]
+    spread = np.std([metrics.log_loss for metrics in reports], ddof=1)
+    assert np.mean([x.log_loss_std_error for x in reports]) == pytest.approx(spread, rel=0.3)

@@ -112,9 +112,13 @@ class Tally:
         spreads = (self.ranking.deviations() ** 2 * shares).sum(axis=1)
         return float((spreads / np.maximum(self.observations - 1, 1)).sum())
 
-    def log_loss_error(self) -> Error | None:
+    def log_loss_error(self, is_base_rate_set: bool = False) -> Error | None:
+        """Under a base rate that was set, chance moves only each outcome's own mean loss."""
         if_positive = np.logaddexp(0, -self.scores[0])
-        return self.error_of_mean(np.array([if_positive, if_positive + self.scores[0]]))
+        losses, weights = np.array([if_positive, if_positive + self.scores[0]]), self.scores[1:]
+        if is_base_rate_set and weights.any(axis=1).all():
+            losses -= np.average(losses, axis=1, weights=weights, keepdims=True)
+        return self.error_of_mean(losses)
 
 
 class Ranking:
@@ -230,12 +234,13 @@ def report(
     folds: Sequence[Tally],
     ranked: Sequence[Tally] | None = None,
     learning: Learning | None = None,
+    is_base_rate_set: bool = False,
 ) -> Metrics:
     """Scores are ranked within each of `ranked`, or else within each fold."""
     tally, ranked = Tally.join(folds), ranked or folds
     pooled = ranked[0] if len(ranked) == 1 else tally
     loss, squares, tp, fp, tn, fn = tally.totals.tolist()
-    rows = tp + fp + tn + fn
+    rows, error = tp + fp + tn + fn, tally.log_loss_error(is_base_rate_set)
     cutoffs = Cutoffs.of_scores(tally.ranking.table)
     found = np.array([cutoffs.tp, cutoffs.fp])
     at_cuts = found[:, cutoffs.index_at(np.arange(101) / 100)]
@@ -243,7 +248,7 @@ def report(
         method=method,
         rows=as_count(rows),
         log_loss=loss / rows,
-        log_loss_std_error=error.size if (error := tally.log_loss_error()) else None,
+        log_loss_std_error=error.size if error else None,
         **_ranking_metrics(ranked, pooled.ranking, learning),
         brier=squares / rows,
         base_rate=(tp + fn) / rows,

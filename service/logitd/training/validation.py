@@ -133,7 +133,8 @@ class Validation:
         if baselines and self.dependence.group and not self.dependence.time:
             level = [tally.shifted(-x) for tally, x in zip(tallies, baselines, strict=True)]
             ranked = [Tally.join(level)]
-        return report(method, [joined] if joined else tallies, ranked, learning)
+        folds = [joined] if joined else tallies
+        return report(method, folds, ranked, learning, self.true_base_rate is not None)
 
 
 def linear_rule(X: DesignMatrix, beta: Floats) -> Rule:
