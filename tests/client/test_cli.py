@@ -39,6 +39,11 @@ def test_each_of_the_servers_options_is_a_flag_of_its_type(command, kind):
         assert flags[name].help
 
 
+def test_the_help_lists_no_argument_among_the_flags(logitd):
+    flags = logitd("canary", "--help").stdout.partition("Options:\n")[2]
+    assert {word[0] for word in re.findall(r"^  (\S+)", flags, re.M)} == {"-"}
+
+
 def test_the_help_of_train_groups_its_flags_as_the_docs_do(logitd):
     parts = re.split(r"^(\w[\w ]+):\n", logitd("train", "--help").stdout, flags=re.M)[1:]
     flags = (re.findall(r"^  (?:-\w, )?--([\w-]+)", text, re.M) for text in parts[1::2])
@@ -204,6 +209,14 @@ def test_with_no_server_it_says_how_to_start_one(logitd):
         deaf.bind(("127.0.0.1", 0))
         url = f"127.0.0.1:{deaf.getsockname()[1]}"
         assert "logitd serve" in logitd("list", "--url", url, code=4).stderr
+
+
+def test_advice_names_a_command_and_no_route(logitd, server):
+    name = server.train(PEOPLE, target="sex")["model"]
+    assert f"`logitd record {name}` starts" in logitd("performance", name, code=1).stderr
+    assert "NAME 5 --share 0.1`." in logitd("canary", name, "--share", 0.2, code=1).stderr
+    logitd("record", name)
+    assert f"`logitd recording {name}`." in logitd("evaluate", name, "--recorded", code=1).stderr
 
 
 def test_advice_is_given_in_flags_and_quoted_text_is_left_alone():

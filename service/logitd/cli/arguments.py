@@ -17,7 +17,11 @@ FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _ROUTES_AS_COMMANDS = {
     "GET /models lists": "`logitd list` lists",
     "GET /jobs lists": "`logitd jobs` lists",
-    r"POST /models/\S+/train": "`logitd train`",
+    r"POST /models/\S+/(train|outcomes)": r"`logitd \1`",
+    r"PUT /models/(\S+)/recording": r"`logitd record \1`",
+    r"GET /models/(\S+)/recording": r"`logitd recording \1`",
+    r"DELETE /models/(\S+)/recording": r"`logitd erase \1`",
+    r'as in {"version": 5, "share": 0.1}': "as in `logitd canary NAME 5 --share 0.1`",
     r"PUT /models/(\S+)/aliases/live\?version=(\d+)&force=true": r"logitd promote \1 \2 --force",
 }
 _QUOTED_OR_OPTION = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")|\??\b([a-z0-9_]+)=(true\b|[\w*])?""")
@@ -110,7 +114,8 @@ class OptionsCommand(click.Command):
         return ([] if ctx.meta.get("no_flags") else self._flags) + super().get_params(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = {one.name: one.get_help_record(ctx) for one in self.get_params(ctx)}
+        flags = (one for one in self.get_params(ctx) if isinstance(one, click.Option))
+        records = {flag.name: flag.get_help_record(ctx) for flag in flags}
         for title, names in self.sections.items():
             with formatter.section(title):
                 formatter.write_dl(filter(None, map(records.pop, names.split())))
