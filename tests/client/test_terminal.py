@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import resource
 import signal
 import subprocess
 import sys
@@ -75,6 +76,24 @@ def test_a_closed_pipe_is_quiet(spawn):
         with spawn(*command, stdout=writing, stderr=PIPE) as process:
             assert (process.stderr.read(), process.wait()) == (b"", 141)
     os.close(writing)
+
+
+def test_an_answer_that_is_cut_short_fails_even_if_python_is_unbuffered(
+    spawn, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    for command in (("predict", "people", ROOT / "examples/people.csv"), ("schema", "people")):
+        with (
+            (tmp_path / "answer").open("wb") as file,
+            spawn(*command, stdout=file, stderr=PIPE, preexec_fn=limit) as process,
+        ):
+            error = process.stderr.read()
+        assert (error, process.returncode) == (b"Error: [Errno 27] File too large.\n", 1)
 
 
 def test_ctrl_c_cancels_the_training(spawn, tmp_path):

@@ -1,6 +1,7 @@
 """The group of commands, and what those that call a server share: client, answer and exit code."""
 
 import enum
+import io
 import json
 import os
 import sys
@@ -115,6 +116,9 @@ def unless_done(run: Run, message: str, is_done: Callable[[str], bool]) -> Itera
 def _exit_codes(as_json: bool) -> Iterator[None]:
     from logitd.client import LogitdError, Unreachable
 
+    # Under PYTHONUNBUFFERED a write that is cut short, as by a full disk, would raise nothing.
+    if isinstance(getattr(out := sys.stdout, "buffer", None), io.RawIOBase):
+        sys.stdout = os.fdopen(1, "w", encoding=out.encoding, errors=out.errors, closefd=False)
     try:
         yield
         sys.stdout.flush()
@@ -127,9 +131,12 @@ def _exit_codes(as_json: bool) -> Iterator[None]:
         fail(f"Error: {in_flags(error.detail)}{hint}", code)
     except KeyboardInterrupt as interrupt:
         fail(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]), Exit.INTERRUPTED)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits
-        sys.exit(Exit.PIPE_CLOSED)
     except OSError as error:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits
+        if isinstance(error, BrokenPipeError):
+            sys.exit(Exit.PIPE_CLOSED)
         cause = f"{error.filename}: {error.strerror}" if error.filename else error
         fail(f"Error: {cause}.", Exit.FAILED)
