@@ -38,6 +38,18 @@ def test_like_with_features_keeps_their_types_and_needs_no_others(first):
     assert types(second) == {"shop": "category", "months": "number"}
 
 
+def test_like_with_another_offset_drops_the_old_one():
+    table = TABLE[["months", "left"]].assign(old=TABLE.shop / 4, new=TABLE["rank"] / 5)
+    first = train(table.drop(columns="new"), target="left", offset="old")
+
+    def effects(table, offset):
+        return {effect.name for effect in retrain(first, table, like="1", offset=offset).effects}
+
+    assert effects(table, "new") == {"months", "offset(new)"}
+    assert effects(table.drop(columns="old"), "new") == {"months", "offset(new)"}
+    assert effects(table, "old") == {"months", "offset(old)"}
+
+
 def test_like_notes_a_new_column_but_not_one_that_was_left_out():
     table = TABLE.assign(user_id=np.arange(600))
     first = train(table, target="left", exclude="rank")

@@ -160,11 +160,15 @@ class _Inputs:
         self._dates = dates - _folded(options, "exclude")
         self._removed = _folded(options, "exclude", *ROLE_OPTIONS) - set(map(fold, retyped))
         self._removed -= _folded(options, "time") & self._dates  # a date may be the time as well
+        self._numbers = _folded(options, *NUMBER_OPTIONS)
+        if options.offset:  # a column that was only the offset goes when another takes its place
+            offsets = {fold(e.inputs[0]) for e in like.effects if e.kind == "offset"}
+            others = (name for e in like.effects if e.kind != "offset" for name in e.inputs)
+            self._removed |= offsets - self._numbers - set(map(fold, [*others, *retyped]))
         staying = [name for name in [*earlier, *retyped] if fold(name) not in self._removed]
         self.names = list(dict.fromkeys(options.features or staying))
         self._used = set(map(fold, self.names))
         self._not_retyped = self._used - set(map(fold, retyped))
-        self._numbers = _folded(options, *NUMBER_OPTIONS)
         self.lost = set(map(fold, earlier)) - self._used
 
     def still_of_type(self, kind: str) -> list[str]:
