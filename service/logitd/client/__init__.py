@@ -155,7 +155,7 @@ class Client:
             return self._call("POST", path, query=options, body=body, repeatable=True)
         if not frames.is_frame(data):
             return self._post(path, data, query=options, repeatable=True)
-        kept = frames.kept_columns(data, options.pop("keep", ()))
+        kept = frames.kept_columns(data, options.pop("keep", None) or ())
         table = frames.without_blank_rows(data) if len(data) else []
         answer = self._post(path, table, query=options, repeatable=True)
         for note in answer.get("notes", ()):  # a frame cannot hold them
