@@ -478,15 +478,15 @@ class Window(Options):
 
 class RecordingOptions(Options):
     days: int | float = Field(default=90, gt=0, le=36_500)
-    """How long a prediction is kept."""
+    """How long a prediction is kept. Left out, it stays as it was."""
     max_bytes: int = Field(default=10 * 2**30, ge=2**20, lt=2**63)
-    """The most that the records may take on disk. Past it, the oldest are erased."""
+    """The most room on disk, past which the oldest records go. Left out, it stays as it was."""
     negative_after_days: int | float | None = Field(default=None, gt=0)
     """After how long a prediction with no outcome counts as negative. The default is never."""
 
     @model_validator(mode="after")
     def _records_outlast_the_wait(self) -> Self:
-        if (self.negative_after_days or 0) >= self.days:
+        if "days" in self.model_fields_set and (self.negative_after_days or 0) >= self.days:
             raise ValueError(f"negative_after_days must be under days, which is {self.days:g}")
         return self
 

@@ -178,6 +178,16 @@ def test_a_shorter_time_expires_part_of_a_chunk(model):
     assert model.export().id.tolist() == ["newer"]
 
 
+def test_a_change_keeps_the_limits_that_it_leaves_out(model):
+    model.record(days=180, max_bytes=2**40)
+    state = model.record(negative_after_days=120)
+    assert (state["days"], state["max_bytes"], state["negative_after_days"]) == (180, 2**40, 120)
+    assert model.record(max_bytes=2**41)["days"] == 180
+    assert model.record(days=20)["max_bytes"] == 2**41
+    answer = model.server.put(f"{model.path}/recording?negative_after_days=30")
+    assert "under days, which is 20" in refused(answer, 422, "invalid_option")
+
+
 def test_past_the_size_limit_the_oldest_records_go(model):
     model.record(max_bytes=2**20)
     model.predict("first")

@@ -17,7 +17,7 @@ from logitd.disk import locked, replace_file, sync_directory, sync_file
 from logitd.documents import timestamp
 from logitd.errors import Conflict, Unavailable
 from logitd.monitoring.records.segments import FORMAT, Header, remove, take
-from logitd.options import RecordingOptions, Span
+from logitd.options import RecordingOptions, Span, parse
 from logitd.phrases import quote
 from logitd.settings import Settings
 
@@ -139,7 +139,13 @@ class Folder:
             yield
 
     def start(self, options: RecordingOptions) -> None:
+        """Or change it. A limit that is left out then stays, as its default could erase records."""
         with self.locked():
+            limits: Recording | RecordingOptions = options
+            with suppress(Conflict, Unavailable):  # it is off, or its file is damaged
+                limits = self.recording()
+            kept = {"days": limits.days, "max_bytes": limits.max_bytes}
+            options = parse(RecordingOptions, kept | options.given())
             if not self.switch.exists():
                 self._remove()
                 self.inbox.mkdir(parents=True)

@@ -153,8 +153,6 @@ def set_recording(name: str, action: str) -> Response:
     state, options = service().records.state(name), _chosen(opt.RecordingOptions, request.form)
     if state.recording != (action == "change"):
         return _back_to_the_page(name, outdated="true")
-    if state.recording:
-        options = options.model_copy(update={"max_bytes": state.max_bytes})  # the form has the rest
     service().records.start(name, options)
     return _back_to_the_page(name)
 
