@@ -36,7 +36,7 @@ def score_baselines(
         judge = validation if has_probability else replace(validation, threshold=0.5)
         rules = [(fold, learn(problem.weighted_by(fold.kept))) for fold in folds]
         tallies = [judge.score(problem.X, *rule) for rule in rules]
-        is_ranked = validation.dependence.group and name != "base_rate"  # whose scores all tie
+        is_ranked = validation.ranks_folds_together and name != "base_rate"  # whose scores all tie
         averages = [_average(problem.X, rule) for _, rule in rules if is_ranked]
         metrics = dict(judge.metrics(tallies, averages))
         metrics |= {} if has_probability else {"log_loss": None, "brier": None}

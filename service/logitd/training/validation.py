@@ -94,6 +94,11 @@ class Validation:
         negative, positive = self.outcome_weights
         return math.log(positive / negative)
 
+    @property
+    def ranks_folds_together(self) -> bool:
+        """Within a fold of a few groups, too many pairs of rows are of one group."""
+        return bool(self.dependence.group and not self.dependence.time)
+
     def clusters(self, response: Response) -> Clusters:
         return Clusters(response.groups, response.times if self.dependence.in_time else None)
 
@@ -123,14 +128,13 @@ class Validation:
     ) -> Metrics:
         """`baselines` are the folds' log-odds of an average row, and `joined` the tallies' sum.
 
-        Within a fold of a few groups, too many pairs of rows are of one group. So with groups the
-        folds are ranked together, each against its own baseline, which held-out groups push away.
+        Folds that are ranked together each lose their baseline, which held-out groups push away.
         """
         method = self.split.method(len(tallies))
         if not tallies:
             return Metrics(method=method)
         ranked = tallies
-        if baselines and self.dependence.group and not self.dependence.time:
+        if baselines and self.ranks_folds_together:
             level = [tally.shifted(-x) for tally, x in zip(tallies, baselines, strict=True)]
             ranked = [Tally.join(level)]
         folds = [joined] if joined else tallies
